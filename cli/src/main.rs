@@ -1,0 +1,3 @@
+//! The `hashfield` command.
+
+fn main() {}

@@ -1,0 +1,91 @@
+//! The one error type.
+
+use std::path::{Path, PathBuf};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong. The message is complete: it names the file, key or op, and the cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument is outside what the call accepts.
+    #[error("{0}")]
+    Invalid(String),
+    /// A configuration holds an unknown type or an impossible value.
+    #[error("{key}: {cause}")]
+    #[non_exhaustive]
+    Config {
+        /// The path of the key, such as `encoding.nested[1].n_bins`.
+        key: String,
+        /// What is wrong with its value, and what is allowed.
+        cause: String,
+    },
+    /// A file is missing, unreadable, unwritable or malformed.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A backend cannot run on this machine, or was left out of this build.
+    #[error("the {backend} backend is unavailable: {cause}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// The backend's name.
+        backend: &'static str,
+        /// What is missing.
+        cause: String,
+    },
+    /// The device has no room for an allocation.
+    #[error("out of device memory: {what} needs {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// What the memory was for.
+        what: String,
+        /// The size that was asked for.
+        bytes: u64,
+    },
+    /// The device, its driver or its compiler failed.
+    #[error("the device failed in {op}: {cause}")]
+    #[non_exhaustive]
+    Device {
+        /// The op or call that failed.
+        op: String,
+        /// The driver's account.
+        cause: String,
+    },
+    /// Training cannot make progress: gradients stay non-finite, or no ray meets the scene.
+    #[error("training failed: {0}")]
+    Diverged(String),
+}
+
+/// Constructors for the workspace's other crates.
+#[doc(hidden)]
+impl Error {
+    pub fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
+    pub fn config(key: impl ToString, cause: impl ToString) -> Self {
+        Self::Config { key: key.to_string(), cause: cause.to_string() }
+    }
+
+    pub fn file(path: impl AsRef<Path>, cause: impl ToString) -> Self {
+        Self::File { path: path.as_ref().to_owned(), cause: cause.to_string() }
+    }
+
+    pub fn unavailable(backend: &'static str, cause: impl ToString) -> Self {
+        Self::Unavailable { backend, cause: cause.to_string() }
+    }
+
+    pub fn out_of_memory(what: impl ToString, bytes: u64) -> Self {
+        Self::OutOfMemory { what: what.to_string(), bytes }
+    }
+
+    pub fn device(op: impl ToString, cause: impl ToString) -> Self {
+        Self::Device { op: op.to_string(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,5 @@
+//! The device-independent core of hashfield.
+
+mod error;
+
+pub use error::{Error, Result};
