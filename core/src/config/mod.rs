@@ -1,0 +1,5 @@
+//! Configuration files.
+
+mod json;
+
+pub use json::{parse_json, read_json};
