@@ -1,0 +1,215 @@
+//! The checked front of a backend.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+use bytemuck::Pod;
+
+use crate::backend::{Backend, DeviceInfo, Executable, Pending, Timing};
+use crate::buffer::Ledger;
+use crate::op::Op;
+use crate::{Error, Result, View};
+
+/// A GPU or the CPU, with one queue of work. Clones share it.
+#[derive(Clone)]
+pub struct Device {
+    backend: Arc<dyn Backend>,
+    ledger: Arc<Ledger>,
+}
+
+/// A device's resources. After warm-up, training changes none of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Buffers alive.
+    pub buffers: u64,
+    /// Their size, and that of the backend's intermediate values.
+    pub bytes: u64,
+    /// Kernels compiled, or loaded from disk, so far.
+    pub compilations: u64,
+    /// Kernels now in the bounded cache.
+    pub cached_kernels: u64,
+}
+
+impl Device {
+    /// What the device is and offers.
+    pub fn info(&self) -> &DeviceInfo {
+        self.backend.info()
+    }
+
+    /// The resources in use.
+    pub fn counters(&self) -> Counters {
+        let backend = self.backend.counters();
+        Counters {
+            buffers: self.ledger.buffers.load(Relaxed),
+            bytes: self.ledger.bytes.load(Relaxed) + backend.scratch_bytes,
+            compilations: backend.compilations,
+            cached_kernels: backend.cached_kernels,
+        }
+    }
+
+    /// Waits for all queued work, and reports its failure.
+    pub fn finish(&self) -> Result<()> {
+        self.backend.finish()
+    }
+}
+
+/// Buffers and programs: what fields and tasks are made of.
+#[doc(hidden)]
+impl Device {
+    pub fn new(backend: impl Backend + 'static) -> Self {
+        Self { backend: Arc::new(backend), ledger: Arc::default() }
+    }
+
+    /// A buffer of `words` zeros. `label` names it in errors.
+    pub fn zeros(&self, label: &str, words: u64) -> Result<View> {
+        let limit = u64::from(self.info().max_buffer_words);
+        if words > limit {
+            return Err(Error::invalid(format!(
+                "{label} needs {} bytes, and a buffer of {} holds at most {}",
+                words.saturating_mul(4),
+                self.info().name,
+                4 * limit
+            )));
+        }
+        Ok(View::whole(
+            self.backend.allocate(label, words as u32)?,
+            words as u32,
+            self.ledger.clone(),
+        ))
+    }
+
+    /// A buffer that holds `data`, whose elements are made of 32-bit words.
+    pub fn upload<T: Pod>(&self, label: &str, data: &[T]) -> Result<View> {
+        let view = self.zeros(label, size_of_val(data) as u64 / 4)?;
+        self.write(&view, data)?;
+        Ok(view)
+    }
+
+    /// Queues a write of `data` to the start of `view`.
+    pub fn write<T: Pod>(&self, view: &View, data: &[T]) -> Result<()> {
+        const { assert!(align_of::<T>() >= 4) };
+        self.owns(view, "a write")?;
+        let words: &[u32] = bytemuck::cast_slice(data);
+        match words.len() {
+            0 => Ok(()),
+            n if n <= view.words() as usize => self.backend.write(&view.slice(0, n as u32), words),
+            n => Err(Error::invalid(format!(
+                "cannot write {n} words to a buffer of {}",
+                view.words()
+            ))),
+        }
+    }
+
+    /// Queues a read of `view` as `u32` or `f32`.
+    pub fn read<T: Pod>(&self, view: &View) -> Result<Readback<Vec<T>>> {
+        const { assert!(size_of::<T>() == 4 && align_of::<T>() == 4) };
+        self.read_with(view, |words| Ok(bytemuck::cast_vec(words)))
+    }
+
+    /// Queues a read of `view`, whose words `convert` turns into the result.
+    pub fn read_with<T>(
+        &self,
+        view: &View,
+        convert: impl FnOnce(Vec<u32>) -> Result<T> + Send + 'static,
+    ) -> Result<Readback<T>> {
+        self.owns(view, "a read")?;
+        let pending =
+            if view.words() == 0 { Box::new(Vec::new()) } else { self.backend.read(view)? };
+        Ok(Readback { state: Some((pending, Box::new(convert))) })
+    }
+
+    /// Checks `ops` and prepares them to run in order.
+    pub fn prepare(&self, ops: &[Op]) -> Result<Program> {
+        for op in ops {
+            op.check(|view| self.owns(view, op.label()))?;
+        }
+        Ok(Program(self.backend.prepare(ops)?.into()))
+    }
+
+    /// Prepares `ops` and queues them once.
+    pub fn run(&self, ops: &[Op]) -> Result<()> {
+        self.prepare(ops)?.run()
+    }
+
+    fn owns(&self, view: &View, user: &str) -> Result<()> {
+        if view.belongs_to(&self.ledger) {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("{user} was given a buffer of another device")))
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
+
+/// A list of ops, ready to run on the device that prepared it.
+#[derive(Clone)]
+pub struct Program(Arc<dyn Executable>);
+
+impl Program {
+    /// Queues the ops once.
+    pub fn run(&self) -> Result<()> {
+        self.0.run()
+    }
+
+    /// Runs the ops once, waits, and says what each launch took.
+    pub fn profile(&self) -> Result<Vec<Timing>> {
+        self.0.profile()
+    }
+}
+
+type Convert<T> = Box<dyn FnOnce(Vec<u32>) -> Result<T> + Send>;
+
+/// A value on its way from the device. Await it, [`wait`](Self::wait) for it, or ask with
+/// [`try_take`](Self::try_take) once a frame.
+#[must_use]
+pub struct Readback<T> {
+    state: Option<(Box<dyn Pending>, Convert<T>)>,
+}
+
+impl<T> Readback<T> {
+    /// Blocks until the value is there.
+    pub fn wait(mut self) -> Result<T> {
+        let (pending, convert) = self.take_state()?;
+        convert(pending.wait()?)
+    }
+
+    /// The value, if it has arrived. Never blocks. Once it has given the value, further calls are errors.
+    pub fn try_take(&mut self) -> Result<Option<T>> {
+        let (mut pending, convert) = self.take_state()?;
+        let Some(words) = pending.poll()? else {
+            self.state = Some((pending, convert));
+            return Ok(None);
+        };
+        convert(words).map(Some)
+    }
+
+    fn take_state(&mut self) -> Result<(Box<dyn Pending>, Convert<T>)> {
+        self.state
+            .take()
+            .ok_or_else(|| Error::invalid("this read-back has given its value already"))
+    }
+}
+
+impl<T> Future for Readback<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        self.try_take().transpose().map_or_else(
+            || {
+                // Native drivers report progress only when asked.
+                context.waker().wake_by_ref();
+                Poll::Pending
+            },
+            Poll::Ready,
+        )
+    }
+}
