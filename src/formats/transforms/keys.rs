@@ -1,0 +1,99 @@
+//! Typed access to a JSON object that remembers which keys were asked for.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
+
+/// A failure that names its key, but not yet its file.
+pub(super) type Parsed<T> = Result<T, String>;
+
+pub(super) struct Keys<'a> {
+    object: &'a Map<String, Value>,
+    /// What stands before a key in messages, such as `frames[3].`.
+    prefix: String,
+    asked: RefCell<HashSet<&'static str>>,
+}
+
+impl<'a> Keys<'a> {
+    pub fn new(object: &'a Map<String, Value>, prefix: String) -> Self {
+        Self { object, prefix, asked: RefCell::default() }
+    }
+
+    /// A key's value; `null` counts as absent.
+    pub fn get(&self, key: &'static str) -> Option<&'a Value> {
+        self.asked.borrow_mut().insert(key);
+        self.object.get(key).filter(|value| !value.is_null())
+    }
+
+    /// A key's value as `convert` reads it, or an error that says what was `expected`.
+    pub fn read<T>(
+        &self,
+        key: &'static str,
+        expected: &str,
+        convert: impl FnOnce(&'a Value) -> Option<T>,
+    ) -> Parsed<Option<T>> {
+        let Some(value) = self.get(key) else { return Ok(None) };
+        convert(value).map(Some).ok_or_else(|| {
+            let text = value.to_string();
+            let (shown, more) = text.split_at(text.floor_char_boundary(60));
+            format!(
+                "{} is {shown}{}; expected {expected}",
+                self.name(key),
+                if more.is_empty() { "" } else { "…" }
+            )
+        })
+    }
+
+    pub fn number(&self, key: &'static str) -> Parsed<Option<f64>> {
+        self.read(key, "a finite number", number)
+    }
+
+    pub fn text(&self, key: &'static str) -> Parsed<Option<&'a str>> {
+        self.read(key, "a string", Value::as_str)
+    }
+
+    pub fn flag(&self, key: &'static str) -> Parsed<Option<bool>> {
+        self.read(key, "true or false", |value| match value {
+            Value::Bool(flag) => Some(*flag),
+            Value::String(text) if number(value).is_none() => {
+                text.trim().to_lowercase().parse().ok()
+            }
+            _ => number(value).map(|number| number != 0.0),
+        })
+    }
+
+    /// A key as messages spell it.
+    pub fn name(&self, key: &str) -> String {
+        format!("{}{key}", self.prefix)
+    }
+
+    /// The keys that nobody asked for.
+    pub fn unasked(&self) -> Vec<&'a str> {
+        self.object
+            .keys()
+            .map(String::as_str)
+            .filter(|key| !self.asked.borrow().contains(key))
+            .collect()
+    }
+}
+
+/// A finite number, which may be written as a string.
+pub(super) fn number(value: &Value) -> Option<f64> {
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok())
+        .filter(|number: &f64| number.is_finite())
+}
+
+/// An array of exactly `N` finite numbers.
+pub(super) fn numbers<const N: usize>(value: &Value) -> Option<[f64; N]> {
+    value.as_array()?.iter().map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+/// A whole number from 1 to `most`, which may be written as `800.0`.
+pub(super) fn count(value: &Value, most: u32) -> Option<u32> {
+    number(value)
+        .filter(|n| n.fract() == 0.0 && (1.0..=f64::from(most)).contains(n))
+        .map(|n| n as u32)
+}

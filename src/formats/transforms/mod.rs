@@ -1,0 +1,252 @@
+//! `transforms.json`, as Blender exporters, instant-ngp and nerfstudio write it.
+//!
+//! The dialects share their pose convention and hardly disagree on a key, so one reader takes the union.
+
+mod intrinsics;
+mod keys;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use glam::DVec3;
+use hashfield_core::config::read_json;
+use hashfield_core::{Error, Result};
+use serde_json::Value;
+
+use self::intrinsics::Scopes;
+use self::keys::{Keys, Parsed, count, number, numbers};
+use super::locate::{Locator, entries, file_name, folder_of, image_folders};
+use super::{Listing, Mask, Split, View};
+use crate::Pose;
+use crate::scene::{Hints, MAX_AABB_SCALE};
+
+/// Keys that only record how a file was made, so that ignoring them is not worth a note.
+const PROVENANCE: [&str; 7] =
+    ["sharpness", "rotation", "colmap_im_id", "fovx", "fovy", "applied_transform", "applied_scale"];
+
+/// The files of a scene by their conventional names. Of two for one split, the first counts.
+const NAMES: [(&str, Split); 4] = [
+    ("transforms_train.json", Split::Train),
+    ("transforms.json", Split::Train),
+    ("transforms_test.json", Split::Test),
+    ("transforms_val.json", Split::Validation),
+];
+
+/// The pose files in a folder.
+pub(super) fn find(folder: &Path) -> Result<Vec<(PathBuf, Split)>> {
+    let mut files = conventional(folder);
+    if files.is_empty() {
+        let is_candidate = |name: String| name.contains("transform") && name.ends_with(".json");
+        let others: Vec<_> = entries(folder)
+            .into_iter()
+            .filter(|path| is_candidate(file_name(path).to_lowercase()))
+            .collect();
+        if others.len() > 1 {
+            let names = others.iter().map(|path| file_name(path)).collect::<Vec<_>>().join(", ");
+            return Err(Error::file(
+                folder,
+                format!("it holds several pose files ({names}); name the one to use"),
+            ));
+        }
+        files.extend(others.into_iter().map(|path| (path, Split::Train)));
+    }
+    Ok(files)
+}
+
+/// A file that was named directly, and the test views that belong with it.
+pub(super) fn with_siblings(path: &Path) -> Vec<(PathBuf, Split)> {
+    let name = file_name(path).to_lowercase();
+    let is_test = ["transforms_test", "transforms_val"].iter().any(|start| name.starts_with(start));
+    let mut files = vec![(path.to_owned(), if is_test { Split::Test } else { Split::Train })];
+    if NAMES.contains(&(&name, Split::Train)) {
+        files.extend(
+            conventional(folder_of(path)).into_iter().filter(|(_, split)| *split != Split::Train),
+        );
+    }
+    files
+}
+
+fn conventional(folder: &Path) -> Vec<(PathBuf, Split)> {
+    let mut locator = Locator::default();
+    let mut files: Vec<_> = NAMES
+        .iter()
+        .filter_map(|&(name, split)| Some((locator.find(folder, name)?, split)))
+        .collect();
+    files.dedup_by_key(|(_, split)| *split);
+    files
+}
+
+/// Reads the files of one scene. The first one's format and bounds hold for all.
+pub(super) fn read(files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<Listing> {
+    let read_one = |(path, split): &(PathBuf, Split)| {
+        parse(&read_json(path)?, path, *split, images).map_err(|cause| Error::file(path, cause))
+    };
+    let mut listing = read_one(&files[0])?;
+    for file in &files[1..] {
+        let Listing { views, notes, .. } = read_one(file)?;
+        listing.views.extend(views);
+        listing.notes.extend(notes);
+    }
+    if listing.views.is_empty() {
+        return Err(Error::file(&files[0].0, "frames is empty"));
+    }
+    Ok(listing)
+}
+
+fn parse(json: &Value, path: &Path, split: Split, images: Option<&Path>) -> Parsed<Listing> {
+    let file = Keys::new(
+        json.as_object().ok_or("expected an object with the key \"frames\"")?,
+        String::new(),
+    );
+    let frames =
+        file.read("frames", "an array", Value::as_array)?.ok_or("the key \"frames\" is missing")?;
+    let mut key_colors = Vec::new();
+    for (key, color) in [("white_transparent", [255; 3]), ("black_transparent", [0; 3])] {
+        key_colors.extend((file.flag(key)? == Some(true)).then_some(color));
+    }
+
+    let mut ignored = BTreeSet::new();
+    let (mut views, mut names, mut masks) = (Vec::new(), Vec::new(), Vec::new());
+    for (i, frame) in frames.iter().enumerate() {
+        let object = frame.as_object().ok_or_else(|| format!("frames[{i}] must be an object"))?;
+        let frame = Keys::new(object, format!("frames[{i}]."));
+        let name = frame.text("file_path")?.unwrap_or_default().trim();
+        let mut view = View::new(name, Scopes([&frame, &file]).intrinsics()?, pose(&frame)?);
+        if name.is_empty() {
+            (view.name, view.image) =
+                (format!("frame_{i:04}"), Err("it has no file_path".to_owned()));
+        }
+        views.push(View { split, key_colors: key_colors.clone(), ..view });
+        names.push(name);
+        masks.push(frame.text("mask_path")?.filter(|name| !name.is_empty()));
+        ignored.extend(frame.unasked());
+    }
+
+    let mut notes = Vec::new();
+    let folder = folder_of(path);
+    let mut locator = Locator::default();
+    let roots = images.map_or_else(
+        || [vec![folder.to_owned()], image_folders(folder)].concat(),
+        |images| vec![images.to_owned()],
+    );
+    if let Some((root, found)) = locator.images(&roots, &names) {
+        if root != roots[0] {
+            notes.push(format!("the images are taken from {}", root.display()));
+        }
+        views
+            .iter_mut()
+            .zip(found)
+            .for_each(|(view, image)| view.image = image.ok_or(()).or(view.image.clone()));
+    }
+    attach_masks(&mut views, &masks, folder, &mut locator);
+    apply_filename_lists(&file, &mut views)?;
+
+    let has_any = |keys: &[&str]| {
+        keys.iter()
+            .any(|key| json.get(key).is_some() || frames.iter().any(|f| f.get(key).is_some()))
+    };
+    let is_nerfstudio = has_any(&["camera_model", "applied_transform", "ply_file_path"]);
+    let format = if is_nerfstudio {
+        "transforms.json (nerfstudio)"
+    } else if has_any(&["aabb_scale", "aabb", "scale", "fl_x"]) {
+        "transforms.json (instant-ngp)"
+    } else {
+        "transforms.json (Blender)"
+    };
+    let hints = hints(&file)?;
+
+    ignored.extend(file.unasked());
+    let ignored: Vec<_> = ignored.into_iter().filter(|key| !PROVENANCE.contains(key)).collect();
+    if !ignored.is_empty() && !views.is_empty() {
+        notes.push(format!("{}: ignored keys: {}", file_name(path), ignored.join(", ")));
+    }
+    Ok(Listing { format, views, hints, notes })
+}
+
+fn pose(frame: &Keys) -> Parsed<Pose> {
+    let keys = ["transform_matrix", "transform_matrix_start"];
+    let key = keys.into_iter().find(|key| frame.get(key).is_some()).unwrap_or(keys[0]);
+    let rows = frame.read(key, "3 or 4 rows of 4 finite numbers", |value| {
+        let rows: Option<Vec<[f64; 4]>> = value.as_array()?.iter().map(numbers).collect();
+        let flat = || value.as_array()?.iter().map(number).collect::<Option<Vec<_>>>();
+        rows.map(Vec::into_flattened).or_else(flat).filter(|values| matches!(values.len(), 12 | 16))
+    })?;
+    let name = frame.name(key);
+    let values = rows.ok_or_else(|| format!("{name} is missing"))?;
+    let rows = values.as_chunks::<4>().0;
+    if let Some(last) = rows.get(3).filter(|last| last[..3].iter().any(|v| v.abs() > 1e-4)) {
+        return Err(format!(
+            "{name} ends in the row {last:?}, not [0, 0, 0, 1]; is it transposed?"
+        ));
+    }
+    Pose::from_opengl([rows[0], rows[1], rows[2]]).map_err(|cause| format!("{name}: {cause}"))
+}
+
+fn hints(file: &Keys) -> Parsed<Hints> {
+    let power_of_two = |value| count(value, MAX_AABB_SCALE).filter(|n| n.is_power_of_two());
+    let triple = |value| number(value).map(DVec3::splat).or(numbers(value).map(DVec3::from));
+    let mut hints = Hints {
+        aabb_scale: file.read("aabb_scale", "a power of two from 1 to 128", power_of_two)?,
+        scale: file.read("scale", "a positive number", |value| {
+            number(value).filter(|&scale| scale > 0.0)
+        })?,
+        offset: file.read("offset", "one number or three", triple)?,
+        usual_units: true,
+        depths: None,
+    };
+    let corners = file.read("aabb", "two different corners, [[x, y, z], [x, y, z]]", |value| {
+        let [low, high] = &value.as_array()?[..] else { return None };
+        Some([numbers(low)?, numbers(high)?].map(DVec3::from)).filter(|[low, high]| low != high)
+    })?;
+    if let Some([low, high]) = corners {
+        let scale = (high - low).abs().max_element().recip();
+        (hints.scale, hints.offset) = (Some(scale), Some(0.5 - low.midpoint(high) * scale));
+        hints.aabb_scale = hints.aabb_scale.or(Some(1));
+    }
+    Ok(hints)
+}
+
+/// Gives each view its `mask_path`, or else the `dynamic_mask_*.png` that instant-ngp looks for beside its image.
+fn attach_masks(views: &mut [View], listed: &[Option<&str>], folder: &Path, locator: &mut Locator) {
+    let names: Vec<_> = listed.iter().map(|name| name.unwrap_or_default()).collect();
+    let found = locator
+        .images(&[folder.to_owned()], &names)
+        .map_or_else(|| vec![None; names.len()], |(_, found)| found);
+    for ((view, listed), found) in views.iter_mut().zip(listed).zip(found) {
+        let Ok(image) = &view.image else { continue };
+        match (listed, found) {
+            (_, Some(path)) => view.mask = Some(Mask { path, white_hides: false }),
+            (Some(name), None) => view.image = Err(format!("its mask {name} is missing")),
+            (None, None) => {
+                let path = image
+                    .with_file_name(format!("dynamic_mask_{}", file_name(image)))
+                    .with_extension("png");
+                view.mask = path.is_file().then_some(Mask { path, white_hides: true });
+            }
+        }
+    }
+}
+
+/// Applies nerfstudio's lists of which images belong to which split.
+fn apply_filename_lists(file: &Keys, views: &mut [View]) -> Parsed<()> {
+    let list = |key| {
+        file.read(key, "an array of file names", |value| {
+            let names = value.as_array()?.iter().map(|name| Some(View::clean_name(name.as_str()?)));
+            names.collect::<Option<HashSet<_>>>()
+        })
+    };
+    let (train, validation, test) =
+        (list("train_filenames")?, list("val_filenames")?, list("test_filenames")?);
+    for view in views {
+        let holds =
+            |list: &Option<HashSet<String>>| list.as_ref().map(|names| names.contains(&view.name));
+        match (holds(&train), holds(&validation), holds(&test)) {
+            (.., Some(true)) => view.split = Split::Test,
+            (Some(true), ..) if test.is_some() => {}
+            (_, Some(true), _) => view.split = Split::Validation,
+            (Some(false), ..) => view.image = Err("it is not in train_filenames".to_owned()),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! One posed picture, decoded on demand.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hashfield_core::{Error, Result};
+use rayon::prelude::*;
+
+use crate::formats::Mask;
+use crate::picture::Stored;
+use crate::{Camera, Picture};
+
+/// A camera and the way to its picture. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub(super) name: String,
+    pub(super) camera: Camera,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    Memory(Arc<Picture>),
+    File(ImageFile),
+}
+
+/// An image on disk, and what to do to it after decoding.
+#[derive(Clone, Debug)]
+pub(super) struct ImageFile {
+    pub path: PathBuf,
+    /// The size that the camera was fitted to, before `downscale`.
+    pub size: [u32; 2],
+    pub has_alpha: bool,
+    /// Whether the pose is that of the image turned by its EXIF tag.
+    pub upright: bool,
+    /// The colours that stand for transparency.
+    pub key_colors: Vec<[u8; 3]>,
+    pub mask: Option<Mask>,
+    pub downscale: u32,
+}
+
+impl Frame {
+    /// A frame whose picture is already in memory.
+    ///
+    /// # Errors
+    /// If the camera is [invalid](Camera::validate), or its size is not the picture's.
+    pub fn new(name: impl Into<String>, camera: Camera, picture: Picture) -> Result<Self> {
+        let name = name.into();
+        camera.validate().map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
+        if camera.size != picture.size() {
+            let ([w, h], [width, height]) = (camera.size, picture.size());
+            return Err(Error::invalid(format!(
+                "{name}: the camera is {w}×{h}, but the picture is {width}×{height}"
+            )));
+        }
+        Ok(Self { name, camera, source: Source::Memory(Arc::new(picture)) })
+    }
+
+    /// The image's name as the input lists it, with forward slashes.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The camera, whose size is that of the loaded picture.
+    pub fn camera(&self) -> &Camera {
+        &self.camera
+    }
+
+    /// Decodes the picture and its mask, and downscales them. Nothing is cached.
+    ///
+    /// # Errors
+    /// If a file is unreadable or malformed, or has changed size since the scene was opened.
+    pub fn load(&self) -> Result<Picture> {
+        match &self.source {
+            Source::Memory(picture) => Ok(Picture::clone(picture)),
+            Source::File(file) => file.load(),
+        }
+    }
+
+    /// [Loads](Self::load) several frames in parallel.
+    ///
+    /// # Errors
+    /// If any of them fails.
+    pub fn load_all(frames: &[Frame]) -> Result<Vec<Picture>> {
+        frames.par_iter().map(Self::load).collect()
+    }
+
+    /// False if the header alone shows that the picture is opaque.
+    pub(super) fn may_be_transparent(&self) -> bool {
+        match &self.source {
+            Source::Memory(_) => true,
+            Source::File(file) => file.has_alpha || !file.key_colors.is_empty(),
+        }
+    }
+}
+
+impl ImageFile {
+    fn load(&self) -> Result<Picture> {
+        let mut picture = Stored::read(&self.path, self.upright)?.into_picture();
+        if picture.size() != self.size {
+            return Err(Error::file(&self.path, "its size has changed since the scene was opened"));
+        }
+        self.key_colors.iter().for_each(|&color| picture.key_out(color));
+        if let Some(mask) = &self.mask {
+            picture = picture.with_mask(self.read_mask(mask)?)?;
+        }
+        picture.downscaled(self.downscale)
+    }
+
+    /// The mask at the image's size: tools shrink a folder of images and leave its masks alone.
+    fn read_mask(&self, mask: &Mask) -> Result<Vec<bool>> {
+        let picture = Stored::read(&mask.path, true)?.into_picture();
+        if !same_shape(picture.size(), self.size) {
+            let ([w, h], [width, height]) = (picture.size(), self.size);
+            return Err(Error::file(
+                &mask.path,
+                format!("the mask is {w}×{h}, but its image is {width}×{height}"),
+            ));
+        }
+        // Masks come as 0 and 1, as 0 and 255, and with JPEG's ripple around either value.
+        let level = |&[r, g, b, a]: &[u8; 4]| r.max(g).max(b).min(a);
+        let threshold = picture.pixels().iter().map(level).max().unwrap_or(0) / 2;
+        let ([w, h], [width, height]) =
+            (picture.size().map(|v| v as usize), self.size.map(|v| v as usize));
+        let nearest = |i: usize| {
+            (2 * (i / width) + 1) * h / (2 * height) * w + (2 * (i % width) + 1) * w / (2 * width)
+        };
+        Ok((0..width * height)
+            .map(|i| (level(&picture.pixels()[nearest(i)]) > threshold) != mask.white_hides)
+            .collect())
+    }
+}
+
+/// Whether the smaller size is the larger one shrunk, with each side then rounded either way.
+pub(super) fn same_shape(a: [u32; 2], b: [u32; 2]) -> bool {
+    let ([w, h], [width, height]) = (a.min(b).map(u64::from), a.max(b).map(u64::from));
+    (w * height).abs_diff(h * width) < width + height
+}

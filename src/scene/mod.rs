@@ -1,0 +1,152 @@
+//! Posed pictures, split into those to train on and those to test with.
+
+mod bounds;
+mod frame;
+mod open;
+mod orbit;
+mod rig;
+mod survey;
+
+use std::path::Path;
+
+use hashfield_core::{Error, Result};
+use serde::Serialize;
+
+pub use bounds::Bounds;
+pub(crate) use bounds::MAX_AABB_SCALE;
+pub use frame::Frame;
+pub use open::SceneOptions;
+pub use orbit::Orbit;
+pub(crate) use survey::{Depths, Hints};
+
+use crate::Camera;
+
+/// Posed pictures of one scene.
+///
+/// Opening a scene reads its poses and the headers of its images; [`Frame::load`] decodes the pixels.
+/// Cameras keep the frame and the units of the input.
+///
+/// ```no_run
+/// let scene = hashfield::Scene::options().downscale(2).open("lego")?;
+/// for skipped in &scene.report().skipped {
+///     eprintln!("{}: {}", skipped.name, skipped.cause);
+/// }
+/// let photos = hashfield::Frame::load_all(scene.train())?;
+/// # Ok::<(), hashfield::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Scene {
+    train: Vec<Frame>,
+    test: Vec<Frame>,
+    hints: Hints,
+    bounds: Option<Bounds>,
+    report: Report,
+}
+
+/// How a scene was read, and what was left out.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The kind of input, in words.
+    pub format: &'static str,
+    /// The frames that are listed but not used.
+    pub skipped: Vec<Skipped>,
+    /// What else was ignored or assumed, a sentence each.
+    pub notes: Vec<String>,
+}
+
+/// A frame that is listed but not used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The image's name, as listed.
+    pub name: String,
+    /// Why it is not used.
+    pub cause: String,
+}
+
+impl Scene {
+    /// Opens a scene with the default [`SceneOptions`].
+    ///
+    /// # Errors
+    /// As [`SceneOptions::open`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// The options for opening a scene.
+    pub fn options() -> SceneOptions {
+        SceneOptions::default()
+    }
+
+    /// A scene of frames that the caller made.
+    ///
+    /// # Errors
+    /// If there is no frame at all.
+    pub fn new(train: Vec<Frame>, test: Vec<Frame>) -> Result<Self> {
+        if train.is_empty() && test.is_empty() {
+            return Err(Error::invalid("a scene needs at least one frame"));
+        }
+        let report = Report { format: "memory", ..Report::default() };
+        Ok(Self { train, test, hints: Hints::default(), bounds: None, report })
+    }
+
+    /// Every camera that a file or folder lists, in its order and with its image's name, whether or not the image
+    /// exists. A camera whose size is neither stated nor shown by its image gets `fallback_size`.
+    ///
+    /// # Errors
+    /// If the poses are missing or malformed.
+    pub fn cameras(
+        path: impl AsRef<Path>,
+        fallback_size: [u32; 2],
+    ) -> Result<Vec<(String, Camera)>> {
+        open::cameras(path.as_ref(), fallback_size)
+    }
+
+    /// Sets what [`bounds`](Self::bounds) returns.
+    #[must_use]
+    pub fn with_bounds(self, bounds: Bounds) -> Self {
+        Self { bounds: Some(bounds), ..self }
+    }
+
+    /// The frames to train on. Empty if the input holds only test views.
+    pub fn train(&self) -> &[Frame] {
+        &self.train
+    }
+
+    /// The frames held out from training. Empty if there is no test split and `holdout` is 0.
+    pub fn test(&self) -> &[Frame] {
+        &self.test
+    }
+
+    /// How the scene was read.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The box in which to model the scene: the one that the input states, or else one found from the poses, from
+    /// what is known of depths, and from whether the pictures show an object on a transparent background.
+    /// If the pictures have an alpha channel, up to four are decoded to tell.
+    ///
+    /// # Errors
+    /// If one of those pictures cannot be decoded, or the poses are too far apart for `f64`.
+    pub fn bounds(&self) -> Result<Bounds> {
+        self.bounds.map_or_else(|| survey::bounds(self.surveyed(), &self.hints), Ok)
+    }
+
+    /// The training frames in which no part of the box appears. They can teach nothing.
+    pub fn blind_frames(&self, bounds: &Bounds) -> Vec<&Frame> {
+        self.train.iter().filter(|frame| !bounds.is_seen_by(frame.camera())).collect()
+    }
+
+    /// A closed camera path that stays among the scene's own views.
+    pub fn orbit(&self) -> Orbit {
+        let cameras: Vec<_> = self.surveyed().iter().map(|frame| *frame.camera()).collect();
+        Orbit::among(&cameras, self.hints.depths)
+    }
+
+    /// The frames that decide bounds and orbit. Never empty.
+    fn surveyed(&self) -> &[Frame] {
+        if self.train.is_empty() { &self.test } else { &self.train }
+    }
+}

@@ -1,0 +1,211 @@
+//! From what a pose file lists to frames: images are matched with their cameras, then split.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use hashfield_core::{Error, Result};
+use rayon::prelude::*;
+
+use super::frame::{ImageFile, Source, same_shape};
+use super::{Frame, Report, Scene, Skipped};
+use crate::Camera;
+use crate::formats::{self, Listing, Split, View, natural_order};
+use crate::picture::Header;
+
+/// How to open a [`Scene`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SceneOptions {
+    downscale: u32,
+    holdout: usize,
+    images: Option<PathBuf>,
+}
+
+impl Default for SceneOptions {
+    fn default() -> Self {
+        Self { downscale: 1, holdout: 8, images: None }
+    }
+}
+
+impl SceneOptions {
+    /// Shrinks every picture by this factor on loading. The default is 1.
+    pub fn downscale(self, factor: u32) -> Self {
+        Self { downscale: factor, ..self }
+    }
+
+    /// If the input has no test split, holds out every `n`-th image in the natural order of their names, starting
+    /// with the first. The default is 8; 0 holds out none.
+    pub fn holdout(self, n: usize) -> Self {
+        Self { holdout: n, ..self }
+    }
+
+    /// Looks for the images in this folder, and nowhere else.
+    pub fn images(self, folder: impl Into<PathBuf>) -> Self {
+        Self { images: Some(folder.into()), ..self }
+    }
+
+    /// Opens a folder of posed images, or its pose file. Frames whose image is missing are skipped and
+    /// [reported](Scene::report).
+    ///
+    /// # Errors
+    /// If there are no poses, they are malformed, none of their images exists, an image is unreadable or does not
+    /// fit its camera, or the downscale factor is 0 or leaves no pixel.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Scene> {
+        let path = path.as_ref();
+        let Listing { format, mut views, hints, notes } =
+            formats::read(path, self.images.as_deref())?;
+        let mut report = Report { format, skipped: Vec::new(), notes };
+        views.sort_by(|a, b| natural_order(&a.name, &b.name));
+
+        let listed = views.len();
+        let views = usable(views, &mut report.skipped);
+        if views.is_empty() {
+            let first = report
+                .skipped
+                .first()
+                .map(|s| format!(" ({}: {})", s.name, s.cause))
+                .unwrap_or_default();
+            let cause = format!(
+                "none of its {listed} cameras has an image{first}; if they are elsewhere, name their folder (--images)"
+            );
+            return Err(Error::file(path, cause));
+        }
+
+        let fitted: Vec<_> =
+            views.par_iter().map(|(view, image)| self.frame(view, image)).collect();
+        let fitted: Vec<_> = fitted.into_iter().collect::<Result<_>>()?;
+        report
+            .notes
+            .extend(summarize(fitted.iter().map(|(frame, notes)| (frame.name(), &notes[..]))));
+
+        let splits: Vec<_> = views.iter().map(|(view, _)| view.split).collect();
+        let held_out =
+            [Split::Test, Split::Validation].into_iter().find(|split| splits.contains(split));
+        let (mut train, mut test, mut unused) = (Vec::new(), Vec::new(), 0);
+        for (i, ((frame, _), split)) in fitted.into_iter().zip(splits).enumerate() {
+            match (held_out, split) {
+                (None, _) if i.checked_rem(self.holdout) == Some(0) => test.push(frame),
+                (_, Split::Train) => train.push(frame),
+                _ if held_out == Some(split) => test.push(frame),
+                _ => unused += 1,
+            }
+        }
+        if unused > 0 {
+            report
+                .notes
+                .push(format!("{unused} validation views are not used, as there are test views"));
+        }
+        Ok(Scene { train, test, hints, bounds: None, report })
+    }
+
+    /// A view's frame, and what was assumed to make it.
+    fn frame(&self, view: &View, image: &Path) -> Result<(Frame, Vec<String>)> {
+        let header = Header::read(image)?;
+        let stated = view.intrinsics.size;
+        let mut notes = Vec::new();
+
+        // The tools that compute poses see pixels as they are stored. Only a stated size shows that one did not.
+        let turned = [header.size[1], header.size[0]];
+        let upright = header.orientation >= 5
+            && stated.is_some_and(|stated| {
+                !same_shape(stated, header.size) && same_shape(stated, turned)
+            });
+        let size = if upright { turned } else { header.size };
+        match header.orientation {
+            1 => {}
+            tag if upright => notes
+                .push(format!("EXIF orientation {tag} is applied, as the stated size requires")),
+            tag => notes.push(format!(
+                "EXIF orientation {tag} is ignored: poses refer to the pixels as stored"
+            )),
+        }
+
+        if let Some(stated @ [w, h]) = stated.filter(|&stated| stated != size) {
+            let [width, height] = size;
+            if !same_shape(stated, size) {
+                let cause = format!(
+                    "the image is {width}×{height}, but its camera is {w}×{h}; was it cropped or turned after the poses were computed?"
+                );
+                return Err(Error::file(image, cause));
+            }
+            notes.push(format!(
+                "a camera stated for {w}×{h} pixels is rescaled to {width}×{height}"
+            ));
+        }
+        let camera = view.camera(size).and_then(|camera| camera.downscaled(self.downscale));
+        let camera = camera.map_err(|cause| Error::file(image, cause))?;
+
+        let source = Source::File(ImageFile {
+            path: image.to_owned(),
+            size,
+            has_alpha: header.has_alpha,
+            upright,
+            key_colors: view.key_colors.clone(),
+            mask: view.mask.clone(),
+            downscale: self.downscale,
+        });
+        Ok((Frame { name: view.name.clone(), camera, source }, notes))
+    }
+}
+
+/// The views that have an image, each image once. One that is listed for testing is never kept for training.
+fn usable(views: Vec<View>, skipped: &mut Vec<Skipped>) -> Vec<(View, PathBuf)> {
+    let identity = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    let mut splits = HashMap::new();
+    for view in &views {
+        if let Ok(image) = &view.image {
+            let split = splits.entry(identity(image)).or_insert(view.split);
+            *split = view.split.max(*split);
+        }
+    }
+    // Validation views stand in for test views only where there are none, and else take no image from training.
+    let has_test = splits.values().any(|&split| split == Split::Test);
+    let mut taken = HashSet::new();
+    let mut kept = Vec::new();
+    for view in views {
+        let cause = match view.image.as_ref().map(|image| (image.clone(), identity(image))) {
+            Err(cause) => cause.clone(),
+            Ok((image, id)) => {
+                let holder = splits[&id];
+                if holder != view.split && (holder == Split::Test || !has_test) {
+                    "the image is also a test view".to_owned()
+                } else if !taken.insert((id, view.split)) {
+                    "the image is listed twice".to_owned()
+                } else {
+                    kept.push((view, image));
+                    continue;
+                }
+            }
+        };
+        skipped.push(Skipped { name: view.name, cause });
+    }
+    kept
+}
+
+/// One line for each distinct note, with how many images it concerns.
+fn summarize<'a>(frames: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<String> {
+    let mut groups = std::collections::BTreeMap::new();
+    for (name, notes) in frames {
+        notes.iter().for_each(|note| groups.entry(note).or_insert((name, 0)).1 += 1);
+    }
+    let line = |(note, (first, count))| match count {
+        1 => format!("{first}: {note}"),
+        _ => format!("{first} and {} more: {note}", count - 1),
+    };
+    groups.into_iter().map(line).collect()
+}
+
+pub(super) fn cameras(path: &Path, fallback_size: [u32; 2]) -> Result<Vec<(String, Camera)>> {
+    let camera = |view: View| {
+        let size = match (view.intrinsics.size, &view.image) {
+            (Some(size), _) => size,
+            (None, Ok(image)) => Header::read(image)?.size,
+            (None, Err(_)) => fallback_size,
+        };
+        let camera = view
+            .camera(size)
+            .map_err(|cause| Error::file(path, format!("{}: {cause}", view.name)))?;
+        Ok((view.name, camera))
+    };
+    formats::read_alone(path)?.views.into_iter().map(camera).collect()
+}
