@@ -3,12 +3,16 @@
 pub mod backend;
 mod buffer;
 pub mod cache;
+pub mod checkpoint;
 pub mod config;
 mod device;
 mod error;
 pub mod grid;
 pub mod kernel;
+pub mod model;
 pub mod op;
+pub mod optimize;
+pub mod spec;
 
 pub use backend::DeviceInfo;
 pub use buffer::View;

@@ -1,0 +1,281 @@
+//! Model files: named tensors and JSON metadata in one safetensors file.
+//!
+//! The safetensors metadata has one key, `hashfield`. Its value is JSON: the format's `version`, the model's `kind`,
+//! the kind's own `metadata`, and a `crc32` of everything else. Tensors are logical, without any device's padding.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytemuck::Pod;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::model::Layout;
+use crate::{Error, Result};
+
+/// The version that is written. All earlier ones are read.
+const VERSION: u64 = 1;
+
+const HEADER_KEY: &str = "hashfield";
+
+/// A type that a tensor can hold.
+pub trait Element: Pod {
+    #[doc(hidden)]
+    const DTYPE: Dtype;
+}
+
+macro_rules! elements {
+    ($($type:ty => $dtype:ident),*) => {$(
+        impl Element for $type {
+            const DTYPE: Dtype = Dtype::$dtype;
+        }
+    )*};
+}
+elements!(f32 => F32, half::f16 => F16, u32 => U32, u16 => U16, u8 => U8);
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    version: u64,
+    kind: String,
+    metadata: Map<String, Value>,
+    /// A tool that edits the file may drop it.
+    crc32: Option<u32>,
+}
+
+struct Stored {
+    dtype: Dtype,
+    shape: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+/// A model file in memory.
+pub struct Checkpoint {
+    kind: String,
+    metadata: Map<String, Value>,
+    tensors: BTreeMap<String, Stored>,
+    /// Where it was read from, for errors.
+    path: PathBuf,
+}
+
+impl Checkpoint {
+    /// An empty checkpoint of a `kind` of model, such as `field` or `nerf`.
+    pub fn new(kind: &str) -> Self {
+        Self {
+            kind: kind.into(),
+            metadata: Map::new(),
+            tensors: BTreeMap::new(),
+            path: "checkpoint".into(),
+        }
+    }
+
+    /// Whether the file begins as a safetensors file does. Reads nine bytes.
+    pub fn sniff(path: impl AsRef<Path>) -> bool {
+        let mut start = [0; 9];
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start[4..] == *b"\0\0\0\0{"
+    }
+
+    /// Reads a file.
+    ///
+    /// # Errors
+    /// [`Error::File`] if it is missing, of another format, truncated, damaged, or of a newer version.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let refuse = |cause: String| Error::file(path, cause);
+        File::open(path).map_err(|cause| Error::file(path, cause))?;
+        if !Self::sniff(path) {
+            return Err(refuse("not a hashfield model, nor any safetensors file".into()));
+        }
+        let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+        let damaged = |cause: &dyn std::fmt::Display| {
+            refuse(format!("the model is truncated or damaged: {cause}"))
+        };
+        let (_, index) = SafeTensors::read_metadata(&bytes).map_err(|cause| damaged(&cause))?;
+        let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
+        let header =
+            header.ok_or_else(|| refuse("a safetensors file, but not a hashfield model".into()))?;
+        let header: Value = serde_json::from_str(header).map_err(|cause| damaged(&cause))?;
+        if let Some(version) = header["version"].as_u64().filter(|&version| version > VERSION) {
+            return Err(refuse(format!(
+                "the model has format {version}, and this hashfield reads up to {VERSION}: upgrade it"
+            )));
+        }
+        let Header { kind, metadata, crc32, .. } =
+            Header::deserialize(header).map_err(|cause| damaged(&cause))?;
+        let store = |(name, view): (String, TensorView)| {
+            (
+                name,
+                Stored {
+                    dtype: view.dtype(),
+                    shape: view.shape().into(),
+                    bytes: view.data().into(),
+                },
+            )
+        };
+        let tensors = SafeTensors::deserialize(&bytes).map_err(|cause| damaged(&cause))?.tensors();
+        let checkpoint = Self {
+            kind,
+            metadata,
+            tensors: tensors.into_iter().map(store).collect(),
+            path: path.into(),
+        };
+        match crc32 {
+            Some(expected) if expected != checkpoint.crc32() => {
+                Err(damaged(&"its checksum is wrong"))
+            }
+            _ => Ok(checkpoint),
+        }
+    }
+
+    /// Writes the file beside `path` and then renames it, so that `path` holds the old model or the new one, whole.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the folder is missing or cannot be written.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        self.replace(path)
+            .map_err(|cause| Error::file(path, format!("cannot write the model: {cause}")))
+    }
+
+    fn replace(&self, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+        // Through a link, not over it.
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let existing = path.metadata().ok();
+        let folder =
+            path.parent().filter(|_| existing.as_ref().is_none_or(|existing| existing.is_file()));
+        let folder = folder.ok_or("it is not a regular file")?;
+        // Created like any other file, where a temporary one would be private.
+        let create = |path: &Path| File::create_new(path);
+        let temporary = tempfile::Builder::new().prefix(".hashfield").make_in(folder, create)?;
+
+        let header = Header {
+            version: VERSION,
+            kind: self.kind.clone(),
+            metadata: self.metadata.clone(),
+            crc32: Some(self.crc32()),
+        };
+        let header = HashMap::from([(HEADER_KEY.to_owned(), serde_json::to_string(&header)?)]);
+        let views = self.tensors.iter().map(|(name, t)| {
+            TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view))
+        });
+        let bytes = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?;
+        std::io::Write::write_all(&mut temporary.as_file(), &bytes)?;
+        if let Some(existing) = existing {
+            temporary.as_file().set_permissions(existing.permissions())?;
+        }
+        temporary.as_file().sync_all()?;
+        temporary.persist(&path).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+
+    fn crc32(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(serde_json::json!([self.kind, self.metadata]).to_string().as_bytes());
+        for (name, tensor) in &self.tensors {
+            hasher.update(name.as_bytes());
+            hasher.update(&tensor.bytes);
+        }
+        hasher.finalize()
+    }
+
+    /// What kind of model it holds.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// Fails unless it holds this kind of model.
+    pub fn expect_kind(&self, kind: &str) -> Result<()> {
+        if self.kind == kind {
+            Ok(())
+        } else {
+            Err(self.error(format!("the model's kind is {}, not {kind}", self.kind)))
+        }
+    }
+
+    /// An error that names the file.
+    pub fn error(&self, cause: impl ToString) -> Error {
+        Error::file(&self.path, cause)
+    }
+
+    /// All metadata.
+    pub fn metadata(&self) -> &Map<String, Value> {
+        &self.metadata
+    }
+
+    /// Sets the metadata under `key`.
+    pub fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
+        let value = serde_json::to_value(value)
+            .map_err(|cause| Error::invalid(format!("{key}: {cause}")))?;
+        self.metadata.insert(key.into(), value);
+        Ok(())
+    }
+
+    /// The metadata under `key`. An absent key reads as `null`, so ask for an `Option` if it may be missing.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        match self.metadata.get(key) {
+            Some(value) => {
+                T::deserialize(value).map_err(|cause| self.error(format!("{key}: {cause}")))
+            }
+            None => T::deserialize(Value::Null)
+                .map_err(|_| self.error(format!("the model has no {key}"))),
+        }
+    }
+
+    /// Adds a tensor. `shape` multiplies to the length of `values`.
+    pub fn insert<T: Element>(&mut self, name: &str, shape: &[usize], values: &[T]) {
+        let bytes = bytemuck::cast_slice(values).to_vec();
+        self.tensors.insert(name.into(), Stored { dtype: T::DTYPE, shape: shape.into(), bytes });
+    }
+
+    /// The tensor called `name`, which must have this type and shape.
+    pub fn tensor<T: Element>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {
+        self.bytes::<T>(name, shape).map(bytemuck::pod_collect_to_vec)
+    }
+
+    fn bytes<T: Element>(&self, name: &str, shape: &[usize]) -> Result<&[u8]> {
+        match self.tensors.get(name) {
+            Some(tensor) if tensor.dtype == T::DTYPE && tensor.shape == shape => Ok(&tensor.bytes),
+            Some(Stored { dtype, shape: found, .. }) => Err(self.error(format!(
+                "tensor {name} is {dtype:?} {found:?}, but must be {:?} {shape:?}",
+                T::DTYPE
+            ))),
+            None => Err(self.error(format!("the model has no tensor {name}"))),
+        }
+    }
+
+    /// Adds each tensor of a buffer with an element for each word of `layout`, with `prefix` before its name.
+    pub(crate) fn insert_buffer<T: Element>(
+        &mut self,
+        prefix: &str,
+        layout: &Layout,
+        buffer: &[T],
+    ) {
+        for tensor in layout.tensors() {
+            self.insert(
+                &format!("{prefix}{}", tensor.name),
+                &tensor.shape,
+                &buffer[tensor.range()],
+            );
+        }
+    }
+
+    /// Undoes [`insert_buffer`](Self::insert_buffer), as words. Allocates only if the file really holds that much.
+    pub(crate) fn buffer<T: Element>(&self, prefix: &str, layout: &Layout) -> Result<Vec<u32>> {
+        let find = |tensor: &crate::model::Tensor| {
+            self.bytes::<T>(&format!("{prefix}{}", tensor.name), &tensor.shape)
+        };
+        let parts = layout.tensors().iter().map(find).collect::<Result<Vec<_>>>()?;
+        let mut words = vec![0u32; layout.words() as usize * size_of::<T>() / 4];
+        for (tensor, bytes) in layout.tensors().iter().zip(parts) {
+            bytemuck::cast_slice_mut(&mut words)[tensor.offset as usize * size_of::<T>()..]
+                [..bytes.len()]
+                .copy_from_slice(bytes);
+        }
+        Ok(words)
+    }
+}

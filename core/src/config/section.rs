@@ -1,0 +1,236 @@
+//! Typed access to JSON values that knows where each one stands, and which keys nobody asked for.
+
+use std::cell::RefCell;
+
+use serde_json::{Map, Value};
+
+use crate::spec::join;
+use crate::{Error, Result};
+
+/// A value that a config file can hold.
+pub trait Setting: Sized {
+    /// Reads and checks the value. Errors and warnings name `place`.
+    fn read(value: &Value, place: &Place) -> Result<Self>;
+
+    /// The JSON that reads back as `self`.
+    fn write(&self) -> Value;
+}
+
+/// Where a value stands in its file.
+#[derive(Clone)]
+pub struct Place<'a> {
+    path: String,
+    warnings: &'a RefCell<Vec<String>>,
+}
+
+impl<'a> Place<'a> {
+    pub(super) fn root(warnings: &'a RefCell<Vec<String>>) -> Self {
+        Self { path: String::new(), warnings }
+    }
+
+    /// The path of keys that leads here, such as `encoding.nested[1]`.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The place of `key` in the object here.
+    pub fn key(&self, key: &str) -> Self {
+        Self { path: join(&self.path, key), ..*self }
+    }
+
+    /// An error about the value here.
+    pub fn error(&self, cause: impl ToString) -> Error {
+        Error::config(if self.path.is_empty() { "the config" } else { &self.path }, cause)
+    }
+
+    /// Records a warning about the value here.
+    pub fn warn(&self, text: impl std::fmt::Display) {
+        self.warnings.borrow_mut().push(format!("{}: {text}", self.path));
+    }
+
+    /// Reads the object here with `read`, then warns of each key that it did not ask for.
+    pub fn object<T>(
+        &self,
+        value: &'a Value,
+        read: impl FnOnce(&mut Section<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let map = value.as_object().ok_or_else(|| self.mismatch(value, "an object"))?;
+        let mut section = Section { map, place: self.clone(), known: Vec::new() };
+        let result = read(&mut section)?;
+        for key in
+            map.keys().filter(|key| !section.known.contains(&key.as_str()) && !is_remark(key))
+        {
+            self.key(key)
+                .warn(format_args!("unknown key, ignored{}", suggestion(key, &section.known)));
+        }
+        Ok(result)
+    }
+
+    /// Reads each element of the array here with `read`.
+    pub fn array<T>(
+        &self,
+        value: &Value,
+        mut read: impl FnMut(&Value, &Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let items = value.as_array().ok_or_else(|| self.mismatch(value, "an array"))?;
+        let place = |index| Self { path: format!("{}[{index}]", self.path), ..*self };
+        items.iter().enumerate().map(|(index, item)| read(item, &place(index))).collect()
+    }
+
+    /// Finds the name here among `choices`, in any letter case.
+    pub fn choice<T: Copy>(&self, value: &Value, choices: &[(&str, T)]) -> Result<T> {
+        let name = value.as_str().unwrap_or_default().trim();
+        let found = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(name));
+        found.map(|&(_, choice)| choice).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+            self.mismatch(
+                value,
+                &format!("one of {}{}", names.join(", "), suggestion(name, &names)),
+            )
+        })
+    }
+
+    pub(super) fn mismatch(&self, value: &Value, expected: &str) -> Error {
+        let shown = match value {
+            Value::Array(_) => "an array".into(),
+            Value::Object(_) => "an object".into(),
+            scalar => scalar.to_string().chars().take(60).collect::<String>(),
+        };
+        self.error(format!("is {shown}, but must be {expected}"))
+    }
+}
+
+/// A JSON object being read. A key whose value is `null` counts as absent.
+pub struct Section<'a> {
+    map: &'a Map<String, Value>,
+    place: Place<'a>,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Section<'a> {
+    /// Where the object stands.
+    pub fn place(&self) -> &Place<'a> {
+        &self.place
+    }
+
+    /// The value of `key` as it stands, with its place.
+    pub fn raw(&mut self, key: &'static str) -> Option<(&'a Value, Place<'a>)> {
+        self.known.push(key);
+        self.map.get(key).filter(|value| !value.is_null()).map(|value| (value, self.place.key(key)))
+    }
+
+    /// The value of `key`, if present.
+    pub fn get<T: Setting>(&mut self, key: &'static str) -> Result<Option<T>> {
+        self.raw(key).map(|(value, place)| T::read(value, &place)).transpose()
+    }
+
+    /// The value of `key`, or `default`.
+    pub fn or<T: Setting>(&mut self, key: &'static str, default: T) -> Result<T> {
+        Ok(self.get(key)?.unwrap_or(default))
+    }
+
+    /// The value of `key`, which must be present.
+    pub fn required<T: Setting>(&mut self, key: &'static str) -> Result<T> {
+        self.get(key)?.ok_or_else(|| self.place.key(key).error("is missing"))
+    }
+
+    /// What `otype` names among `choices`; the first of them if it is absent.
+    pub fn otype<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
+        self.raw("otype").map_or(Ok(choices[0].1), |(value, place)| place.choice(value, choices))
+    }
+}
+
+/// Keys that people add as comments, or that editors use.
+fn is_remark(key: &str) -> bool {
+    key.starts_with(['#', '$']) || key.starts_with("//") || key.trim_matches('_') == "comment"
+}
+
+fn suggestion(word: &str, known: &[&str]) -> String {
+    let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
+    let likeness =
+        |other: &&&str| strsim::normalized_damerau_levenshtein(&word, &other.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(&nearest) >= 0.6 => format!("; did you mean {nearest}?"),
+        Some(nearest) if likeness(&nearest) > 0.0 => format!("; the nearest is {nearest}"),
+        _ => String::new(),
+    }
+}
+
+/// Numbers may be quoted, as shell scripts and YAML converters leave them.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+impl Setting for f32 {
+    fn read(value: &Value, place: &Place) -> Result<Self> {
+        number(value)
+            .map(|x| x as f32)
+            .filter(|x| x.is_finite())
+            .ok_or_else(|| place.mismatch(value, "a finite number"))
+    }
+
+    fn write(&self) -> Value {
+        // By way of the shortest decimal, so that 0.01 is not written as 0.009999999776482582.
+        let short = self.to_string().parse().ok().filter(|&x: &f64| x as f32 == *self);
+        short.unwrap_or(f64::from(*self)).into()
+    }
+}
+
+impl Setting for u32 {
+    fn read(value: &Value, place: &Place) -> Result<Self> {
+        let whole = number(value).filter(|&x| f64::from(x as u32) == x);
+        whole
+            .map(|x| x as u32)
+            .ok_or_else(|| place.mismatch(value, "a whole number from 0 to 4294967295"))
+    }
+
+    fn write(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for usize {
+    fn read(value: &Value, place: &Place) -> Result<Self> {
+        u32::read(value, place).map(|x| x as usize)
+    }
+
+    fn write(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for bool {
+    fn read(value: &Value, place: &Place) -> Result<Self> {
+        value.as_bool().map_or_else(|| place.choice(value, &[("true", true), ("false", false)]), Ok)
+    }
+
+    fn write(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for String {
+    fn read(value: &Value, place: &Place) -> Result<Self> {
+        value.as_str().map(str::to_owned).ok_or_else(|| place.mismatch(value, "a string"))
+    }
+
+    fn write(&self) -> Value {
+        self.as_str().into()
+    }
+}
+
+/// Makes an enum a [`Setting`] by naming its variants. Aliases follow the name that is written.
+macro_rules! named {
+    ($type:ty { $($name:literal $(| $alias:literal)* => $variant:ident),* $(,)? }) => {
+        impl $crate::config::Setting for $type {
+            fn read(value: &serde_json::Value, place: &$crate::config::Place) -> $crate::Result<Self> {
+                place.choice(value, &[$(($name, Self::$variant), $(($alias, Self::$variant),)*)*])
+            }
+
+            fn write(&self) -> serde_json::Value {
+                match self { $(Self::$variant => $name.into()),* }
+            }
+        }
+    };
+}
+pub(super) use named;

@@ -1,0 +1,62 @@
+//! The parts of a plain field.
+
+use super::{Encoder, Layout, Mlp, Weights};
+use crate::kernel::Real;
+use crate::spec::{FieldSpec, Initialization, require};
+use crate::{Error, Result};
+
+/// Features are padded to a multiple of this before a network.
+const NETWORK_ALIGNMENT: usize = 16;
+
+/// A [`FieldSpec`] in a [`Layout`], as the parts `encoding` and `network`.
+#[derive(Clone, Debug)]
+pub struct FieldModel {
+    encoder: Encoder,
+    network: Option<Mlp>,
+    outputs: usize,
+}
+
+impl FieldModel {
+    /// Adds the parts of `spec` to `layout`.
+    ///
+    /// # Errors
+    /// [`Error::Config`] if the spec is impossible.
+    pub fn new(spec: &FieldSpec, layout: &mut Layout) -> Result<Self> {
+        let multiple = if spec.network.is_some() { NETWORK_ALIGNMENT } else { 1 };
+        let encoder = layout.encoding("encoding", &spec.encoding, spec.inputs, multiple)?;
+        if encoder.width() == 0 {
+            return Err(Error::config(
+                "encoding",
+                "gives no features, but a field needs at least one",
+            ));
+        }
+        let Some((network, outputs)) = &spec.network else {
+            return Ok(Self { outputs: encoder.width(), encoder, network: None });
+        };
+        let possible =
+            spec.inputs >= 3 || !matches!(network.initialization, Initialization::Sphere { .. });
+        require(
+            "network",
+            "initialization",
+            "Sphere",
+            possible,
+            "another for fewer than 3 inputs",
+        )?;
+        let network = Some(layout.network("network", network, encoder.width(), *outputs)?);
+        Ok(Self { encoder, network, outputs: *outputs })
+    }
+
+    /// The number of outputs.
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    /// The outputs for `inputs`.
+    pub fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
+        let features = self.encoder.trace(weights, inputs);
+        match &self.network {
+            Some(network) => network.trace(weights, &features),
+            None => features,
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Where each tensor of a model lies in its one buffer.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::initialize::Start;
+use super::{PARAMETERS, TABLES};
+use crate::checkpoint::Checkpoint;
+use crate::grid::GridLayout;
+use crate::kernel::{Real, Slot, Table, Tape};
+use crate::{Error, Result};
+
+/// Every tensor starts on a multiple of this, so that vector loads of f32 and of f16 stay aligned.
+const ALIGNMENT: u32 = 8;
+
+/// The key of the grids' level tables in a checkpoint.
+const GRIDS: &str = "grids";
+
+/// What a tensor is for. The flat vector holds tensors in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// A network's weights or biases: what Adam calls matrix parameters.
+    Network,
+    /// A grid's features.
+    Table,
+    /// A task's own scalars.
+    Scalars,
+}
+
+/// A named run of parameters.
+#[derive(Clone, Debug)]
+pub struct Tensor {
+    /// Its part's name, then dots and its own: `network.0.weight`, `encoding.table`.
+    pub name: String,
+    /// Row-major: outputs by inputs for a matrix, entries by features for a table.
+    pub shape: Vec<usize>,
+    /// What it is for.
+    pub role: Role,
+    /// Where it starts in the buffer.
+    pub offset: u32,
+    /// The zeros that follow it in the flat vector: tiny-cuda-nn stores a last layer's rows in multiples of 16.
+    pub(super) surplus: usize,
+    pub(super) grid: Option<Arc<GridLayout>>,
+}
+
+impl Tensor {
+    /// Where it lies in the buffer.
+    pub fn range(&self) -> Range<usize> {
+        self.offset as usize..self.offset as usize + self.shape.iter().product::<usize>()
+    }
+
+    /// Whether `group` is its name, or the beginning of it up to a dot.
+    pub fn is_in(&self, group: &str) -> bool {
+        self.name.strip_prefix(group).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+/// The tensors of a model's parts.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    tensors: Vec<Tensor>,
+    words: u32,
+    pub(super) starts: Vec<Start>,
+    /// Level tables from a checkpoint, which take the place of computed ones.
+    pub(super) saved_grids: BTreeMap<String, GridLayout>,
+}
+
+impl Layout {
+    /// A layout without parts.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A layout without parts, whose grids will have the level tables that `checkpoint` was trained with.
+    pub fn restoring(checkpoint: &Checkpoint) -> Result<Self> {
+        Ok(Self { saved_grids: checkpoint.get(GRIDS)?, ..Self::default() })
+    }
+
+    /// Adds trainable scalars that start as `values`.
+    pub fn scalars(&mut self, name: &str, values: &[f32]) -> Result<Scalars> {
+        let tensor = self.add(name.to_owned(), vec![values.len()], Role::Scalars, 0, None)?;
+        self.starts.push(Start::Values(tensor, values.to_vec()));
+        Ok(Scalars(tensor))
+    }
+
+    /// The tensors, in the order of the buffer.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
+    }
+
+    /// The tensor called `name`.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        let missing =
+            || Error::invalid(format!("no tensor is called {name}; there are {}", self.names()));
+        self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(missing)
+    }
+
+    /// The length of the buffer, with its gaps. A multiple of 8.
+    pub fn words(&self) -> u32 {
+        self.words
+    }
+
+    /// The length of tiny-cuda-nn's flat vector: the networks, then the grids, each in the order they were added.
+    pub fn flat_len(&self) -> usize {
+        self.tensors.iter().map(|tensor| tensor.range().len() + tensor.surplus).sum()
+    }
+
+    /// The flat vector of the contents of a buffer.
+    pub fn flatten(&self, buffer: &[f32]) -> Vec<f32> {
+        let mut flat = vec![0.0; self.flat_len()];
+        for (tensor, range) in self.flat_ranges() {
+            flat[range].copy_from_slice(&buffer[tensor.range()]);
+        }
+        flat
+    }
+
+    /// Each tensor with its place in the flat vector.
+    pub fn flat_ranges(&self) -> impl Iterator<Item = (&Tensor, Range<usize>)> {
+        let mut tensors: Vec<_> = self.tensors.iter().collect();
+        tensors.sort_by_key(|tensor| tensor.role);
+        tensors.into_iter().scan(0, |next, tensor| {
+            let range = *next..*next + tensor.range().len();
+            *next = range.end + tensor.surplus;
+            Some((tensor, range))
+        })
+    }
+
+    pub(crate) fn names(&self) -> String {
+        self.tensors.iter().map(|tensor| tensor.name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    pub(super) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let grids =
+            self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.grid.as_deref()?)));
+        checkpoint.set(GRIDS, &grids.collect::<BTreeMap<_, _>>())
+    }
+
+    /// Adds a tensor and returns its index.
+    pub(super) fn add(
+        &mut self,
+        name: String,
+        shape: Vec<usize>,
+        role: Role,
+        surplus: usize,
+        grid: Option<Arc<GridLayout>>,
+    ) -> Result<usize> {
+        if self.tensors.iter().any(|tensor| tensor.name == name) {
+            return Err(Error::invalid(format!("two tensors are called {name}")));
+        }
+        let end = u64::from(self.words) + shape.iter().map(|&side| side as u64).product::<u64>();
+        let end = end.next_multiple_of(ALIGNMENT.into());
+        if end >= 1 << 31 {
+            return Err(Error::config(
+                name,
+                "brings the model to 2^31 parameters, and it must have fewer",
+            ));
+        }
+        self.tensors.push(Tensor { name, shape, role, offset: self.words, surplus, grid });
+        self.words = end as u32;
+        Ok(self.tensors.len() - 1)
+    }
+}
+
+/// A model's parameters as one tape sees them.
+#[derive(Clone, Copy)]
+pub struct Weights<'a, 't> {
+    pub(super) tape: &'t Tape,
+    pub(super) layout: &'a Layout,
+    pub(super) slot: Slot,
+    pub(super) active_levels: Option<Real<'t>>,
+    half: bool,
+}
+
+impl<'a, 't> Weights<'a, 't> {
+    /// Declares the slots of the parameters on `tape`. With `half`, tables are read from the f16 mirror, and
+    /// products may be rounded to f16.
+    pub fn new(tape: &'t Tape, layout: &'a Layout, half: bool) -> Self {
+        tape.allow_half(half);
+        Self { tape, layout, slot: tape.slot(PARAMETERS, 1), active_levels: None, half }
+    }
+
+    /// Only the first `count` levels of each grid give features; a fraction fades the next one in.
+    #[must_use]
+    pub fn with_active_levels(self, count: Real<'t>) -> Self {
+        Self { active_levels: Some(count.detach()), ..self }
+    }
+
+    pub(super) fn table(&self, tensor: usize) -> Table {
+        let Tensor { offset, grid, .. } = &self.layout.tensors[tensor];
+        let slot = if self.half { self.tape.slot(TABLES, 1) } else { self.slot };
+        Table {
+            slot,
+            offset: *offset,
+            half: self.half,
+            layout: grid.clone().expect("the tensor is a table"),
+        }
+    }
+}
+
+/// Trainable scalars of a task's own, such as a learned sharpness.
+#[derive(Clone, Copy, Debug)]
+pub struct Scalars(usize);
+
+impl Scalars {
+    /// Their values.
+    pub fn trace<'t>(&self, weights: &Weights<'_, 't>) -> Vec<Real<'t>> {
+        weights.layout.tensors[self.0]
+            .range()
+            .map(|at| weights.tape.parameter(weights.slot, at as u32))
+            .collect()
+    }
+}

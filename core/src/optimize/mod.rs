@@ -1,0 +1,237 @@
+//! Optimizers as kernels, and the state of a training run, which lives on the device.
+//!
+//! A step is a task's own ops, which add to the gradients through a [`State`], followed by [`Training::ops`]. Those
+//! are two launches for the usual optimizers: one over the parameters, and one row that advances the state.
+//!
+//! ```no_run
+//! # use hashfield_core::{kernel::Tape, model::*, op::*, optimize::*, spec::*, View};
+//! # fn example(mut parameters: Parameters, model: FieldModel, samples: View) -> hashfield_core::Result<()> {
+//! let mut training = Training::new(&mut parameters, &Optimizer::default())?;
+//! let tape = Tape::new();
+//! let [x, y, target] = tape.row(tape.slot("samples", 3)).reals(0);
+//! let outputs = model.trace(&parameters.on(&tape), &[x, y]);
+//! State::on(&tape).minimize(Loss::L2.trace(&outputs, &[target], None)[0]);
+//!
+//! let views = [&parameters.views(Set::Training)[..], &training.views(), &[("samples", &samples)]].concat();
+//! let fit = Op::Rows(Count::fixed(1024), Call::new(&tape.finish("fit")?, &views)?);
+//! let step = parameters.device().prepare(&[&[fit], training.ops()].concat())?;
+//! training.set_row_weight(1.0 / 1024.0)?;
+//! step.run()?;
+//! # Ok(()) }
+//! ```
+
+mod clock;
+mod plan;
+mod rules;
+pub(crate) mod state;
+mod wrappers;
+
+use bytemuck::cast_slice;
+pub use state::{State, Status};
+
+use self::plan::{Extra, Plan, Saved};
+use self::state::{GRADIENTS, STATE, cell};
+use crate::checkpoint::Checkpoint;
+use crate::model::{Parameters, Set};
+use crate::op::{Call, Count, Op};
+use crate::spec::Optimizer;
+use crate::{Device, Error, Program, Readback, Result, View};
+
+/// The key of the optimizer's spec in a checkpoint, and the first word in the names of its tensors.
+const OPTIMIZER: &str = "optimizer";
+
+/// An optimizer at work on one model's parameters.
+pub struct Training {
+    device: Device,
+    spec: Optimizer,
+    gradients: View,
+    state: View,
+    /// The optimizer's own buffers.
+    extras: Vec<(Extra, View)>,
+    saved: Vec<Saved>,
+    ops: Vec<Op>,
+    /// Recomputes the cells that follow from others, after the host has written some.
+    derive: Program,
+    row_weight: f32,
+}
+
+impl Training {
+    /// Starts training from the inference set of `parameters`, with zero gradients and moments.
+    ///
+    /// # Errors
+    /// [`Error::Config`] if the optimizer is impossible or has a group that matches no tensor.
+    pub fn new(parameters: &mut Parameters, spec: &Optimizer) -> Result<Self> {
+        spec.validate(OPTIMIZER)?;
+        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror())?;
+        let kernels = plan.kernels()?;
+        let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
+        let Plan { cells, saved, extras, averages, .. } = plan;
+
+        parameters.restart_averaging(averages)?;
+        let (device, words) = (parameters.device().clone(), parameters.layout().words());
+        let allocate = |extra: Extra| {
+            let view =
+                device.zeros(&format!("the optimizer's {}", extra.name), extra.words(words))?;
+            if extra.starts_as_parameters {
+                device.run(&[Op::Copy {
+                    from: parameters.values(Set::Training).slice(0, words),
+                    to: view.clone(),
+                }])?;
+            }
+            Ok((extra, view))
+        };
+        let extras = extras.into_iter().map(allocate).collect::<Result<Vec<_>>>()?;
+        let gradients = device.zeros("the gradients", words.into())?;
+        let state = device.upload("the training state", &cells)?;
+
+        let mut views = vec![
+            (GRADIENTS, &gradients),
+            (STATE, &state),
+            (plan::AVERAGED, parameters.values(Set::Inference)),
+        ];
+        views.extend(parameters.views(Set::Training));
+        views.extend(extras.iter().map(|(extra, view)| (extra.name, view)));
+        let op = |kernel, rows| Ok(Op::Rows(Count::fixed(rows), Call::new(kernel, &views)?));
+        let ops = kernels
+            .iter()
+            .map(|kernel| op(kernel, words / 4))
+            .chain([op(&tick, 1)])
+            .collect::<Result<_>>()?;
+        let derive = device.prepare(&[op(&derive, 1)?])?;
+        derive.run()?;
+        Ok(Self {
+            device,
+            spec: spec.clone(),
+            gradients,
+            state,
+            extras,
+            saved,
+            ops,
+            derive,
+            row_weight: 1.0,
+        })
+    }
+
+    /// Takes up the run that [`save`](Self::save) put in `checkpoint`, from which `parameters` were loaded.
+    pub fn load(parameters: &mut Parameters, checkpoint: &Checkpoint) -> Result<Self> {
+        let training =
+            Self::new(parameters, &checkpoint.get(OPTIMIZER)?).map_err(|error| match error {
+                Error::Config { .. } => checkpoint.error(error),
+                _ => error,
+            })?;
+        parameters.restore_training(checkpoint)?;
+        let layout = parameters.layout();
+        for (extra, view) in &training.extras {
+            for (copy, prefix) in (0..).zip(extra.prefixes()) {
+                let words = match extra.narrow {
+                    true => checkpoint.buffer::<u16>(&prefix, layout)?,
+                    false => checkpoint.buffer::<f32>(&prefix, layout)?,
+                };
+                training
+                    .device
+                    .write(&view.slice(copy * layout.words(), layout.words()), &words)?;
+            }
+        }
+        for Saved { name, cell, real } in &training.saved {
+            let name = format!("{OPTIMIZER}.{name}");
+            let word = if *real {
+                checkpoint.tensor::<f32>(&name, &[])?[0].to_bits()
+            } else {
+                checkpoint.tensor(&name, &[])?[0]
+            };
+            training.device.write(&training.state.slice(*cell, 1), &[word])?;
+        }
+        training.derive.run()?;
+        Ok(training)
+    }
+
+    /// Puts `parameters` and all that the next step depends on in `checkpoint`, except gradients that have not been
+    /// applied. Waits for the device.
+    pub fn save(&self, parameters: &Parameters, checkpoint: &mut Checkpoint) -> Result<()> {
+        parameters.save(checkpoint)?;
+        parameters.save_training(checkpoint)?;
+        checkpoint.set(OPTIMIZER, &self.spec)?;
+        let layout = parameters.layout();
+        for (extra, view) in &self.extras {
+            let words = self.device.read::<u32>(view)?.wait()?;
+            for (words, prefix) in
+                words.chunks(layout.words().max(1) as usize).zip(extra.prefixes())
+            {
+                match extra.narrow {
+                    true => checkpoint.insert_buffer::<u16>(&prefix, layout, cast_slice(words)),
+                    false => checkpoint.insert_buffer::<f32>(&prefix, layout, cast_slice(words)),
+                }
+            }
+        }
+        let cells = self.device.read::<u32>(&self.state)?.wait()?;
+        for Saved { name, cell, real } in &self.saved {
+            let (name, word) = (format!("{OPTIMIZER}.{name}"), cells[*cell as usize]);
+            if *real {
+                checkpoint.insert(&name, &[], &[f32::from_bits(word)])
+            } else {
+                checkpoint.insert(&name, &[], &[word])
+            }
+        }
+        Ok(())
+    }
+
+    /// The optimizer.
+    pub fn spec(&self) -> &Optimizer {
+        &self.spec
+    }
+
+    /// The views for the slots that a [`State`] declares.
+    pub fn views(&self) -> [(&'static str, &View); 2] {
+        [(GRADIENTS, &self.gradients), (STATE, &self.state)]
+    }
+
+    /// What ends a step: applies the gradients unless the step has a fault, clears them, and advances the state.
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
+    }
+
+    /// Queues a read of how the run is going.
+    ///
+    /// # Errors
+    /// The read-back gives [`Error::Diverged`] if the last 50 steps all had a fault.
+    pub fn status(&self) -> Result<Readback<Status>> {
+        self.device
+            .read_with(&self.state.slice(0, cell::HEADER), |cells| Status::from_cells(&cells))
+    }
+
+    /// Sets what multiplies each row's loss and gradient from now on: one over the batch size, for a mean. It starts
+    /// as 1, and is applied in f32, so that what passes through f16 does not shrink as the batch grows.
+    pub fn set_row_weight(&mut self, weight: f32) -> Result<()> {
+        if weight != self.row_weight {
+            self.set(cell::ROW_WEIGHT, "the weight of a row", weight)?;
+            self.row_weight = weight;
+            self.derive.run()?;
+        }
+        Ok(())
+    }
+
+    /// Sets the loss scale, which starts at 32 and then adapts. A task whose rows have gradients far below 1 saves
+    /// time by starting higher.
+    pub fn set_loss_scale(&self, scale: f32) -> Result<()> {
+        self.set(
+            cell::LOSS_SCALE,
+            "the loss scale",
+            scale.clamp(clock::MIN_LOSS_SCALE, clock::MAX_LOSS_SCALE),
+        )?;
+        self.derive.run()
+    }
+
+    /// Multiplies the optimizer's learning rate from now on. Kernels use [`State::set_rate_multiplier`].
+    pub fn set_rate_multiplier(&self, multiplier: f32) -> Result<()> {
+        self.set(cell::RATE_MULTIPLIER, "the multiplier of the learning rate", multiplier)
+    }
+
+    fn set(&self, cell: u32, what: &str, value: f32) -> Result<()> {
+        if !(value.is_finite() && value >= 0.0) {
+            return Err(Error::invalid(format!(
+                "{what} is {value}, but must be finite and not negative"
+            )));
+        }
+        self.device.write(&self.state.slice(cell, 1), &[value])
+    }
+}

@@ -1,0 +1,175 @@
+//! The small buffer that holds a run's counters, scales and flags.
+
+use crate::kernel::{Cell, Flag, Gradients, Int, Real, Row, Tape};
+use crate::{Error, Result};
+
+/// The slot of the sums of gradients.
+pub(crate) const GRADIENTS: &str = "gradients";
+
+/// The slot of the state.
+pub(crate) const STATE: &str = "state";
+
+/// This many faults in a row are divergence. They halve the loss scale from its largest value to its smallest.
+const MAX_FAULT_STREAK: u32 = 50;
+
+/// The words at the start of the state. The optimizer's hyper-parameters follow them.
+pub(crate) mod cell {
+    // What the kernels of a step leave for its end.
+    /// A bit for each stage that met a value that is not finite. Bit 0 is the gradients.
+    pub const FAULT: u32 = 0;
+    /// Not zero if the step has nothing to learn from.
+    pub const IDLE: u32 = 1;
+    pub const LOSS_SUM: u32 = 2;
+
+    // What the host or a task sets.
+    pub const ROW_WEIGHT: u32 = 3;
+    pub const RATE_MULTIPLIER: u32 = 4;
+
+    // What the end of a step advances. Counts of one word saturate.
+    pub const STEPS_LOW: u32 = 5;
+    pub const STEPS_HIGH: u32 = 6;
+    pub const SKIPPED: u32 = 7;
+    /// Steps that were neither faulty nor idle.
+    pub const GOOD_STEPS: u32 = 8;
+    /// Times that the rule was applied: fewer than the good steps if gradients are batched.
+    pub const UPDATES: u32 = 9;
+    pub const FAULT_STREAK: u32 = 10;
+    pub const GOOD_STREAK: u32 = 11;
+    pub const LAST_FAULT: u32 = 12;
+    pub const LOSS_SCALE: u32 = 13;
+    pub const LOSS: u32 = 14;
+    pub const BATCH_PHASE: u32 = 15;
+    pub const LOOKAHEAD_PHASE: u32 = 16;
+    pub const AVERAGE_PHASE: u32 = 17;
+
+    // What follows from those, worked out once for all the rows of the next step.
+    /// The row weight over the loss scale.
+    pub const FACTOR: u32 = 18;
+    pub const RATE: u32 = 19;
+    /// How far the moving average moves towards the weights.
+    pub const EMA_STEP: u32 = 20;
+
+    pub const HEADER: u32 = 21;
+}
+
+/// How a training run is going.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Steps taken, the skipped ones too.
+    pub steps: u64,
+    /// Steps that changed nothing because a loss or a gradient was not finite.
+    pub skipped_steps: u64,
+    /// The loss of the last step that was not skipped, before its update.
+    pub loss: f32,
+    /// The learning rate of the next step.
+    pub learning_rate: f32,
+    /// The power of two that keeps gradients within the range of f16.
+    pub loss_scale: f32,
+    /// The bits that the last skipped step raised.
+    #[doc(hidden)]
+    pub last_fault: u32,
+}
+
+impl Status {
+    pub(super) fn from_cells(cells: &[u32]) -> Result<Self> {
+        let int = |cell: u32| cells[cell as usize];
+        let real = |cell| f32::from_bits(int(cell));
+        let steps = u64::from(int(cell::STEPS_HIGH)) << 32 | u64::from(int(cell::STEPS_LOW));
+        let streak = int(cell::FAULT_STREAK);
+        if streak >= MAX_FAULT_STREAK {
+            return Err(Error::Diverged(format!(
+                "the loss or its gradient was not finite in each of the last {streak} of {steps} steps; \
+                 check the data for NaN, lower the learning rate, or train in f32"
+            )));
+        }
+        Ok(Self {
+            steps,
+            skipped_steps: int(cell::SKIPPED).into(),
+            loss: real(cell::LOSS),
+            learning_rate: real(cell::RATE) * real(cell::RATE_MULTIPLIER),
+            loss_scale: real(cell::LOSS_SCALE),
+            last_fault: int(cell::LAST_FAULT),
+        })
+    }
+}
+
+/// The state of a run as one tape sees it. Bind the kernel to [`Training::views`](super::Training::views).
+#[derive(Clone, Copy)]
+pub struct State<'t> {
+    pub(crate) tape: &'t Tape,
+    pub(crate) cells: Row<'t>,
+}
+
+impl<'t> State<'t> {
+    /// Declares the state on `tape`.
+    pub fn on(tape: &'t Tape) -> Self {
+        Self { tape, cells: tape.first(tape.slot(STATE, 1)) }
+    }
+
+    /// The low and high words of the number of steps before this one. Skipped steps count, so it can key randomness.
+    pub fn steps(self) -> [Int<'t>; 2] {
+        [cell::STEPS_LOW, cell::STEPS_HIGH].map(|cell| self.cells.int(cell))
+    }
+
+    /// Adds this row's `loss` to the step's, and its gradient to the parameters'.
+    pub fn minimize(self, loss: Real<'t>) {
+        self.add_loss(loss);
+        self.backward(&[(loss, self.tape.real(1.0))], &[]);
+    }
+
+    /// Adds this row's `loss`, times the row weight, to what [`Status::loss`] reports. A sum that is not finite is a
+    /// fault.
+    pub fn add_loss(self, loss: Real<'t>) {
+        self.cells.add_real(cell::LOSS_SUM, loss * self.cells.real(cell::ROW_WEIGHT));
+    }
+
+    /// Adds the gradient of `Σ output · weight` over `seeds`, times the row weight, to the parameters', and returns
+    /// that of `inputs`. The loss scale is applied and removed here.
+    pub fn backward(self, seeds: &[(Real<'t>, Real<'t>)], inputs: &[Real<'t>]) -> Vec<Real<'t>> {
+        let scale = self.cells.real(cell::LOSS_SCALE);
+        let seeds: Vec<_> =
+            seeds.iter().map(|&(output, weight)| (output, weight * scale)).collect();
+        let scaled = self.tape.backward(&seeds, inputs, self.gradients(cell::FACTOR));
+        scaled.into_iter().map(|gradient| gradient * self.cells.real(cell::FACTOR)).collect()
+    }
+
+    /// Has the step skipped and counted as faulty if `bad` holds in any row. `stage`, from 1 to 31, is the task's
+    /// number for what went wrong, and becomes a bit of [`Status::last_fault`].
+    pub fn raise(self, stage: u32, bad: Flag<'t>) {
+        self.cells.or_int(cell::FAULT, bad.to_int() << stage);
+    }
+
+    /// Has the step change nothing, without blame, if `idle` holds in any row: when a batch turns out empty, say.
+    pub fn idle(self, idle: Flag<'t>) {
+        self.cells.or_int(cell::IDLE, idle.to_int());
+    }
+
+    /// Whether the step has a fault so far. Reliable only in a kernel that can add none.
+    pub fn is_faulty(self) -> Flag<'t> {
+        !(self.cells.int(cell::FAULT).equals(0) & self.cells.real(cell::LOSS_SUM).is_finite())
+    }
+
+    /// Multiplies the optimizer's learning rate from this step on. For a kernel of one row.
+    pub fn set_rate_multiplier(self, multiplier: Real<'t>) {
+        self.cells.set_real(
+            cell::RATE_MULTIPLIER,
+            multiplier.is_finite().select(multiplier.max(0.0), 0.0),
+        );
+    }
+
+    /// Whether the step's gradients are to be used.
+    pub(super) fn is_good(self) -> Flag<'t> {
+        !self.is_faulty() & self.cells.int(cell::IDLE).equals(0)
+    }
+
+    /// Where gradients go, multiplied by the cell `factor`.
+    pub(crate) fn gradients(self, factor: u32) -> Gradients {
+        let cell = |column| Cell { slot: self.tape.slot(STATE, 1), column };
+        Gradients {
+            sums: self.tape.slot(GRADIENTS, 1),
+            factor: cell(factor),
+            fault: cell(cell::FAULT),
+        }
+    }
+}
