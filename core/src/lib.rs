@@ -7,6 +7,7 @@ pub mod checkpoint;
 pub mod config;
 mod device;
 mod error;
+pub mod field;
 pub mod grid;
 pub mod kernel;
 pub mod model;

@@ -256,7 +256,7 @@ impl Tape {
         self.0.borrow().entry(value).width
     }
 
-    pub(super) fn mistake(&self, mistake: String) {
+    pub(crate) fn mistake(&self, mistake: String) {
         self.0.borrow_mut().mistake.get_or_insert(mistake);
     }
 

@@ -23,6 +23,7 @@ const FACTORS: [f32; 2] = [0.1, 0.5];
 pub struct Encoder {
     root: Node,
     width: usize,
+    steepness: f32,
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +73,8 @@ impl Layout {
         within("", "n_input_dims", inputs, 1..=MAX_WIDTH)?;
         spec.validate(name)?;
         let root = self.node(&Names { part: name.into(), key: name.into() }, spec, inputs)?;
-        Ok(Encoder { width: root.width.next_multiple_of(multiple.max(1)), root })
+        let width = root.width.next_multiple_of(multiple.max(1));
+        Ok(Encoder { width, steepness: root.steepness(self), root })
     }
 
     fn node(&mut self, names: &Names, spec: &Encoding, inputs: usize) -> Result<Node> {
@@ -206,6 +208,11 @@ impl Encoder {
         self.width
     }
 
+    /// Roughly the largest slope of a feature, if the entries of grids differ by 1.
+    pub(super) fn steepness(&self) -> f32 {
+        self.steepness
+    }
+
     /// The features of `inputs`.
     ///
     /// # Panics
@@ -216,6 +223,23 @@ impl Encoder {
 }
 
 impl Node {
+    fn steepness(&self, layout: &Layout) -> f32 {
+        match self.kind {
+            Kind::Grid(tensor, _) => {
+                let levels = layout.tensors()[tensor].grid.iter().flat_map(|grid| &grid.levels);
+                levels.map(|level| level.scale).fold(0.0, f32::max)
+            }
+            Kind::Identity { scale, .. } => scale.abs(),
+            Kind::Frequency(count) | Kind::TriangleWave(count) => 2f32.powi(count as i32 + 1),
+            Kind::OneBlob(bins) => bins as f32,
+            Kind::SphericalHarmonics(degree) => (degree * degree) as f32,
+            Kind::Empty => 0.0,
+            Kind::Composite(ref parts, _) => {
+                parts.iter().map(|(_, part)| part.steepness(layout)).fold(0.0, f32::max)
+            }
+        }
+    }
+
     /// The features, padded to `width`.
     fn trace<'t>(
         &self,

@@ -51,6 +51,11 @@ impl FieldModel {
         self.outputs
     }
 
+    /// Roughly the largest slope of a feature, which second-order passes must keep within f16.
+    pub(crate) fn steepness(&self) -> f32 {
+        self.encoder.steepness()
+    }
+
     /// The outputs for `inputs`.
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
         let features = self.encoder.trace(weights, inputs);

@@ -2,7 +2,7 @@
 
 use super::initialize::Start;
 use super::{Layout, Role, Weights};
-use crate::kernel::{Matrix, Real};
+use crate::kernel::{Matrix, Real, Vector};
 use crate::spec::{Activation, MAX_WIDTH, Network, within};
 use crate::{Error, Result};
 
@@ -86,7 +86,7 @@ impl Mlp {
             bias: bias.map(|bias| tensors[bias].offset),
         };
         let input = weights.tape.vector(inputs);
-        let linear = |layer: &Layer, previous: crate::kernel::Vector<'t>| {
+        let linear = |layer: &Layer, previous: Vector<'t>| {
             let product = previous.dense(matrix(layer.weight, layer.bias));
             layer.skip.map_or(product, |skip| product + input.dense(matrix(skip, None)))
         };

@@ -30,7 +30,7 @@ use bytemuck::cast_slice;
 pub use state::{State, Status};
 
 use self::plan::{Extra, Plan, Saved};
-use self::state::{GRADIENTS, STATE, cell};
+use self::state::{GRADIENTS, KNOBS, STATE, cell};
 use crate::checkpoint::Checkpoint;
 use crate::model::{Parameters, Set};
 use crate::op::{Call, Count, Op};
@@ -224,6 +224,16 @@ impl Training {
     /// Multiplies the optimizer's learning rate from now on. Kernels use [`State::set_rate_multiplier`].
     pub fn set_rate_multiplier(&self, multiplier: f32) -> Result<()> {
         self.set(cell::RATE_MULTIPLIER, "the multiplier of the learning rate", multiplier)
+    }
+
+    pub(crate) fn set_knob(&self, index: usize, value: f32) -> Result<()> {
+        if index >= KNOBS || !value.is_finite() {
+            let cause = format!(
+                "knob {index} was set to {value}, but there are {KNOBS}, and each is finite"
+            );
+            return Err(Error::invalid(cause));
+        }
+        self.device.write(&self.state.slice(cell::FIRST_KNOB + index as u32, 1), &[value])
     }
 
     fn set(&self, cell: u32, what: &str, value: f32) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::OPTIMIZER;
-use super::state::{State, cell};
+use super::state::{KNOBS, State, cell};
 use crate::kernel::{Flag, Int, Kernel, Real, Row, Tape};
 use crate::model::{Layout, Role, Tensor};
 use crate::spec::{Optimizer, Rule, Wrapper};
@@ -106,6 +106,8 @@ impl<'a> Plan<'a> {
             ("rate_multiplier", cell::RATE_MULTIPLIER),
         ];
         let saved = |real| move |(name, cell): (&str, u32)| Saved { name: name.into(), cell, real };
+        let knob = |i| Saved { name: format!("knob.{i}"), cell: cell::FIRST_KNOB + i, real: true };
+        let saved = ints.into_iter().map(saved(false)).chain(reals.into_iter().map(saved(true)));
         Ok(Self {
             spec,
             rows: layout.words() / LANES as u32,
@@ -113,11 +115,7 @@ impl<'a> Plan<'a> {
             averages: spec.wrappers.iter().any(averages),
             segments: segments(layout, spec)?.into(),
             cells,
-            saved: ints
-                .into_iter()
-                .map(saved(false))
-                .chain(reals.into_iter().map(saved(true)))
-                .collect(),
+            saved: saved.chain((0..KNOBS as u32).map(knob)).collect(),
             extras: Vec::new(),
             norms: Vec::new(),
         })

@@ -9,6 +9,9 @@ pub(crate) const GRADIENTS: &str = "gradients";
 /// The slot of the state.
 pub(crate) const STATE: &str = "state";
 
+/// How many numbers the host can pass to an objective.
+pub(crate) const KNOBS: usize = 8;
+
 /// This many faults in a row are divergence. They halve the loss scale from its largest value to its smallest.
 const MAX_FAULT_STREAK: u32 = 50;
 
@@ -49,7 +52,12 @@ pub(crate) mod cell {
     /// How far the moving average moves towards the weights.
     pub const EMA_STEP: u32 = 20;
 
-    pub const HEADER: u32 = 21;
+    // The scale of a backward pass from a caller's own gradients, which does not adapt but is measured.
+    pub const LARGEST_GRADIENT: u32 = 21;
+    pub const BACKWARD_FACTOR: u32 = 22;
+
+    pub const FIRST_KNOB: u32 = 23;
+    pub const HEADER: u32 = FIRST_KNOB + super::KNOBS as u32;
 }
 
 /// How a training run is going.

@@ -1,0 +1,254 @@
+//! Evaluating a field, with or without its gradient with respect to the inputs.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::programs::Job;
+use super::{Array, Field, invalid, load, lock, poison, store};
+use crate::Result;
+use crate::kernel::{Real, Tape};
+use crate::model::Set;
+use crate::op::{Call, Count, Op};
+
+/// Which function of a row's outputs is differentiated with respect to its inputs. Made from a `usize` or an `&Array`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum OutputWeights {
+    /// The output with this index: the distance of an SDF, say.
+    One(usize),
+    /// The sum of the outputs, each times its weight in this array of rows × outputs.
+    Each(Array),
+}
+
+impl From<usize> for OutputWeights {
+    fn from(output: usize) -> Self {
+        Self::One(output)
+    }
+}
+
+impl From<&Array> for OutputWeights {
+    fn from(weights: &Array) -> Self {
+        Self::Each(weights.clone())
+    }
+}
+
+/// What [`OutputWeights`] mean for a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Along {
+    One(usize),
+    Each,
+}
+
+impl OutputWeights {
+    pub(super) fn along(&self) -> Along {
+        match *self {
+            Self::One(output) => Along::One(output),
+            Self::Each(_) => Along::Each,
+        }
+    }
+
+    pub(super) fn array(&self) -> Option<&Array> {
+        match self {
+            Self::One(_) => None,
+            Self::Each(weights) => Some(weights),
+        }
+    }
+}
+
+/// The results of a forward pass, and all that [`Field::backward`] needs of it.
+///
+/// It owns its inputs, so any number can be outstanding and each can be used many times, for as long as the
+/// parameters stay as they are. Activations are not kept: computing them again is faster than reading them back.
+#[derive(Clone, Debug)]
+pub struct Forward {
+    pub(super) version: u64,
+    pub(super) inputs: Array,
+    pub(super) weights: Option<OutputWeights>,
+    outputs: Array,
+    input_gradient: Option<Array>,
+}
+
+impl Forward {
+    /// Rows × outputs.
+    pub fn outputs(&self) -> &Array {
+        &self.outputs
+    }
+
+    /// Rows × inputs, if the pass was [`Field::forward_with_gradient`].
+    pub fn input_gradient(&self) -> Option<&Array> {
+        self.input_gradient.as_ref()
+    }
+}
+
+impl Field {
+    /// The outputs for `inputs`, one row each. Where an optimizer averages the parameters, this uses the average.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if the array has other columns or is on another device.
+    pub fn infer(&self, inputs: &Array) -> Result<Array> {
+        Ok(self.evaluate(Set::Inference, inputs, None)?.outputs)
+    }
+
+    /// As [`infer`](Self::infer), into an array of rows × outputs. Calling it again on the same arrays allocates and
+    /// prepares nothing.
+    pub fn infer_into(&self, inputs: &Array, outputs: &mut Array) -> Result<()> {
+        inputs.expect("inputs", inputs.rows(), self.inputs())?;
+        outputs.expect("outputs", inputs.rows(), self.outputs())?;
+        outputs.unshare()?;
+        self.refresh()?;
+        let prepare = || {
+            self.device().prepare(&[self.evaluation(
+                Set::Inference,
+                inputs,
+                None,
+                outputs,
+                None,
+            )?])
+        };
+        lock(&self.programs).get(Job::Evaluate(None), &[inputs, outputs], prepare)?.run()
+    }
+
+    /// As [`infer`](Self::infer), and also the gradient of one output, or of a weighted sum of them, with respect to
+    /// the inputs: an array of rows × inputs.
+    pub fn infer_with_gradient(
+        &self,
+        inputs: &Array,
+        of: impl Into<OutputWeights>,
+    ) -> Result<(Array, Array)> {
+        let forward = self.evaluate(Set::Inference, inputs, Some(of.into()))?;
+        Ok((forward.outputs, forward.input_gradient.expect("it was asked for")))
+    }
+
+    /// A pass that [`backward`](Self::backward) can follow. It uses the parameters being trained, never their average.
+    pub fn forward(&self, inputs: &Array) -> Result<Forward> {
+        self.evaluate(Set::Training, inputs, None)
+    }
+
+    /// As [`forward`](Self::forward), with the gradient of [`infer_with_gradient`](Self::infer_with_gradient). The
+    /// backward pass differentiates both results.
+    pub fn forward_with_gradient(
+        &self,
+        inputs: &Array,
+        of: impl Into<OutputWeights>,
+    ) -> Result<Forward> {
+        self.evaluate(Set::Training, inputs, Some(of.into()))
+    }
+
+    fn evaluate(
+        &self,
+        set: Set,
+        inputs: &Array,
+        weights: Option<OutputWeights>,
+    ) -> Result<Forward> {
+        inputs.expect("inputs", inputs.rows(), self.inputs())?;
+        match &weights {
+            Some(OutputWeights::Each(weights)) => {
+                weights.expect("output weights", inputs.rows(), self.outputs())?
+            }
+            Some(OutputWeights::One(output)) if *output >= self.outputs() => {
+                return invalid(format!(
+                    "the field has {} outputs, so none is numbered {output}",
+                    self.outputs()
+                ));
+            }
+            _ => {}
+        }
+        let zeros = |columns| Array::zeros(self.device(), inputs.rows(), columns);
+        let (outputs, input_gradient) =
+            (zeros(self.outputs())?, weights.as_ref().map(|_| zeros(self.inputs())).transpose()?);
+        if set == Set::Inference {
+            self.refresh()?;
+        }
+        self.device().run(&[self.evaluation(
+            set,
+            inputs,
+            weights.as_ref(),
+            &outputs,
+            input_gradient.as_ref(),
+        )?])?;
+        Ok(Forward {
+            version: self.version,
+            inputs: inputs.clone(),
+            weights,
+            outputs,
+            input_gradient,
+        })
+    }
+
+    fn refresh(&self) -> Result<()> {
+        if self.stale.load(Relaxed) {
+            self.parameters.refresh()?;
+            self.stale.store(false, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn evaluation(
+        &self,
+        set: Set,
+        inputs: &Array,
+        weights: Option<&OutputWeights>,
+        outputs: &Array,
+        gradient: Option<&Array>,
+    ) -> Result<Op> {
+        let along = weights.map(OutputWeights::along);
+        let kernel = self.kernel(Job::Evaluate(along), "infer", |tape| {
+            let x = load(tape, "inputs", self.inputs());
+            let (y, poison) = (self.trace(tape, &x), poison(tape, &x));
+            store(tape, "outputs", &y, poison);
+            if let Some(along) = along {
+                let gradient =
+                    InputGradient::trace(tape, &x, &y, along, &load(tape, "weights", y.len()));
+                store(tape, "gradient", &gradient.unscaled(), poison);
+            }
+        })?;
+        let mut views = vec![("inputs", inputs.view()), ("outputs", outputs.view())];
+        views.extend(self.parameters.views(set));
+        views.extend(
+            weights.and_then(OutputWeights::array).map(|weights| ("weights", weights.view())),
+        );
+        views.extend(gradient.map(|gradient| ("gradient", gradient.view())));
+        Ok(Op::Rows(Count::fixed(inputs.rows() as u32), Call::new(&kernel, &views)?))
+    }
+}
+
+/// The gradient of a row's weighted outputs. The weights are divided by `unit` on their way through f16.
+pub(super) struct InputGradient<'t> {
+    pub weights: Vec<Real<'t>>,
+    pub gradient: Vec<Real<'t>>,
+    unit: Real<'t>,
+}
+
+impl<'t> InputGradient<'t> {
+    /// `weights` count only [`Along::Each`].
+    pub fn trace(
+        tape: &'t Tape,
+        x: &[Real<'t>],
+        y: &[Real<'t>],
+        along: Along,
+        weights: &[Real<'t>],
+    ) -> Self {
+        let (outputs, weights, unit) = match along {
+            Along::One(output) => (&y[output..=output], vec![tape.real(1.0)], tape.real(1.0)),
+            Along::Each => {
+                let unit = power_of_two(largest(tape, weights));
+                (y, weights.iter().map(|&weight| weight / unit).collect(), unit)
+            }
+        };
+        let seeds: Vec<_> = outputs.iter().copied().zip(weights.iter().copied()).collect();
+        Self { gradient: tape.gradient(&seeds, x), weights, unit }
+    }
+
+    pub fn unscaled(&self) -> Vec<Real<'t>> {
+        self.gradient.iter().map(|&component| component * self.unit).collect()
+    }
+}
+
+/// The largest magnitude among `values`, or 0.
+pub(super) fn largest<'t>(tape: &'t Tape, values: &[Real<'t>]) -> Real<'t> {
+    values.iter().fold(tape.real(0.0), |largest, value| largest.max(value.abs()))
+}
+
+/// `magnitude` rounded down to a power of two from 2^-100 to 2^100. Differentiation takes it for a constant.
+pub(super) fn power_of_two(magnitude: Real<'_>) -> Real<'_> {
+    ((magnitude.to_bits() >> 23).max(127 - 100).min(127 + 100) << 23).as_real_bits()
+}

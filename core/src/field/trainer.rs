@@ -1,0 +1,288 @@
+//! Training a field.
+
+use std::path::Path;
+
+use super::programs::Job;
+use super::{Array, FIELD, Field, Objective, Sample, invalid, load, lock, poison};
+use crate::backend::Timing;
+use crate::checkpoint::Checkpoint;
+use crate::config::FieldConfig;
+use crate::model::Set;
+use crate::op::{Call, Count, Op};
+use crate::optimize::{State, Status, Training};
+use crate::spec::{Loss, Optimizer};
+use crate::{Device, Program, Readback, Result};
+
+/// In a checkpoint, the key of the loss, if it is a built-in one.
+const LOSS: &str = "loss";
+
+/// The arrays of one training pass. All have the same rows.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Batch<'a> {
+    inputs: &'a Array,
+    targets: Option<&'a Array>,
+    weights: Option<&'a Array>,
+}
+
+impl<'a> Batch<'a> {
+    /// A batch of `inputs`, without targets so far.
+    pub fn new(inputs: &'a Array) -> Self {
+        Self { inputs, targets: None, weights: None }
+    }
+
+    /// A column for each output, or for [`Objective::new`] whatever it reads.
+    pub fn targets(self, targets: &'a Array) -> Self {
+        Self { targets: Some(targets), ..self }
+    }
+
+    /// What multiplies each row's loss: one column, or for a loss per output one for each. The mean is still over the
+    /// number of rows.
+    pub fn weights(self, weights: &'a Array) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+}
+
+/// A field with the objective and the optimizer that train it.
+///
+/// A step is one fused kernel for forward pass, loss and backward pass, and then the optimizer. It never waits for the
+/// device. If its loss or gradient is not finite, it changes nothing and is counted in the [`Status`].
+///
+/// ```no_run
+/// # use hashfield_core::field::*;
+/// # use hashfield_core::spec::*;
+/// # fn example(field: Field, points: &Array, colours: &Array) -> hashfield_core::Result<()> {
+/// let mut trainer = Trainer::new(field, Loss::L2, &Adam::new(1e-2).into())?;
+/// for _ in 0..1000 {
+///     trainer.step(points, colours)?;
+/// }
+/// println!("loss {}", trainer.status()?.loss);
+/// let predicted = trainer.field().infer(points)?;
+/// # Ok(()) }
+/// ```
+pub struct Trainer {
+    field: Field,
+    objective: Objective,
+    training: Training,
+}
+
+impl Trainer {
+    /// Starts training `field`, with zero gradients and moments. `objective` is a [`Loss`] or an [`Objective`].
+    ///
+    /// # Errors
+    /// [`Error::Config`](crate::Error::Config) if the loss or the optimizer does not suit the field.
+    pub fn new(
+        mut field: Field,
+        objective: impl Into<Objective>,
+        optimizer: &Optimizer,
+    ) -> Result<Self> {
+        let training = Training::new(&mut field.parameters, optimizer)?;
+        Self::assemble(field, objective.into(), training)
+    }
+
+    /// A new field with the loss and the optimizer of `config`.
+    pub fn from_config(device: &Device, config: &FieldConfig) -> Result<Self> {
+        Self::new(Field::new(device, &config.spec()?)?, config.loss, &config.optimizer)
+    }
+
+    /// Takes up the run that [`save`](Self::save) wrote, on any device.
+    ///
+    /// # Errors
+    /// Those of [`Field::load`]; and if the file has no optimizer state, or its objective was a closure.
+    pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_checkpoint(device, &Checkpoint::read(path)?, None)
+    }
+
+    /// As [`load`](Self::load), with the objective given again: a closure cannot be saved.
+    pub fn load_with(
+        device: &Device,
+        path: impl AsRef<Path>,
+        objective: impl Into<Objective>,
+    ) -> Result<Self> {
+        Self::from_checkpoint(device, &Checkpoint::read(path)?, Some(objective.into()))
+    }
+
+    /// As [`Field::save`], with the optimizer's state. Gradients that have not been applied are left out.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut checkpoint = Checkpoint::new(FIELD);
+        self.save_into(&mut checkpoint)?;
+        checkpoint.write(path)
+    }
+
+    /// The field as it is now.
+    pub fn field(&self) -> &Field {
+        &self.field
+    }
+
+    /// Ends training, and frees the optimizer's moments.
+    pub fn into_field(mut self) -> Field {
+        self.field.forget_kernels();
+        self.field
+    }
+
+    /// One step on `inputs` and `targets`. Gradients that were accumulated before it count too. A batch without rows
+    /// does nothing.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if an array has the wrong shape or is on another device.
+    pub fn step(&mut self, inputs: &Array, targets: &Array) -> Result<()> {
+        self.step_on(Batch::new(inputs).targets(targets))
+    }
+
+    /// As [`step`](Self::step), for a batch with weights or without targets.
+    pub fn step_on(&mut self, batch: Batch) -> Result<()> {
+        self.fit(&self.objective.clone(), batch, true)?.map_or(Ok(()), |program| program.run())
+    }
+
+    /// Adds the gradient of `objective`'s mean over `batch` to those that the next step or [`apply`](Self::apply) uses.
+    pub fn accumulate(&mut self, objective: &Objective, batch: Batch) -> Result<()> {
+        self.fit(objective, batch, false)?.map_or(Ok(()), |program| program.run())
+    }
+
+    /// One optimizer step on the gradients from [`accumulate`](Self::accumulate) and [`Field::backward`], which it
+    /// clears.
+    pub fn apply(&mut self) -> Result<()> {
+        self.field.changed();
+        let prepare = || self.field.device().prepare(self.training.ops());
+        lock(&self.field.programs).get(Job::EndStep, &[], prepare)?.run()
+    }
+
+    /// The steps taken, the last loss and the learning rate. Waits for the device.
+    ///
+    /// # Errors
+    /// [`Error::Diverged`](crate::Error::Diverged) if each of the last 50 steps was skipped.
+    pub fn status(&self) -> Result<Status> {
+        self.read_status()?.wait()
+    }
+
+    /// As [`status`](Self::status), without waiting.
+    pub fn read_status(&self) -> Result<Readback<Status>> {
+        self.training.status()
+    }
+
+    /// Multiplies the optimizer's learning rate from the next step on, for a schedule of your own.
+    pub fn set_learning_rate_factor(&mut self, factor: f32) -> Result<()> {
+        self.training.set_rate_multiplier(factor)
+    }
+
+    /// See [`Field::set_active_levels`].
+    pub fn set_active_levels(&mut self, count: Option<f32>) -> Result<()> {
+        self.field.set_active_levels(count)
+    }
+
+    /// Sets what [`Sample::knob`] gives for `index`, which is below 8.
+    pub fn set_knob(&mut self, index: usize, value: f32) -> Result<()> {
+        self.training.set_knob(index, value)
+    }
+
+    fn assemble(mut field: Field, objective: Objective, training: Training) -> Result<Self> {
+        objective.check(field.outputs(), field.outputs(), 0)?;
+        let [(_, sums), (_, state)] = training.views();
+        (field.sums, field.state) = (sums.clone().into(), state.clone());
+        field.forget_kernels();
+        field.changed();
+        Ok(Self { field, objective, training })
+    }
+
+    /// The program for a pass over `batch`, which the caller runs at once; none for an empty batch.
+    fn fit(
+        &mut self,
+        objective: &Objective,
+        batch: Batch,
+        ends_step: bool,
+    ) -> Result<Option<Program>> {
+        let rows = batch.inputs.rows();
+        let [targets, weights] =
+            [batch.targets, batch.weights].map(|array| array.map_or(0, Array::columns));
+        batch.inputs.expect("inputs", rows, self.field.inputs())?;
+        objective.check(self.field.outputs(), targets, weights)?;
+        let arrays = [
+            ("inputs", Some(batch.inputs)),
+            ("targets", batch.targets),
+            ("weights", batch.weights),
+        ];
+        let arrays: Vec<_> =
+            arrays.into_iter().filter_map(|(name, array)| Some((name, array?))).collect();
+        if let Some((name, array)) = arrays.iter().find(|(_, array)| array.rows() != rows) {
+            return invalid(format!(
+                "the {name} have {} rows, but the inputs have {rows}",
+                array.rows()
+            ));
+        }
+        if rows == 0 {
+            return Ok(None);
+        }
+
+        let (field, job) =
+            (&self.field, Job::Fit { objective: objective.id, targets, weights, ends_step });
+        let prepare = || {
+            let kernel = field.kernel(job, "train", |tape| {
+                let (state, inputs) = (State::on(tape), load(tape, "inputs", field.inputs()));
+                let (outputs, poison) = (field.trace(tape, &inputs), poison(tape, &inputs));
+                let sample =
+                    Sample { state, inputs, outputs, targets: load(tape, "targets", targets) };
+                let loss = objective.trace(&sample, &load(tape, "weights", weights));
+                state.add_loss((loss.to_bits() | poison).as_real_bits());
+                state.backward(&[(loss, tape.real(1.0))], &[]);
+            })?;
+            let mut views: Vec<_> =
+                arrays.iter().map(|&(name, array)| (name, array.view())).collect();
+            views.extend(
+                field.parameters.views(Set::Training).into_iter().chain(self.training.views()),
+            );
+            let pass = Op::Rows(Count::fixed(rows as u32), Call::new(&kernel, &views)?);
+            let end = if ends_step { self.training.ops() } else { &[] };
+            field.device().prepare(&[&[pass], end].concat())
+        };
+        let key: Vec<_> = arrays.iter().map(|&(_, array)| array).collect();
+        let program = lock(&field.programs).get(job, &key, prepare)?.clone();
+        self.training.set_row_weight(1.0 / rows as f32)?;
+        if ends_step {
+            self.field.changed();
+        }
+        Ok(Some(program))
+    }
+}
+
+/// For tasks and benchmarks.
+#[doc(hidden)]
+impl Trainer {
+    /// Without an `objective`, it is the saved loss.
+    pub fn from_checkpoint(
+        device: &Device,
+        checkpoint: &Checkpoint,
+        objective: Option<Objective>,
+    ) -> Result<Self> {
+        let mut field = Field::from_checkpoint(device, checkpoint)?;
+        let training = Training::load(&mut field.parameters, checkpoint)?;
+        let objective = objective.or(checkpoint.get::<Option<Loss>>(LOSS)?.map(Objective::from));
+        let missing = || {
+            checkpoint
+                .error("its objective was a closure, which Trainer::load_with must be given again")
+        };
+        Self::assemble(field, objective.ok_or_else(missing)?, training)
+    }
+
+    pub fn save_into(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        checkpoint.set(FIELD, &self.field.spec)?;
+        checkpoint.set(LOSS, &self.objective.as_loss())?;
+        self.training.save(&self.field.parameters, checkpoint)
+    }
+
+    /// Takes a step, waits, and says what each launch took.
+    pub fn profile(&mut self, batch: Batch) -> Result<Vec<Timing>> {
+        self.fit(&self.objective.clone(), batch, true)?
+            .map_or(Ok(Vec::new()), |program| program.profile())
+    }
+}
+
+impl std::fmt::Debug for Trainer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { field, objective, training } = self;
+        f.debug_struct("Trainer")
+            .field("field", field)
+            .field("objective", objective)
+            .field("optimizer", training.spec())
+            .finish()
+    }
+}
