@@ -1,1 +1,137 @@
 //! The CUDA backend of hashfield.
+//!
+//! The driver and NVRTC are loaded when a device is opened, so building needs neither. A program is a CUDA graph of
+//! kernel launches, replayed on the device's one stream.
+
+#![allow(unsafe_code, reason = "the driver and NVRTC are C libraries")]
+
+mod disk;
+mod driver;
+mod launch;
+mod modules;
+mod nvrtc;
+mod program;
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use hashfield_core::backend::{Backend, BackendCounters, Executable, Pending};
+use hashfield_core::op::Op;
+use hashfield_core::{Device, DeviceInfo, Error, Result, View};
+use hashfield_cuda_kernels::{Module, Target};
+
+use driver::{Memory, Queue};
+use modules::Modules;
+use nvrtc::Nvrtc;
+
+/// The oldest compute capability whose tensor cores the kernels use.
+const OLDEST_CAPABILITY: u32 = 75;
+
+/// How many CUDA devices there are.
+///
+/// # Errors
+/// [`Error::Unavailable`] if there is no driver, or it is too old or does not start.
+pub fn device_count() -> Result<usize> {
+    driver::device_count()
+}
+
+/// Opens a device, numbered as by the driver.
+///
+/// # Errors
+/// [`Error::Unavailable`], with what to do about it, if the driver, the device or NVRTC is missing or too old.
+pub fn open(ordinal: usize) -> Result<Device> {
+    let queue = Arc::new(Queue::open(ordinal)?);
+    let (name, target) = (queue.name.clone(), queue.target);
+    if target.capability < OLDEST_CAPABILITY {
+        return Err(unavailable(format!(
+            "{name} is sm_{}, and the kernels need sm_{OLDEST_CAPABILITY}",
+            target.capability
+        )));
+    }
+    let modules = Modules::new(queue.clone(), Nvrtc::get()?);
+    let mut info = DeviceInfo::new("cuda", name, format!("sm_{}", target.capability));
+    (info.is_gpu, info.prefers_half) = (true, true);
+    Ok(Device::new(Cuda { info, queue, modules, scratch: Mutex::default() }))
+}
+
+/// Compiles the kernels of `op` for a compute capability, such as 86, without a GPU. A warning is an error.
+///
+/// # Errors
+/// [`Error::Unavailable`] without NVRTC; else the compiler's messages.
+pub fn compile_check(op: &Op, capability: u32) -> Result<()> {
+    let module = Module::of(op);
+    let source = module.assemble(Target::typical(capability));
+    let compiled = Nvrtc::get()?.compile(module.label(), &source.text, capability)?;
+    if compiled.log.is_empty() { Ok(()) } else { Err(Error::device(module.label(), compiled.log)) }
+}
+
+fn unavailable(cause: impl ToString) -> Error {
+    Error::unavailable("cuda", cause)
+}
+
+struct Cuda {
+    info: DeviceInfo,
+    queue: Arc<Queue>,
+    modules: Modules,
+    /// The programs' memory for intermediate values, smallest first. One stream runs them all, so they can share it.
+    scratch: Mutex<Vec<Weak<Memory>>>,
+}
+
+impl Cuda {
+    fn scratch(&self, words: u64) -> Result<Arc<Memory>> {
+        let mut pieces = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        pieces.retain(|piece| piece.strong_count() > 0);
+        if let Some(piece) =
+            pieces.iter().filter_map(Weak::upgrade).find(|piece| piece.words >= words)
+        {
+            return Ok(piece);
+        }
+        let piece = Arc::new(Memory::new(&self.queue, "a program's intermediate values", words)?);
+        pieces.push(Arc::downgrade(&piece));
+        Ok(piece)
+    }
+}
+
+impl Backend for Cuda {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
+        let memory = Memory::new(&self.queue, label, words.into())?;
+        memory.clear()?;
+        Ok(Box::new(memory))
+    }
+
+    fn write(&self, view: &View, words: &[u32]) -> Result<()> {
+        view.storage::<Memory>().write(view.offset(), words)
+    }
+
+    fn read(&self, view: &View) -> Result<Box<dyn Pending>> {
+        Ok(Box::new(view.storage::<Memory>().snapshot(view.offset(), view.words())?))
+    }
+
+    fn prepare(&self, ops: &[Op]) -> Result<Box<dyn Executable>> {
+        let modules = self.modules.load(&ops.iter().map(Module::of).collect::<Vec<_>>())?;
+        let mut plan = launch::Plan::new(self.queue.multiprocessors);
+        ops.iter().zip(&modules).for_each(|(op, module)| plan.add(op, module));
+        let scratch = self.scratch(plan.scratch_words)?;
+        Ok(Box::new(program::Program::new(
+            self.queue.clone(),
+            plan.launches,
+            ops.to_vec(),
+            scratch,
+        )?))
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.queue.finish()
+    }
+
+    fn counters(&self) -> BackendCounters {
+        let pieces = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        let scratch_bytes =
+            pieces.iter().filter_map(Weak::upgrade).map(|piece| 4 * piece.words).sum();
+        BackendCounters { scratch_bytes, ..self.modules.counters() }
+    }
+}

@@ -1,0 +1,312 @@
+//! Turns ops into launches: the one place that sizes grids and orders arguments.
+//!
+//! Every kernel loops over its live rows, so a grid need only fill the device, and no count is too large for one.
+
+use std::sync::Arc;
+
+use hashfield_core::View;
+use hashfield_core::op::{Call, Count, Op, SAMPLE_WORDS, Samples, Sampling};
+use hashfield_cuda_kernels::{Role, knob};
+
+use crate::driver::Memory;
+use crate::modules::{Function, Loaded};
+
+const WARP: u32 = 32;
+
+/// The most slices that a level may have and still be scattered through shared memory: each of them visits every row.
+const MAX_SLICES: u32 = 2;
+
+/// A kernel's parameter. Each is given eight bytes, of which a 32-bit one reads the first four.
+#[derive(Clone, Copy)]
+pub enum Argument {
+    Bits(u64),
+    /// The address of this word of the program's scratch memory.
+    Scratch(u64),
+}
+
+impl From<u32> for Argument {
+    fn from(value: u32) -> Self {
+        Self::Bits(value.into())
+    }
+}
+
+impl From<f32> for Argument {
+    fn from(value: f32) -> Self {
+        value.to_bits().into()
+    }
+}
+
+impl From<&View> for Argument {
+    fn from(view: &View) -> Self {
+        Self::Bits(view.storage::<Memory>().address + 4 * u64::from(view.offset()))
+    }
+}
+
+macro_rules! arguments {
+    ($($value:expr),*) => { vec![$(Argument::from($value)),*] };
+}
+
+pub struct Launch {
+    module: Arc<Loaded>,
+    function: usize,
+    pub grid: [u32; 2],
+    pub arguments: Vec<Argument>,
+    /// Whether it may run at the same time as the launch before it.
+    pub beside_previous: bool,
+}
+
+impl Launch {
+    pub fn function(&self) -> &Function {
+        &self.module.functions[self.function]
+    }
+}
+
+/// A program's launches, in order.
+pub struct Plan {
+    multiprocessors: u32,
+    pub launches: Vec<Launch>,
+    /// The most scratch memory that one op needs.
+    pub scratch_words: u64,
+}
+
+impl Plan {
+    pub fn new(multiprocessors: u32) -> Self {
+        Self { multiprocessors, launches: Vec::new(), scratch_words: 0 }
+    }
+
+    pub fn add(&mut self, op: &Op, module: &Arc<Loaded>) {
+        match op {
+            Op::Clear(view) => {
+                self.fixed(module, "clear", view.words().into(), arguments![view, view.words()])
+            }
+            Op::Copy { from, to } => {
+                self.fixed(module, "copy", from.words().into(), arguments![from, to, from.words()])
+            }
+            Op::Rows(count, call) => self.passes(module, count, call, &[]),
+            Op::Scan(scan) => self.scan(
+                module,
+                &scan.count,
+                (&scan.counts).into(),
+                scan.room,
+                [&scan.spans, &scan.totals],
+            ),
+            Op::March(march) => {
+                let Sampling { count, lattice, .. } = &march.sampling;
+                // The scan's sums, a count for each ray, and a mask for every 32 of its intervals.
+                let (counts, masks) = (SCAN_SCRATCH, SCAN_SCRATCH + u64::from(count.capacity));
+                self.need(
+                    masks + u64::from(count.capacity) * u64::from(lattice.max_steps.div_ceil(WARP)),
+                );
+                let (counts, masks) = (Argument::Scratch(counts), Argument::Scratch(masks));
+                let common = [rows(count), sampling(&march.sampling), vec![masks]].concat();
+                self.fixed(
+                    module,
+                    "march_mark",
+                    warps(count),
+                    [common.clone(), vec![counts]].concat(),
+                );
+                self.scan(
+                    module,
+                    count,
+                    counts,
+                    march.samples.words() / SAMPLE_WORDS,
+                    [&march.spans, &march.totals],
+                );
+                self.fixed(
+                    module,
+                    "march_emit",
+                    warps(count),
+                    [common, arguments![&march.spans, &march.samples]].concat(),
+                );
+            }
+            Op::Composite(op) => {
+                let arguments =
+                    [samples(&op.samples), arguments![op.cutoff, &op.blends, &op.kept]].concat();
+                self.fixed(module, "composite", warps(&op.samples.count), arguments);
+            }
+            Op::CompositeBackward(op) => {
+                let room = op.d_values.words() / (op.samples.channels + 2);
+                let rest = arguments![&op.kept_spans, &op.blends, &op.d_blends, &op.d_values, room];
+                self.fixed(
+                    module,
+                    "composite_backward",
+                    warps(&op.samples.count),
+                    [samples(&op.samples), rest].concat(),
+                );
+            }
+            Op::Render(render) => {
+                let rest = [sampling(&render.sampling), arguments![render.cutoff, &render.blends]]
+                    .concat();
+                self.fixed(module, "clear", 1, arguments![Argument::Scratch(0), 1u32]);
+                self.passes(module, &render.sampling.count, &render.field, &rest);
+            }
+        }
+    }
+
+    fn scan(
+        &mut self,
+        module: &Arc<Loaded>,
+        count: &Count,
+        counts: Argument,
+        room: u32,
+        [spans, totals]: [&View; 2],
+    ) {
+        self.need(SCAN_SCRATCH);
+        let common = [rows(count), vec![counts, Argument::Scratch(0)]].concat();
+        for (entry, rest) in
+            [("scan_sum", Vec::new()), ("scan_allocate", arguments![room, spans, totals])]
+        {
+            let function = find(module, entry);
+            let threads = module.functions[function].pass.threads;
+            self.push(
+                module,
+                function,
+                [count.capacity.div_ceil(threads).clamp(1, threads), 1],
+                [common.clone(), rest].concat(),
+            );
+        }
+    }
+
+    /// The launches of a per-row kernel. Its main pass takes `rest` too.
+    fn passes(&mut self, module: &Arc<Loaded>, count: &Count, call: &Call, rest: &[Argument]) {
+        let (capacity, layout) = (u64::from(count.capacity), module.scratch);
+        let slots = call
+            .kernel
+            .slots
+            .iter()
+            .zip(&call.views)
+            .flat_map(|(slot, view)| arguments![view, view.words() / slot.stride]);
+        let common: Vec<_> =
+            rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).collect();
+        let mut owned_levels = 0;
+        for (index, function) in module.functions.iter().enumerate().filter(|_| capacity > 0) {
+            let mut arguments = common.clone();
+            let grid = match function.pass.role {
+                Role::Fixed => continue,
+                Role::Weights(fragments) => [self.blocks(function, (WARP * fragments).into()), 1],
+                Role::Gather(chunks) => [self.blocks(function, capacity), chunks],
+                Role::Main => {
+                    let blocks = self
+                        .blocks(function, capacity)
+                        .min(BLOCK_SCRATCH_BUDGET / layout.per_block.max(1))
+                        .max(1);
+                    let planes = u64::from(layout.per_row) * capacity.next_multiple_of(32);
+                    self.need(
+                        u64::from(layout.fixed)
+                            + planes
+                            + u64::from(blocks) * u64::from(layout.per_block),
+                    );
+                    arguments.extend(rest);
+                    [blocks, 1]
+                }
+                Role::ScatterOwned { ref layout, slice } => {
+                    // Clearing and flushing a slice pays only if its entries are hit many times.
+                    let most = u64::from(knob("SLICES", MAX_SLICES) * slice)
+                        .min((capacity << layout.dimensions) / u64::from(knob("HITS", 8)));
+                    let small =
+                        layout.levels.iter().take_while(|level| u64::from(level.entries) <= most);
+                    owned_levels = small.clone().count() as u32;
+                    let slices: u32 = small.map(|level| level.entries.div_ceil(slice)).sum();
+                    [
+                        slices,
+                        (self.blocks(function, u64::MAX) / slices.max(1))
+                            .clamp(1, count.capacity.div_ceil(function.pass.threads)),
+                    ]
+                }
+                Role::ScatterDirect { levels, lanes } => {
+                    arguments.push(owned_levels.into());
+                    [self.blocks(function, capacity * u64::from(lanes)), levels - owned_levels]
+                }
+            };
+            let launched = self.push(module, index, grid, arguments);
+            // One waits for the multiprocessors and the other for the cache, and they add to different levels.
+            if let (Some(launch), Role::ScatterDirect { .. }) = (launched, &function.pass.role) {
+                launch.beside_previous = owned_levels > 0 && knob("BESIDE", 1) == 1;
+            }
+        }
+    }
+
+    /// A hand-written kernel with work for `threads` threads.
+    fn fixed(&mut self, module: &Arc<Loaded>, entry: &str, threads: u64, arguments: Vec<Argument>) {
+        let function = find(module, entry);
+        self.push(
+            module,
+            function,
+            [self.blocks(&module.functions[function], threads), 1],
+            arguments,
+        );
+    }
+
+    /// An empty grid is no launch.
+    fn push(
+        &mut self,
+        module: &Arc<Loaded>,
+        function: usize,
+        grid: [u32; 2],
+        arguments: Vec<Argument>,
+    ) -> Option<&mut Launch> {
+        let launch =
+            Launch { module: module.clone(), function, grid, arguments, beside_previous: false };
+        (!grid.contains(&0)).then(|| self.launches.push_mut(launch))
+    }
+
+    /// Enough blocks for `threads` threads, or as many as the device holds at once.
+    fn blocks(&self, function: &Function, threads: u64) -> u32 {
+        threads
+            .div_ceil(function.pass.threads.into())
+            .min((function.resident_blocks * self.multiprocessors).into()) as u32
+    }
+
+    fn need(&mut self, words: u64) {
+        self.scratch_words = self.scratch_words.max(words);
+    }
+}
+
+/// Room for a 64-bit sum from each of a scan's blocks.
+const SCAN_SCRATCH: u64 = 2 * 1024;
+
+/// The most words that the blocks of one launch keep tiles in: 256 MiB.
+const BLOCK_SCRATCH_BUDGET: u32 = 1 << 26;
+
+fn find(module: &Loaded, entry: &str) -> usize {
+    module
+        .functions
+        .iter()
+        .position(|function| function.pass.entry == entry)
+        .expect("the op's module has its kernels")
+}
+
+fn warps(count: &Count) -> u64 {
+    u64::from(count.capacity) * u64::from(WARP)
+}
+
+fn rows(count: &Count) -> Vec<Argument> {
+    vec![count.capacity.into(), count.live.as_ref().map_or(Argument::Bits(0), Argument::from)]
+}
+
+/// lattice.cu's `SAMPLING_PARAMETERS`.
+fn sampling(Sampling { rays, lattice, occupancy, .. }: &Sampling) -> Vec<Argument> {
+    let log2_growth = (f64::from(lattice.cone).ln_1p() / std::f64::consts::LN_2) as f32;
+    arguments![
+        rays,
+        &occupancy.bits,
+        lattice.step,
+        lattice.cone,
+        log2_growth,
+        lattice.max_steps,
+        occupancy.resolution,
+        occupancy.cascades
+    ]
+}
+
+fn samples(samples: &Samples) -> Vec<Argument> {
+    [
+        rows(&samples.count),
+        arguments![
+            &samples.spans,
+            &samples.values,
+            samples.values.words() / (samples.channels + 1)
+        ],
+    ]
+    .concat()
+}

@@ -1,0 +1,161 @@
+//! From a module's description to its functions on the device, through two caches.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::CString;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{ptr, thread};
+
+use cudarc::driver::sys::{
+    self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+};
+use hashfield_core::backend::BackendCounters;
+use hashfield_core::cache::Cache;
+use hashfield_core::{Error, Result};
+use hashfield_cuda_kernels::{Module, Pass, Scratch};
+
+use crate::disk::{DiskCache, digest};
+use crate::driver::{During, Queue};
+use crate::nvrtc::Nvrtc;
+
+/// How many modules stay loaded with no program that uses them.
+const CAPACITY: usize = 64;
+
+pub struct Modules {
+    queue: Arc<Queue>,
+    nvrtc: &'static Nvrtc,
+    disk: Option<DiskCache>,
+    loaded: Mutex<Cache<Module, Arc<Loaded>>>,
+}
+
+/// A module on the device.
+pub struct Loaded {
+    queue: Arc<Queue>,
+    module: sys::CUmodule,
+    pub functions: Vec<Function>,
+    pub scratch: Scratch,
+}
+
+pub struct Function {
+    pub handle: sys::CUfunction,
+    pub pass: Pass,
+    /// How many of its blocks a multiprocessor holds at once.
+    pub resident_blocks: u32,
+}
+
+// SAFETY: the driver's handles may be used from any thread, and these are never changed after loading.
+unsafe impl Send for Loaded {}
+// SAFETY: as above.
+unsafe impl Sync for Loaded {}
+
+impl Modules {
+    pub fn new(queue: Arc<Queue>, nvrtc: &'static Nvrtc) -> Self {
+        Self { queue, nvrtc, disk: DiskCache::of_user(), loaded: Mutex::new(Cache::new(CAPACITY)) }
+    }
+
+    /// Loads `modules`, compiling side by side those that no cache has.
+    pub fn load(&self, modules: &[Module]) -> Result<Vec<Arc<Loaded>>> {
+        let missing: HashSet<_> =
+            modules.iter().filter(|module| !self.cache().contains(module)).collect();
+        let mut built: HashMap<_, _> = thread::scope(|scope| {
+            let builds: Vec<_> = missing
+                .into_iter()
+                .map(|module| (module, scope.spawn(|| self.build(module))))
+                .collect();
+            let crashed =
+                |module: &Module| Err(Error::device(module.label(), "its assembly panicked"));
+            builds
+                .into_iter()
+                .map(|(module, build)| (module, build.join().unwrap_or_else(|_| crashed(module))))
+                .collect()
+        });
+        let mut cache = self.cache();
+        modules
+            .iter()
+            .map(|module| {
+                cache.get_or_make(module, || {
+                    built.remove(module).unwrap_or_else(|| self.build(module))
+                })
+            })
+            .collect()
+    }
+
+    pub fn counters(&self) -> BackendCounters {
+        let cache = self.cache();
+        BackendCounters {
+            compilations: cache.misses(),
+            cached_kernels: cache.held(),
+            scratch_bytes: 0,
+        }
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache<Module, Arc<Loaded>>> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn build(&self, module: &Module) -> Result<Arc<Loaded>> {
+        let (label, target) = (module.label(), self.queue.target);
+        let source = module.assemble(target);
+        let key = digest(&(
+            &source.text,
+            target.capability,
+            self.nvrtc.version,
+            env!("CARGO_PKG_VERSION"),
+        ));
+        let image = match self.disk.as_ref().and_then(|disk| disk.get(key)) {
+            Some(image) => image,
+            None => {
+                let image = self.nvrtc.compile(label, &source.text, target.capability)?.image;
+                self.disk.iter().for_each(|disk| disk.put(key, &image));
+                image
+            }
+        };
+        self.queue.enter()?;
+        let mut handle = ptr::null_mut();
+        // SAFETY: the image is what NVRTC made, whole: the disk cache checks its digest.
+        unsafe { sys::cuModuleLoadData(&mut handle, image.as_ptr().cast()) }.during(label)?;
+        let mut loaded = Loaded {
+            queue: self.queue.clone(),
+            module: handle,
+            functions: Vec::new(),
+            scratch: source.scratch,
+        };
+        loaded.functions =
+            source.passes.into_iter().map(|pass| loaded.function(pass)).collect::<Result<_>>()?;
+        Ok(Arc::new(loaded))
+    }
+}
+
+impl Loaded {
+    fn function(&self, pass: Pass) -> Result<Function> {
+        let name = CString::new(&*pass.entry).map_err(|error| Error::device(&pass.entry, error))?;
+        let (mut handle, mut blocks, shared) = (ptr::null_mut(), 0, pass.shared_bytes);
+        // SAFETY: the module is loaded, and the function is used only once it has been found.
+        unsafe {
+            sys::cuModuleGetFunction(&mut handle, self.module, name.as_ptr())
+                .during(&pass.entry)?;
+            sys::cuFuncSetAttribute(
+                handle,
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                shared as i32,
+            )
+            .during(&pass.entry)?;
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                handle,
+                pass.threads as i32,
+                shared as usize,
+            )
+            .during(&pass.entry)?;
+        }
+        Ok(Function { handle, pass, resident_blocks: blocks.max(1) as u32 })
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        if self.queue.finish().is_ok() {
+            // SAFETY: no program holds the module any more, and none of its kernels is still queued.
+            _ = unsafe { sys::cuModuleUnload(self.module) };
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! NVRTC 12 or 13, from a toolkit or a pip wheel.
+//!
+//! It is loaded here and not through cudarc, which knows one major version's file names and cannot be told a folder.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, fs, ptr};
+
+use hashfield_core::{Error, Result};
+use libloading::Library;
+
+use crate::unavailable;
+
+/// Names the folder that holds NVRTC, where the system's loader would not find it.
+const FOLDER_VARIABLE: &str = "HASHFIELD_NVRTC";
+
+/// Version 12 comes first, because every driver that runs version 13's code runs its code too.
+const FILE_NAMES: &[&str] = if cfg!(windows) {
+    &["nvrtc64_120_0.dll", "nvrtc64_130_0.dll"]
+} else {
+    &["libnvrtc.so.12", "libnvrtc.so.13", "libnvrtc.so"]
+};
+
+/// Approximate division and roots are within two ulps, which is all that WGSL promises too.
+const OPTIONS: [&str; 5] = [
+    "--std=c++17",
+    "--device-as-default-execution-space",
+    "--prec-div=false",
+    "--prec-sqrt=false",
+    "--diag-suppress=177,550", // A kernel uses few of the functions that it is assembled with.
+];
+
+type Program = *mut c_void;
+type Status = c_int;
+
+/// A way to get bytes out of a program: their number, then the bytes.
+type Output = (
+    unsafe extern "C" fn(Program, *mut usize) -> Status,
+    unsafe extern "C" fn(Program, *mut u8) -> Status,
+);
+
+pub struct Nvrtc {
+    pub version: (c_int, c_int),
+    capabilities: Vec<c_int>,
+    create: unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        *const c_void,
+        *const c_void,
+    ) -> Status,
+    compile: unsafe extern "C" fn(Program, c_int, *const *const c_char) -> Status,
+    destroy: unsafe extern "C" fn(*mut Program) -> Status,
+    log: Output,
+    cubin: Output,
+    ptx: Output,
+    _libraries: Vec<Library>,
+}
+
+pub struct Compiled {
+    /// A cubin, or PTX that ends in a NUL.
+    pub image: Vec<u8>,
+    /// Warnings.
+    pub log: String,
+}
+
+impl Nvrtc {
+    /// The process's NVRTC, found on first use.
+    pub fn get() -> Result<&'static Self> {
+        static FOUND: OnceLock<Option<Nvrtc>> = OnceLock::new();
+        let found = FOUND.get_or_init(|| {
+            let mut paths = folders()
+                .into_iter()
+                .flat_map(|folder| FILE_NAMES.iter().map(move |name| folder.join(name)));
+            paths.find_map(|path| Self::load(&path).ok().filter(|nvrtc| nvrtc.version.0 >= 12))
+        });
+        found.as_ref().ok_or_else(|| {
+            unavailable(format!(
+                "NVRTC 12 or 13 was not found; install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc-cu12` and set \
+                 {FOLDER_VARIABLE} to the folder that holds {}",
+                FILE_NAMES[0]
+            ))
+        })
+    }
+
+    fn load(path: &Path) -> Result<Self, libloading::Error> {
+        // SAFETY: these are NVIDIA's libraries, whose initialisers have no preconditions. The types are those of
+        // nvrtc.h, the pointers outlive no library because `Self` owns them all, and each output has its stated size.
+        unsafe {
+            let library = Library::new(path)?;
+            let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status =
+                *library.get("nvrtcVersion")?;
+            let count: unsafe extern "C" fn(*mut c_int) -> Status =
+                *library.get("nvrtcGetNumSupportedArchs")?;
+            let list: unsafe extern "C" fn(*mut c_int) -> Status =
+                *library.get("nvrtcGetSupportedArchs")?;
+            let (mut major, mut minor, mut supported) = (0, 0, 0);
+            version(&mut major, &mut minor);
+            count(&mut supported);
+            let mut capabilities = vec![0; supported as usize];
+            list(capabilities.as_mut_ptr());
+            Ok(Self {
+                version: (major, minor),
+                capabilities,
+                create: *library.get("nvrtcCreateProgram")?,
+                compile: *library.get("nvrtcCompileProgram")?,
+                destroy: *library.get("nvrtcDestroyProgram")?,
+                log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
+                cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
+                ptx: (*library.get("nvrtcGetPTXSize")?, *library.get("nvrtcGetPTX")?),
+                _libraries: builtins_beside(path)
+                    .filter_map(|path| Library::new(&path).ok())
+                    .chain([library])
+                    .collect(),
+            })
+        }
+    }
+
+    /// Compiles to a cubin, which any driver of the same major version loads, or to PTX for a GPU newer than NVRTC.
+    pub fn compile(&self, label: &str, source: &str, capability: u32) -> Result<Compiled> {
+        let known = self
+            .capabilities
+            .iter()
+            .map(|&known| known as u32)
+            .filter(|&known| known <= capability)
+            .max();
+        let (architecture, output) = match known {
+            Some(known) if known < capability => {
+                (format!("--gpu-architecture=compute_{known}"), self.ptx)
+            }
+            _ => (format!("--gpu-architecture=sm_{capability}"), self.cubin),
+        };
+        let text = |text: &str| CString::new(text).map_err(|error| Error::device(label, error));
+        let (source, name) = (text(source)?, text(&format!("{label}.cu"))?);
+        let options =
+            OPTIONS.into_iter().chain([&*architecture]).map(text).collect::<Result<Vec<_>>>()?;
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+
+        // SAFETY: the strings outlive the calls, the program is used only between its creation and its destruction,
+        // and each output buffer has the size that NVRTC asked for.
+        let (status, log, image) = unsafe {
+            let mut program = ptr::null_mut();
+            let status = (self.create)(
+                &mut program,
+                source.as_ptr(),
+                name.as_ptr(),
+                0,
+                ptr::null(),
+                ptr::null(),
+            );
+            if status != 0 {
+                return Err(Error::device(
+                    label,
+                    format!("NVRTC could not start (status {status})"),
+                ));
+            }
+            let status = (self.compile)(program, options.len() as c_int, options.as_ptr());
+            let [log, image] = [self.log, output].map(|(measure, fetch)| {
+                let mut size = 0;
+                measure(program, &mut size);
+                let mut bytes = vec![0; size];
+                if size > 0 {
+                    fetch(program, bytes.as_mut_ptr());
+                }
+                bytes
+            });
+            (self.destroy)(&mut program);
+            (status, String::from_utf8_lossy(&log).trim_matches(['\0', '\n']).to_owned(), image)
+        };
+        if let Some(folder) = env::var_os("HASHFIELD_DUMP") {
+            let stem = format!("{label}-{:016x}-sm_{capability}", crate::disk::digest(&source)[0]);
+            for (extension, bytes) in [("cu", source.as_bytes()), ("cubin", &image)] {
+                let path = Path::new(&folder).join(format!("{stem}.{extension}"));
+                fs::write(&path, bytes).map_err(|error| Error::file(path, error))?;
+            }
+        }
+        match status {
+            0 => Ok(Compiled { image, log }),
+            _ => Err(Error::device(label, format!("NVRTC failed (status {status}): {log}"))),
+        }
+    }
+}
+
+/// Where to look, in order. The empty path leaves the search to the system's loader.
+fn folders() -> Vec<PathBuf> {
+    if let Some(folder) = env::var_os(FOLDER_VARIABLE) {
+        return vec![folder.into()];
+    }
+    let toolkits = ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(env::var_os)
+        .map(PathBuf::from);
+    let inside =
+        |toolkit: PathBuf| ["lib64", "lib", "bin", "bin/x64"].map(|folder| toolkit.join(folder));
+    [PathBuf::new()]
+        .into_iter()
+        .chain(toolkits.chain(["/usr/local/cuda".into()]).flat_map(inside))
+        .collect()
+}
+
+/// NVRTC opens its built-ins by name, which works outside the loader's search path only if they are open already.
+fn builtins_beside(nvrtc: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let files =
+        nvrtc.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    files.map(|file| file.path()).filter(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.contains("nvrtc-builtins") && !name.contains(".alt.") && !name.ends_with(".a")
+    })
+}

@@ -1,0 +1,95 @@
+// Front-to-back blending and its gradient, as core/src/op.rs defines them. A warp owns a ray and takes 32 of its samples
+// at a time. A row of values or blends has WIDTH words: a thickness or an opacity, then the channels.
+
+constexpr int ROW_ALIGNMENT = WIDTH % 4 == 0 ? 4 : WIDTH % 2 == 0 ? 2 : 1;
+
+struct Row {
+    float at[WIDTH];
+};
+
+DEVICE Row load_row(const u32 *rows, u32 index) {
+    Row row;
+    UNROLL for (int first = 0; first < WIDTH; first += ROW_ALIGNMENT) {
+        const auto words = load<ROW_ALIGNMENT>(rows + u64(index) * WIDTH + first);
+        UNROLL for (int i = 0; i < ROW_ALIGNMENT; i++) row.at[first + i] = from_bits(words.at[i]);
+    }
+    return row;
+}
+
+struct Span {
+    u32 start, count;
+};
+
+// A ray's span, cut short to a buffer of `rows` rows.
+DEVICE Span load_span(const u32 *spans, u32 ray, u32 rows) {
+    const auto words = load<2>(spans + 2 * u64(ray));
+    const u32 start = min(words.at[0], rows);
+    return {start, min(words.at[1], rows - start)};
+}
+
+// What the light does at this lane's sample.
+struct Passage {
+    float before, after, weight;
+};
+
+// `depth` is the thickness in front of the warp's 32 samples, and then behind them.
+DEVICE Passage pass_through(float thickness, float &depth) {
+    thickness = fminf(fmaxf(thickness, 0.0f), MAX_THICKNESS);
+    const float behind = depth + inclusive_sum(thickness), previous = __shfl_up_sync(ALL_LANES, behind, 1);
+    const float before = expf(-(lane() == 0 ? depth : previous)), absorbed = -expm1f(-thickness);
+    depth = __shfl_sync(ALL_LANES, behind, WARP - 1);
+    return {before, expf(-behind), before * absorbed};
+}
+
+extern "C" __global__ void composite(u32 capacity, const u32 *live, const u32 *__restrict__ spans, const u32 *__restrict__ values,
+                                     u32 value_rows, float cutoff, float *__restrict__ blends, u32 *__restrict__ kept) {
+    for_each_by_warp(live_rows(capacity, live), [&](u32 ray) {
+        const Span span = load_span(spans, ray, value_rows);
+        Row blend = {};
+        float depth = 0.0f;
+        u32 count = 0;
+        for (u32 first = 0; first < span.count && count == first; first += WARP) {
+            const bool exists = first + lane() < span.count;
+            const Row sample = exists ? load_row(values, span.start + first + lane()) : Row{};
+            const Passage passage = pass_through(sample.at[0], depth);
+            const u32 lost = __ballot_sync(ALL_LANES, !exists || passage.before < cutoff);
+            count += lost ? __ffs(lost) - 1 : WARP;
+            if (first + lane() >= count) continue;
+            blend.at[0] += passage.weight;
+            UNROLL for (int c = 1; c < WIDTH; c++) blend.at[c] = fmaf(passage.weight, sample.at[c], blend.at[c]);
+        }
+        UNROLL for (int c = 0; c < WIDTH; c++) {
+            const float sum = count == 0 ? 0.0f : warp_sum(blend.at[c]);
+            if (lane() == 0) blends[u64(ray) * WIDTH + c] = sum;
+        }
+        if (lane() == 0) kept[ray] = count;
+    });
+}
+
+extern "C" __global__ void composite_backward(u32 capacity, const u32 *live, const u32 *__restrict__ spans, const u32 *__restrict__ values,
+                                              u32 value_rows, const u32 *__restrict__ kept_spans, const u32 *__restrict__ blends,
+                                              const u32 *__restrict__ d_blends, float *__restrict__ d_values, u32 d_value_rows) {
+    for_each_by_warp(live_rows(capacity, live), [&](u32 ray) {
+        const Span span = load_span(spans, ray, value_rows), kept = load_span(kept_spans, ray, d_value_rows);
+        const u32 count = min(span.count, kept.count);
+        if (count == 0) return;
+        const Row blend = load_row(blends, ray), gradient = load_row(d_blends, ray);
+        // Σ w·s over the samples still to come: the whole blend's, less those passed.
+        float remaining = 0.0f, depth = 0.0f;
+        UNROLL for (int c = 0; c < WIDTH; c++) remaining = fmaf(gradient.at[c], blend.at[c], remaining);
+        for (u32 first = 0; first < count; first += WARP) {
+            const u32 i = first + lane();
+            const Row sample = i < count ? load_row(values, span.start + i) : Row{};
+            const Passage passage = pass_through(sample.at[0], depth);
+            float score = gradient.at[0];
+            UNROLL for (int c = 1; c < WIDTH; c++) score = fmaf(gradient.at[c], sample.at[c], score);
+            const float behind = remaining - inclusive_sum(passage.weight * score);
+            remaining = __shfl_sync(ALL_LANES, behind, WARP - 1);
+            if (i >= count) continue;
+            float *to = d_values + u64(kept.start + i) * (WIDTH + 1);
+            to[0] = passage.after * score - behind;
+            UNROLL for (int c = 1; c < WIDTH; c++) to[c] = passage.weight * gradient.at[c];
+            to[WIDTH] = from_bits(span.start + i);
+        }
+    });
+}

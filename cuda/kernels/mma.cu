@@ -1,0 +1,269 @@
+// Dense layers on tensor cores: f16 operands, f32 sums.
+//
+// A warp owns 32 rows, and keeps a tile in registers as the A operands of mma.m16n8k16 (PTX manual, "Matrix Fragments
+// for mma.m16n8k16"). A product's sums have the same layout, so one layer feeds the next without touching memory.
+//
+// Everything is cut into 16×16 fragments of four 8×8 blocks: top left, bottom left, top right, bottom right. Lane
+// 4g + t holds columns 2t and 2t + 1 of row g of each. In shared memory a block is 128 contiguous bytes, row by row,
+// which ldmatrix reads either way round without bank conflicts. A *unit* is 16 columns of a warp's 32 rows, two
+// fragments; each warp has an arena of units, in which the generated code places its tiles.
+//
+// All lanes take part in every function, and all threads of the block in `Outer`.
+
+using Fragment = Words<4>;
+
+constexpr u32 FRAGMENT_WORDS = 128, UNIT_WORDS = 256;
+
+constexpr int units(int width) { return (width + 15) / 16; }
+
+template <int WIDTH> struct Tile {
+    Fragment at[units(WIDTH)][2];
+};
+
+// A fragment in f32. Element i is in row g + 8·(i / 2 % 2) and column 2t + i % 2 + 8·(i / 4).
+struct Sums {
+    float at[8];
+};
+
+DEVICE u32 row_of(int i) { return lane() / 4 + 8 * (i / 2 % 2); }
+DEVICE u32 column_of(int i) { return lane() % 4 * 2 + i % 2 + 8 * (i / 4); }
+
+DEVICE float element(const Fragment &fragment, int i) {
+    return i % 2 ? from_high_half(fragment.at[i / 2]) : from_half(fragment.at[i / 2]);
+}
+
+DEVICE Fragment narrow(const Sums &sums) {
+    Fragment fragment;
+    UNROLL for (int i = 0; i < 4; i++) fragment.at[i] = pack_halves(sums.at[2 * i], sums.at[2 * i + 1]);
+    return fragment;
+}
+
+DEVICE u32 shared_address(const u32 *pointer) { return __cvta_generic_to_shared(pointer); }
+
+DEVICE Fragment load_fragment(const u32 *from) {
+    Fragment f;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
+                 : "r"(shared_address(from + 4 * lane()))
+                 : "memory");
+    return f;
+}
+
+DEVICE Fragment load_transposed(const u32 *from) {
+    Fragment f;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f.at[0]), "=r"(f.at[2]), "=r"(f.at[1]), "=r"(f.at[3])
+                 : "r"(shared_address(from + 4 * lane()))
+                 : "memory");
+    return f;
+}
+
+DEVICE void store_fragment(u32 *to, const Fragment &f) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to + 4 * lane())),
+                 "r"(f.at[0]), "r"(f.at[1]), "r"(f.at[2]), "r"(f.at[3])
+                 : "memory");
+#else
+    UNROLL for (int block = 0; block < 4; block++) to[block * WARP + lane()] = f.at[block];
+#endif
+}
+
+// sums += a · bᵀ
+DEVICE void multiply_add(Sums &sums, const Fragment &a, const Fragment &b) {
+    UNROLL for (int half = 0; half < 2; half++) {
+        float *c = sums.at + 4 * half;
+#if __CUDA_ARCH__ >= 800
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+            : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[half]), "r"(b.at[half + 2]));
+#else
+        UNROLL for (int k = 0; k < 4; k += 2) {
+            asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                : "r"(a.at[k]), "r"(a.at[k + 1]), "r"(b.at[half + k]));
+        }
+#endif
+    }
+}
+
+// ---- Tiles in the arena. Each writer first waits for the lanes that may still read what was there.
+
+template <int WIDTH> DEVICE void park(u32 *to, const Tile<WIDTH> &tile) {
+    __syncwarp();
+    UNROLL for (int u = 0; u < units(WIDTH); u++) {
+        UNROLL for (int m = 0; m < 2; m++) store_fragment(to + u * UNIT_WORDS + m * FRAGMENT_WORDS, tile.at[u][m]);
+    }
+    __syncwarp();
+}
+
+template <int WIDTH> DEVICE Tile<WIDTH> fetch(const u32 *from) {
+    Tile<WIDTH> tile;
+    UNROLL for (int u = 0; u < units(WIDTH); u++) {
+        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_fragment(from + u * UNIT_WORDS + m * FRAGMENT_WORDS);
+    }
+    return tile;
+}
+
+// Parks a tile of which each lane has one row. A dead row is zero.
+template <int WIDTH> DEVICE void pack(u32 *to, const float (&row)[WIDTH], bool alive) {
+    __syncwarp();
+    to += lane() / 16 * FRAGMENT_WORDS + lane() % 16 * 4;
+    UNROLL for (int first = 0; first < 16 * units(WIDTH); first += 8) {
+        Words<4> words;
+        UNROLL for (int i = 0; i < 4; i++) {
+            const int c = first + 2 * i;
+            words.at[i] = alive && c < WIDTH ? pack_halves(row[c], c + 1 < WIDTH ? row[c + 1] : 0.0f) : 0;
+        }
+        store(to + first / 16 * UNIT_WORDS + first % 16 * 8, words);
+    }
+    __syncwarp();
+}
+
+// Hands each lane its row of unit `u`, unrounded, through two units of `stage`. The XOR spreads the banks.
+template <int WIDTH> DEVICE void unpack(u32 *stage, int u, const Sums (&sums)[2], float (&row)[WIDTH]) {
+    const auto word = [&](u32 row, u32 column) -> u32 & { return stage[column * WARP + (row ^ column / 2 % 4 * 8)]; };
+    __syncwarp();
+    UNROLL for (int m = 0; m < 2; m++) {
+        UNROLL for (int i = 0; i < 8; i++) {
+            if (16 * u + 8 * (i / 4) < WIDTH) word(16 * m + row_of(i), column_of(i)) = to_bits(sums[m].at[i]);
+        }
+    }
+    __syncwarp();
+    UNROLL for (int c = 0; c < 16; c++) {
+        if (16 * u + c < WIDTH) row[16 * u + c] = from_bits(word(lane(), c));
+    }
+}
+
+// ---- Weights. `fragment(n, k)` has 16 outputs from 16n on as its rows, and 16 inputs from 16k on as its columns.
+
+// A matrix in shared memory, fragment by fragment. One copy serves both directions.
+template <int COLUMNS, bool TRANSPOSED> struct Resident {
+    const u32 *fragments;
+
+    __device__ __forceinline__ Fragment fragment(int n, int k) const {
+        if (TRANSPOSED) return load_transposed(fragments + (k * units(COLUMNS) + n) * FRAGMENT_WORDS);
+        return load_fragment(fragments + (n * units(COLUMNS) + k) * FRAGMENT_WORDS);
+    }
+};
+
+// Fills a `Resident`, with the whole block. A barrier must follow.
+template <int THREADS, int ROWS, int COLUMNS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
+    constexpr u32 WORDS = units(ROWS) * units(COLUMNS) * FRAGMENT_WORDS;
+    _Pragma("unroll 16") for (u32 first = 0; first < WORDS; first += THREADS) {
+        const u32 word = first + threadIdx.x, fragment = word / FRAGMENT_WORDS, i = word / WARP % 4 * 2;
+        const u32 row = fragment / units(COLUMNS) * 16 + row_of(i), column = fragment % units(COLUMNS) * 16 + column_of(i);
+        if (word < WORDS) to[word] = pack_halves(matrix.at(parameters, row, column), matrix.at(parameters, row, column + 1));
+    }
+}
+
+// A matrix too large for shared memory, which an earlier launch laid out lane by lane for one direction.
+template <int INPUTS> struct Streamed {
+    const u32 *fragments;
+
+    __device__ __forceinline__ Fragment fragment(int n, int k) const {
+        return load<4>(fragments + (n * units(INPUTS) + k) * FRAGMENT_WORDS + 4 * lane());
+    }
+};
+
+// Fills a `Streamed`, with the whole grid.
+DEVICE void make_streamed(u32 *to, const u32 *parameters, const Matrix &matrix, bool transposed) {
+    const u32 inputs = units(transposed ? matrix.rows : matrix.columns);
+    for_each_by_warp(units(matrix.rows) * units(matrix.columns), [&](u32 fragment) {
+        Sums weights;
+        UNROLL for (int i = 0; i < 8; i++) {
+            const u32 output = fragment / inputs * 16 + row_of(i), input = fragment % inputs * 16 + column_of(i);
+            weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
+        }
+        store(to + fragment * FRAGMENT_WORDS + 4 * lane(), narrow(weights));
+    });
+}
+
+// ---- Making tiles.
+
+// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then(sum, u, m, i)`
+// finishes each element, and `also(u, sums)` sees the result before it is rounded. Columns past the width are zero.
+template <int WIDTH, class Start, class Then, class Also> DEVICE Tile<WIDTH> make_tile(Start start, Then then, Also also) {
+    Tile<WIDTH> tile;
+    UNROLL for (int u = 0; u < units(WIDTH); u++) {
+        Sums sums[2] = {};
+        start(u, sums);
+        UNROLL for (int m = 0; m < 2; m++) {
+            UNROLL for (int i = 0; i < 8; i++) {
+                const bool inside = 16 * u + 16 <= WIDTH || 16 * u + column_of(i) < WIDTH;
+                sums[m].at[i] = inside ? then(sums[m].at[i], u, m, i) : 0.0f;
+            }
+            tile.at[u][m] = narrow(sums[m]);
+        }
+        also(u, sums);
+    }
+    return tile;
+}
+
+template <int WIDTH, int INPUTS, class Weights, class Then, class Also>
+DEVICE Tile<WIDTH> dense(Weights weights, const u32 *parameters, const Matrix &matrix, const Tile<INPUTS> &input, Then then, Also also) {
+    const auto product = [&](int u, Sums(&sums)[2]) {
+        UNROLL for (int i = 0; i < 8; i++) sums[0].at[i] = sums[1].at[i] = matrix.bias_at(parameters, 16 * u + column_of(i));
+        UNROLL for (int k = 0; k < units(INPUTS); k++) {
+            const Fragment w = weights.fragment(u, k);
+            UNROLL for (int m = 0; m < 2; m++) multiply_add(sums[m], input.at[k][m], w);
+        }
+    };
+    return make_tile<WIDTH>(product, then, also);
+}
+
+template <int WIDTH, class Then, class Also> DEVICE Tile<WIDTH> map(Then then, Also also) {
+    return make_tile<WIDTH>([](int, Sums(&)[2]) {}, then, also);
+}
+
+// ---- Gradients of weights.
+
+// A block's share of a matrix's gradient, Σ left · rightᵀ, held in the registers of its WARPS warps. DOWN × ACROSS of
+// them divide the matrix; if there are more, such groups divide the rows of the batch.
+template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> struct Outer {
+    static constexpr int HIGH = (units(ROWS) + DOWN - 1) / DOWN, WIDE = (units(COLUMNS) + ACROSS - 1) / ACROSS;
+    static constexpr int GROUP = DOWN * ACROSS;
+
+    Sums weights[HIGH][WIDE] = {};
+    Sums biases[HIGH] = {};
+
+    DEVICE u32 top() { return warp() % DOWN * HIGH; }
+    DEVICE u32 left_edge() { return warp() / DOWN % ACROSS * WIDE; }
+
+    // `left` and `right` are parked in the first warp's arena, and every `arena` words from there on. A barrier must
+    // come first, and another before they are overwritten.
+    __device__ __forceinline__ void add(const u32 *left, const u32 *right, u32 arena) {
+        constexpr u32 ONES = 0x3c003c00;
+        _Pragma("unroll 4") for (int step = 0; step < 2 * GROUP; step++) {
+            const u32 rows = (warp() / GROUP * GROUP + step / 2) * arena + step % 2 * FRAGMENT_WORDS;
+            Fragment b[WIDE];
+            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_transposed(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
+            UNROLL for (int y = 0; y < HIGH; y++) {
+                const Fragment a = load_transposed(left + rows + min(top() + y, units(ROWS) - 1u) * UNIT_WORDS);
+                UNROLL for (int x = 0; x < WIDE; x++) multiply_add(weights[y][x], a, b[x]);
+                if (BIAS) multiply_add(biases[y], a, {ONES, ONES, ONES, ONES});
+            }
+        }
+    }
+
+    __device__ __forceinline__ void flush(const Gradients &gradients, const Matrix &matrix) const {
+        const bool in_pairs = (matrix.offset | COLUMNS) % 2 == 0;
+        UNROLL for (int y = 0; y < HIGH; y++) {
+            UNROLL for (int i = 0; i < 8; i += 2) {
+                const u32 row = 16 * (top() + y) + row_of(i);
+                if (row >= ROWS) continue;
+                if (BIAS && left_edge() + column_of(i) == 0) gradients.add(matrix.bias + row, {biases[y].at[i]});
+                UNROLL for (int x = 0; x < WIDE; x++) {
+                    const u32 column = 16 * (left_edge() + x) + column_of(i), at = matrix.offset + row * COLUMNS + column;
+                    const float *sums = weights[y][x].at + i;
+                    if (column >= COLUMNS) continue;
+                    if (in_pairs) {
+                        gradients.add(at, {sums[0], sums[1]});
+                    } else {
+                        gradients.add(at, {sums[0]});
+                        if (column + 1 < COLUMNS) gradients.add(at + 1, {sums[1]});
+                    }
+                }
+            }
+        }
+    }
+};

@@ -1,0 +1,90 @@
+// The frame of a per-row kernel: the loop over rows, reductions, and where gradients go.
+//
+// Blocks are persistent. Each takes every gridDim.x-th batch of blockDim.x rows, a thread to a row, so that weights are
+// loaded and sums are flushed once a block, and the host need not know how many rows are live.
+
+extern __shared__ __align__(16) u32 dynamic_shared[];
+
+// Calls `body(row, alive)` in every thread of the block, for each of its batches. A dead thread repeats the last row.
+template <class Body> DEVICE void for_each_batch(u32 count, Body body) {
+    for (u32 first = blockIdx.x * blockDim.x; first < count; first += gridDim.x * blockDim.x) {
+        const u32 row = first + threadIdx.x;
+        body(min(row, count - 1), row < count);
+    }
+}
+
+// Values that pass from one launch of an op to the next lie in planes of one word a row. N planes in a row may hold N
+// words a row instead.
+DEVICE u32 *plane(u32 *planes, u32 capacity, u32 index) { return planes + u64((capacity + 31) & ~31u) * index; }
+
+// Combines `value` over the block, and calls `commit` with the result in one thread, unless it is zero.
+template <class T, class Combine, class Commit> DEVICE void block_reduce(T value, Combine combine, Commit commit) {
+    __shared__ T by_warp[WARP];
+    value = warp_reduce(value, combine);
+    __syncthreads();
+    if (lane() == 0) by_warp[warp()] = value;
+    __syncthreads();
+    if (warp() != 0) return;
+    value = warp_reduce(lane() < blockDim.x / WARP ? by_warp[lane()] : T(0), combine);
+    if (lane() == 0 && value != T(0)) commit(value);
+}
+
+DEVICE void reduce_sum(u32 *cell, float value) {
+    block_reduce(value, [](float a, float b) { return a + b; }, [&](float all) { atomicAdd((float *)cell, all); });
+}
+DEVICE void reduce_int_sum(u32 *cell, u32 value) {
+    block_reduce(value, [](u32 a, u32 b) { return a + b; }, [&](u32 all) { atomicAdd(cell, all); });
+}
+DEVICE void reduce_int_max(u32 *cell, u32 value) {
+    block_reduce(value, [](u32 a, u32 b) { return max(a, b); }, [&](u32 all) { atomicMax(cell, all); });
+}
+DEVICE void reduce_int_or(u32 *cell, u32 value) {
+    block_reduce(value, [](u32 a, u32 b) { return a | b; }, [&](u32 all) { atomicOr(cell, all); });
+}
+
+// The sums of the parameters' gradients. Every contribution passes through `add`.
+struct Gradients {
+    u32 *sums;
+    float factor;
+    u32 *fault;
+
+    // Adds N neighbours, from a multiple of N on. Atomics cost per memory sector and not per value, so Hopper's vector
+    // form is as cheap as a scalar one.
+    template <int N> __device__ __forceinline__ void add(u32 index, const float (&unscaled)[N]) const {
+        float v[N];
+        u32 bits = 0;
+        bool finite = true;
+        UNROLL for (int i = 0; i < N; i++) {
+            v[i] = unscaled[i] * factor;
+            bits |= to_bits(v[i]);
+            finite &= is_finite(v[i]);
+        }
+        if (!finite) atomicOr(fault, 1u);
+        if (bits << 1 == 0) return;
+        float *to = (float *)sums + index;
+#if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
+        if constexpr (N == 2) {
+            asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(v[0]), "f"(v[1]));
+        } else if constexpr (N == 4) {
+            asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]));
+        } else
+#endif
+            UNROLL for (int i = 0; i < N; i++) atomicAdd(to + i, v[i]);
+    }
+};
+
+// A dense layer's place among the parameters: row-major, a row per output.
+struct Matrix {
+    u32 offset, rows, columns;
+    bool has_bias;
+    u32 bias;
+
+    // The weight, or zero beyond the matrix's edge.
+    __device__ __forceinline__ float at(const u32 *parameters, u32 row, u32 column) const {
+        return row < rows && column < columns ? from_bits(parameters[offset + row * columns + column]) : 0.0f;
+    }
+
+    __device__ __forceinline__ float bias_at(const u32 *parameters, u32 row) const {
+        return has_bias && row < rows ? from_bits(parameters[bias + row]) : 0.0f;
+    }
+};

@@ -1,0 +1,229 @@
+//! Assembles a per-row kernel: its main pass, and the passes around it.
+
+use hashfield_core::kernel::print::Dialect;
+use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value};
+
+use crate::scalars::{Scalars, pointer};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, mma};
+
+/// What calls a kernel's steps.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Frame {
+    Rows,
+    Render,
+}
+
+/// The words at the start of the scratch memory that are kept for a render's ray counter.
+pub const COUNTER_WORDS: u32 = 32;
+
+/// A kernel's steps on tiles, printed by one of the two engines.
+#[derive(Default)]
+pub struct Tiles {
+    /// The engine's `.cu` file.
+    pub library: &'static str,
+    /// The text of each step, empty for those that have no tile.
+    pub steps: Vec<String>,
+    pub before_loop: String,
+    pub end_of_batch: String,
+    pub after_loop: String,
+    pub threads: u32,
+    /// How many blocks should fit a multiprocessor, which bounds their registers.
+    pub blocks: u32,
+    pub shared_bytes: u32,
+    /// The body of a pass that lays out weights beforehand, and the most fragments that a matrix has.
+    pub weights_pass: Option<(String, u32)>,
+    pub fixed_scratch: u32,
+    pub block_scratch: u32,
+}
+
+/// A module in the making.
+pub struct Assembly<'k> {
+    pub kernel: &'k Kernel,
+    pub frame: Frame,
+    pub target: Target,
+    /// Types and constants that the passes share.
+    pub declarations: String,
+    source: Source,
+}
+
+pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
+    let tiles = if kernel.tiles.is_empty() {
+        Tiles {
+            steps: vec![String::new(); kernel.steps.len()],
+            threads: 256,
+            blocks: 1,
+            ..Tiles::default()
+        }
+    } else {
+        mma::print(kernel, target).unwrap_or_else(|| dense::print(kernel))
+    };
+    // A render starts by clearing its ray counter.
+    let source = if frame == Frame::Render {
+        Source::of(&[kernels::MEMORY], &["clear"])
+    } else {
+        Source::default()
+    };
+    let mut assembly = Assembly { kernel, frame, target, declarations: String::new(), source };
+    assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
+    assembly.source.scratch.per_block = tiles.block_scratch;
+    if let Some((body, fragments)) = &tiles.weights_pass {
+        assembly.pass("weights", Role::Weights(*fragments), (128, 1), 0, body);
+    }
+    assembly.main(&tiles);
+
+    let Assembly { declarations, mut source, .. } = assembly;
+    let has =
+        |wanted: fn(&Step) -> bool, file| if kernel.steps.iter().any(wanted) { file } else { "" };
+    let rendering =
+        if frame == Frame::Render { [kernels::LATTICE, kernels::RENDER] } else { [""; 2] };
+    source.text = [
+        kernels::ROWS,
+        has(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)), kernels::GRID),
+        has(|step| matches!(step, Step::Scatter(_)), kernels::SCATTER),
+        tiles.library,
+        &rendering.concat(),
+        &format!("constexpr u32 ROW_PLANES = {};\n", source.scratch.per_row),
+        &declarations,
+        &source.text,
+    ]
+    .concat();
+    source
+}
+
+impl Assembly<'_> {
+    fn main(&mut self, tiles: &Tiles) {
+        let kernel = self.kernel;
+        let (mut scalars, mut batch, mut scatters) =
+            (Scalars::new(kernel), String::new(), Vec::new());
+        for (index, step) in kernel.steps.iter().enumerate() {
+            match step {
+                Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => {
+                    scalars.step(&mut batch, step)
+                }
+                Step::Gather(lookup) => grid::gather(self, &mut batch, index, lookup),
+                Step::Scatter(lookup) => {
+                    scatters.push((index, lookup, grid::keep_terms(self, &mut batch, lookup)))
+                }
+                _ => batch.push_str(&tiles.steps[index]),
+            }
+        }
+        scalars.flush(&mut batch);
+        batch.push_str(&tiles.end_of_batch);
+
+        let mut body =
+            "if (blockIdx.x * blockDim.x >= count) return;\n".to_owned() + &tiles.before_loop;
+        let mut after = tiles.after_loop.clone();
+        scalars.reductions(&mut body, &mut after);
+        match self.frame {
+            Frame::Rows => {
+                emit!(body, "for_each_batch(count, [&](u32 row, bool alive) {{\n{batch}}});")
+            }
+            Frame::Render => {
+                kernel
+                    .results
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, value)| emit!(batch, "results[{index}] = {value};"));
+                emit!(
+                    body,
+                    "render<{}>(SAMPLING, count, scratch, cutoff, blends,",
+                    kernel.results.len()
+                );
+                emit!(
+                    body,
+                    "[&](const float *arguments, bool alive, float *results) {{\n{batch}}});"
+                );
+            }
+        }
+        self.pass(
+            "main",
+            Role::Main,
+            (tiles.threads, tiles.blocks),
+            tiles.shared_bytes,
+            &(body + &after),
+        );
+        scatters
+            .into_iter()
+            .for_each(|(index, lookup, planes)| grid::scatter(self, index, lookup, planes));
+    }
+
+    /// Sets `count` planes of the scratch memory aside, and returns the first one's index.
+    pub fn planes(&mut self, count: u32) -> u32 {
+        self.source.scratch.per_row += count;
+        self.source.scratch.per_row - count
+    }
+
+    /// Adds a launch whose blocks have `threads` threads, and of which `blocks` should fit a multiprocessor.
+    pub fn pass(
+        &mut self,
+        name: &str,
+        role: Role,
+        (threads, blocks): (u32, u32),
+        shared_bytes: u32,
+        body: &str,
+    ) {
+        let kernel = self.kernel;
+        let mut parameters = "u32 capacity, const u32 *live, u32 *__restrict__ scratch".to_owned();
+        for slot in &kernel.slots {
+            let (constness, name) = (if slot.written { "" } else { "const " }, &slot.name);
+            parameters += &format!(", {constness}u32 *__restrict__ s_{name}, u32 s_{name}_rows");
+        }
+        parameters += match role {
+            Role::Main if self.frame == Frame::Render => {
+                ", SAMPLING_PARAMETERS, float cutoff, float *__restrict__ blends"
+            }
+            Role::ScatterDirect { .. } => ", u32 first_level",
+            _ => "",
+        };
+        let (entry, text) = (format!("{}_{name}", kernel.label), &mut self.source.text);
+        emit!(
+            text,
+            "\nextern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {entry}({parameters}) {{"
+        );
+        emit!(text, "const u32 count = live_rows(capacity, live);");
+        emit!(text, "u32 *const planes = scratch + {};", self.source.scratch.fixed);
+        if let Some(gradients) = kernel.gradients {
+            let [sums, factor, fault] =
+                [gradients.sums, gradients.factor.slot, gradients.fault.slot]
+                    .map(|slot| pointer(kernel, slot));
+            let (factor_column, fault_column) = (gradients.factor.column, gradients.fault.column);
+            emit!(
+                text,
+                "const Gradients gradients = {{{sums}, from_bits({factor}[{factor_column}]), {fault} + {fault_column}}};"
+            );
+        }
+        emit!(text, "{body}}}");
+        self.source.passes.push(Pass { entry, threads, shared_bytes, role });
+    }
+}
+
+/// `values`, between braces.
+pub fn list(values: &[Value]) -> String {
+    format!("{{{}}}", values.iter().map(Value::to_string).collect::<Vec<_>>().join(", "))
+}
+
+/// `matrix` as a `Matrix` of rows.cu.
+pub fn matrix_literal(matrix: Matrix) -> String {
+    let Matrix { offset, rows, columns, bias, .. } = matrix;
+    format!("Matrix{{{offset}, {rows}, {columns}, {}, {}}}", bias.is_some(), bias.unwrap_or(0))
+}
+
+/// A lambda of `float sum` and `indices` that finishes an element of `output`. `element` spells another tile's.
+pub fn finisher(
+    formula: Option<&Formula>,
+    output: Tile,
+    indices: &str,
+    mut element: impl FnMut(Tile) -> String,
+) -> String {
+    let Some(formula) = formula else {
+        return format!("[](float sum, {indices}) {{ return sum; }}");
+    };
+    let mut text = format!("[&](float sum, {indices}) {{ ");
+    for (index, &input) in formula.inputs.iter().enumerate() {
+        text += &format!(
+            "const float a{index} = {}; ",
+            if input == output { "sum".into() } else { element(input) }
+        );
+    }
+    text + &Dialect::Cuda.formula_body(formula) + " }"
+}
