@@ -80,7 +80,7 @@ fn blend(a: DVec3, b: DVec3, wave: f64, sharpness: f64) -> DVec3 {
 
 fn table() -> Group {
     let paint: Paint = |point, _| {
-        let checks = blend(TEAL, CREAM, (point.x * 9.0).sin() * (point.y * 9.0).sin(), 2.5);
+        let checks = blend(TEAL, CREAM, (point.x * 9.0).sin() * (point.y * 9.0).sin(), 6.0);
         blend(checks, WALNUT, point.truncate().length() - 1.08, 40.0)
     };
     let shape = Shape::rod(DVec3::Z * (TABLE - 0.1), DVec3::Z * TABLE, 1.2);

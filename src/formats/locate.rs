@@ -1,7 +1,7 @@
 //! Finds the files that a pose file names, on a machine other than the one that wrote it.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
@@ -51,7 +51,7 @@ impl Locator {
     /// The images with these names, and the folder that holds them: the first of `roots` below which any is found.
     ///
     /// Failing that, leading folders are dropped from the names, as they may be another machine's. One choice
-    /// holds for all names, so a missing image is never replaced by its namesake from elsewhere.
+    /// holds for all names and must keep them apart, so an image is never replaced by its namesake from elsewhere.
     pub fn images(
         &mut self,
         roots: &[PathBuf],
@@ -64,11 +64,15 @@ impl Locator {
                 0 => name.clone(),
                 _ => parts(name).skip(dropped).collect::<Vec<_>>().join("/"),
             };
-            let names: Vec<_> = names.iter().map(shorten).collect();
+            let shortened: Vec<_> = names.iter().map(shorten).collect();
+            let distinct = |names: &[String]| names.iter().collect::<HashSet<_>>().len();
+            if distinct(&shortened) < distinct(&names) {
+                return None;
+            }
             roots.iter().find_map(|root| {
                 let image =
                     |name: &String| if name.is_empty() { None } else { self.image(root, name) };
-                let found: Vec<_> = names.iter().map(image).collect();
+                let found: Vec<_> = shortened.iter().map(image).collect();
                 found.iter().any(Option::is_some).then(|| (root.clone(), found))
             })
         })

@@ -107,6 +107,20 @@ impl Bounds {
         ))
     }
 
+    /// A camera of grid space in the input's frame.
+    pub fn camera_from_grid(&self, camera: &Camera) -> Camera {
+        let pose = camera.pose;
+        camera.with_pose(Pose::new(
+            self.rotation().transpose() * pose.rotation(),
+            self.from_grid(pose.position).into(),
+        ))
+    }
+
+    /// The same box, with grid space turned about its middle.
+    pub(crate) fn turned(self, rotation: DMat3) -> Self {
+        Self { axes: (rotation * self.rotation()).to_cols_array_2d(), ..self }
+    }
+
     /// Whether any of the box appears in a camera of the input's frame.
     pub(crate) fn is_seen_by(&self, camera: &Camera) -> bool {
         let camera = self.camera_to_grid(camera);

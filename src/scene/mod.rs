@@ -17,7 +17,7 @@ pub(crate) use bounds::MAX_AABB_SCALE;
 pub use frame::Frame;
 pub use open::SceneOptions;
 pub use orbit::Orbit;
-pub(crate) use survey::{Depths, Hints};
+pub(crate) use survey::{Depths, Hints, USUAL_SCALE};
 
 use crate::Camera;
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::frame::{ImageFile, Source, same_shape};
 use super::{Frame, Report, Scene, Skipped};
 use crate::Camera;
-use crate::formats::{self, Listing, Split, View, natural_order};
+use crate::formats::{self, Listing, Split, View, and_more, natural_order};
 use crate::picture::Header;
 
 /// How to open a [`Scene`].
@@ -164,7 +164,7 @@ fn usable(views: Vec<View>, skipped: &mut Vec<Skipped>) -> Vec<(View, PathBuf)> 
     let mut kept = Vec::new();
     for view in views {
         let cause = match view.image.as_ref().map(|image| (image.clone(), identity(image))) {
-            Err(cause) => cause.clone(),
+            Err(cause) => cause.to_string(),
             Ok((image, id)) => {
                 let holder = splits[&id];
                 if holder != view.split && (holder == Split::Test || !has_test) {
@@ -188,10 +188,8 @@ fn summarize<'a>(frames: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<S
     for (name, notes) in frames {
         notes.iter().for_each(|note| groups.entry(note).or_insert((name, 0)).1 += 1);
     }
-    let line = |(note, (first, count))| match count {
-        1 => format!("{first}: {note}"),
-        _ => format!("{first} and {} more: {note}", count - 1),
-    };
+    let line =
+        |(note, (first, count)): (_, (_, usize))| format!("{}: {note}", and_more(first, count - 1));
     groups.into_iter().map(line).collect()
 }
 

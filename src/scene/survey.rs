@@ -10,7 +10,7 @@ use super::{Bounds, Frame};
 use crate::{Camera, Picture};
 
 /// `transforms.json` files are made for this scale, with their cameras about 4 units from the origin.
-const USUAL_SCALE: f64 = 0.33;
+pub(crate) const USUAL_SCALE: f64 = 0.33;
 /// Where that puts the cameras in grid space. Step sizes and grid resolutions are tuned for it.
 const CAMERA_DISTANCE: f64 = 4.0 * USUAL_SCALE;
 /// The extent for photos of unknown depth: the background may be six times as far as the cameras.
@@ -148,7 +148,6 @@ impl Backdrop {
     }
 }
 
-#[allow(dead_code)]
 impl Depths {
     /// From the sparse points of structure from motion, if enough of them are in view.
     pub fn from_points(cameras: &[Camera], points: &[DVec3]) -> Option<Self> {

@@ -91,8 +91,10 @@ fn prescan(text: &str) -> Result<String> {
     Ok(quoted + &text[copied..])
 }
 
+/// The text of a file in UTF-8, UTF-16 or Latin-1. A byte-order mark is kept.
+///
 /// JSON starts with an ASCII character, so a zero among the first two bytes reveals unmarked UTF-16.
-fn decode(bytes: Vec<u8>) -> String {
+pub fn decode(bytes: Vec<u8>) -> String {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(
             &bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>(),

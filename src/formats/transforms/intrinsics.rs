@@ -1,9 +1,9 @@
 //! The keys that describe a camera. Each may stand in a frame, or at the top of the file for all frames.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::PI;
 
-use super::keys::{Keys, Parsed, count, number, numbers};
 use crate::Lens;
+use crate::formats::keys::{Keys, Parsed, count, number, numbers};
 use crate::formats::{Focal, Intrinsics};
 use crate::picture::MAX_SIDE;
 
@@ -27,30 +27,19 @@ impl<'a> Scopes<'a> {
         };
         let lens = self.lens()?;
         let principal = [self.number("cx")?, self.number("cy")?];
-        let whole_sphere = |height| Intrinsics {
-            size,
-            focal: [TAU, height].map(|extent| Some(Focal::Extent(extent))),
-            principal: [None; 2],
-            lens,
-        };
         let focal = self.first(focal);
-        match lens {
-            // Panoramas come with focal lengths too, which mean nothing.
-            Lens::Equirectangular => Ok(whole_sphere(PI)),
-            Lens::EqualArea => Ok(whole_sphere(2.0)),
-            _ => {
-                let missing = || {
-                    format!(
-                        "{} is missing, as are camera_angle_x and x_fov, so the focal length is unknown",
-                        self.0[0].name("fl_x")
-                    )
-                };
-                Ok(Intrinsics { size, focal: focal?.ok_or_else(missing)?, principal, lens })
-            }
+        // Panoramas come with focal lengths too, which mean nothing.
+        if let Some(panorama) = Intrinsics::panorama(size, lens) {
+            return Ok(panorama);
         }
+        let key = self.0[0].name("fl_x");
+        let focal = focal?.ok_or_else(|| {
+            format!("the focal length is missing: give {key}, camera_angle_x or x_fov")
+        })?;
+        Ok(Intrinsics { size, focal, principal, lens })
     }
 
-    fn lens(&self) -> Parsed<Lens> {
+    pub fn lens(&self) -> Parsed<Lens> {
         for (key, lens) in [("ftheta_p0", "f-theta"), ("orthographic", "orthographic")] {
             if let Some(scope) =
                 self.0.iter().find(|scope| scope.get(key).is_some_and(|value| value != false))

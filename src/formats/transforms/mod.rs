@@ -3,7 +3,6 @@
 //! The dialects share their pose convention and hardly disagree on a key, so one reader takes the union.
 
 mod intrinsics;
-mod keys;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,14 +10,14 @@ use std::path::{Path, PathBuf};
 use glam::DVec3;
 use hashfield_core::config::read_json;
 use hashfield_core::{Error, Result};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use self::intrinsics::Scopes;
-use self::keys::{Keys, Parsed, count, number, numbers};
+use super::keys::{Keys, Parsed, count, number, numbers};
 use super::locate::{Locator, entries, file_name, folder_of, image_folders};
-use super::{Listing, Mask, Split, View};
-use crate::Pose;
+use super::{Listing, Mask, Split, Unusable, View};
 use crate::scene::{Hints, MAX_AABB_SCALE};
+use crate::{Lens, Pose};
 
 /// Keys that only record how a file was made, so that ignoring them is not worth a note.
 const PROVENANCE: [&str; 7] =
@@ -79,21 +78,35 @@ fn conventional(folder: &Path) -> Vec<(PathBuf, Split)> {
 /// Reads the files of one scene. The first one's format and bounds hold for all.
 pub(super) fn read(files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<Listing> {
     let read_one = |(path, split): &(PathBuf, Split)| {
-        parse(&read_json(path)?, path, *split, images).map_err(|cause| Error::file(path, cause))
+        parse(&read_json(path)?, path, *split).map_err(|cause| Error::file(path, cause))
     };
-    let mut listing = read_one(&files[0])?;
+    let Listing { format, mut views, hints, mut notes } = read_one(&files[0])?;
     for file in &files[1..] {
-        let Listing { views, notes, .. } = read_one(file)?;
-        listing.views.extend(views);
-        listing.notes.extend(notes);
+        let other = read_one(file)?;
+        views.extend(other.views);
+        notes.extend(other.notes);
     }
-    if listing.views.is_empty() {
+    if views.is_empty() {
         return Err(Error::file(&files[0].0, "frames is empty"));
     }
-    Ok(listing)
+
+    let folder = folder_of(&files[0].0);
+    let roots = images.map_or_else(
+        || [vec![folder.to_owned()], image_folders(folder)].concat(),
+        |images| vec![images.to_owned()],
+    );
+    if let Some(root) =
+        View::locate(&mut views, &roots, &mut Locator::default()).filter(|root| *root != roots[0])
+    {
+        notes.push(format!("the images are taken from {}", root.display()));
+    }
+    for view in views.iter_mut().filter(|view| view.mask.is_none()) {
+        view.mask = view.image.as_deref().ok().and_then(dynamic_mask);
+    }
+    Ok(Listing { format, views, hints, notes })
 }
 
-fn parse(json: &Value, path: &Path, split: Split, images: Option<&Path>) -> Parsed<Listing> {
+fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Listing> {
     let file = Keys::new(
         json.as_object().ok_or("expected an object with the key \"frames\"")?,
         String::new(),
@@ -106,7 +119,7 @@ fn parse(json: &Value, path: &Path, split: Split, images: Option<&Path>) -> Pars
     }
 
     let mut ignored = BTreeSet::new();
-    let (mut views, mut names, mut masks) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut views, mut masks) = (Vec::new(), Vec::new());
     for (i, frame) in frames.iter().enumerate() {
         let object = frame.as_object().ok_or_else(|| format!("frames[{i}] must be an object"))?;
         let frame = Keys::new(object, format!("frames[{i}]."));
@@ -114,31 +127,15 @@ fn parse(json: &Value, path: &Path, split: Split, images: Option<&Path>) -> Pars
         let mut view = View::new(name, Scopes([&frame, &file]).intrinsics()?, pose(&frame)?);
         if name.is_empty() {
             (view.name, view.image) =
-                (format!("frame_{i:04}"), Err("it has no file_path".to_owned()));
+                (format!("frame_{i:04}"), Err(Unusable::Because("it has no file_path".to_owned())));
         }
         views.push(View { split, key_colors: key_colors.clone(), ..view });
-        names.push(name);
+
         masks.push(frame.text("mask_path")?.filter(|name| !name.is_empty()));
         ignored.extend(frame.unasked());
     }
 
-    let mut notes = Vec::new();
-    let folder = folder_of(path);
-    let mut locator = Locator::default();
-    let roots = images.map_or_else(
-        || [vec![folder.to_owned()], image_folders(folder)].concat(),
-        |images| vec![images.to_owned()],
-    );
-    if let Some((root, found)) = locator.images(&roots, &names) {
-        if root != roots[0] {
-            notes.push(format!("the images are taken from {}", root.display()));
-        }
-        views
-            .iter_mut()
-            .zip(found)
-            .for_each(|(view, image)| view.image = image.ok_or(()).or(view.image.clone()));
-    }
-    attach_masks(&mut views, &masks, folder, &mut locator);
+    attach_listed_masks(&mut views, &masks, folder_of(path));
     apply_filename_lists(&file, &mut views)?;
 
     let has_any = |keys: &[&str]| {
@@ -157,10 +154,17 @@ fn parse(json: &Value, path: &Path, split: Split, images: Option<&Path>) -> Pars
 
     ignored.extend(file.unasked());
     let ignored: Vec<_> = ignored.into_iter().filter(|key| !PROVENANCE.contains(key)).collect();
+    let mut notes = Vec::new();
     if !ignored.is_empty() && !views.is_empty() {
         notes.push(format!("{}: ignored keys: {}", file_name(path), ignored.join(", ")));
     }
     Ok(Listing { format, views, hints, notes })
+}
+
+/// The lens that an object's keys describe.
+pub(super) fn lens(object: &Map<String, Value>) -> Parsed<Lens> {
+    let keys = Keys::new(object, String::new());
+    Scopes([&keys, &keys]).lens()
 }
 
 fn pose(frame: &Keys) -> Parsed<Pose> {
@@ -206,25 +210,26 @@ fn hints(file: &Keys) -> Parsed<Hints> {
     Ok(hints)
 }
 
-/// Gives each view its `mask_path`, or else the `dynamic_mask_*.png` that instant-ngp looks for beside its image.
-fn attach_masks(views: &mut [View], listed: &[Option<&str>], folder: &Path, locator: &mut Locator) {
-    let names: Vec<_> = listed.iter().map(|name| name.unwrap_or_default()).collect();
-    let found = locator
+/// Gives each view the mask that its `mask_path` names. Without it, the view is not fit to use.
+fn attach_listed_masks(views: &mut [View], listed: &[Option<&str>], folder: &Path) {
+    let (views, names): (Vec<_>, Vec<_>) =
+        views.iter_mut().zip(listed).filter_map(|(view, name)| Some((view, (*name)?))).unzip();
+    let found = Locator::default()
         .images(&[folder.to_owned()], &names)
         .map_or_else(|| vec![None; names.len()], |(_, found)| found);
-    for ((view, listed), found) in views.iter_mut().zip(listed).zip(found) {
-        let Ok(image) = &view.image else { continue };
-        match (listed, found) {
-            (_, Some(path)) => view.mask = Some(Mask { path, white_hides: false }),
-            (Some(name), None) => view.image = Err(format!("its mask {name} is missing")),
-            (None, None) => {
-                let path = image
-                    .with_file_name(format!("dynamic_mask_{}", file_name(image)))
-                    .with_extension("png");
-                view.mask = path.is_file().then_some(Mask { path, white_hides: true });
-            }
+    for ((view, name), found) in views.into_iter().zip(names).zip(found) {
+        match found {
+            Some(path) => view.mask = Some(Mask { path, white_hides: false }),
+            None => view.image = Err(Unusable::Because(format!("its mask {name} is missing"))),
         }
     }
+}
+
+/// The mask that instant-ngp looks for beside an image.
+fn dynamic_mask(image: &Path) -> Option<Mask> {
+    let path =
+        image.with_file_name(format!("dynamic_mask_{}", file_name(image))).with_extension("png");
+    path.is_file().then_some(Mask { path, white_hides: true })
 }
 
 /// Applies nerfstudio's lists of which images belong to which split.
@@ -244,7 +249,9 @@ fn apply_filename_lists(file: &Keys, views: &mut [View]) -> Parsed<()> {
             (.., Some(true)) => view.split = Split::Test,
             (Some(true), ..) if test.is_some() => {}
             (_, Some(true), _) => view.split = Split::Validation,
-            (Some(false), ..) => view.image = Err("it is not in train_filenames".to_owned()),
+            (Some(false), ..) => {
+                view.image = Err(Unusable::Because("it is not in train_filenames".to_owned()))
+            }
             _ => {}
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
@@ -34,15 +35,19 @@ impl<'a> Keys<'a> {
         convert: impl FnOnce(&'a Value) -> Option<T>,
     ) -> Parsed<Option<T>> {
         let Some(value) = self.get(key) else { return Ok(None) };
-        convert(value).map(Some).ok_or_else(|| {
-            let text = value.to_string();
-            let (shown, more) = text.split_at(text.floor_char_boundary(60));
-            format!(
-                "{} is {shown}{}; expected {expected}",
-                self.name(key),
-                if more.is_empty() { "" } else { "…" }
-            )
-        })
+        let refusal = || {
+            format!("{} is {}; expected {expected}", self.name(key), excerpt(&value.to_string()))
+        };
+        convert(value).map(Some).ok_or_else(refusal)
+    }
+
+    /// The object at a key, which is empty if the key is absent.
+    pub fn child(&self, key: &'static str) -> Parsed<Self> {
+        static EMPTY: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+        Ok(Self::new(
+            self.read(key, "an object", Value::as_object)?.unwrap_or(&EMPTY),
+            self.name(key) + ".",
+        ))
     }
 
     pub fn number(&self, key: &'static str) -> Parsed<Option<f64>> {
@@ -76,6 +81,12 @@ impl<'a> Keys<'a> {
             .filter(|key| !self.asked.borrow().contains(key))
             .collect()
     }
+}
+
+/// The start of a text, for a message.
+pub(super) fn excerpt(text: &str) -> String {
+    let (shown, more) = text.split_at(text.floor_char_boundary(60));
+    format!("{shown}{}", if more.is_empty() { "" } else { "…" })
 }
 
 /// A finite number, which may be written as a string.
