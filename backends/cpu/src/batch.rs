@@ -1,0 +1,155 @@
+//! The rows that are being computed, and the scalar maths on them.
+
+use hashfield_core::kernel::{Binary, Unary};
+
+use crate::plan::{LANES, Reg, Register};
+use crate::simd::{Isa, Lanes, Octet, WIDTH, array, ones};
+
+/// Lanes from `rows` on hold anything, and may be computed with.
+pub struct Batch<'a, I> {
+    pub isa: I,
+    pub registers: &'a mut [Register],
+    pub rows: usize,
+    /// The number of the first row, as long as the others follow it without gaps.
+    pub first: Option<u32>,
+}
+
+#[inline(always)]
+pub fn vectors(register: &Register) -> &[Octet; LANES / WIDTH] {
+    bytemuck::cast_ref(register)
+}
+
+#[inline(always)]
+pub fn vectors_mut(register: &mut Register) -> &mut [Octet; LANES / WIDTH] {
+    bytemuck::cast_mut(register)
+}
+
+/// How many vectors `rows` rows take. The bound spares every loop over them its index checks.
+#[inline(always)]
+pub fn vector_count(rows: usize) -> usize {
+    rows.min(LANES).div_ceil(WIDTH)
+}
+
+/// The sum of the reals in the first `rows` lanes.
+#[inline(always)]
+pub fn sum<I: Isa>(isa: I, register: &Register, rows: usize) -> f32 {
+    let (whole, rest) = register[..rows].as_chunks();
+    let mut sums = isa.real(0.0);
+    for vector in whole {
+        sums = sums + isa.load(vector);
+    }
+    sums.words().iter().chain(rest).map(|&bits| f32::from_bits(bits)).sum()
+}
+
+/// Matches an operation, with a loop over the batch in each arm.
+macro_rules! elementwise {
+    ($batch:ident, $op:ident, $out:ident, $operands:expr, $names:pat, { $($case:pat => $result:expr,)* }) => {
+        match $op {
+            $($case => $batch.map($out, $operands, #[inline(always)] |$names| $result),)*
+        }
+    };
+}
+
+impl<I: Isa> Batch<'_, I> {
+    #[inline(always)]
+    pub fn map<const N: usize>(
+        &mut self,
+        out: Reg,
+        operands: [Reg; N],
+        function: impl Fn([Lanes<I>; N]) -> Lanes<I>,
+    ) {
+        let (isa, registers) = (self.isa, &mut *self.registers);
+        assert!(out < registers.len() && operands.iter().all(|&reg| reg < registers.len()));
+        for pair in 0..self.rows.min(LANES).div_ceil(2 * WIDTH) {
+            let results: [_; 2] = array(
+                #[inline(always)]
+                |half| {
+                    function(array(
+                        #[inline(always)]
+                        |k| isa.load(&vectors(&registers[operands[k]])[2 * pair + half]),
+                    ))
+                },
+            );
+            for (half, result) in results.into_iter().enumerate() {
+                vectors_mut(&mut registers[out])[2 * pair + half] = result.words();
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn unary(&mut self, op: Unary, out: Reg, a: Reg) {
+        elementwise!(self, op, out, [a], [a], {
+            Unary::Neg => a.neg(),
+            Unary::Abs => a.abs(),
+            Unary::Floor => a.floor(),
+            Unary::Sqrt => a.sqrt(),
+            Unary::Exp => a.exp(),
+            Unary::Ln => a.ln(),
+            Unary::Sin => a.sin(),
+            Unary::Cos => a.cos(),
+            Unary::Tanh => a.tanh(),
+            Unary::IsFinite => a.is_finite(),
+            Unary::Not => !a,
+            Unary::ToInt => a.to_int(),
+            Unary::ToReal => a.to_real(),
+            Unary::ToBits | Unary::FromBits => a,
+            Unary::FromHalf => a.low_half(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn binary(&mut self, op: Binary, out: Reg, a: Reg, b: Reg) {
+        elementwise!(self, op, out, [a, b], [a, b], {
+            Binary::Add => a + b,
+            Binary::Sub => a - b,
+            Binary::Mul => a * b,
+            Binary::Div => a / b,
+            Binary::Min => a.min_number(b),
+            Binary::Max => a.max_number(b),
+            Binary::Atan2 => a.zip(b, |a, b| Binary::Atan2.apply(a, b)),
+            Binary::Less => a.lt(b),
+            Binary::LessEqual => a.le(b),
+            Binary::PackHalves => a.to_half() | (b.to_half() << 16),
+            Binary::IntAdd => a.int_add(b),
+            Binary::IntSub => a.int_sub(b),
+            Binary::IntMul => a.int_mul(b),
+            Binary::IntDiv => a.zip(b, |a, b| Binary::IntDiv.apply(a, b)),
+            Binary::IntMin => a.int_min(b),
+            Binary::IntMax => a.int_max(b),
+            Binary::IntLess => a.int_lt(b),
+            Binary::IntEqual => a.int_eq(b),
+            Binary::And | Binary::Both => a & b,
+            Binary::Or | Binary::Either => a | b,
+            Binary::Xor => a ^ b,
+            Binary::ShiftLeft => a << (b & 31),
+            Binary::ShiftRight => a >> (b & 31),
+        })
+    }
+
+    /// Keeps the rows where `flag` is set, and moves their lanes of the `needed` registers to the front.
+    #[inline(always)]
+    pub fn guard(&mut self, flag: Reg, needed: &[Reg]) {
+        let mut masks = [0u64; LANES.div_ceil(64)];
+        for (index, flags) in
+            vectors(&self.registers[flag])[..vector_count(self.rows)].iter().enumerate()
+        {
+            let live =
+                self.isa.count_from((index * WIDTH) as u32).int_lt(self.isa.int(self.rows as u32));
+            masks[index / 8] |=
+                u64::from((self.isa.load(flags) & live).bits()) << (index % 8 * WIDTH);
+        }
+        let kept = masks.iter().map(|mask| mask.count_ones() as usize).sum();
+        if kept == self.rows {
+            return;
+        }
+        (self.rows, self.first) = (kept, None);
+        for &reg in needed {
+            let register = &mut self.registers[reg];
+            let lanes = masks
+                .iter()
+                .enumerate()
+                .flat_map(|(index, &mask)| ones(mask).map(move |lane| 64 * index + lane));
+            lanes.enumerate().for_each(|(to, from)| register[to] = register[from]);
+        }
+    }
+}

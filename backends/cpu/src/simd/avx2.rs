@@ -1,0 +1,146 @@
+//! AVX2 and FMA, through pulp's safe intrinsics.
+
+use std::arch::x86_64::{__m128, __m256, _CMP_EQ_OQ, _CMP_LE_OQ, _CMP_LT_OQ, _MM_HINT_T0};
+
+use bytemuck::{cast, cast_slice, pod_read_unaligned};
+use pulp::x86::V3;
+
+use super::{Isa, Lanes, WIDTH, array};
+
+#[derive(Clone, Copy)]
+pub struct Avx2(V3);
+
+/// Defines operations that are one intrinsic each.
+macro_rules! intrinsics {
+    ($($name:ident($($operand:ident),*) = $set:ident.$intrinsic:ident$(::<$mode:ident>)?;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($operand: __m256),*) -> __m256 {
+            cast(self.0.$set.$intrinsic$(::<$mode>)?($(cast($operand)),*))
+        }
+    )*};
+}
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        V3::try_new().map(Self)
+    }
+
+    /// Transposes the 4 × 4 matrix in each half of the vectors.
+    #[inline(always)]
+    fn transpose_halves(self, [a, b, c, d]: [__m256; 4]) -> [__m256; 4] {
+        let avx = self.0.avx;
+        let (ab_low, ab_high) = (avx._mm256_unpacklo_ps(a, b), avx._mm256_unpackhi_ps(a, b));
+        let (cd_low, cd_high) = (avx._mm256_unpacklo_ps(c, d), avx._mm256_unpackhi_ps(c, d));
+        [
+            avx._mm256_shuffle_ps::<0b01_00_01_00>(ab_low, cd_low),
+            avx._mm256_shuffle_ps::<0b11_10_11_10>(ab_low, cd_low),
+            avx._mm256_shuffle_ps::<0b01_00_01_00>(ab_high, cd_high),
+            avx._mm256_shuffle_ps::<0b11_10_11_10>(ab_high, cd_high),
+        ]
+    }
+}
+
+impl Isa for Avx2 {
+    const NAME: &str = "avx2";
+    type Vector = __m256;
+
+    #[inline(always)]
+    fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+        self.0.vectorize(work)
+    }
+
+    intrinsics! {
+        add(a, b) = avx._mm256_add_ps;
+        sub(a, b) = avx._mm256_sub_ps;
+        mul(a, b) = avx._mm256_mul_ps;
+        div(a, b) = avx._mm256_div_ps;
+        min(a, b) = avx._mm256_min_ps;
+        max(a, b) = avx._mm256_max_ps;
+        lt(a, b) = avx._mm256_cmp_ps::<_CMP_LT_OQ>;
+        le(a, b) = avx._mm256_cmp_ps::<_CMP_LE_OQ>;
+        eq(a, b) = avx._mm256_cmp_ps::<_CMP_EQ_OQ>;
+        int_add(a, b) = avx2._mm256_add_epi32;
+        int_sub(a, b) = avx2._mm256_sub_epi32;
+        int_mul(a, b) = avx2._mm256_mullo_epi32;
+        int_min(a, b) = avx2._mm256_min_epu32;
+        int_max(a, b) = avx2._mm256_max_epu32;
+        int_eq(a, b) = avx2._mm256_cmpeq_epi32;
+        bitand(a, b) = avx._mm256_and_ps;
+        bitor(a, b) = avx._mm256_or_ps;
+        bitxor(a, b) = avx._mm256_xor_ps;
+        shl(a, b) = avx2._mm256_sllv_epi32;
+        shr(a, b) = avx2._mm256_srlv_epi32;
+        mul_add(a, b, c) = fma._mm256_fmadd_ps;
+        fused(a, b, c) = fma._mm256_fmadd_ps;
+        floor(a) = avx._mm256_floor_ps;
+        sqrt(a) = avx._mm256_sqrt_ps;
+        truncate(a) = avx._mm256_cvttps_epi32;
+        signed_to_real(a) = avx._mm256_cvtepi32_ps;
+    }
+
+    #[inline(always)]
+    fn int(self, value: u32) -> Lanes<Self> {
+        Lanes(self, self.0.avx._mm256_set1_ps(f32::from_bits(value)))
+    }
+
+    #[inline(always)]
+    fn select(self, mask: __m256, a: __m256, b: __m256) -> __m256 {
+        self.0.avx._mm256_blendv_ps(b, a, mask)
+    }
+
+    #[inline(always)]
+    fn bits(self, mask: __m256) -> u8 {
+        self.0.avx._mm256_movemask_ps(mask) as u8
+    }
+
+    #[inline(always)]
+    fn columns<const N: usize>(self, rows: [&[u32; N]; WIDTH]) -> [__m256; N] {
+        let avx = self.0.avx;
+        match N {
+            2 => {
+                let [a, b, c, d, e, f, g, h] =
+                    array(|lane| pod_read_unaligned(cast_slice(rows[lane])));
+                let first = cast(avx._mm256_setr_pd(a, b, e, f));
+                let second = cast(avx._mm256_setr_pd(c, d, g, h));
+                let columns = [
+                    avx._mm256_shuffle_ps::<0b10_00_10_00>(first, second),
+                    avx._mm256_shuffle_ps::<0b11_01_11_01>(first, second),
+                ];
+                array(|column| columns[column])
+            }
+            4 => {
+                let rows: [__m128; WIDTH] =
+                    array(|lane| pod_read_unaligned(cast_slice(rows[lane])));
+                let columns = self.transpose_halves(array(
+                    #[inline(always)]
+                    |lane| avx._mm256_setr_m128(rows[lane], rows[lane + 4]),
+                ));
+                array(|column| columns[column])
+            }
+            _ => array(|column| cast::<[u32; WIDTH], _>(array(|lane| rows[lane][column]))),
+        }
+    }
+
+    #[inline(always)]
+    fn rows<const N: usize>(self, columns: [__m256; N]) -> [[u32; N]; WIDTH] {
+        let avx = self.0.avx;
+        match columns[..] {
+            [a, b] => {
+                let pairs = [avx._mm256_unpacklo_ps(a, b), avx._mm256_unpackhi_ps(a, b)];
+                let [[a, b], [c, d]]: [[__m128; 2]; 2] = cast(pairs);
+                pod_read_unaligned(cast_slice(&[a, c, b, d]))
+            }
+            [a, b, c, d] => {
+                let halves: [[__m128; 2]; 4] = cast(self.transpose_halves([a, b, c, d]));
+                let rows: [__m128; WIDTH] = array(|lane| halves[lane % 4][lane / 4]);
+                pod_read_unaligned(cast_slice(&rows))
+            }
+            _ => array(|lane| array(|column| cast::<_, [u32; WIDTH]>(columns[column])[lane])),
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, word: *const u32) {
+        self.0.sse._mm_prefetch::<_MM_HINT_T0>(word.cast());
+    }
+}
