@@ -13,7 +13,8 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use self::still_life::StillLife;
-use crate::{Camera, ColorSpace, FloatPicture, Frame, Picture, Pose, Scene};
+use crate::scene::USUAL_SCALE;
+use crate::{Bounds, Camera, ColorSpace, FloatPicture, Frame, Picture, Pose, Scene};
 
 /// The cameras' horizontal field of view and distance: those of the Blender scenes, so the usual box fits.
 const FIELD_OF_VIEW: f64 = 0.69;
@@ -69,7 +70,7 @@ impl Demo {
                 |(i, camera)| Frame::new(format!("{split}/r_{i}.png"), camera, trace(&camera)?);
             cameras.into_par_iter().enumerate().map(frame).collect::<Result<Vec<_>>>()
         });
-        Scene::new(train?, test?)
+        Ok(Scene::new(train?, test?)?.with_bounds(Bounds::new([0.0; 3], USUAL_SCALE.recip(), 1)?))
     }
 
     /// Traces all views into a folder, in the layout of the Blender scenes: `transforms_train.json`,

@@ -54,6 +54,10 @@ impl<'a> Keys<'a> {
         self.read(key, "a finite number", number)
     }
 
+    pub fn positive(&self, key: &'static str) -> Parsed<Option<f64>> {
+        self.read(key, "a positive number", |value| number(value).filter(|&number| number > 0.0))
+    }
+
     pub fn text(&self, key: &'static str) -> Parsed<Option<&'a str>> {
         self.read(key, "a string", Value::as_str)
     }

@@ -109,7 +109,7 @@ impl ImageFile {
 
     /// The mask at the image's size: tools shrink a folder of images and leave its masks alone.
     fn read_mask(&self, mask: &Mask) -> Result<Vec<bool>> {
-        let picture = Stored::read(&mask.path, true)?.into_picture();
+        let picture = Stored::read(&mask.path, self.upright)?.into_picture();
         if !same_shape(picture.size(), self.size) {
             let ([w, h], [width, height]) = (picture.size(), self.size);
             return Err(Error::file(

@@ -1,6 +1,8 @@
 //! instant-ngp's NeRF snapshots: `.msgpack`, and `.ingp`, which is the same compressed.
 
 mod document;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -179,7 +181,7 @@ fn bounds(nerf: &Keys, dataset: &Keys) -> Parsed<Bounds> {
     };
     let aabb_scale =
         aabb_scale(nerf)?.or(aabb_scale(dataset)?).ok_or("snapshot.nerf.aabb_scale is missing")?;
-    let side = dataset.number("scale")?.unwrap_or(USUAL_SCALE).recip();
+    let side = dataset.positive("scale")?.unwrap_or(USUAL_SCALE).recip();
     let offset =
         dataset.read("offset", "three numbers", numbers)?.map_or(DVec3::splat(0.5), DVec3::from);
     let bounds = Bounds::new(((0.5 - offset) * side).into(), side, aabb_scale)

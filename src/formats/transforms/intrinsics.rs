@@ -66,9 +66,11 @@ impl<'a> Scopes<'a> {
                     "PINHOLE" | "SIMPLE_PINHOLE" | "RADIAL" | "SIMPLE_RADIAL" | "OPENCV"
                     | "PERSPECTIVE" => Some(perspective),
                     "FULL_OPENCV" => Some(rational),
-                    "OPENCV_FISHEYE" | "RADIAL_FISHEYE" | "SIMPLE_RADIAL_FISHEYE" | "FISHEYE" => {
-                        Some(Lens::Fisheye { k })
-                    }
+                    "SIMPLE_FISHEYE"
+                    | "OPENCV_FISHEYE"
+                    | "RADIAL_FISHEYE"
+                    | "SIMPLE_RADIAL_FISHEYE"
+                    | "FISHEYE" => Some(Lens::Fisheye { k }),
                     "EQUIRECTANGULAR" => Some(Lens::Equirectangular),
                     _ => None,
                 }
@@ -114,9 +116,7 @@ fn focal(scope: &Keys) -> Parsed<Option<[Option<Focal>; 2]>> {
             })
         };
         let degrees = angle(degrees, "an angle between 0 and 180 degrees", PI / 180.0);
-        let pixels = scope.read(pixels, "a positive number of pixels", |v| {
-            number(v).filter(|&f| f > 0.0).map(Focal::Pixels)
-        });
+        let pixels = scope.positive(pixels).map(|pixels| pixels.map(Focal::Pixels));
         let radians = angle(radians, "an angle between 0 and π radians", 1.0);
         [degrees, pixels, radians].into_iter().find_map(Result::transpose).transpose()
     };

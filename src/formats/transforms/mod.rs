@@ -191,9 +191,7 @@ fn hints(file: &Keys) -> Parsed<Hints> {
     let triple = |value| number(value).map(DVec3::splat).or(numbers(value).map(DVec3::from));
     let mut hints = Hints {
         aabb_scale: file.read("aabb_scale", "a power of two from 1 to 128", power_of_two)?,
-        scale: file.read("scale", "a positive number", |value| {
-            number(value).filter(|&scale| scale > 0.0)
-        })?,
+        scale: file.positive("scale")?,
         offset: file.read("offset", "one number or three", triple)?,
         usual_units: true,
         depths: None,

@@ -1,0 +1,40 @@
+//! Everything between a user's files and a task: cameras, pictures, pose formats, bounds and metrics.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+/// Adds functions of the calling module to a suite, as `module/function`.
+macro_rules! trials {
+    ($($body:ident),* $(,)?) => {
+        pub fn add(suite: &mut crate::support::Suite) {
+            let module = module_path!().rsplit("::").next().unwrap_or_default();
+            $(suite.add(&format!("{module}/{}", stringify!($body)), $body);)*
+        }
+    };
+}
+
+mod bounds;
+mod cameras;
+mod damage;
+mod dialects;
+mod fixtures;
+mod folders;
+mod metrics;
+mod pictures;
+mod real;
+
+fn main() -> std::process::ExitCode {
+    let mut suite = support::Suite::default();
+    let groups = [
+        bounds::add,
+        cameras::add,
+        damage::add,
+        dialects::add,
+        folders::add,
+        metrics::add,
+        pictures::add,
+        real::add,
+    ];
+    groups.into_iter().for_each(|add| add(&mut suite));
+    suite.run()
+}
