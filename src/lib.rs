@@ -5,7 +5,9 @@ pub mod demo;
 mod formats;
 pub mod metrics;
 mod picture;
+mod rays;
 mod scene;
+mod tasks;
 
 pub use camera::{Camera, Lens, Pose, Ray};
 pub use hashfield_core::config::FieldConfig;
@@ -18,3 +20,4 @@ pub use hashfield_core::spec::{self, FieldSpec};
 pub use hashfield_core::{Error, Result};
 pub use picture::{ColorSpace, FloatPicture, Picture};
 pub use scene::{Bounds, Frame, Orbit, Report, Scene, SceneOptions, Skipped};
+pub use tasks::nerf;

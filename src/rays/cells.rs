@@ -1,0 +1,83 @@
+//! The geometry of an occupancy grid's cells, on the host and on a tape.
+
+use hashfield_core::kernel::{Int, Real};
+use hashfield_core::op::Lattice;
+
+use super::Triple;
+
+/// Cells along the side of a brick.
+pub(super) const BRICK_SIDE: u32 = 4;
+/// Cells in a brick.
+pub(super) const BRICK: u32 = BRICK_SIDE.pow(3);
+
+/// The cascades of an [`Occupancy`](hashfield_core::op::Occupancy). A cell's index is that of its bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cells {
+    /// Cells along a side of a cascade: a multiple of 16, so that a finer cascade covers whole bricks.
+    pub resolution: u32,
+    pub cascades: u32,
+}
+
+/// An axis-aligned cube of grid space.
+#[derive(Clone, Copy)]
+pub(super) struct Cube<T> {
+    pub low: [T; 3],
+    pub side: T,
+}
+
+impl Cells {
+    /// How many cells there are.
+    pub fn count(self) -> u32 {
+        self.resolution.pow(3) * self.cascades
+    }
+
+    pub fn bricks(self) -> u32 {
+        self.count() / BRICK
+    }
+
+    /// The side of the last cascade.
+    pub fn side(self) -> f32 {
+        (1 << (self.cascades - 1)) as f32
+    }
+
+    /// The lattice with just enough intervals for any ray to cross the last cascade.
+    pub fn lattice(self, step: f32, cone: f32) -> Lattice {
+        let diagonal = 3f32.sqrt() * self.side();
+        let even = if cone > 0.0 { diagonal.min(step / cone) } else { diagonal };
+        let growing = if even < diagonal { (diagonal / even).ln() / cone.ln_1p() } else { 0.0 };
+        Lattice { step, cone, max_steps: ((even / step + growing) as u32).saturating_add(2) }
+    }
+
+    /// Where a brick is, or `None` if a finer cascade covers it.
+    pub(super) fn brick(self, index: u32) -> Option<Cube<f64>> {
+        let across = self.resolution / BRICK_SIDE;
+        let cascade = index / across.pow(3);
+        let place = [0, 1, 2].map(|axis| index / across.pow(axis) % across);
+        let is_central = place.iter().all(|i| (across / 4..3 * across / 4).contains(i));
+        let side = f64::from(1 << cascade) / f64::from(across);
+        let low = place.map(|i| 0.5 + (f64::from(i) - f64::from(across / 2)) * side);
+        (cascade == 0 || !is_central).then_some(Cube { low, side })
+    }
+
+    /// Where a cell is.
+    pub(super) fn cell<'t>(self, index: Int<'t>) -> Cube<Real<'t>> {
+        let across = self.resolution / BRICK_SIDE;
+        let brick = index / BRICK;
+        let side = (1 << (brick / across.pow(3))).to_real() / self.resolution as f32;
+        let low: Triple = [0, 1, 2].map(|axis| {
+            let place =
+                brick / across.pow(axis) % across * BRICK_SIDE + ((index >> (2 * axis)) & 3);
+            0.5 + (place.to_real() - (self.resolution / 2) as f32) * side
+        });
+        Cube { low, side }
+    }
+}
+
+impl Cube<f64> {
+    /// Cell `index` of a brick.
+    pub fn cell(self, index: u32) -> Self {
+        let side = self.side / f64::from(BRICK_SIDE);
+        let place = |axis: usize| f64::from((index >> (2 * axis)) & 3);
+        Self { low: [0, 1, 2].map(|axis| self.low[axis] + place(axis) * side), side }
+    }
+}

@@ -1,0 +1,3 @@
+//! Whole jobs, built from fields and rays.
+
+pub mod nerf;

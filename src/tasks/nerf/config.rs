@@ -1,0 +1,167 @@
+//! Config files for radiance fields, and the complete recipe that one becomes once the defaults fill its gaps.
+
+use std::path::Path;
+
+use hashfield_core::Result;
+use hashfield_core::config::{Document, Section, Setting};
+use hashfield_core::spec::{Encoding, Loss, Optimizer, Wrapper};
+use serde_json::{Value, json};
+
+use super::defaults::Situation;
+use super::radiance::{Architecture, Radiance};
+use super::settings::Settings;
+
+/// The finest resolution that instant-ngp gives a grid, per unit of length, and so what its config files expect.
+const CONVENTIONAL_RESOLUTION: u32 = 2048;
+
+/// What to use instead of the defaults, in the format of instant-ngp's config files.
+///
+/// Each of the sections `encoding`, `network`, `dir_encoding`, `rgb_network`, `loss` and `optimizer` replaces a default
+/// whole. The section `nerf` changes only the settings that it names. `docs/nerf.md` lists them.
+///
+/// ```
+/// let config = hashfield::nerf::NerfConfig::parse(r#"{
+///     "encoding": { "otype": "HashGrid", "n_levels": 8, "n_features_per_level": 4, "log2_hashmap_size": 15 },
+///     "nerf": { "batch": 65536 },
+/// }"#)?;
+/// assert_eq!(config.parameters()?, 944_128);
+/// # Ok::<(), hashfield::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct NerfConfig {
+    document: Option<Document>,
+    warnings: Vec<String>,
+}
+
+impl NerfConfig {
+    /// Reads a file and its `parent` chain, and logs its [`warnings`](Self::warnings).
+    ///
+    /// # Errors
+    /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let config = Self::from_document(&Document::read(&path)?)?;
+        config
+            .warnings
+            .iter()
+            .for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
+        Ok(config)
+    }
+
+    /// Parses JSON text, and logs its [`warnings`](Self::warnings).
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
+    pub fn parse(text: &str) -> Result<Self> {
+        let config = Self::from_document(&Document::parse(text)?)?;
+        config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(config)
+    }
+
+    /// Reads a document, and logs nothing.
+    ///
+    /// # Errors
+    /// If a type is unknown or a value impossible.
+    pub fn from_document(document: &Document) -> Result<Self> {
+        let (_, warnings) =
+            document.extract(|root| Recipe::read(root, &Situation::nominal(1), None))?;
+        Ok(Self { document: Some(document.clone()), warnings })
+    }
+
+    /// Whether a document has a section that only a radiance field's config has.
+    pub fn recognises(document: &Document) -> bool {
+        ["rgb_network", "dir_encoding", "nerf"].iter().any(|key| !document.value()[key].is_null())
+    }
+
+    /// One line for each key that is ignored.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// How many parameters the model has for a scene in the unit cube, with large pictures, on a GPU.
+    ///
+    /// # Errors
+    /// If the model is too large to lay out.
+    pub fn parameters(&self) -> Result<usize> {
+        Ok(Radiance::new(&self.recipe(&Situation::nominal(1), None)?.architecture)?.parameters())
+    }
+
+    /// The recipe for `situation`. What the config leaves open comes from `base`, or else from the defaults.
+    pub(super) fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
+        let empty = Document::from_value(json!({}))?;
+        let document = self.document.as_ref().unwrap_or(&empty);
+        Ok(document.extract(|root| Recipe::read(root, situation, base))?.0)
+    }
+}
+
+/// Everything that decides what a model is and how it trains.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Recipe {
+    pub architecture: Architecture,
+    pub loss: Loss,
+    pub optimizer: Optimizer,
+    pub settings: Settings,
+}
+
+impl Recipe {
+    /// The recipe that [`write`](Self::write) gave `value` for.
+    pub fn from_value(value: Value, aabb_scale: u32) -> Result<Self> {
+        let situation = Situation::nominal(aabb_scale);
+        Ok(Document::from_value(value)?.extract(|root| Self::read(root, &situation, None))?.0)
+    }
+
+    /// The config that leaves nothing open.
+    pub fn write(&self) -> Value {
+        let Architecture { encoding, network, dir_encoding, rgb_network, precision, .. } =
+            &self.architecture;
+        json!({
+            "encoding": encoding,
+            "network": network,
+            "dir_encoding": dir_encoding,
+            "rgb_network": rgb_network,
+            "precision": precision.write(),
+            "loss": self.loss,
+            "optimizer": self.optimizer,
+            "nerf": self.settings.write(),
+        })
+    }
+
+    fn read(root: &mut Section, situation: &Situation, base: Option<&Self>) -> Result<Self> {
+        let encoding = root.get::<Encoding>("encoding")?;
+        let optimizer = root.get::<Optimizer>("optimizer")?;
+        let mut settings = base.map_or_else(|| situation.settings(), |base| base.settings);
+        if encoding.is_some() && base.is_none() {
+            settings.finest_resolution = CONVENTIONAL_RESOLUTION;
+        }
+        if optimizer
+            .iter()
+            .flat_map(|given| &given.wrappers)
+            .any(|wrapper| matches!(wrapper, Wrapper::Decay(_)))
+        {
+            // The config has a schedule of its own.
+            settings.final_rate = 1.0;
+        }
+        let (nothing, place) = (json!({}), root.place().key("nerf"));
+        let section = root.raw("nerf").map_or(&nothing, |(section, _)| section);
+        if !section["batch"].is_null() {
+            settings.min_steps = 0;
+        }
+        let settings =
+            place.object(section, |section| settings.overridden(section, situation.cascades()))?;
+
+        let base = base.cloned().unwrap_or_else(|| situation.recipe(settings));
+        let finest = f64::from(settings.finest_resolution) * f64::from(situation.aabb_scale);
+        let architecture = Architecture {
+            encoding: encoding.unwrap_or(base.architecture.encoding).reaching(finest),
+            network: root.or("network", base.architecture.network)?,
+            dir_encoding: root.or("dir_encoding", base.architecture.dir_encoding)?,
+            rgb_network: root.or("rgb_network", base.architecture.rgb_network)?,
+            precision: root.or("precision", base.architecture.precision)?,
+            aabb_scale: situation.aabb_scale,
+            density_bias: settings.density_bias,
+        };
+        Radiance::new(&architecture)?;
+        let loss = root.or("loss", base.loss)?;
+        loss.validate("loss", Some(3))?;
+        Ok(Self { architecture, loss, optimizer: optimizer.unwrap_or(base.optimizer), settings })
+    }
+}

@@ -1,0 +1,133 @@
+//! The few words that steer training from the device, and the kernel that updates them after each step.
+
+use bytemuck::{Pod, Zeroable};
+use hashfield_core::kernel::{Random, Real, Row, Tape};
+use hashfield_core::op::totals;
+use hashfield_core::optimize::State;
+
+use crate::rays::Sizes;
+
+/// Declares a buffer's words once, as a struct for the host and as columns for kernels.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $column:ident $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+        #[repr(C)]
+        pub(super) struct $name {
+            $($(#[$about])* pub $field: $type,)*
+        }
+        $(pub(super) const $column: u32 = std::mem::offset_of!($name, $field) as u32 / 4;)*
+    };
+}
+
+words! {
+    /// The slot `control`.
+    Control {
+        /// How many kept samples to aim for. The host changes it as training goes.
+        BATCH batch: u32,
+        SEED seed: u32,
+        FRAMES frames: u32,
+        NEAR_STEP_CONE near_step_cone: [f32; 3],
+        /// The rays of the next step.
+        RAYS rays: u32,
+        /// The steps and the rays so far, both wrapping: they only key random numbers.
+        STEP step: u32,
+        DRAWN drawn: u32,
+        /// The mean size of the loss's gradient, over the last step's rays that had samples.
+        MEAN_ERROR mean_error: f32,
+        /// Running means over rays and channels.
+        LOSS loss: f32,
+        SQUARED_ERROR squared_error: f32,
+        /// The last step's samples.
+        KEPT kept: u32,
+        MARCHED marched: u32,
+        /// How many steps in a row had none.
+        IDLE_STEPS idle_steps: u32,
+    }
+}
+
+/// The columns of the slot `tally`: sums over a step's rays, all f32.
+pub(super) mod tally {
+    pub const LOSS: u32 = 0;
+    pub const SQUARED_ERROR: u32 = 1;
+    /// The rays that are not ignored.
+    pub const RAYS: u32 = 2;
+    pub const ERROR: u32 = 3;
+    /// The rays with samples.
+    pub const HITS: u32 = 4;
+    pub const WORDS: u32 = 5;
+}
+
+/// The share of the marched samples' room to aim for. The rest absorbs the chance of the draw.
+const MARCHED_FILL: f32 = 0.9;
+
+/// How far the running means move towards each step's.
+const SMOOTHING: f32 = 1.0 / 16.0;
+
+/// The fewest rays in a step: enough to estimate their length from.
+pub(super) const MIN_RAYS: u32 = 8;
+
+/// What a ray needs random numbers for. Each has its own stream.
+#[derive(Clone, Copy)]
+pub(super) enum Draw {
+    Jitter,
+    Loss,
+}
+
+pub(super) fn row(tape: &Tape) -> Row<'_> {
+    tape.first(tape.slot("control", 1))
+}
+
+/// The random numbers of this step and row.
+pub(super) fn random(tape: &Tape, draw: Draw) -> Random<'_> {
+    Random::new(
+        row(tape).int(SEED),
+        &[tape.int(draw as u32), row(tape).int(STEP), tape.row_number()],
+    )
+}
+
+/// For one row: closes a step, and picks the number of rays that will fill the next one's batch.
+pub(super) fn adapt(sizes: Sizes) -> Tape {
+    let tape = Tape::new();
+    let control = row(&tape);
+    let [march, kept] = ["march_totals", "kept_totals"].map(|name| tape.first(tape.slot(name, 1)));
+    let sums = tape.first(tape.slot("tally", 1));
+
+    // Kept samples are counted over the rays that found room, marched ones over all.
+    let (drawn, fitted) = (control.int(RAYS), march.int(totals::RAYS));
+    let for_batch =
+        control.int(BATCH).to_real() * fitted.to_real() / kept.int(totals::WANTED).max(1).to_real();
+    let for_room = MARCHED_FILL * sizes.marched as f32 * drawn.to_real()
+        / march.int(totals::WANTED).max(1).to_real();
+    // Halfway there, geometrically, so that one odd batch does not throw the next.
+    let rays = (for_batch.min(for_room).min(4.0 * drawn.to_real()) * drawn.to_real()).sqrt();
+
+    let mean = |sum, count| sums.real(sum) / sums.real(count).max(1.0);
+    let running = |column, sum| {
+        let (old, new) = (control.real(column), mean(sum, tally::RAYS));
+        finite_or(old.gt(0.0).select(old + SMOOTHING * (new - old), new), old)
+    };
+    let reals = [
+        (LOSS, running(LOSS, tally::LOSS)),
+        (SQUARED_ERROR, running(SQUARED_ERROR, tally::SQUARED_ERROR)),
+        (MEAN_ERROR, finite_or(mean(tally::ERROR, tally::HITS), control.real(MEAN_ERROR))),
+    ];
+    let is_idle = march.int(totals::WANTED).equals(0);
+    State::on(&tape).idle(kept.int(totals::SAMPLES).equals(0));
+    let ints = [
+        (RAYS, (rays + 0.5).to_int().max(MIN_RAYS).min(sizes.rays)),
+        (STEP, control.int(STEP) + 1),
+        (DRAWN, control.int(DRAWN) + drawn),
+        (KEPT, kept.int(totals::SAMPLES)),
+        (MARCHED, march.int(totals::SAMPLES)),
+        (IDLE_STEPS, is_idle.select_int(control.int(IDLE_STEPS) + 1, 0)),
+    ];
+    reals.into_iter().for_each(|(column, value)| control.set_real(column, value));
+    ints.into_iter().for_each(|(column, value)| control.set_int(column, value));
+    (0..tally::WORDS).for_each(|column| sums.set_real(column, 0.0));
+    tape
+}
+
+fn finite_or<'t>(value: Real<'t>, otherwise: Real<'t>) -> Real<'t> {
+    value.is_finite().select(value, otherwise)
+}

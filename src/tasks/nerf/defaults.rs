@@ -1,0 +1,133 @@
+//! The model and settings that suit a device, a scene's pictures and the time given.
+
+use hashfield_core::DeviceInfo;
+use hashfield_core::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer, Precision};
+
+use super::Budget;
+use super::config::Recipe;
+use super::radiance::Architecture;
+use super::settings::Settings;
+use crate::{Bounds, Camera};
+
+/// The most pixels per unit of length that a GPU resolves by default.
+const GPU_DETAIL: f64 = 1024.0;
+
+/// The same for the CPU, given a minute on two cores. It grows with the cube root of the work.
+const CPU_DETAIL: f64 = 160.0;
+const CPU_CORE_SECONDS: f64 = 120.0;
+
+/// What a step of the default batch costs the CPU, for budgets in steps.
+const CPU_CORE_SECONDS_PER_STEP: f64 = 0.06;
+
+/// Above this detail, the full-size model repays its cost even on the CPU.
+const SMALL_MODEL_DETAIL: f64 = 400.0;
+
+/// What the defaults depend on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Situation {
+    pub is_gpu: bool,
+    pub aabb_scale: u32,
+    /// The pixels per unit of length that the model should resolve.
+    detail: f64,
+    near: f64,
+}
+
+impl Situation {
+    /// Large pictures on a GPU.
+    pub fn nominal(aabb_scale: u32) -> Self {
+        Self { is_gpu: true, aabb_scale, detail: GPU_DETAIL, near: 0.0 }
+    }
+
+    /// `cameras` are in grid space, and there is at least one.
+    pub fn new(device: &DeviceInfo, bounds: &Bounds, cameras: &[Camera], budget: Budget) -> Self {
+        // A camera at the centre looks outward, at things about as far away as the unit cube is wide.
+        let pixels_per_unit = |camera: &Camera| {
+            camera.focal[0].max(camera.focal[1])
+                / camera.pose.eye().distance(glam::DVec3::splat(0.5)).max(0.75)
+        };
+        let mut offered: Vec<_> = cameras.iter().map(pixels_per_unit).collect();
+        offered.sort_by(f64::total_cmp);
+        let core_seconds = match budget {
+            Budget::Steps(steps) => steps as f64 * CPU_CORE_SECONDS_PER_STEP,
+            Budget::Seconds(seconds) => seconds * rayon::current_num_threads() as f64,
+        };
+        let affordable = match device.is_gpu {
+            true => GPU_DETAIL,
+            false => CPU_DETAIL * (core_seconds / CPU_CORE_SECONDS).cbrt(),
+        };
+        let detail = offered[offered.len() / 2].min(affordable).clamp(32.0, GPU_DETAIL);
+        Self { is_gpu: device.is_gpu, aabb_scale: bounds.aabb_scale(), detail, near: bounds.near() }
+    }
+
+    pub fn cascades(&self) -> u32 {
+        self.aabb_scale.ilog2() + 1
+    }
+
+    pub fn settings(&self) -> Settings {
+        let is_open = self.aabb_scale > 1;
+        let step_length = (1.4 / self.detail) as f32;
+        Settings {
+            batch: if self.is_gpu { 1 << 18 } else { 1 << 14 },
+            first_batch: 1.0,
+            min_steps: 2000,
+            max_marched: 8.0,
+            focus: 0.0,
+            step_length,
+            // Intervals start to grow a third of the way from the usual camera to the centre.
+            cone: if is_open { 2.3 * step_length } else { 0.0 },
+            near: self.near.max(if is_open { 0.1 } else { 0.0 }) as f32,
+            cutoff: 1e-4,
+            render_step: if self.is_gpu { 1.0 } else { 0.5 },
+            finest_resolution: (2.0 * self.detail) as u32,
+            density_bias: 0.0,
+            occupancy_resolution: match self.detail {
+                ..64.0 => 32,
+                ..512.0 => 64,
+                _ => 128,
+            },
+            occupancy_threshold: 0.04,
+            occupancy_decay: if self.is_gpu { 0.95 } else { 0.8 },
+            occupancy_interval: 16,
+            occupancy_revisit: 8,
+            occupancy_warmup: if self.is_gpu { 256 } else { 0 },
+            rate: 1.0,
+            rate_warmup: 0,
+            anneal_start: 0.3,
+            anneal_power: 1.5,
+            final_rate: 0.01,
+            spread: if is_open { 2e-3 } else { 0.0 },
+            near_damping: if is_open { 1.0 } else { 0.0 },
+        }
+    }
+
+    /// The model and optimizer that go with `settings`.
+    pub fn recipe(&self, settings: Settings) -> Recipe {
+        let [network, rgb_network] = match self.is_gpu || self.detail > SMALL_MODEL_DETAIL {
+            true => [Network::new(64, 1), Network::new(64, 2)],
+            false => [Network::new(32, 1), Network::new(32, 1)],
+        };
+        let architecture = Architecture {
+            encoding: self.grid(settings.finest_resolution).into(),
+            network,
+            dir_encoding: Encoding::SphericalHarmonics(4),
+            rgb_network,
+            precision: Precision::F16,
+            aabb_scale: self.aabb_scale,
+            density_bias: settings.density_bias,
+        };
+        let optimizer =
+            Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6)).ema(0.95);
+        Recipe { architecture, loss: Loss::HUBER, optimizer, settings }
+    }
+
+    fn grid(&self, finest_resolution: u32) -> GridSpec {
+        // Surfaces are what fills a table, and they grow with the square of the resolution.
+        let log2_entries = (2.0 * f64::from(finest_resolution).log2()).round() as u32
+            + self.aabb_scale.ilog2().min(2);
+        GridSpec::hash()
+            .levels(if self.is_gpu || self.detail > SMALL_MODEL_DETAIL { 8 } else { 4 })
+            .features(4)
+            .log2_hashmap_size(log2_entries.clamp(12, if self.is_gpu { 19 } else { 17 }))
+            .base_resolution(16 << (self.aabb_scale.ilog2() / 2))
+    }
+}

@@ -1,0 +1,166 @@
+//! A model in a checkpoint.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use hashfield_core::checkpoint::Checkpoint;
+use hashfield_core::model::{Layout, Parameters};
+use hashfield_core::{Device, Result};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Nerf;
+use super::config::Recipe;
+use super::radiance::Radiance;
+use super::schedule::Spent;
+use crate::Bounds;
+use crate::rays::{Cells, OccupancyGrid};
+
+const KIND: &str = "nerf";
+
+/// The keys of the metadata.
+const CONFIG: &str = "config";
+const BOUNDS: &str = "bounds";
+const ORBIT: &str = "orbit";
+const SPENT: &str = "spent";
+/// Present if training can go on exactly where it stopped.
+pub(super) const RUN: &str = "run";
+
+const BITS: &str = "occupancy.bits";
+
+/// What a model holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The length of its flat parameter vector.
+    pub parameters: usize,
+    /// The steps that it was trained for.
+    pub steps: u64,
+    /// The time that they took.
+    pub seconds: f64,
+    /// The share of its occupancy grid's cells that hold anything.
+    pub occupied: f64,
+    /// See [`Bounds::aabb_scale`].
+    pub aabb_scale: u32,
+    /// Whether the optimizer's state is saved with it.
+    pub resumable: bool,
+    /// The config that it was trained with, with nothing left to the defaults.
+    pub config: Value,
+}
+
+impl Summary {
+    /// Describes a model file, without a device.
+    ///
+    /// # Errors
+    /// As [`Nerf::load`].
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let checkpoint = Checkpoint::read(path)?;
+        let Contents { recipe, radiance, bits, spent, .. } = Contents::of(&checkpoint)?;
+        Ok(Self {
+            resumable: checkpoint.metadata().contains_key(RUN),
+            ..Self::new(&recipe, &radiance, &bits, spent)
+        })
+    }
+
+    fn new(recipe: &Recipe, radiance: &Radiance, bits: &[u32], spent: Spent) -> Self {
+        let occupied: f64 = bits.iter().map(|word| f64::from(word.count_ones())).sum();
+        Self {
+            parameters: radiance.parameters(),
+            steps: spent.steps,
+            seconds: spent.seconds,
+            occupied: occupied / (32 * bits.len()) as f64,
+            aabb_scale: recipe.architecture.aabb_scale,
+            resumable: false,
+            config: recipe.write(),
+        }
+    }
+}
+
+/// What a checkpoint says of its model, checked.
+struct Contents {
+    recipe: Recipe,
+    radiance: Radiance,
+    bounds: Bounds,
+    cells: Cells,
+    bits: Vec<u32>,
+    spent: Spent,
+}
+
+impl Contents {
+    fn of(checkpoint: &Checkpoint) -> Result<Self> {
+        checkpoint.expect_kind(KIND)?;
+        let (bounds, spent): (Bounds, Spent) = (checkpoint.get(BOUNDS)?, checkpoint.get(SPENT)?);
+        if !(spent.steps < 1 << 62 && spent.seconds >= 0.0) {
+            return Err(checkpoint.error(format!("{SPENT}: no model was trained for {spent:?}")));
+        }
+        let blame = |cause| checkpoint.error(format!("{CONFIG}: {cause}"));
+        let recipe =
+            Recipe::from_value(checkpoint.get(CONFIG)?, bounds.aabb_scale()).map_err(blame)?;
+        let radiance = Radiance::within(Layout::restoring(checkpoint)?, &recipe.architecture)
+            .map_err(blame)?;
+        let cells = recipe.settings.cells(bounds.cascades());
+        let bits = checkpoint.tensor(BITS, &[cells.count() as usize / 32])?;
+        Ok(Self { recipe, radiance, bounds, cells, bits, spent })
+    }
+}
+
+impl Nerf {
+    /// Loads a model that was saved on any device.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File) if the file is missing, damaged, or holds another kind of model.
+    pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_checkpoint(device, &Checkpoint::read(path)?)
+    }
+
+    /// Saves what rendering needs; [`NerfTrainer::save`](super::NerfTrainer::save) adds the optimizer's state. The file
+    /// is replaced atomically. Waits for the device.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File) if it cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut checkpoint = self.begin_checkpoint()?;
+        self.parameters.save(&mut checkpoint)?;
+        checkpoint.write(path)
+    }
+
+    /// Describes the model. Waits for the device.
+    pub fn summary(&self) -> Result<Summary> {
+        Ok(Summary::new(&self.recipe, &self.radiance, &self.read_bits()?, self.spent))
+    }
+
+    pub(super) fn from_checkpoint(device: &Device, checkpoint: &Checkpoint) -> Result<Self> {
+        let Contents { recipe, radiance, bounds, cells, bits, spent } = Contents::of(checkpoint)?;
+        Ok(Self {
+            parameters: Parameters::load(
+                device,
+                radiance.layout.clone(),
+                recipe.architecture.precision,
+                checkpoint,
+            )?,
+            grid: OccupancyGrid::new(device, cells, &bits)?,
+            orbit: checkpoint.get(ORBIT)?,
+            recipe,
+            radiance,
+            bounds,
+            spent,
+            renderer: Mutex::default(),
+        })
+    }
+
+    /// A checkpoint with all but the parameters.
+    pub(super) fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        let mut checkpoint = Checkpoint::new(KIND);
+        checkpoint.set(CONFIG, &self.recipe.write())?;
+        checkpoint.set(BOUNDS, &self.bounds)?;
+        checkpoint.set(ORBIT, &self.orbit)?;
+        checkpoint.set(SPENT, &self.spent)?;
+        let bits = self.read_bits()?;
+        checkpoint.insert(BITS, &[bits.len()], &bits);
+        Ok(checkpoint)
+    }
+
+    pub(super) fn read_bits(&self) -> Result<Vec<u32>> {
+        self.parameters.device().read(&self.grid.bits)?.wait()
+    }
+}

@@ -1,0 +1,92 @@
+//! Neural radiance fields: posed photos in, new views out.
+//!
+//! ```no_run
+//! use hashfield::nerf::{Budget, Nerf};
+//! # fn example(device: &hashfield::Device) -> hashfield::Result<()> {
+//! let scene = hashfield::Scene::open("lego")?;
+//! let nerf = Nerf::train(device, &scene, Budget::Seconds(15.0))?;
+//! println!("{:.2} dB", nerf.evaluate(scene.test())?.psnr);
+//! nerf.render(&nerf.orbit(1)[0])?.color.save("view.png")?;
+//! # Ok(()) }
+//! ```
+//!
+//! [`NerfTrainer`] trains step by step, with progress, checkpoints and a [`NerfConfig`].
+
+mod clock;
+mod config;
+mod control;
+mod defaults;
+mod file;
+mod options;
+mod photos;
+mod radiance;
+mod render;
+mod schedule;
+mod settings;
+mod step;
+mod trainer;
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Mutex;
+
+use hashfield_core::model::Parameters;
+use hashfield_core::{Device, Result};
+
+pub use config::NerfConfig;
+pub use file::Summary;
+pub use options::NerfOptions;
+pub use render::{Evaluation, Rendering};
+pub use schedule::Budget;
+pub use trainer::{NerfTrainer, Profile, Progress};
+
+use self::config::Recipe;
+use self::radiance::Radiance;
+use self::render::Renderer;
+use self::schedule::Spent;
+use crate::rays::OccupancyGrid;
+use crate::{Bounds, Camera, Orbit, Scene};
+
+/// A radiance field on a device, ready to render.
+pub struct Nerf {
+    recipe: Recipe,
+    radiance: Radiance,
+    parameters: Parameters,
+    grid: OccupancyGrid,
+    bounds: Bounds,
+    orbit: Orbit,
+    spent: Spent,
+    /// Made for the first view, and kept for those that it suits.
+    renderer: Mutex<Option<Renderer>>,
+}
+
+impl Nerf {
+    /// Trains a model on the scene's training frames, with the defaults. Waits until the budget is spent.
+    ///
+    /// # Errors
+    /// As [`NerfOptions::start`] and [`NerfTrainer::run`].
+    pub fn train(device: &Device, scene: &Scene, budget: Budget) -> Result<Self> {
+        let mut trainer = NerfTrainer::options().budget(budget).start(device, scene)?;
+        trainer.run(|_| ControlFlow::Continue(()))?;
+        Ok(trainer.into_model())
+    }
+
+    /// The box that the model fills, in the input's frame.
+    pub fn bounds(&self) -> &Bounds {
+        &self.bounds
+    }
+
+    /// `count` cameras on a closed path among the views that the model was trained on.
+    pub fn orbit(&self, count: usize) -> Vec<Camera> {
+        self.orbit.cameras(count)
+    }
+}
+
+impl fmt::Debug for Nerf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nerf")
+            .field("parameters", &self.radiance.parameters())
+            .field("steps", &self.spent.steps)
+            .finish_non_exhaustive()
+    }
+}

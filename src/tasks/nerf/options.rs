@@ -1,0 +1,208 @@
+//! Setting a training run up, from nothing or from a file.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use hashfield_core::checkpoint::Checkpoint;
+use hashfield_core::model::Parameters;
+use hashfield_core::optimize::Training;
+use hashfield_core::{Device, Error, Result};
+
+use super::config::Recipe;
+use super::defaults::Situation;
+use super::file::RUN;
+use super::radiance::Radiance;
+use super::schedule::Spent;
+use super::settings::Settings;
+use super::trainer::{DENSITIES, Run};
+use super::{Budget, Nerf, NerfConfig, NerfTrainer};
+use crate::rays::{OccupancyGrid, seen_cells};
+use crate::{Bounds, Camera, Frame, Scene};
+
+const DEFAULT_SEED: u32 = 1337;
+
+/// Most samples' gradients are far below 1, and would lose digits in f16 while the scale found its level.
+const LOSS_SCALE: f32 = 1024.0;
+
+/// How to train a radiance field. Made by [`NerfTrainer::options`].
+#[derive(Clone, Debug, Default)]
+pub struct NerfOptions {
+    config: NerfConfig,
+    budget: Option<Budget>,
+    seed: Option<u32>,
+    batch: Option<u32>,
+}
+
+impl NerfOptions {
+    /// Overrides the defaults, which suit the device, the pictures and the budget.
+    #[must_use]
+    pub fn config(self, config: NerfConfig) -> Self {
+        Self { config, ..self }
+    }
+
+    /// How long to train. The default is a minute.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Decides the initial parameters and the rays that are drawn.
+    #[must_use]
+    pub fn seed(self, seed: u32) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// The samples that get a gradient in each step, from 256 to 2²², whatever the config says.
+    #[must_use]
+    pub fn batch(self, samples: u32) -> Self {
+        Self { batch: Some(samples), ..self }
+    }
+
+    /// Sets up the training of a new model on the scene's training frames: decodes and uploads their pictures, and
+    /// compiles the kernels. Waits for the device.
+    ///
+    /// # Errors
+    /// If an option is impossible, a picture cannot be loaded, or the device has too little memory.
+    /// [`Error::Diverged`] if no training camera faces the scene's box.
+    pub fn start(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
+        let horizon = self.budget.unwrap_or_default().checked()?;
+        let seed = self.seed.unwrap_or(DEFAULT_SEED);
+        let bounds = scene.bounds()?;
+        let views = Views::of(scene, &bounds)?;
+        let recipe =
+            self.recipe(&Situation::new(device.info(), &bounds, &views.cameras, horizon), None)?;
+        let radiance = Radiance::new(&recipe.architecture)?;
+        let cells = recipe.settings.cells(bounds.cascades());
+        let seen = seen_cells(cells, &views.cameras, recipe.settings.near.into());
+        let bits: Vec<_> =
+            seen.iter().flat_map(|&mask| [mask as u32, (mask >> 32) as u32]).collect();
+        let mut model = Nerf {
+            parameters: Parameters::new(
+                device,
+                radiance.layout.clone(),
+                recipe.architecture.precision,
+                seed,
+            )?,
+            grid: OccupancyGrid::new(device, cells, &bits)?,
+            orbit: scene.orbit(),
+            recipe,
+            radiance,
+            bounds,
+            spent: Spent::default(),
+            renderer: Mutex::default(),
+        };
+        let training = fresh_training(&mut model)?;
+        let run = Run::new(&model, horizon, seed);
+        NerfTrainer::new(model, training, &views, &seen, run)?.ready()
+    }
+
+    /// As [`start`](Self::start), for the model in a file.
+    ///
+    /// A budget is added to the training that the model has had, and the learning rate takes up the schedule of that
+    /// longer run. Without one, an interrupted run is finished, and a finished one gets the default. A config can
+    /// change how the model is trained, but not what it is.
+    ///
+    /// # Errors
+    /// As [`start`](Self::start) and [`Nerf::load`], or if the config describes another model.
+    pub fn resume(
+        &self,
+        device: &Device,
+        scene: &Scene,
+        path: impl AsRef<Path>,
+    ) -> Result<NerfTrainer> {
+        let checkpoint = Checkpoint::read(path)?;
+        let mut model = Nerf::from_checkpoint(device, &checkpoint)?;
+        let saved: Option<Run> = checkpoint.get(RUN)?;
+        let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
+            (None, Some(run)) => run.horizon.checked().map_err(|cause| checkpoint.error(cause))?,
+            (budget, _) => budget.unwrap_or_default().checked()?.after(model.spent),
+        };
+        let views = Views::of(scene, &model.bounds)?;
+        let situation = Situation::new(device.info(), &model.bounds, &views.cameras, horizon);
+        let mut base = model.recipe.clone();
+        if saved.is_none_or(|run| run.is_gpu != situation.is_gpu) {
+            let Settings { batch, min_steps, .. } = situation.settings();
+            base.settings = Settings { batch, min_steps, ..base.settings };
+        }
+        model.recipe = self.recipe(&situation, Some(&base))?;
+        let cells = model.recipe.settings.cells(model.bounds.cascades());
+        if model.recipe.architecture != base.architecture || cells != model.grid.cells {
+            return Err(checkpoint.error(
+                "the config describes another model: on resuming, it cannot change the encodings, the networks, \
+                 precision, density_bias or occupancy_resolution",
+            ));
+        }
+
+        let training = match saved {
+            Some(_) if model.recipe.optimizer == base.optimizer => {
+                Training::load(&mut model.parameters, &checkpoint)?
+            }
+            _ => fresh_training(&mut model)?,
+        };
+        let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(DEFAULT_SEED);
+        let fresh = Run::new(&model, horizon, seed);
+        let run = Run { cursor: saved.map_or(fresh.cursor, |run| run.cursor), ..fresh };
+        let densities = match saved {
+            Some(_) => checkpoint.tensor(DENSITIES, &[cells.count() as usize])?,
+            // An occupied cell is given the benefit of the doubt, as the densest that a survey remembers.
+            None => model
+                .read_bits()?
+                .iter()
+                .flat_map(|word| (0..32).map(move |bit| (word >> bit & 1) as f32 * f32::MAX))
+                .collect(),
+        };
+        let seen = seen_cells(cells, &views.cameras, model.recipe.settings.near.into());
+        NerfTrainer::new(model, training, &views, &seen, run)?.remembering(&densities)?.ready()
+    }
+
+    fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
+        let mut recipe = self.config.recipe(situation, base)?;
+        if let Some(batch) = self.batch {
+            let (least, most) = Settings::BATCHES.into_inner();
+            if !Settings::BATCHES.contains(&batch) {
+                return Err(Error::invalid(format!(
+                    "the batch is {batch} samples, but must be from {least} to {most}"
+                )));
+            }
+            recipe.settings = Settings { batch, min_steps: 0, ..recipe.settings };
+        }
+        Ok(recipe)
+    }
+}
+
+fn fresh_training(model: &mut Nerf) -> Result<Training> {
+    let training = Training::new(&mut model.parameters, &model.recipe.optimizer)?;
+    training.set_loss_scale(LOSS_SCALE)?;
+    Ok(training)
+}
+
+/// The training frames that see some of the box. There is at least one.
+pub(super) struct Views {
+    pub frames: Vec<Frame>,
+    /// Theirs, in grid space.
+    pub cameras: Vec<Camera>,
+}
+
+impl Views {
+    fn of(scene: &Scene, bounds: &Bounds) -> Result<Self> {
+        if scene.train().is_empty() {
+            return Err(Error::invalid("the scene has only test frames, and none to train on"));
+        }
+        let (frames, blind): (Vec<_>, Vec<_>) =
+            scene.train().iter().cloned().partition(|frame| bounds.is_seen_by(frame.camera()));
+        if frames.is_empty() {
+            return Err(Error::Diverged(format!(
+                "no ray meets the scene: all {} training cameras look away from its box; check the poses' convention, \
+                 and scale, offset and aabb_scale",
+                blind.len()
+            )));
+        }
+        blind.iter().for_each(|frame| {
+            log::warn!("{}: not trained on, as it looks away from the scene", frame.name())
+        });
+        Ok(Self {
+            cameras: frames.iter().map(|frame| bounds.camera_to_grid(frame.camera())).collect(),
+            frames,
+        })
+    }
+}

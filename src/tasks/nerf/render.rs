@@ -1,0 +1,256 @@
+//! New views of a model.
+
+use std::ops::{Add, Div, Mul, Range, Rem};
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use hashfield_core::kernel::Tape;
+use hashfield_core::model::Set;
+use hashfield_core::op::{Call, Count, Op, RAY_WORDS, Render, Sampling};
+use hashfield_core::{Error, Program, Result, View};
+use serde::Serialize;
+
+use super::Nerf;
+use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
+use crate::rays::{Ray, Sample};
+use crate::{Camera, ColorSpace, FloatPicture, Frame, metrics};
+
+/// The transmittance at which a ray ends.
+const CUTOFF: f32 = 1e-4;
+
+/// Pixels are rendered in square tiles of this side, because neighbouring rays read the same parameters.
+const TILE: u32 = 8;
+
+/// The most rays in one launch: enough to fill a large GPU, and few enough for a small one's watchdog.
+const GPU_CHUNK: u32 = 1 << 20;
+const CPU_CHUNK: u32 = 1 << 16;
+
+/// A ray's results: opacity, red, green, blue and distance, each weighted by opacity.
+const BLEND_WORDS: u32 = 5;
+
+/// The slot `chunk` holds the camera, then these.
+const FIRST_RAY: u32 = CAMERA_WORDS;
+const RAYS: u32 = CAMERA_WORDS + 1;
+const NEAR_STEP_CONE: u32 = CAMERA_WORDS + 2;
+const CHUNK_WORDS: u32 = CAMERA_WORDS + 5;
+
+/// What a camera sees of a model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rendering {
+    /// RGBA in sRGB, premultiplied: the colours are those on black. See [`FloatPicture::on_background`].
+    pub color: FloatPicture,
+    /// One channel, from 0 to 1.
+    pub opacity: FloatPicture,
+    /// One channel: the mean distance along the ray of what it meets, in the input's units. 0 where it meets nothing.
+    pub depth: FloatPicture,
+}
+
+/// How well a model predicts some frames, on black.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The mean of the frames' peak signal-to-noise ratios, in dB.
+    pub psnr: f64,
+    /// The mean of their structural similarities.
+    pub ssim: f64,
+    /// How many frames there were.
+    pub views: usize,
+    /// The mean of [`Nerf::time_frame`], in milliseconds.
+    pub ms_per_frame: f64,
+}
+
+impl Nerf {
+    /// Renders the view of a camera that stands in the input's frame. Waits for the device.
+    ///
+    /// # Errors
+    /// If the camera is [invalid](Camera::validate).
+    pub fn render(&self, camera: &Camera) -> Result<Rendering> {
+        Ok(self.render_timed(camera)?.0)
+    }
+
+    /// How long the device takes to render a view, without compiling and without the copy to the host.
+    ///
+    /// # Errors
+    /// As [`render`](Self::render).
+    pub fn time_frame(&self, camera: &Camera) -> Result<Duration> {
+        self.in_chunks(camera, |renderer, _| renderer.run(self))
+    }
+
+    /// Renders each frame's view and compares it with the frame's picture. Waits for the device.
+    ///
+    /// # Errors
+    /// If there are no frames, or a picture cannot be loaded.
+    pub fn evaluate(&self, frames: &[Frame]) -> Result<Evaluation> {
+        if frames.is_empty() {
+            return Err(Error::invalid("there are no frames to evaluate on"));
+        }
+        let mut means = Evaluation { psnr: 0.0, ssim: 0.0, views: frames.len(), ms_per_frame: 0.0 };
+        let count = frames.len() as f64;
+        for frame in frames {
+            let (rendering, time) = self.render_timed(frame.camera())?;
+            let scores = metrics::compare(&rendering.color, &frame.load()?)?;
+            means.psnr += scores.psnr / count;
+            means.ssim += scores.ssim / count;
+            means.ms_per_frame += 1e3 * time.as_secs_f64() / count;
+        }
+        Ok(means)
+    }
+
+    /// What each launch of a frame takes.
+    pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<(String, Duration)>> {
+        let mut launches = Vec::new();
+        self.in_chunks(camera, |renderer, _| {
+            launches.extend(super::trainer::launches(&renderer.program)?);
+            Ok(Duration::ZERO)
+        })?;
+        Ok(launches)
+    }
+
+    fn render_timed(&self, camera: &Camera) -> Result<(Rendering, Duration)> {
+        camera.validate()?;
+        let [width, height] = camera.size;
+        let pixels = width as usize * height as usize;
+        let (mut color, mut opacity, mut depth) =
+            (vec![[0.0; 4]; pixels], vec![0.0; pixels], vec![0.0; pixels]);
+        let time = self.in_chunks(camera, |renderer, rays| {
+            let time = renderer.run(self)?;
+            let results = renderer.blends.slice(0, rays.len() as u32 * BLEND_WORDS);
+            let blends = self.parameters.device().read::<f32>(&results)?.wait()?;
+            for (ray, &[alpha, red, green, blue, distance]) in rays.zip(blends.as_chunks().0) {
+                let [x, y] = pixel_of(ray, width.div_ceil(TILE));
+                if x < width && y < height {
+                    let at = y as usize * width as usize + x as usize;
+                    opacity[at] = alpha.min(1.0);
+                    color[at] = [red, green, blue, opacity[at]];
+                    depth[at] = if alpha > 0.0 {
+                        (f64::from(distance / alpha) / self.bounds.scale()) as f32
+                    } else {
+                        0.0
+                    };
+                }
+            }
+            Ok(time)
+        })?;
+        let rendering = Rendering {
+            color: FloatPicture::new(camera.size, 4, ColorSpace::Srgb, color.into_flattened())?,
+            opacity: FloatPicture::new(camera.size, 1, ColorSpace::Data, opacity)?,
+            depth: FloatPicture::new(camera.size, 1, ColorSpace::Data, depth)?,
+        };
+        Ok((rendering, time))
+    }
+
+    /// Sets the renderer up for each run of the camera's rays in turn, and adds up what `visit` returns for them.
+    fn in_chunks(
+        &self,
+        camera: &Camera,
+        mut visit: impl FnMut(&Renderer, Range<u32>) -> Result<Duration>,
+    ) -> Result<Duration> {
+        camera.validate()?;
+        let device = self.parameters.device();
+        let rays: u32 = camera.size.map(|side| side.next_multiple_of(TILE)).iter().product();
+        let most = if device.info().is_gpu { GPU_CHUNK } else { CPU_CHUNK };
+        let capacity =
+            rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
+        let lenses = LensKinds::of([camera]);
+
+        let mut cached = self.renderer.lock().unwrap_or_else(PoisonError::into_inner);
+        let renderer =
+            match cached.take().filter(|old| old.capacity >= capacity && old.lenses == lenses) {
+                Some(renderer) => cached.insert(renderer),
+                None => cached.insert(Renderer::new(self, capacity, lenses)?),
+            };
+        self.parameters.refresh()?;
+        let lattice = self.recipe.settings.render_lattice(self.grid.cells);
+        let marching = [self.recipe.settings.near, lattice.step, lattice.cone].map(f32::to_bits);
+        let camera = self.bounds.camera_to_grid(camera).to_words();
+        (0..rays).step_by(capacity as usize).try_fold(Duration::ZERO, |time, first| {
+            let count = capacity.min(rays - first);
+            device.write(&renderer.chunk, &[&camera[..], &[first, count], &marching].concat())?;
+            Ok(time + visit(renderer, first..first + count)?)
+        })
+    }
+}
+
+/// The pixel of a ray, in a picture that is `across` tiles wide. For the host's integers and a tape's.
+fn pixel_of<T>(ray: T, across: T) -> [T; 2]
+where
+    T: Copy + Add<Output = T> + Div<Output = T> + Rem<Output = T>,
+    T: Mul<u32, Output = T> + Div<u32, Output = T> + Rem<u32, Output = T>,
+{
+    let tile = ray / (TILE * TILE);
+    [tile % across * TILE + ray % TILE, tile / across * TILE + ray / TILE % TILE]
+}
+
+/// The program that renders a chunk of rays, and its buffers.
+pub(super) struct Renderer {
+    capacity: u32,
+    lenses: LensKinds,
+    chunk: View,
+    blends: View,
+    program: Program,
+}
+
+impl Renderer {
+    fn new(model: &Nerf, capacity: u32, lenses: LensKinds) -> Result<Self> {
+        let device = model.parameters.device();
+        let chunk = device.zeros("the camera", CHUNK_WORDS.into())?;
+        let rays = device.zeros("the camera's rays", u64::from(capacity * RAY_WORDS))?;
+        let blends = device.zeros("the rendered pixels", u64::from(capacity * BLEND_WORDS))?;
+        let count = Count::live(&chunk, RAYS, capacity);
+        let views = [("chunk", &chunk), ("rays", &rays), ("extent", &model.grid.extent)];
+        let aim = Op::rows(&aim(model, &lenses).finish("nerf_aim")?, count.clone(), &views)?;
+        let lattice = model.recipe.settings.render_lattice(model.grid.cells);
+        let render = Render {
+            sampling: Sampling { count, rays, lattice, occupancy: model.grid.occupancy() },
+            field: Call::new(
+                &shade(model).finish("nerf_render")?,
+                &model.parameters.views(Set::Inference),
+            )?,
+            cutoff: CUTOFF,
+            blends: blends.clone(),
+        };
+        Ok(Self {
+            capacity,
+            lenses,
+            chunk,
+            blends,
+            program: device.prepare(&[aim, Op::Render(render)])?,
+        })
+    }
+
+    /// Renders the chunk, and says how long that took.
+    fn run(&self, model: &Nerf) -> Result<Duration> {
+        let device = model.parameters.device();
+        device.finish()?;
+        let start = Instant::now();
+        self.program.run()?;
+        device.finish()?;
+        Ok(start.elapsed())
+    }
+}
+
+/// Per ray: from the camera through the centre of a pixel, and only as far as anything is occupied.
+fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
+    let tape = Tape::new();
+    let chunk = tape.first(tape.slot("chunk", 1));
+    let camera = DeviceCamera::load(chunk, lenses);
+    let across = (camera.size[0].to_int() + (TILE - 1)) / TILE;
+    let pixel = pixel_of(chunk.int(FIRST_RAY) + tape.row_number(), across)
+        .map(|index| index.to_real() + 0.5);
+    let (direction, is_imaged) = camera.ray(pixel);
+    let is_wanted = is_imaged & pixel[0].lt(camera.size[0]) & pixel[1].lt(camera.size[1]);
+    let [near, step, cone] = chunk.reals(NEAR_STEP_CONE);
+    let ray = Ray::within(camera.position, direction, near, model.grid.extent(&tape));
+    ray.phased(tape.real(0.5), step, cone).only_if(is_wanted).store(&tape);
+    tape
+}
+
+/// Per sample: its thickness, its colour and its distance.
+fn shade(model: &Nerf) -> Tape {
+    let tape = Tape::new();
+    let sample = Sample::rendered(&tape);
+    let [thickness, red, green, blue] = model.radiance.shade(&model.parameters.on(&tape), sample);
+    tape.set_results(&[thickness, red, green, blue, sample.distance]);
+    tape
+}

@@ -1,0 +1,149 @@
+//! Every tunable number of the task: the section `nerf` of a config. `docs/nerf.md` describes them for users.
+
+use hashfield_core::Result;
+use hashfield_core::config::{Section, Setting};
+use hashfield_core::op::Lattice;
+use serde_json::Value;
+
+use crate::rays::Cells;
+
+/// The most intervals that the marching ops cut a ray into.
+const MAX_STEPS: u32 = 8192;
+
+macro_rules! settings {
+    ($($(#[$doc:meta])* $key:ident: $type:ty = $range:expr,)*) => {
+        /// Lengths are in grid space.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(super) struct Settings {
+            $($(#[$doc])* pub $key: $type,)*
+        }
+
+        impl Settings {
+            #[cfg(test)]
+            const KEYS: &[&str] = &[$(stringify!($key)),*];
+
+            fn read_keys(self, section: &mut Section) -> Result<Self> {
+                Ok(Self {$($key: {
+                    let (value, range) = (section.or(stringify!($key), self.$key)?, $range);
+                    if !range.contains(&value) {
+                        let cause = format!("is {value}, but must be from {} to {}", range.start(), range.end());
+                        return Err(section.place().key(stringify!($key)).error(cause));
+                    }
+                    value
+                },)*})
+            }
+
+            pub fn write(&self) -> Value {
+                Value::from_iter([$((stringify!($key), self.$key.write())),*])
+            }
+        }
+    };
+}
+
+settings! {
+    /// The samples that get a gradient in one step.
+    batch: u32 = Settings::BATCHES,
+    /// The share of `batch` that training starts with. It grows geometrically, to all of it at the horizon.
+    first_batch: f32 = 0.01..=1.0,
+    /// Under a time budget, the batch shrinks until this many steps fit, but not below an eighth.
+    min_steps: u32 = 0..=1_000_000,
+    /// How many samples may be marched for each one of `batch`.
+    max_marched: f32 = 1.0..=64.0,
+    /// A ray whose error is below this multiple of the mean gets a gradient only by chance, and a larger one then.
+    focus: f32 = 0.0..=16.0,
+
+    /// The shortest interval of a ray.
+    step_length: f32 = 1e-4..=0.25,
+    /// An interval's length over its distance from the camera, where that is longer.
+    cone: f32 = 0.0..=0.25,
+    /// How far from the camera rays start.
+    near: f32 = 0.0..=1e6,
+    /// The transmittance at which a training ray ends.
+    cutoff: f32 = 0.0..=0.5,
+    /// Multiplies `step_length` and `cone` in renders.
+    render_step: f32 = 0.125..=8.0,
+    /// Cells per unit of length on the finest level of a grid that has no `per_level_scale`.
+    finest_resolution: u32 = 16..=65_536,
+    /// The logarithm of the density that an untrained field has.
+    density_bias: f32 = -10.0..=10.0,
+
+    /// Cells along a side of each cascade.
+    occupancy_resolution: u32 = 16..=256,
+    /// The optical thickness across a cell of the first cascade above which a cell is occupied.
+    occupancy_threshold: f32 = 1e-6..=10.0,
+    /// What a cell's density is multiplied by when it is probed again.
+    occupancy_decay: f32 = 0.0..=1.0,
+    /// Steps between updates.
+    occupancy_interval: u32 = 1..=1024,
+    /// Empty space is probed once in so many updates.
+    occupancy_revisit: u32 = 1..=1024,
+    /// For this many steps, updates are four times as frequent.
+    occupancy_warmup: u32 = 0..=1_000_000,
+
+    /// Multiplies the optimizer's learning rate.
+    rate: f32 = 0.0..=1000.0,
+    /// The steps over which the rate rises from zero.
+    rate_warmup: u32 = 0..=1_000_000,
+    /// The share of the horizon after which the rate falls.
+    anneal_start: f32 = 0.0..=1.0,
+    /// The rate falls like the time left to this power.
+    anneal_power: f32 = 0.1..=10.0,
+    /// The share of the rate that remains at the horizon.
+    final_rate: f32 = 0.0..=1.0,
+
+    /// The weight of the penalty on a ray's colour coming from several depths.
+    spread: f32 = 0.0..=10.0,
+    /// Closer to the camera than this, gradients shrink with the square of the distance.
+    near_damping: f32 = 0.0..=1000.0,
+}
+
+impl Settings {
+    pub const BATCHES: std::ops::RangeInclusive<u32> = 256..=1 << 22;
+
+    /// These settings with what `section` says instead, for a scene of `cascades` cascades.
+    pub fn overridden(self, section: &mut Section, cascades: u32) -> Result<Self> {
+        let settings = self.read_keys(section)?;
+        let refuse = |key, cause: String| Err(section.place().key(key).error(cause));
+        if !settings.occupancy_resolution.is_multiple_of(16) {
+            let cause =
+                format!("is {}, but must be a multiple of 16", settings.occupancy_resolution);
+            return refuse("occupancy_resolution", cause);
+        }
+        let cells = settings.cells(cascades);
+        let steps = settings.lattice(cells).max_steps.max(settings.render_lattice(cells).max_steps);
+        if steps > MAX_STEPS {
+            let Self { step_length, cone, render_step, .. } = settings;
+            let cause = format!(
+                "is {step_length}, which with a cone of {cone} and a render_step of {render_step} cuts a ray into \
+                 {steps} intervals; at most {MAX_STEPS} are allowed"
+            );
+            return refuse("step_length", cause);
+        }
+        Ok(settings)
+    }
+
+    pub fn cells(&self, cascades: u32) -> Cells {
+        Cells { resolution: self.occupancy_resolution, cascades }
+    }
+
+    pub fn lattice(&self, cells: Cells) -> Lattice {
+        cells.lattice(self.step_length, self.cone)
+    }
+
+    pub fn render_lattice(&self, cells: Cells) -> Lattice {
+        cells.lattice(self.step_length * self.render_step, (self.cone * self.render_step).min(1.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_describes_every_setting() {
+        let manual = include_str!("../../../docs/nerf.md");
+        for key in Settings::KEYS {
+            assert!(manual.contains(&format!("| `{key}` |")), "{key}");
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! One training step, as a list of ops that needs nothing from the host.
+//!
+//! Rays are drawn and marched, and the field is evaluated on all their samples without gradients. Compositing then
+//! shows which samples matter. Only those go through the field again, forward and backward in one kernel.
+
+use hashfield_core::kernel::{Real, Tape};
+use hashfield_core::model::Set;
+use hashfield_core::op::{Count, Op};
+use hashfield_core::optimize::{State, Training};
+use hashfield_core::{Result, View};
+
+use super::Nerf;
+use super::control::{self, Draw, tally};
+use super::photos::{Photos, Target};
+use super::settings::Settings;
+use crate::rays::{Packed, Sample, Sizes};
+
+/// The room for kept samples, over the batch. The count is only steered towards the batch, and scatters around it.
+const HEADROOM: f32 = 1.25;
+
+/// The bit of the fault word that says a ray's colour was not finite.
+const BAD_COLOR: u32 = 1;
+
+/// The least chance that a ray gets a gradient, which bounds its weight.
+const MIN_CHANCE: f32 = 1.0 / 16.0;
+
+/// A spread of log-distances that is too small to matter. Below it the penalty turns from linear to quadratic.
+const SMALL_SPREAD: f32 = 3e-3;
+
+/// The ops of a step that trains `model` on `photos`, steered by the words of `control`.
+pub(super) fn ops(
+    model: &Nerf,
+    training: &Training,
+    photos: &Photos,
+    control: &View,
+) -> Result<Vec<Op>> {
+    let (device, settings) = (model.parameters.device(), &model.recipe.settings);
+    let sizes = sizes(settings);
+    let packed = Packed::new(device, sizes)?;
+    let targets = device.zeros("the rays' pixels", sizes.rays.into())?;
+    let tally = device.zeros("the step's sums", tally::WORDS.into())?;
+    let own = [
+        ("control", control),
+        ("targets", &targets),
+        ("tally", &tally),
+        ("extent", &model.grid.extent),
+    ];
+    let views =
+        [&own[..], &packed.views(), &model.parameters.views(Set::Training), &training.views()]
+            .concat();
+    let rows = |tape: Tape, label, count| Op::rows(&tape.finish(label)?, count, &views);
+
+    let rays = Count::live(control, control::RAYS, sizes.rays);
+    let width = 1 + sizes.channels;
+    let mut ops = photos.draw(&rays, &model.grid, &views)?;
+    ops.extend([
+        packed.march(rays, settings.lattice(model.grid.cells), &model.grid),
+        rows(evaluate(model, width), "nerf_forward", packed.marched_samples())?,
+        packed.composite(settings.cutoff),
+        rows(compare(model, width), "nerf_loss", packed.marched_rays())?,
+    ]);
+    ops.extend(packed.backward());
+    ops.extend([
+        rows(learn(model, width), "nerf_backward", packed.kept_samples())?,
+        rows(control::adapt(sizes), "nerf_adapt", Count::fixed(1))?,
+    ]);
+    ops.extend_from_slice(training.ops());
+    Ok(ops)
+}
+
+fn sizes(settings: &Settings) -> Sizes {
+    // However small the batch, the longest rays must fit, or they would be dropped for ever.
+    let room = |factor: f32| ((settings.batch as f32 * factor) as u32).max(1 << 13);
+    Sizes {
+        rays: settings.batch,
+        marched: room(settings.max_marched.max(HEADROOM)),
+        kept: room(HEADROOM),
+        channels: if settings.spread > 0.0 { 5 } else { 3 },
+    }
+}
+
+/// Per marched sample: its thickness and colour and, for the spread, its log-distance and the square of that.
+fn evaluate(model: &Nerf, width: u32) -> Tape {
+    let tape = Tape::new();
+    let sample = Sample::of_row(&tape);
+    let shade = model.radiance.shade(&model.parameters.on(&tape), sample);
+    let depth = sample.distance.ln();
+    let values = [shade.as_slice(), &[depth, depth * depth]].concat();
+    tape.row(tape.slot("values", width)).set_reals(0, &values[..width as usize]);
+    tape
+}
+
+/// Per ray: the loss and its gradient. A random colour behind both the field and the picture tells empty space from
+/// paint.
+fn compare(model: &Nerf, width: u32) -> Tape {
+    let (tape, settings) = (Tape::new(), &model.recipe.settings);
+    let mut random = control::random(&tape, Draw::Loss);
+    let row = tape.row(tape.slot("blends", width));
+    let blends: Vec<_> = (0..width).map(|column| row.real(column)).collect();
+    let (target, background) = (Target::of_row(&tape), [(); 3].map(|()| random.uniform()));
+    let color =
+        [0, 1, 2].map(|channel| blends[1 + channel] + (1.0 - blends[0]) * background[channel]);
+    let truth = target.over(background);
+    let loss = sum(model.recipe.loss.trace(&color, &truth, None));
+    let penalty = match blends[..] {
+        [opacity, _, _, _, first, second] => settings.spread * spread(opacity, first, second),
+        _ => tape.real(0.0),
+    };
+    let one = tape.real(1.0);
+    let slopes = tape.gradient(&[(loss, one)], &blends[1..4]);
+    let error = sum(slopes.iter().map(|&slope| slope * slope)).sqrt();
+    let gradient = tape.gradient(&[(loss + penalty, one)], &blends);
+
+    // The backward pass is the dear one, and rays that are nearly right teach little. Russian roulette spends it on
+    // the others, and leaves the gradient's expectation as it is.
+    let kept = tape.row(tape.slot("kept", 1));
+    let has_samples = !kept.int(0).equals(0);
+    let mut weight = one;
+    if settings.focus > 0.0 {
+        let certain = settings.focus * control::row(&tape).real(control::MEAN_ERROR);
+        let chance = (error / certain.max(f32::MIN_POSITIVE)).clamp(MIN_CHANCE, 1.0);
+        kept.set_int(0, random.uniform().lt(chance).select_int(kept.int(0), 0));
+        weight = 1.0 / chance;
+    }
+    let gradient: Vec<_> = gradient.into_iter().map(|slope| slope * weight).collect();
+    tape.row(tape.slot("d_blends", width)).set_reals(0, &gradient);
+    State::on(&tape).raise(BAD_COLOR, !sum(color).is_finite());
+
+    let squared_error = sum([0, 1, 2]
+        .map(|channel| (color[channel] - truth[channel]) * (color[channel] - truth[channel])));
+    let sums = tape.first(tape.slot("tally", 1));
+    for (column, counts, value) in [
+        (tally::LOSS, target.counts(), loss / 3.0),
+        (tally::SQUARED_ERROR, target.counts(), squared_error / 3.0),
+        (tally::RAYS, target.counts(), one),
+        (tally::ERROR, has_samples, error),
+        (tally::HITS, has_samples, one),
+    ] {
+        sums.add_real(column, counts.select(value, 0.0));
+    }
+    tape
+}
+
+/// `√(½ ΣΣ wᵢ wⱼ (mᵢ − mⱼ)²)`, from the sums of `w`, `w·m` and `w·m²`. For an opaque ray it is the standard deviation
+/// of `m`. It serves as the distortion loss of Barron et al. 2022 does, and needs no pass over pairs of samples.
+fn spread<'t>(opacity: Real<'t>, first: Real<'t>, second: Real<'t>) -> Real<'t> {
+    ((opacity * second - first * first).max(0.0) + SMALL_SPREAD * SMALL_SPREAD).sqrt()
+}
+
+/// Per kept sample: adds to the parameters' gradients.
+fn learn(model: &Nerf, width: u32) -> Tape {
+    let tape = Tape::new();
+    let row = tape.row(tape.slot("d_values", width + 1));
+    let sample = Sample::at(&tape, row.int(width));
+    let shade = model.radiance.shade(&model.parameters.on(&tape), sample);
+    // Rays crowd together near their camera, so space there would learn fastest, and fill with floaters (Philip and
+    // Deschaintre 2023).
+    let damping = match model.recipe.settings.near_damping {
+        0.0 => tape.real(1.0),
+        reach => (sample.distance * sample.distance / (reach * reach)).min(1.0),
+    };
+    let seeds: Vec<_> =
+        shade.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
+    State::on(&tape).backward(&seeds, &[]);
+    tape
+}
+
+fn sum<'t>(terms: impl IntoIterator<Item = Real<'t>>) -> Real<'t> {
+    terms.into_iter().reduce(|sum, term| sum + term).expect("there are three channels")
+}

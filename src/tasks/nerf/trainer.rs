@@ -1,0 +1,393 @@
+//! The host's side of training: queueing steps, following the schedule, and watching the clock.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+use hashfield_core::model::Set;
+use hashfield_core::optimize::{Status, Training};
+use hashfield_core::{Device, Error, Program, Readback, Result, View};
+use serde::{Deserialize, Serialize};
+
+use super::clock::Clock;
+use super::control::{self, Control};
+use super::file::RUN;
+use super::options::Views;
+use super::photos::Photos;
+use super::schedule::Spent;
+use super::{Budget, Nerf, NerfOptions, step};
+use crate::Camera;
+use crate::rays::Survey;
+
+/// In a checkpoint, what the survey of the occupancy grid remembers.
+pub(super) const DENSITIES: &str = "occupancy.densities";
+
+/// The steps between changes of the learning rate and the batch.
+const PLAN_INTERVAL: u64 = 8;
+
+/// Rays' gradients are summed, and divided by the rays that a batch usually has: one for this many samples.
+const USUAL_RAY_SAMPLES: f32 = 16.0;
+
+/// The least share of the batch that a tight budget leaves.
+const MIN_BATCH_SHARE: f64 = 1.0 / 8.0;
+
+/// Training has collapsed if so many steps in a row have no samples.
+const MAX_IDLE_STEPS: u32 = 256;
+
+/// How a training run is going.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The steps that are done, those before a resumption included.
+    pub steps: u64,
+    /// The time that this trainer has trained for.
+    pub seconds: f64,
+    /// How much of this trainer's budget is spent, from 0 to 1.
+    pub fraction: f64,
+    /// Whether all of it is.
+    pub finished: bool,
+    /// The mean loss of recent steps, per ray and channel.
+    pub loss: f32,
+    /// The peak signal-to-noise ratio of their pixels, in dB.
+    pub psnr: f32,
+    /// The rays in a step.
+    pub rays: u32,
+    /// The samples that got a gradient in the last step.
+    pub samples: u32,
+    /// The samples that were evaluated to find those.
+    pub marched: u32,
+    /// The steps that changed nothing because a value was not finite.
+    pub skipped_steps: u64,
+}
+
+/// Where the device's time goes: each launch's name and duration.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// A training step.
+    pub step: Vec<(String, Duration)>,
+    /// An update of the occupancy grid.
+    pub occupancy: Vec<(String, Duration)>,
+    /// A frame.
+    pub frame: Vec<(String, Duration)>,
+    /// The state after that step, with its counts of rays and samples.
+    pub progress: Progress,
+}
+
+/// What a checkpoint holds of a run, besides the optimizer and the survey.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Run {
+    /// Counted from the model's first step.
+    pub horizon: Budget,
+    pub is_finished: bool,
+    pub is_gpu: bool,
+    pub seed: u32,
+    pub cursor: Cursor,
+}
+
+/// The words of a [`Control`] that later steps depend on.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Cursor {
+    rays: u32,
+    drawn: u32,
+    mean_error: f32,
+}
+
+impl Run {
+    pub fn new(model: &Nerf, horizon: Budget, seed: u32) -> Self {
+        let settings = &model.recipe.settings;
+        let rays = settings.batch / settings.lattice(model.grid.cells).max_steps;
+        let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
+        Self {
+            horizon,
+            is_finished: false,
+            is_gpu: model.parameters.device().info().is_gpu,
+            seed,
+            cursor,
+        }
+    }
+}
+
+/// The device's state after `steps` steps, on its way to the host.
+struct Report {
+    steps: u64,
+    status: Readback<Status>,
+    control: Readback<Control>,
+}
+
+/// Trains a [`Nerf`].
+///
+/// ```no_run
+/// # use std::ops::ControlFlow;
+/// # use hashfield::nerf::{Budget, NerfTrainer};
+/// # fn example(device: &hashfield::Device, scene: &hashfield::Scene) -> hashfield::Result<()> {
+/// let mut trainer = NerfTrainer::options().budget(Budget::Steps(5000)).start(device, scene)?;
+/// trainer.run(|progress| if progress.psnr < 30.0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })?;
+/// trainer.save("model.safetensors")?;
+/// # Ok(()) }
+/// ```
+pub struct NerfTrainer {
+    model: Nerf,
+    training: Training,
+    survey: Survey,
+    control: View,
+    step: Program,
+    run: Run,
+    /// What the model had had before this trainer.
+    start: Spent,
+    clock: Clock,
+    /// The share of the batch that lets enough steps fit the budget.
+    batch_share: f64,
+    /// The rate's multiplier and the batch that the device has.
+    plan: Option<(f32, u32)>,
+    pending: Option<Report>,
+    progress: Progress,
+}
+
+impl NerfTrainer {
+    /// The options, from which a trainer starts or resumes.
+    pub fn options() -> NerfOptions {
+        NerfOptions::default()
+    }
+
+    /// Trains until the budget is spent or `report`, which is called many times a second, breaks. It can be called
+    /// again after that. Waits for the device.
+    ///
+    /// # Errors
+    /// [`Error::Diverged`] if gradients stay non-finite, or rays stop meeting anything.
+    pub fn run(
+        &mut self,
+        mut report: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Progress> {
+        loop {
+            let progress = self.advance()?;
+            if report(&progress).is_break() || progress.finished {
+                return self.progress();
+            }
+        }
+    }
+
+    /// Queues some 25 ms of the budget's steps, at least one, and waits for those of the call before, so that the device
+    /// always has work. Does nothing once [`Progress::finished`] is true.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn advance(&mut self) -> Result<Progress> {
+        let steps = self.clock.slice(self.run.horizon);
+        (0..steps).try_for_each(|_| self.step())?;
+        if steps == 0 || !self.run.is_gpu {
+            return self.progress();
+        }
+        let report = self.request()?;
+        self.pending.replace(report).map_or(Ok(self.progress), |earlier| self.receive(earlier))
+    }
+
+    /// Queues one step, even past the budget. Never waits for it. The clock runs from here until a call that does.
+    pub fn step(&mut self) -> Result<()> {
+        let spent = self.clock.expected();
+        self.clock.queue();
+        if self.plan.is_none() || spent.steps.is_multiple_of(PLAN_INTERVAL) {
+            self.follow_schedule(spent)?;
+        }
+        if let Some(round) = self.model.recipe.settings.round_before(spent.steps, self.run.seed) {
+            self.survey.update(round)?;
+        }
+        self.model.spent.steps += 1;
+        self.step.run()
+    }
+
+    /// Waits for the queued steps, and says how they went.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn progress(&mut self) -> Result<Progress> {
+        self.pending = None;
+        let report = self.request()?;
+        self.receive(report)
+    }
+
+    /// The model as the queued steps leave it.
+    pub fn model(&self) -> &Nerf {
+        &self.model
+    }
+
+    /// Ends training, and frees the pictures and the optimizer's state.
+    pub fn into_model(self) -> Nerf {
+        self.model
+    }
+
+    /// Saves the model with all that [resuming](NerfOptions::resume) needs. The file is replaced atomically. Waits for
+    /// the device.
+    ///
+    /// # Errors
+    /// [`Error::File`] if it cannot be written.
+    pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        // Without the optimizer's status: the parameters of a run that has diverged are still its last good ones.
+        self.pending = None;
+        let Report { steps, control, .. } = self.request()?;
+        let Control { rays, drawn, mean_error, .. } = control.wait()?;
+        self.confirm(steps);
+        let mut checkpoint = self.model.begin_checkpoint()?;
+        self.training.save(&self.model.parameters, &mut checkpoint)?;
+        checkpoint.set(RUN, &Run { cursor: Cursor { rays, drawn, mean_error }, ..self.run })?;
+        let densities = self.device().read::<f32>(self.survey.densities())?.wait()?;
+        checkpoint.insert(DENSITIES, &[densities.len()], &densities);
+        checkpoint.write(path)
+    }
+
+    /// Runs a step, an update of the occupancy grid and a frame for `camera`, and times each launch. Waits for the device.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run) and [`Nerf::render`].
+    pub fn profile(&mut self, camera: &Camera) -> Result<Profile> {
+        self.step()?;
+        self.clock.queue();
+        self.model.spent.steps += 1;
+        let step = launches(&self.step)?;
+        let progress = self.progress()?;
+        self.survey.update(self.model.recipe.settings.round(0, self.run.seed))?;
+        let occupancy = launches(self.survey.program())?;
+        Ok(Profile { step, occupancy, frame: self.model.profile_frame(camera)?, progress })
+    }
+
+    /// A trainer for the cells that are `seen`, whose survey has yet to probe them.
+    pub(super) fn new(
+        model: Nerf,
+        mut training: Training,
+        views: &Views,
+        seen: &[u64],
+        run: Run,
+    ) -> Result<Self> {
+        let (device, settings) = (model.parameters.device(), &model.recipe.settings);
+        let photos = Photos::upload(device, &views.frames, &views.cameras)?;
+        let Cursor { rays, drawn, mean_error } = run.cursor;
+        let control = Control {
+            seed: run.seed,
+            frames: photos.frames(),
+            near_step_cone: [settings.near, settings.step_length, settings.cone],
+            rays: rays.clamp(control::MIN_RAYS, settings.batch),
+            step: model.spent.steps as u32,
+            drawn,
+            mean_error,
+            ..Control::default()
+        };
+        let control = device.upload("the training's control", &[control])?;
+        training.set_row_weight(USUAL_RAY_SAMPLES / settings.batch as f32)?;
+        let survey = Survey::new(
+            device,
+            &model.grid,
+            seen,
+            |tape, position| model.radiance.density(&model.parameters.on(tape), position),
+            &model.parameters.views(Set::Training),
+        )?;
+        Ok(Self {
+            step: device.prepare(&step::ops(&model, &training, &photos, &control)?)?,
+            start: model.spent,
+            clock: Clock::new(model.spent),
+            batch_share: 1.0,
+            plan: None,
+            pending: None,
+            progress: Progress::default(),
+            model,
+            training,
+            survey,
+            control,
+            run,
+        })
+    }
+
+    /// The same with a survey that remembers `densities`.
+    pub(super) fn remembering(self, densities: &[f32]) -> Result<Self> {
+        self.survey.restore(densities, self.model.recipe.settings.round(0, 0).threshold)?;
+        Ok(self)
+    }
+
+    /// Waits for the set-up, so that none of it counts as training.
+    pub(super) fn ready(mut self) -> Result<Self> {
+        self.progress()?;
+        Ok(self)
+    }
+
+    fn device(&self) -> &Device {
+        self.model.parameters.device()
+    }
+
+    /// Sets the rate and the batch for the steps from `spent` to the next change.
+    fn follow_schedule(&mut self, spent: Spent) -> Result<()> {
+        let settings = &self.model.recipe.settings;
+        let steps = spent.steps - spent.steps % PLAN_INTERVAL;
+        let fraction = self.run.horizon.fraction(Spent::default(), Spent { steps, ..spent }) as f32;
+        let rate = settings.rate_at(steps + PLAN_INTERVAL / 2, fraction);
+        let batch = (settings.batch as f32
+            * settings.batch_share_at(fraction)
+            * self.batch_share as f32) as u32;
+        let old = self.plan.replace((rate, batch));
+        if old.is_none_or(|(old, _)| old != rate) {
+            self.training.set_rate_multiplier(rate)?;
+        }
+        if old.is_none_or(|(_, old)| old != batch) {
+            self.device().write(&self.control.slice(control::BATCH, 1), &[batch])?;
+        }
+        Ok(())
+    }
+
+    fn request(&self) -> Result<Report> {
+        let decode =
+            |words: Vec<u32>| Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(&words)));
+        let (status, control) =
+            (self.training.status()?, self.device().read_with(&self.control, decode)?);
+        Ok(Report { steps: self.model.spent.steps, status, control })
+    }
+
+    fn receive(&mut self, Report { steps, status, control }: Report) -> Result<Progress> {
+        let control = control.wait()?;
+        self.confirm(steps);
+        let status = status.wait()?;
+        if control.idle_steps >= MAX_IDLE_STEPS {
+            return Err(Error::Diverged(format!(
+                "no ray met anything in the last {} of {steps} steps; check the poses, the masks and the scene's box",
+                control.idle_steps
+            )));
+        }
+        let (done, finished) = (self.clock.done(), self.run.is_finished);
+        self.progress = Progress {
+            steps,
+            seconds: done.seconds - self.start.seconds,
+            fraction: if finished { 1.0 } else { self.run.horizon.fraction(self.start, done) },
+            finished,
+            loss: control.loss,
+            psnr: if control.squared_error > 0.0 {
+                -10.0 * control.squared_error.log10()
+            } else {
+                0.0
+            },
+            rays: control.rays,
+            samples: control.kept,
+            marched: control.marched,
+            skipped_steps: status.skipped_steps,
+        };
+        Ok(self.progress)
+    }
+
+    /// Notes that the device has just done the first `steps` steps.
+    fn confirm(&mut self, steps: u64) {
+        let is_news = steps > self.clock.done().steps;
+        self.clock.confirm(steps);
+        self.model.spent.seconds = self.clock.done().seconds;
+        self.run.is_finished =
+            steps == self.model.spent.steps && self.clock.slice(self.run.horizon) == 0;
+        if let (Budget::Seconds(seconds), min_steps @ 1.., true) =
+            (self.run.horizon, self.model.recipe.settings.min_steps, is_news)
+        {
+            // Gently, because the pace is a running mean, and part of a step's cost is fixed.
+            let slack = seconds / f64::from(min_steps) / self.clock.pace().max(f64::MIN_POSITIVE);
+            self.batch_share =
+                (self.batch_share * slack.min(2.0).powf(0.1)).clamp(MIN_BATCH_SHARE, 1.0);
+        }
+    }
+}
+
+/// Runs `program` once, and says what each launch took.
+pub(super) fn launches(program: &Program) -> Result<Vec<(String, Duration)>> {
+    Ok(program.profile()?.into_iter().map(|timing| (timing.label, timing.time)).collect())
+}
