@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::f64::consts::{FRAC_PI_2, PI};
 
+use glam::{DVec2, DVec3};
 use hashfield_core::kernel::{Flag, Real, Row};
 
 use super::Camera;
@@ -50,11 +51,13 @@ impl Camera {
     /// The cosine of the angle off the axis beyond which projections are not to be trusted. It stands in for the
     /// round trip of [`Camera::project`], at a fraction of its cost.
     fn widest_cosine(&self, kind: LensKind) -> f64 {
+        // The lattice may just miss the widest ray.
         let seen = || {
-            let rays = self.lattice(9).filter_map(|pixel| self.local_ray(pixel));
-            let whole = rays.clone().count() == 81;
-            // A lens whose image ends inside the picture has its widest ray between the lattice's points.
-            rays.map(|ray| ray.z).fold(1.0, f64::min).acos() * if whole { 1.05 } else { 1.3 }
+            1.05 * self
+                .lattice(9)
+                .map(|pixel| self.last_ray_towards(pixel).z)
+                .fold(1.0, f64::min)
+                .acos()
         };
         let almost_sideways = FRAC_PI_2 - 1e-4;
         match kind {
@@ -63,6 +66,14 @@ impl Camera {
             LensKind::Fisheye => seen().min(PI).cos(),
             LensKind::Equirectangular | LensKind::EqualArea => -2.0,
         }
+    }
+
+    /// The local ray at a pixel position or, if the lens's image ends on the way there from the axis, at its rim.
+    fn last_ray_towards(&self, pixel: [f64; 2]) -> DVec3 {
+        let ray = |t: f64| self.local_ray(DVec2::from(self.principal).lerp(pixel.into(), t).into());
+        let step =
+            |t: f64, k: i32| Some(t + 0.5f64.powi(k)).filter(|&t| ray(t).is_some()).unwrap_or(t);
+        ray(1.0).or_else(|| ray((1..=16).fold(0.0, step))).unwrap_or(DVec3::Z)
     }
 }
 
@@ -173,5 +184,119 @@ impl Scalar for Real<'_> {
     }
     fn atan2(self, x: Self) -> Self {
         self.atan2(x)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use hashfield_core::kernel::Tape;
+    use hashfield_core::op::{Count, Op};
+
+    use super::*;
+    use crate::{Lens, Pose};
+
+    /// One of each lens. The barrel lens's image ends inside its picture, and folds back into it.
+    fn cameras() -> Vec<Camera> {
+        let lenses = [
+            (Lens::Pinhole, [300.0, 310.0]),
+            (Lens::OpenCv { k: [-0.11, 0.03, 0.01, 0.002], p: [0.004, -0.007] }, [300.0, 310.0]),
+            (Lens::OpenCv { k: [-0.25, 0.0, 0.0, 0.0], p: [0.0; 2] }, [280.0, 280.0]),
+            (
+                Lens::FullOpenCv { k: [-0.11, 0.03, 0.02, 0.1, -0.04, 0.015], p: [0.004, -0.007] },
+                [300.0, 310.0],
+            ),
+            (Lens::Fisheye { k: [0.05, -0.01, 0.001, 0.0] }, [120.0, 125.0]),
+            (Lens::Equirectangular, [200.0 / PI, 300.0 / PI]),
+            (Lens::EqualArea, [200.0 / PI, 150.0]),
+        ];
+        let pose = Pose::look_at([1.5, -0.4, 0.9], [0.5; 3], [0.0, 0.1, 1.0]);
+        lenses.map(|(lens, focal)| Camera::new([400, 300], focal, lens).with_pose(pose)).to_vec()
+    }
+
+    /// For each camera's index and three numbers, the four that `kernel` makes of them.
+    fn run(
+        cameras: &[Camera],
+        queries: &[(usize, [f64; 3])],
+        kernel: impl for<'t> Fn(&DeviceCamera<'t>, [Real<'t>; 3]) -> ([Real<'t>; 3], Flag<'t>),
+    ) -> Vec<(DVec3, bool)> {
+        let tape = Tape::new();
+        let (query, result) =
+            (tape.row(tape.slot("queries", 4)), tape.row(tape.slot("results", 4)));
+        let row = tape.row_at(tape.slot("cameras", CAMERA_WORDS), query.real(3).to_int());
+        let ([x, y, z], flag) =
+            kernel(&DeviceCamera::load(row, &LensKinds::of(cameras)), query.reals(0));
+        result.set_reals(0, &[x, y, z, flag.select(1.0, 0.0)]);
+
+        let device = hashfield_cpu::open();
+        let rows: Vec<_> = cameras.iter().map(|camera| camera.to_words()).collect();
+        let queries: Vec<_> =
+            queries.iter().map(|&(i, [x, y, z])| [x, y, z, i as f64].map(|v| v as f32)).collect();
+        let results = device.zeros("results", 4 * queries.len() as u64).unwrap();
+        let views = [
+            ("cameras", &device.upload("cameras", &rows).unwrap()),
+            ("queries", &device.upload("queries", &queries).unwrap()),
+            ("results", &results),
+        ];
+        let op =
+            Op::rows(&tape.finish("camera").unwrap(), Count::fixed(queries.len() as u32), &views);
+        device.run(&[op.unwrap()]).unwrap();
+        let words = device.read::<f32>(&results).unwrap().wait().unwrap();
+        words.chunks(4).map(|row| (glam::Vec3::from_slice(row).as_dvec3(), row[3] == 1.0)).collect()
+    }
+
+    #[test]
+    fn rays_match_the_hosts() {
+        let all = cameras();
+        for cameras in all.chunks(1).chain([&all[..]]) {
+            let pixels = |(i, camera): (usize, &Camera)| {
+                camera.lattice(9).map(move |[x, y]| (i, [x, y, 0.0]))
+            };
+            let queries: Vec<_> = cameras.iter().enumerate().flat_map(pixels).collect();
+            let results = run(cameras, &queries, |camera, [x, y, _]| camera.ray([x, y]));
+            for (&(i, [x, y, _]), (direction, valid)) in queries.iter().zip(results) {
+                let (camera, ray) = (cameras[i], cameras[i].ray([x, y]));
+                assert_eq!(valid, ray.is_some(), "{:?} at {x}, {y}", camera.lens);
+                let expected = ray.map_or(camera.pose.axes[2], |ray| ray.direction);
+                // Some tens of f32 roundings; a pixel is 3e-3.
+                assert!(
+                    direction.distance(expected.into()) <= 1e-5,
+                    "{:?} at {x}, {y}: {direction}",
+                    camera.lens
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn projections_match_the_hosts() {
+        let cameras = cameras();
+        let points =
+            (0..1000).map(|n| [n % 10, n / 10 % 10, n / 100].map(|k| 0.43 * f64::from(k) - 1.2));
+        let queries: Vec<_> =
+            (0..cameras.len()).flat_map(|i| points.clone().map(move |point| (i, point))).collect();
+        let results = run(&cameras, &queries, |camera, point| {
+            let ([x, y], _) = camera.project(point);
+            ([x, y, y], camera.sees(point))
+        });
+        for (&(i, point), (pixel, sees)) in queries.iter().zip(results) {
+            let camera = cameras[i];
+            if camera.sees(point) {
+                let expected = DVec2::from(camera.project(point).unwrap());
+                assert!(
+                    sees && pixel.truncate().distance(expected) <= 1e-2,
+                    "{:?}: {pixel} for {point:?}",
+                    camera.lens
+                );
+            } else if sees {
+                // Only just past the fold, which is at 49°, may the device see more than the host.
+                let off_axis = camera.pose.to_local(point.into()).angle_between(DVec3::Z);
+                assert!(
+                    i == 2 && off_axis <= 52f64.to_radians(),
+                    "{:?} sees {point:?}",
+                    camera.lens
+                );
+            }
+        }
     }
 }
