@@ -54,7 +54,7 @@ DEVICE void dense(const Tile &output, const u32 *parameters, const Matrix &matri
 
 // Adds Σ left · rightᵀ over the block's rows to the matrix's gradient, 32 × 32 weights at a time. Lane x of warp y sums
 // column x of 8 rows. The bias is the weight of a column of ones after the last.
-static __device__ __noinline__ void outer(Gradients gradients, Matrix matrix, Tile left, Tile right) {
+static __device__ __noinline__ void outer(Gradients &gradients, Matrix matrix, Tile left, Tile right) {
     constexpr u32 PITCH = BATCH + 4, HIGH = WARP * WARP / BATCH;
     u32 *lefts = dynamic_shared, *rights = dynamic_shared + WARP * PITCH;
     for (u32 top = 0; top < matrix.rows; top += WARP) {

@@ -40,23 +40,33 @@ DEVICE Fragment narrow(const Sums &sums) {
 
 DEVICE u32 shared_address(const u32 *pointer) { return __cvta_generic_to_shared(pointer); }
 
-DEVICE Fragment load_fragment(const u32 *from) {
-    Fragment f;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
-                 : "r"(shared_address(from + 4 * lane()))
-                 : "memory");
+// A fragment as the right-hand side of a product, whose instruction wants the blocks in another order: top left, top
+// right, bottom left, bottom right. Reordering registers would cost as many moves as there are products.
+struct Right {
+    u32 at[4];
+};
+
+// The fragment at `from`, or its transpose, as a `Fragment` or a `Right`.
+template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(const u32 *from, bool swap_middle) {
+    const u32 block = lane() / 8, source = swap_middle ? block / 2 + block % 2 * 2 : block;
+    const u32 address = shared_address(from + source * WARP + lane() % 8 * 4);
+    Operand f;
+    if constexpr (TRANSPOSED) {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
+                     : "r"(address)
+                     : "memory");
+    } else {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
+                     : "r"(address)
+                     : "memory");
+    }
     return f;
 }
 
-DEVICE Fragment load_transposed(const u32 *from) {
-    Fragment f;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f.at[0]), "=r"(f.at[2]), "=r"(f.at[1]), "=r"(f.at[3])
-                 : "r"(shared_address(from + 4 * lane()))
-                 : "memory");
-    return f;
-}
+template <bool TRANSPOSED> DEVICE Fragment load_left(const u32 *from) { return load_blocks<Fragment, TRANSPOSED>(from, TRANSPOSED); }
+template <bool TRANSPOSED> DEVICE Right load_right(const u32 *from) { return load_blocks<Right, TRANSPOSED>(from, !TRANSPOSED); }
 
 DEVICE void store_fragment(u32 *to, const Fragment &f) {
 #if __CUDA_ARCH__ >= 900
@@ -69,18 +79,18 @@ DEVICE void store_fragment(u32 *to, const Fragment &f) {
 }
 
 // sums += a · bᵀ
-DEVICE void multiply_add(Sums &sums, const Fragment &a, const Fragment &b) {
+DEVICE void multiply_add(Sums &sums, const Fragment &a, const Right &b) {
     UNROLL for (int half = 0; half < 2; half++) {
         float *c = sums.at + 4 * half;
 #if __CUDA_ARCH__ >= 800
         asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-            : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[half]), "r"(b.at[half + 2]));
+            : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[2 * half]), "r"(b.at[2 * half + 1]));
 #else
         UNROLL for (int k = 0; k < 4; k += 2) {
             asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-                : "r"(a.at[k]), "r"(a.at[k + 1]), "r"(b.at[half + k]));
+                : "r"(a.at[k]), "r"(a.at[k + 1]), "r"(b.at[2 * half + k / 2]));
         }
 #endif
     }
@@ -99,7 +109,7 @@ template <int WIDTH> DEVICE void park(u32 *to, const Tile<WIDTH> &tile) {
 template <int WIDTH> DEVICE Tile<WIDTH> fetch(const u32 *from) {
     Tile<WIDTH> tile;
     UNROLL for (int u = 0; u < units(WIDTH); u++) {
-        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_fragment(from + u * UNIT_WORDS + m * FRAGMENT_WORDS);
+        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_left<false>(from + u * UNIT_WORDS + m * FRAGMENT_WORDS);
     }
     return tile;
 }
@@ -140,19 +150,29 @@ template <int WIDTH> DEVICE void unpack(u32 *stage, int u, const Sums (&sums)[2]
 template <int COLUMNS, bool TRANSPOSED> struct Resident {
     const u32 *fragments;
 
-    __device__ __forceinline__ Fragment fragment(int n, int k) const {
-        if (TRANSPOSED) return load_transposed(fragments + (k * units(COLUMNS) + n) * FRAGMENT_WORDS);
-        return load_fragment(fragments + (n * units(COLUMNS) + k) * FRAGMENT_WORDS);
+    __device__ __forceinline__ Right fragment(int n, int k) const {
+        const int index = TRANSPOSED ? k * units(COLUMNS) + n : n * units(COLUMNS) + k;
+        return load_right<TRANSPOSED>(fragments + index * FRAGMENT_WORDS);
     }
 };
 
+// The weights of one fragment of a matrix or its transpose, which has `across` fragments in a row.
+DEVICE Fragment weights_of(const u32 *parameters, const Matrix &matrix, bool transposed, u32 across, u32 fragment) {
+    Sums weights;
+    UNROLL for (int i = 0; i < 8; i++) {
+        const u32 output = fragment / across * 16 + row_of(i), input = fragment % across * 16 + column_of(i);
+        weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
+    }
+    return narrow(weights);
+}
+
 // Fills a `Resident`, with the whole block. A barrier must follow.
-template <int THREADS, int ROWS, int COLUMNS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
-    constexpr u32 WORDS = units(ROWS) * units(COLUMNS) * FRAGMENT_WORDS;
-    _Pragma("unroll 16") for (u32 first = 0; first < WORDS; first += THREADS) {
-        const u32 word = first + threadIdx.x, fragment = word / FRAGMENT_WORDS, i = word / WARP % 4 * 2;
-        const u32 row = fragment / units(COLUMNS) * 16 + row_of(i), column = fragment % units(COLUMNS) * 16 + column_of(i);
-        if (word < WORDS) to[word] = pack_halves(matrix.at(parameters, row, column), matrix.at(parameters, row, column + 1));
+template <int WARPS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
+    const u32 across = units(matrix.columns), fragments = units(matrix.rows) * across;
+    _Pragma("unroll 2") for (u32 first = 0; first < fragments; first += WARPS) {
+        const u32 fragment = first + warp();
+        const Fragment weights = weights_of(parameters, matrix, false, across, fragment);
+        if (fragments % WARPS == 0 || fragment < fragments) store_fragment(to + fragment * FRAGMENT_WORDS, weights);
     }
 }
 
@@ -160,8 +180,9 @@ template <int THREADS, int ROWS, int COLUMNS> DEVICE void make_resident(u32 *to,
 template <int INPUTS> struct Streamed {
     const u32 *fragments;
 
-    __device__ __forceinline__ Fragment fragment(int n, int k) const {
-        return load<4>(fragments + (n * units(INPUTS) + k) * FRAGMENT_WORDS + 4 * lane());
+    __device__ __forceinline__ Right fragment(int n, int k) const {
+        const auto words = load<4>(fragments + (n * units(INPUTS) + k) * FRAGMENT_WORDS + 4 * lane());
+        return {words.at[0], words.at[1], words.at[2], words.at[3]};
     }
 };
 
@@ -169,12 +190,8 @@ template <int INPUTS> struct Streamed {
 DEVICE void make_streamed(u32 *to, const u32 *parameters, const Matrix &matrix, bool transposed) {
     const u32 inputs = units(transposed ? matrix.rows : matrix.columns);
     for_each_by_warp(units(matrix.rows) * units(matrix.columns), [&](u32 fragment) {
-        Sums weights;
-        UNROLL for (int i = 0; i < 8; i++) {
-            const u32 output = fragment / inputs * 16 + row_of(i), input = fragment % inputs * 16 + column_of(i);
-            weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
-        }
-        store(to + fragment * FRAGMENT_WORDS + 4 * lane(), narrow(weights));
+        const Fragment f = weights_of(parameters, matrix, transposed, inputs, fragment);
+        store<4>(to + fragment * FRAGMENT_WORDS + 4 * lane(), {f.at[0], f.at[2], f.at[1], f.at[3]});
     });
 }
 
@@ -204,7 +221,7 @@ DEVICE Tile<WIDTH> dense(Weights weights, const u32 *parameters, const Matrix &m
     const auto product = [&](int u, Sums(&sums)[2]) {
         UNROLL for (int i = 0; i < 8; i++) sums[0].at[i] = sums[1].at[i] = matrix.bias_at(parameters, 16 * u + column_of(i));
         UNROLL for (int k = 0; k < units(INPUTS); k++) {
-            const Fragment w = weights.fragment(u, k);
+            const Right w = weights.fragment(u, k);
             UNROLL for (int m = 0; m < 2; m++) multiply_add(sums[m], input.at[k][m], w);
         }
     };
@@ -235,27 +252,27 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
         constexpr u32 ONES = 0x3c003c00;
         _Pragma("unroll 4") for (int step = 0; step < 2 * GROUP; step++) {
             const u32 rows = (warp() / GROUP * GROUP + step / 2) * arena + step % 2 * FRAGMENT_WORDS;
-            Fragment b[WIDE];
-            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_transposed(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
+            Right b[WIDE];
+            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
             UNROLL for (int y = 0; y < HIGH; y++) {
-                const Fragment a = load_transposed(left + rows + min(top() + y, units(ROWS) - 1u) * UNIT_WORDS);
+                const Fragment a = load_left<true>(left + rows + min(top() + y, units(ROWS) - 1u) * UNIT_WORDS);
                 UNROLL for (int x = 0; x < WIDE; x++) multiply_add(weights[y][x], a, b[x]);
                 if (BIAS) multiply_add(biases[y], a, {ONES, ONES, ONES, ONES});
             }
         }
     }
 
-    __device__ __forceinline__ void flush(const Gradients &gradients, const Matrix &matrix) const {
+    __device__ __forceinline__ void flush(Gradients &gradients, const Matrix &matrix) const {
         const bool in_pairs = (matrix.offset | COLUMNS) % 2 == 0;
         UNROLL for (int y = 0; y < HIGH; y++) {
             UNROLL for (int i = 0; i < 8; i += 2) {
                 const u32 row = 16 * (top() + y) + row_of(i);
-                if (row >= ROWS) continue;
+                if (16 * HIGH * DOWN > ROWS && row >= ROWS) continue;
                 if (BIAS && left_edge() + column_of(i) == 0) gradients.add(matrix.bias + row, {biases[y].at[i]});
                 UNROLL for (int x = 0; x < WIDE; x++) {
                     const u32 column = 16 * (left_edge() + x) + column_of(i), at = matrix.offset + row * COLUMNS + column;
                     const float *sums = weights[y][x].at + i;
-                    if (column >= COLUMNS) continue;
+                    if (16 * WIDE * ACROSS > COLUMNS && column >= COLUMNS) continue;
                     if (in_pairs) {
                         gradients.add(at, {sums[0], sums[1]});
                     } else {

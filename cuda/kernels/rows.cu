@@ -47,20 +47,21 @@ struct Gradients {
     u32 *sums;
     float factor;
     u32 *fault;
+    // Zero until a contribution is not finite.
+    float poison = 0.0f;
+
+    __device__ __forceinline__ ~Gradients() {
+        if (!is_finite(poison)) atomicOr(fault, 1u);
+    }
 
     // Adds N neighbours, from a multiple of N on. Atomics cost per memory sector and not per value, so Hopper's vector
     // form is as cheap as a scalar one.
-    template <int N> __device__ __forceinline__ void add(u32 index, const float (&unscaled)[N]) const {
+    template <int N> __device__ __forceinline__ void add(u32 index, const float (&unscaled)[N]) {
         float v[N];
-        u32 bits = 0;
-        bool finite = true;
         UNROLL for (int i = 0; i < N; i++) {
             v[i] = unscaled[i] * factor;
-            bits |= to_bits(v[i]);
-            finite &= is_finite(v[i]);
+            poison = fmaf(v[i], 0.0f, poison);
         }
-        if (!finite) atomicOr(fault, 1u);
-        if (bits << 1 == 0) return;
         float *to = (float *)sums + index;
 #if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
         if constexpr (N == 2) {
@@ -70,6 +71,13 @@ struct Gradients {
         } else
 #endif
             UNROLL for (int i = 0; i < N; i++) atomicAdd(to + i, v[i]);
+    }
+
+    // As `add`, where zeros are common.
+    template <int N> __device__ __forceinline__ void add_nonzero(u32 index, const float (&unscaled)[N]) {
+        u32 bits = 0;
+        UNROLL for (int i = 0; i < N; i++) bits |= to_bits(unscaled[i]);
+        if (bits << 1 != 0) add(index, unscaled);
     }
 };
 
@@ -81,7 +89,8 @@ struct Matrix {
 
     // The weight, or zero beyond the matrix's edge.
     __device__ __forceinline__ float at(const u32 *parameters, u32 row, u32 column) const {
-        return row < rows && column < columns ? from_bits(parameters[offset + row * columns + column]) : 0.0f;
+        const float nearest = from_bits(parameters[offset + min(row, rows - 1) * columns + min(column, columns - 1)]);
+        return row < rows && column < columns ? nearest : 0.0f;
     }
 
     __device__ __forceinline__ float bias_at(const u32 *parameters, u32 row) const {

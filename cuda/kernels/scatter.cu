@@ -9,7 +9,7 @@ template <class G, int N> struct Scatter {
     u32 capacity, count;
     u32 offset;
     u32 derivatives[N];
-    Gradients gradients;
+    Gradients &gradients;
 
     // A row's cell, and what V of its features, from `feature` on, add to the corners `first`, `first + STRIDE`, ...
     // A row past the count adds zeros.
@@ -61,7 +61,7 @@ template <int V, class G, int N> DEVICE void scatter_direct(const Scatter<G, N> 
         if (!merge_runs<LANES>(cell, terms)) continue;
         UNROLL for (int c = 0; c < C; c++) {
             const u32 at = level.first + entry(level, cell, c * SIDES | side);
-            scatter.gradients.add(scatter.offset + at * G::F + feature, terms[c]);
+            scatter.gradients.add_nonzero(scatter.offset + at * G::F + feature, terms[c]);
         }
     }
 }
@@ -115,6 +115,6 @@ template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, 
     for (u32 i = threadIdx.x * V; i < entries * G::F; i += blockDim.x * V) {
         float sums[V];
         UNROLL for (int v = 0; v < V; v++) sums[v] = slice[i + v];
-        scatter.gradients.add(scatter.offset + (level.first + start) * G::F + i, sums);
+        scatter.gradients.add_nonzero(scatter.offset + (level.first + start) * G::F + i, sums);
     }
 }

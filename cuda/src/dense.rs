@@ -41,7 +41,7 @@ pub fn print(kernel: &Kernel) -> Tiles {
             "u32 *const tiles = plane(planes, capacity, ROW_PLANES) + u64(blockIdx.x) * {block_scratch};\n"
         ),
         threads: BATCH,
-        blocks: 2,
+        blocks: 3,
         // What `outer` stages; `dense` needs less.
         shared_bytes: 4 * 2 * 32 * (BATCH + 4),
         block_scratch,

@@ -314,8 +314,8 @@ impl<'k> Printer<'k> {
             if self.resident {
                 emit!(
                     self.tiles.before_loop,
-                    "make_resident<{}, {rows}, {columns}>({at}, {from});",
-                    self.tiles.threads
+                    "make_resident<{}>({at}, {from});",
+                    self.warps
                 );
             } else {
                 let (pass, most) = self.tiles.weights_pass.get_or_insert_default();

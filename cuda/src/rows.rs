@@ -4,7 +4,7 @@ use hashfield_core::kernel::print::Dialect;
 use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value};
 
 use crate::scalars::{Scalars, pointer};
-use crate::{Pass, Role, Source, Target, dense, grid, kernels, mma};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, knob, mma};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +51,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         Tiles {
             steps: vec![String::new(); kernel.steps.len()],
             threads: 256,
-            blocks: 1,
+            blocks: if kernel.has_primitives() { 2 } else { knob("PBLOCKS", 4) },
             ..Tiles::default()
         }
     } else {
@@ -189,7 +189,7 @@ impl Assembly<'_> {
             let (factor_column, fault_column) = (gradients.factor.column, gradients.fault.column);
             emit!(
                 text,
-                "const Gradients gradients = {{{sums}, from_bits({factor}[{factor_column}]), {fault} + {fault_column}}};"
+                "Gradients gradients = {{{sums}, from_bits({factor}[{factor_column}]), {fault} + {fault_column}}};"
             );
         }
         emit!(text, "{body}}}");
