@@ -2,6 +2,7 @@
 
 mod camera;
 pub mod demo;
+mod device;
 mod formats;
 pub mod metrics;
 mod picture;
@@ -10,6 +11,7 @@ mod scene;
 mod tasks;
 
 pub use camera::{Camera, Lens, Pose, Ray};
+pub use device::{Backend, DeviceListing, DeviceRequest, Tier, devices};
 pub use hashfield_core::config::FieldConfig;
 pub use hashfield_core::field::{
     Array, Backward, Batch, Field, Forward, Gradients, Objective, OutputWeights, Sample, Trainer,
@@ -17,7 +19,7 @@ pub use hashfield_core::field::{
 pub use hashfield_core::kernel::{Flag, Int, Lift, Real};
 pub use hashfield_core::optimize::Status;
 pub use hashfield_core::spec::{self, FieldSpec};
-pub use hashfield_core::{Error, Result};
+pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result};
 pub use picture::{ColorSpace, FloatPicture, Picture};
 pub use scene::{Bounds, Frame, Orbit, Report, Scene, SceneOptions, Skipped};
 pub use tasks::nerf;
