@@ -1,17 +1,36 @@
-//! Every op, on every backend and tier, against a plain f64 reference.
+//! Every op, on every backend and tier, against a plain f64 reference and against the CPU.
+//!
+//! Trials are named `target/group/case`. The targets are `cpu`, `wgpu-baseline`, `wgpu-native`, `wgpu-matrix` and
+//! `cuda`; `naga` and `nvrtc`, which compile each case's ops without a GPU; and `reference`, which checks the oracle.
+//! The cases that take long under a sanitizer have `large` in their names.
+//!
+//! ```text
+//! cargo test --test parity -- cuda/ --skip large
+//! ```
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod compile;
+mod device;
+mod differences;
+mod fields;
+mod harness;
+mod hostile;
+mod kernels;
+mod rays;
+mod reference;
+
 use std::process::ExitCode;
 
-use support::{Rng, Suite, identical};
-
 fn main() -> ExitCode {
-    let mut suite = Suite::default();
-    suite.on_every_device("memory/round-trip", |device| {
-        let data = Rng::new(1).uniforms(1000, -1.0, 1.0);
-        identical("the buffer", &device.read(&device.upload("data", &data)?)?.wait()?, &data)
-    });
+    let (mut suite, mut cases) = (support::Suite::default(), harness::Cases::default());
+    differences::add(&mut suite);
+    device::add(&mut cases, &mut suite);
+    kernels::add(&mut cases);
+    fields::add(&mut cases);
+    rays::add(&mut cases);
+    cases.on_every_target(&mut suite);
+    compile::add(&cases, &mut suite);
     suite.run()
 }

@@ -15,7 +15,7 @@ mod suite;
 mod target;
 
 pub use compare::{close, close_by, equal, identical};
-pub use require::{Need, Stop, data, missing};
+pub use require::{Need, Stop, available, data, missing};
 pub use rng::Rng;
 pub use suite::Suite;
 pub use target::Target;

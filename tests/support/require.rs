@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use hashfield_core::Error;
+
 use super::Outcome;
 
 /// Something that not every machine has.
@@ -75,6 +77,14 @@ pub fn missing(needs: &[Need], cause: impl Display) -> Stop {
         Some((word, _)) => Stop::Failed(format!("HASHFIELD_REQUIRE lists {word}, but {cause}")),
         None => Stop::Skipped(cause.to_string()),
     }
+}
+
+/// `result`, where [`Error::Unavailable`] counts as [`missing`]. Every other error is a failure.
+pub fn available<T>(needs: &[Need], result: Result<T, Error>) -> Outcome<T> {
+    result.map_err(|error| match error {
+        Error::Unavailable { .. } => missing(needs, error),
+        _ => error.into(),
+    })
 }
 
 /// The file or folder `relative` in the test data.

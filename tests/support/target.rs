@@ -4,12 +4,14 @@ use std::sync::OnceLock;
 
 use hashfield_core::Device;
 
-use super::{Need, Outcome, missing};
+use super::{Need, Outcome, available, missing};
 
 /// A backend, or one tier of it. The wgpu tiers share the best adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Cpu,
+    /// The code for processors without AVX2. Not among [`ALL`](Self::ALL), since only kernels differ.
+    CpuPortable,
     WgpuBaseline,
     WgpuNative,
     WgpuMatrix,
@@ -24,6 +26,7 @@ impl Target {
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
+            Self::CpuPortable => "cpu-portable",
             Self::WgpuBaseline => "wgpu-baseline",
             Self::WgpuNative => "wgpu-native",
             Self::WgpuMatrix => "wgpu-matrix",
@@ -33,19 +36,25 @@ impl Target {
 
     /// The device that all trials share, opened at the first call.
     pub fn device(self) -> Outcome<&'static Device> {
-        static DEVICES: [OnceLock<Outcome<Device>>; 5] = [const { OnceLock::new() }; 5];
+        static DEVICES: [OnceLock<Outcome<Device>>; 6] = [const { OnceLock::new() }; 6];
         DEVICES[self as usize].get_or_init(|| self.open()).as_ref().map_err(Clone::clone)
     }
 
     /// A device of the caller's own, for a trial that watches its counters.
     pub fn open(self) -> Outcome<Device> {
-        Err(missing(self.needs(), "the backend is not built"))
+        match self {
+            Self::Cpu => Ok(hashfield_cpu::open()),
+            Self::CpuPortable => Ok(hashfield_cpu::open_portable()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => available(self.needs(), hashfield_cuda::open(0)),
+            _ => Err(missing(self.needs(), "its backend is left out of this build")),
+        }
     }
 
     /// The words of `HASHFIELD_REQUIRE` that forbid skipping it.
     fn needs(self) -> &'static [Need] {
         match self {
-            Self::Cpu => &[],
+            Self::Cpu | Self::CpuPortable => &[],
             Self::WgpuBaseline => &[Need::Wgpu, Need::Hardware],
             Self::WgpuNative => &[Need::Native],
             Self::WgpuMatrix => &[Need::Matrix],
