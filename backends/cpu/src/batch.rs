@@ -2,13 +2,15 @@
 
 use hashfield_core::kernel::{Binary, Unary};
 
-use crate::plan::{LANES, Reg, Register};
-use crate::simd::{Isa, Lanes, Octet, WIDTH, array, ones};
+use crate::plan::{LANES, Reg, Register, UNIFORMS};
+use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
 
 /// Lanes from `rows` on hold anything, and may be computed with.
 pub struct Batch<'a, I> {
     pub isa: I,
     pub registers: &'a mut [Register],
+    /// Where the registers of the uniforms end.
+    pub uniforms: Reg,
     pub rows: usize,
     /// The number of the first row, as long as the others follow it without gaps.
     pub first: Option<u32>,
@@ -21,6 +23,21 @@ pub fn vectors(register: &Register) -> &[Octet; LANES / WIDTH] {
 
 #[inline(always)]
 pub fn vectors_mut(register: &mut Register) -> &mut [Octet; LANES / WIDTH] {
+    bytemuck::cast_mut(register)
+}
+
+/// Words in a cache line.
+pub const LINE: usize = 2 * WIDTH;
+
+const LINES: usize = LANES / LINE;
+
+#[inline(always)]
+pub fn lines(register: &Register) -> &[[Octet; 2]; LINES] {
+    bytemuck::cast_ref(register)
+}
+
+#[inline(always)]
+pub fn lines_mut(register: &mut Register) -> &mut [[Octet; 2]; LINES] {
     bytemuck::cast_mut(register)
 }
 
@@ -58,22 +75,37 @@ impl<I: Isa> Batch<'_, I> {
         operands: [Reg; N],
         function: impl Fn([Lanes<I>; N]) -> Lanes<I>,
     ) {
-        let (isa, registers) = (self.isa, &mut *self.registers);
-        assert!(out < registers.len() && operands.iter().all(|&reg| reg < registers.len()));
-        for pair in 0..self.rows.min(LANES).div_ceil(2 * WIDTH) {
-            let results: [_; 2] = array(
-                #[inline(always)]
-                |half| {
-                    function(array(
+        self.isa.enable(
+            #[inline(always)]
+            move || {
+                let (isa, registers) = (self.isa, &mut *self.registers);
+                assert!(out < registers.len() && operands.iter().all(|&reg| reg < registers.len()));
+                // Reading only the first line of a uniform leaves the cache to the others.
+                let lasts: [_; N] =
+                    array(
+                        |k| {
+                            if (UNIFORMS..self.uniforms).contains(&operands[k]) { 0 } else { LINES }
+                        },
+                    );
+                for line in 0..self.rows.min(LANES).div_ceil(LINE) {
+                    let results = array(
                         #[inline(always)]
-                        |k| isa.load(&vectors(&registers[operands[k]])[2 * pair + half]),
-                    ))
-                },
-            );
-            for (half, result) in results.into_iter().enumerate() {
-                vectors_mut(&mut registers[out])[2 * pair + half] = result.words();
-            }
-        }
+                        |half| {
+                            function(array(
+                                #[inline(always)]
+                                |k| {
+                                    isa.load(
+                                        &lines(&registers[operands[k]])[line.min(lasts[k])][half],
+                                    )
+                                },
+                            ))
+                            .words()
+                        },
+                    );
+                    lines_mut(&mut registers[out])[line] = results;
+                }
+            },
+        )
     }
 
     #[inline(always)]
@@ -127,29 +159,32 @@ impl<I: Isa> Batch<'_, I> {
     }
 
     /// Keeps the rows where `flag` is set, and moves their lanes of the `needed` registers to the front.
-    #[inline(always)]
     pub fn guard(&mut self, flag: Reg, needed: &[Reg]) {
-        let mut masks = [0u64; LANES.div_ceil(64)];
-        for (index, flags) in
-            vectors(&self.registers[flag])[..vector_count(self.rows)].iter().enumerate()
-        {
-            let live =
-                self.isa.count_from((index * WIDTH) as u32).int_lt(self.isa.int(self.rows as u32));
-            masks[index / 8] |=
-                u64::from((self.isa.load(flags) & live).bits()) << (index % 8 * WIDTH);
-        }
-        let kept = masks.iter().map(|mask| mask.count_ones() as usize).sum();
-        if kept == self.rows {
-            return;
-        }
-        (self.rows, self.first) = (kept, None);
-        for &reg in needed {
-            let register = &mut self.registers[reg];
-            let lanes = masks
-                .iter()
-                .enumerate()
-                .flat_map(|(index, &mask)| ones(mask).map(move |lane| 64 * index + lane));
-            lanes.enumerate().for_each(|(to, from)| register[to] = register[from]);
-        }
+        self.isa.enable(
+            #[inline(always)]
+            move || {
+                let mut masks = [0; LANES / WIDTH];
+                let masks = &mut masks[..vector_count(self.rows)];
+                for (mask, flags) in masks.iter_mut().zip(vectors(&self.registers[flag])) {
+                    *mask = self.isa.load(flags).bits();
+                }
+                if let Some(last) = masks.last_mut() {
+                    *last &= u8::MAX >> (self.rows.wrapping_neg() % WIDTH);
+                }
+                let kept = masks.iter().map(|mask| mask.count_ones() as usize).sum();
+                if kept == self.rows {
+                    return;
+                }
+                (self.rows, self.first) = (kept, None);
+                for &reg in needed.iter().filter(|_| kept > 0) {
+                    let (register, mut end) = (&mut self.registers[reg], 0);
+                    for (index, &mask) in masks.iter().enumerate() {
+                        let kept = self.isa.load(&vectors(register)[index]).compress(mask);
+                        register[end..end + WIDTH].copy_from_slice(&kept.words());
+                        end += mask.count_ones() as usize;
+                    }
+                }
+            },
+        )
     }
 }

@@ -6,34 +6,33 @@
 
 use hashfield_core::kernel::Matrix;
 
-use crate::batch::{self, Batch, vector_count, vectors, vectors_mut};
+use crate::batch::{self, Batch, LINE, lines, lines_mut, vector_count, vectors};
 use crate::plan::{Dense, LANES, Layer, QUAD, Reg, Register, Then};
 use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
 
-/// Vectors across a layer's block, whose 4 × 3 sums and 3 + 1 operands are all of AVX2's registers.
-const GROUP: usize = 3;
+/// `M` rows of `C`, a cache line wide. Six rows and their operands fill AVX2's sixteen registers but for one.
+type Block<I, const M: usize> = [[Lanes<I>; 2]; M];
 
-/// Columns in a gradient's block.
-const PANEL: usize = 2 * WIDTH;
+/// Cuts `rows`, padded to whole quads, into blocks of six and then of four. Returns where the sixes end.
+fn sixes(rows: usize) -> usize {
+    rows.next_multiple_of(QUAD) / 12 * 12
+}
 
-/// Adds one term to a block.
 #[inline(always)]
-fn add_term<I: Isa, const M: usize, const N: usize>(
+fn add_term<I: Isa, const M: usize>(
     isa: I,
-    block: &mut [[Lanes<I>; N]; M],
+    block: Block<I, M>,
     a: [u32; M],
-    b: &[Octet; N],
-) {
-    let b: [_; N] = array(
+    b: &[Octet; 2],
+) -> Block<I, M> {
+    let b = [isa.load(&b[0]), isa.load(&b[1])];
+    array(
         #[inline(always)]
-        |n| isa.load(&b[n]),
-    );
-    for m in 0..M {
-        let a = isa.int(a[m]);
-        for n in 0..N {
-            block[m][n] = a.mul_add(b[n], block[m][n]);
-        }
-    }
+        |m| {
+            let a = isa.int(a[m]);
+            [a.mul_add(b[0], block[m][0]), a.mul_add(b[1], block[m][1])]
+        },
+    )
 }
 
 impl Layer {
@@ -49,33 +48,38 @@ impl Layer {
         self.outputs().next_multiple_of(QUAD) * (1 + self.inputs())
     }
 
-    /// Puts the weights in the order in which they are used: for each four outputs, their biases and then their weights
-    /// input by input.
-    pub fn pack(&self, parameters: &[u32], packed: &mut [u32]) {
+    /// Puts the weights in the order in which they are used: for each block of outputs, their biases and then their
+    /// weights input by input.
+    pub fn pack(&self, parameters: &[u32], mut packed: &mut [u32]) {
         let (weights, columns) =
             (&parameters[self.matrix.offset as usize..], self.matrix.columns as usize);
         let (across, along) = if self.transposed { (1, columns) } else { (columns, 1) };
         let bias = self.matrix.bias.filter(|_| !self.transposed);
-        for (quad, terms) in
-            packed.as_chunks_mut::<QUAD>().0.chunks_mut(1 + self.inputs()).enumerate()
-        {
-            let outputs: [_; QUAD] = array(|k| (quad * QUAD + k).min(self.outputs() - 1));
-            terms[0] =
-                outputs.map(|output| bias.map_or(0, |bias| parameters[bias as usize + output]));
-            for (input, term) in terms[1..].iter_mut().enumerate() {
-                *term = outputs.map(|output| weights[output * across + input * along]);
+        let mut first = 0;
+        while first < self.outputs() {
+            let height = if first < sixes(self.outputs()) { 6 } else { 4 };
+            let block;
+            (block, packed) = packed.split_at_mut(height * (1 + self.inputs()));
+            for m in 0..height {
+                let output = (first + m).min(self.outputs() - 1);
+                block[m] = bias.map_or(0, |bias| parameters[bias as usize + output]);
+                for input in 0..self.inputs() {
+                    block[(1 + input) * height + m] = weights[output * across + input * along];
+                }
             }
+            first += height;
         }
     }
 }
 
-/// Words in the sums for a matrix's gradient: its rows, then its biases as one more, each padded to whole panels.
+/// Words in the sums for a matrix's gradient: whole quads of rows and then its biases, each padded to whole lines.
 pub fn sum_words(matrix: &Matrix) -> usize {
-    matrix.rows as usize * pitch(matrix) + (matrix.rows as usize).next_multiple_of(PANEL)
+    (matrix.rows as usize).next_multiple_of(QUAD) * pitch(matrix)
+        + (matrix.rows as usize).next_multiple_of(LINE)
 }
 
 fn pitch(matrix: &Matrix) -> usize {
-    (matrix.columns as usize).next_multiple_of(PANEL)
+    (matrix.columns as usize).next_multiple_of(LINE)
 }
 
 /// Adds `sums · factor` to the matrix's place in `gradients`, and tells whether all of it was finite.
@@ -92,96 +96,93 @@ pub fn add_sums(matrix: &Matrix, sums: &[f32], factor: f32, gradients: &mut [f32
         add(&sums[row * pitch(matrix)..][..columns], matrix.offset as usize + row * columns);
     }
     if let Some(bias) = matrix.bias {
-        add(&sums[rows * pitch(matrix)..][..rows], bias as usize);
+        add(&sums[rows.next_multiple_of(QUAD) * pitch(matrix)..][..rows], bias as usize);
     }
     finite
 }
 
-#[inline(always)]
-fn group(register: &Register, index: usize) -> &[Octet; GROUP] {
-    &vectors(register).as_chunks().0[index]
-}
-
 impl<I: Isa> Batch<'_, I> {
     pub fn dense(&mut self, dense: &Dense, layer: &Layer, packed: &[u32]) {
-        let (isa, inputs, groups) =
-            (self.isa, layer.inputs(), vector_count(self.rows).div_ceil(GROUP));
-        let (registers, &Dense { output, input, then, .. }) = (&mut *self.registers, dense);
-        isa.enable(
+        let (inputs, sixes) = (layer.inputs(), sixes(layer.outputs()));
+        let (tall, short) = packed.split_at(sixes * (1 + inputs));
+        self.isa.enable(
             #[inline(always)]
             move || {
-                for index in 0..groups {
-                    for (quad, terms) in
-                        packed.as_chunks::<QUAD>().0.chunks_exact(1 + inputs).enumerate()
-                    {
-                        let mut block: [_; QUAD] = array(
-                            #[inline(always)]
-                            |k| [isa.int(terms[0][k]); GROUP],
-                        );
-                        for (&weights, column) in
-                            terms[1..].iter().zip(&registers[input..input + inputs])
-                        {
-                            add_term(isa, &mut block, weights, group(column, index));
-                        }
-                        match then {
-                            Then::Nothing => {}
-                            Then::Relu => finish(
-                                isa,
-                                &mut block,
-                                &registers[output..],
-                                index,
-                                #[inline(always)]
-                                |x, _| x.max(0.0),
-                            ),
-                            Then::Select(gate) => finish(
-                                isa,
-                                &mut block,
-                                &registers[gate + quad * QUAD..],
-                                index,
-                                #[inline(always)]
-                                |x, open| x & open,
-                            ),
-                            Then::Multiply(gate) => finish(
-                                isa,
-                                &mut block,
-                                &registers[gate + quad * QUAD..],
-                                index,
-                                #[inline(always)]
-                                |x, open| x * (open & 1.0),
-                            ),
-                        }
-                        let outputs = &mut registers[output + quad * QUAD..][..QUAD];
-                        for k in 0..QUAD {
-                            vectors_mut(&mut outputs[k]).as_chunks_mut::<GROUP>().0[index] = array(
-                                #[inline(always)]
-                                |n| block[k][n].words(),
-                            );
-                        }
-                    }
+                for line in 0..self.rows.min(LANES).div_ceil(LINE) {
+                    self.blocks::<6>(dense, inputs, tall, 0, line);
+                    self.blocks::<4>(dense, inputs, short, sixes, line);
                 }
             },
         )
     }
 
+    /// Computes one line of the outputs from `first` on, `M` at a time.
+    #[inline(always)]
+    fn blocks<const M: usize>(
+        &mut self,
+        dense: &Dense,
+        inputs: usize,
+        packed: &[u32],
+        mut first: usize,
+        line: usize,
+    ) {
+        let (isa, registers, mut rest) =
+            (self.isa, &mut *self.registers, packed.as_chunks::<M>().0);
+        while let Some([biases, terms @ ..]) = rest.split_off(..1 + inputs) {
+            let mut block: Block<I, M> = array(
+                #[inline(always)]
+                |m| [isa.int(biases[m]); 2],
+            );
+            for (&weights, column) in terms.iter().zip(&registers[dense.input..][..inputs]) {
+                block = add_term(isa, block, weights, &lines(column)[line]);
+            }
+            let results: [[Octet; 2]; M] = match dense.then {
+                Then::Nothing => finish(
+                    block,
+                    #[inline(always)]
+                    |x, _, _| x,
+                ),
+                Then::Relu => finish(
+                    block,
+                    #[inline(always)]
+                    |x, _, _| x.max(0.0),
+                ),
+                Then::ReluSlope(gate) => {
+                    let gates = &registers[gate + first..][..M];
+                    finish(
+                        block,
+                        #[inline(always)]
+                        |x, m, half| {
+                            x * (isa.real(0.0).lt(isa.load(&lines(&gates[m])[line][half])) & 1.0)
+                        },
+                    )
+                }
+            };
+            for (output, result) in registers[dense.output + first..][..M].iter_mut().zip(results) {
+                lines_mut(output)[line] = result;
+            }
+            first += M;
+        }
+    }
+
     pub fn outer(&self, matrix: &Matrix, left: Reg, right: Reg, sums: &mut [u32]) {
         let (isa, rows, pitch) = (self.isa, self.rows.min(LANES), pitch(matrix));
-        let left = &self.registers[left..][..matrix.rows as usize];
-        let right = &self.registers[right..][..(matrix.columns as usize).next_multiple_of(QUAD)];
+        let [left, right] = [(left, matrix.rows), (right, matrix.columns)].map(|(block, width)| {
+            &self.registers[block..][..(width as usize).next_multiple_of(QUAD)]
+        });
         let (weights, biases) = sums.split_at_mut(left.len() * pitch);
+        let (tall, short) = left.split_at(sixes(left.len()));
         isa.enable(
             #[inline(always)]
             move || {
-                let mut panel = Panel([[0; PANEL]; LANES]);
-                for (index, columns) in right.chunks(PANEL).enumerate() {
+                let mut panel = Panel([[0; LINE]; LANES]);
+                for (index, columns) in right.chunks(LINE).enumerate() {
                     panel.transpose(isa, columns, rows);
-                    let mut done = 0;
-                    while done < left.len() {
-                        let sums = &mut weights[done * pitch + index * PANEL..];
-                        done += match left.len() - done {
-                            ..=4 => panel.multiply::<I, 4>(isa, &left[done..], rows, sums, pitch),
-                            _ => panel.multiply::<I, 6>(isa, &left[done..], rows, sums, pitch),
-                        };
-                    }
+                    let mut sums = weights
+                        .chunks_exact_mut(pitch)
+                        .map(|row| &mut row.as_chunks_mut().0[index]);
+                    panel.multiply::<I, 6>(isa, tall, rows, &mut sums);
+                    panel.multiply::<I, 4>(isa, short, rows, &mut sums);
                 }
                 if matrix.bias.is_some() {
                     for (bias, column) in
@@ -195,30 +196,31 @@ impl<I: Isa> Batch<'_, I> {
     }
 }
 
-/// Applies `function` to each vector of `block` and the mask of where `gates` are positive.
+/// `function` of each vector of `block` and its two indices.
 #[inline(always)]
-fn finish<I: Isa>(
-    isa: I,
-    block: &mut [[Lanes<I>; GROUP]; QUAD],
-    gates: &[Register],
-    index: usize,
-    function: impl Fn(Lanes<I>, Lanes<I>) -> Lanes<I>,
-) {
-    for (sums, gate) in block.iter_mut().zip(&gates[..QUAD]) {
-        for (sum, gate) in sums.iter_mut().zip(group(gate, index)) {
-            *sum = function(*sum, isa.real(0.0).lt(isa.load(gate)));
-        }
-    }
+fn finish<I: Isa, const M: usize>(
+    block: Block<I, M>,
+    function: impl Fn(Lanes<I>, usize, usize) -> Lanes<I>,
+) -> [[Octet; 2]; M] {
+    array(
+        #[inline(always)]
+        |m| {
+            array(
+                #[inline(always)]
+                |half| function(block[m][half], m, half).words(),
+            )
+        },
+    )
 }
 
 /// Some columns of a tile, row by row.
 #[repr(align(64))]
-struct Panel([[u32; PANEL]; LANES]);
+struct Panel([[u32; LINE]; LANES]);
 
 impl Panel {
     #[inline(always)]
     fn transpose<I: Isa>(&mut self, isa: I, columns: &[Register], rows: usize) {
-        for (quad, columns) in (0..PANEL / QUAD).zip(columns.as_chunks::<QUAD>().0) {
+        for (quad, columns) in (0..LINE / QUAD).zip(columns.as_chunks::<QUAD>().0) {
             for index in 0..vector_count(rows) {
                 let values = isa.to_rows::<QUAD>(array(
                     #[inline(always)]
@@ -231,30 +233,27 @@ impl Panel {
         }
     }
 
-    /// Adds to as many as `M` rows of `sums`, and returns `M`.
+    /// Adds to the next of `sums` for each of `left`, `M` at a time.
     #[inline(always)]
-    fn multiply<I: Isa, const M: usize>(
+    fn multiply<'a, I: Isa, const M: usize>(
         &self,
         isa: I,
         left: &[Register],
         rows: usize,
-        sums: &mut [u32],
-        pitch: usize,
-    ) -> usize {
-        let columns: [_; M] = array(|m| &left[m.min(left.len() - 1)]);
-        let mut block = [[isa.real(0.0); PANEL / WIDTH]; M];
-        for (lane, row) in self.0[..rows].iter().enumerate() {
-            add_term(isa, &mut block, array(|m| columns[m][lane]), bytemuck::cast_ref(row));
-        }
-        for (m, products) in block.into_iter().enumerate() {
-            if m < left.len() {
-                for (sum, product) in
-                    sums[m * pitch..][..PANEL].as_chunks_mut().0.iter_mut().zip(products)
-                {
-                    *sum = (isa.load(sum) + product).words();
-                }
+        sums: &mut impl Iterator<Item = &'a mut [u32; LINE]>,
+    ) {
+        for columns in left.as_chunks::<M>().0 {
+            let mut block = [[isa.real(0.0); 2]; M];
+            for (lane, row) in self.0[..rows].iter().enumerate() {
+                block = add_term(isa, block, array(|m| columns[m][lane]), bytemuck::cast_ref(row));
+            }
+            for (products, sums) in block.into_iter().zip(&mut *sums) {
+                let sums: &mut [Octet; 2] = bytemuck::cast_mut(sums);
+                *sums = array(
+                    #[inline(always)]
+                    |half| (isa.load(&sums[half]) + products[half]).words(),
+                );
             }
         }
-        M
     }
 }

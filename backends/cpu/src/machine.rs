@@ -2,11 +2,11 @@
 
 use hashfield_core::kernel::{Expr, Kernel, Reduction, Type, Value};
 
-use crate::batch::{self, Batch, vector_count, vectors_mut};
+use crate::batch::{self, Batch};
 use crate::grid::Corners;
-use crate::plan::{Instruction, LANES, Plan, ROWS, Register, Uniform};
+use crate::plan::{Instruction, LANES, Plan, ROWS, Register, UNIFORMS, Uniform};
 use crate::port::Port;
-use crate::simd::{Isa, WIDTH};
+use crate::simd::Isa;
 
 /// What is computed once per run, and read by all its tasks.
 pub struct Constants<'a> {
@@ -115,7 +115,13 @@ impl<'a, I: Isa> Machine<'a, I> {
         plan.uniforms
             .iter()
             .for_each(|&(reg, uniform)| registers[reg].fill(constants.bits(uniform)));
-        let batch = Batch { isa, registers, rows: 0, first: None };
+        let batch = Batch {
+            isa,
+            registers,
+            uniforms: UNIFORMS + plan.uniforms.len(),
+            rows: 0,
+            first: None,
+        };
         let tallies = vec![Tally::default(); plan.reductions.len()];
         Self { constants, ports, batch, corners: Corners::new(), sums, tallies }
     }
@@ -125,69 +131,57 @@ impl<'a, I: Isa> Machine<'a, I> {
         let Self { constants, ports, batch, corners, sums, tallies } = self;
         let (isa, plan) = (batch.isa, constants.plan);
         (batch.rows, batch.first) = (rows, Some(first));
-        isa.enable(
-            #[inline(always)]
-            move || {
-                for index in 0..vector_count(rows) {
-                    vectors_mut(&mut batch.registers[ROWS])[index] =
-                        isa.count_from(first + (index * WIDTH) as u32).words();
+        batch.registers[ROWS] = std::array::from_fn(|lane| first + lane as u32);
+        for instruction in &plan.instructions {
+            match *instruction {
+                Instruction::Copy(out, a) => batch.map(
+                    out,
+                    [a],
+                    #[inline(always)]
+                    |[a]| a,
+                ),
+                Instruction::Unary(op, out, a) => batch.unary(op, out, a),
+                Instruction::Binary(op, out, a, b) => batch.binary(op, out, a, b),
+                Instruction::Select(out, flag, a, b) => batch.map(
+                    out,
+                    [flag, a, b],
+                    #[inline(always)]
+                    |[flag, a, b]| flag.select(a, b),
+                ),
+                Instruction::Load(address, ref regs) => {
+                    batch.load(&ports[address.slot], address, regs)
                 }
-                for instruction in &plan.instructions {
-                    match *instruction {
-                        Instruction::Copy(out, a) => batch.map(
-                            out,
-                            [a],
-                            #[inline(always)]
-                            |[a]| a,
-                        ),
-                        Instruction::Unary(op, out, a) => batch.unary(op, out, a),
-                        Instruction::Binary(op, out, a, b) => batch.binary(op, out, a, b),
-                        Instruction::Select(out, flag, a, b) => batch.map(
-                            out,
-                            [flag, a, b],
-                            #[inline(always)]
-                            |[flag, a, b]| flag.select(a, b),
-                        ),
-                        Instruction::Load(address, ref regs) => {
-                            batch.load(&ports[address.slot], address, regs)
-                        }
-                        Instruction::Store(address, ref regs) => {
-                            batch.store(&mut ports[address.slot], address, regs)
-                        }
-                        Instruction::Guard(flag, ref needed) => {
-                            batch.guard(flag, needed);
-                            if batch.rows == 0 {
-                                return;
-                            }
-                        }
-                        Instruction::Reduce(index, a) => match plan.reductions[index].1 {
-                            Reduction::Sum => {
-                                tallies[index].real +=
-                                    f64::from(batch::sum(isa, &batch.registers[a], batch.rows))
-                            }
-                            how => tallies[index].add_ints(how, &batch.registers[a][..batch.rows]),
-                        },
-                        Instruction::Stash(place, a) => {
-                            stash[place] = batch.registers[a];
-                            stash[place][rows..].fill(0);
-                        }
-                        Instruction::Gather(ref gather) => batch.gather(
-                            gather,
-                            ports[gather.table.slot.0 as usize].table(),
-                            corners,
-                        ),
-                        Instruction::Dense(ref dense) => batch.dense(
-                            dense,
-                            &plan.layers[dense.layer],
-                            constants.layers[dense.layer],
-                        ),
-                        Instruction::Outer { index, left, right } => {
-                            let (matrix, place) = &plan.outers[index];
-                            batch.outer(matrix, left, right, &mut sums[*place..]);
-                        }
+                Instruction::Store(address, ref regs) => {
+                    batch.store(&mut ports[address.slot], address, regs)
+                }
+                Instruction::Guard(flag, ref needed) => {
+                    batch.guard(flag, needed);
+                    if batch.rows == 0 {
+                        return;
                     }
                 }
-            },
-        )
+                Instruction::Reduce(index, a) => match plan.reductions[index].1 {
+                    Reduction::Sum => {
+                        tallies[index].real +=
+                            f64::from(batch::sum(isa, &batch.registers[a], batch.rows))
+                    }
+                    how => tallies[index].add_ints(how, &batch.registers[a][..batch.rows]),
+                },
+                Instruction::Stash(place, a) => {
+                    stash[place] = batch.registers[a];
+                    stash[place][rows..].fill(0);
+                }
+                Instruction::Gather(ref gather) => {
+                    batch.gather(gather, ports[gather.table.slot.0 as usize].table(), corners)
+                }
+                Instruction::Dense(ref dense) => {
+                    batch.dense(dense, &plan.layers[dense.layer], constants.layers[dense.layer])
+                }
+                Instruction::Outer { index, left, right } => {
+                    let (matrix, place) = &plan.outers[index];
+                    batch.outer(matrix, left, right, &mut sums[*place..]);
+                }
+            }
+        }
     }
 }

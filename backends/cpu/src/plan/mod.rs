@@ -26,6 +26,9 @@ pub const ROWS: Reg = 0;
 /// Takes the columns that are loaded only because their neighbours are.
 pub const UNUSED: Reg = 1;
 
+/// Where the registers of [`Plan::uniforms`] start.
+pub const UNIFORMS: Reg = 2;
+
 /// Blocks are padded to a multiple of this many registers.
 pub const QUAD: usize = 4;
 
@@ -105,10 +108,8 @@ pub struct Dense {
 pub enum Then {
     Nothing,
     Relu,
-    /// Zero where this block is not positive.
-    Select(Reg),
-    /// Multiplied by zero where this block is not positive, which keeps NaN.
-    Multiply(Reg),
+    /// Multiplied by 1 where this block is positive, and by 0 elsewhere.
+    ReluSlope(Reg),
 }
 
 /// A matrix as a product reads it.
@@ -198,7 +199,7 @@ impl Instruction {
             }
             Self::Dense(Dense { output, input, then, .. }) => match then {
                 Then::Nothing | Then::Relu => vec![output, input],
-                Then::Select(gate) | Then::Multiply(gate) => vec![output, input, gate],
+                Then::ReluSlope(gate) => vec![output, input, gate],
             },
         }
     }

@@ -72,6 +72,7 @@ impl Isa for Avx2 {
         shr(a, b) = avx2._mm256_srlv_epi32;
         mul_add(a, b, c) = fma._mm256_fmadd_ps;
         fused(a, b, c) = fma._mm256_fmadd_ps;
+        permute(a, lanes) = avx2._mm256_permutevar8x32_ps;
         floor(a) = avx._mm256_floor_ps;
         sqrt(a) = avx._mm256_sqrt_ps;
         truncate(a) = avx._mm256_cvttps_epi32;

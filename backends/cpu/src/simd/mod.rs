@@ -36,6 +36,7 @@ macro_rules! instruction_set {
             fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
             fn fused(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
             fn select(self, mask: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+            fn permute(self, a: Self::Vector, lanes: Self::Vector) -> Self::Vector;
             fn floor(self, a: Self::Vector) -> Self::Vector;
             fn sqrt(self, a: Self::Vector) -> Self::Vector;
             fn truncate(self, a: Self::Vector) -> Self::Vector;
@@ -200,6 +201,22 @@ impl<I: Isa> Lanes<I> {
         self.0.bits(self.1)
     }
 
+    /// The lanes whose bits are set in `mask`, followed by anything.
+    #[inline(always)]
+    pub fn compress(self, mask: u8) -> Self {
+        /// For each mask, the positions of its bits, four bits apiece.
+        static ORDERS: [u32; 256] = {
+            let (mut orders, mut mask) = ([0; 256], 1usize);
+            while mask < 256 {
+                orders[mask] = orders[mask & (mask - 1)] << 4 | mask.trailing_zeros();
+                mask += 1;
+            }
+            orders
+        };
+        let lanes = self.0.int(ORDERS[mask as usize]) >> (self.0.count_from(0) << 2);
+        Self(self.0, self.0.permute(self.1, lanes.1))
+    }
+
     /// `function` of each word, one at a time.
     #[inline(always)]
     pub fn map(self, function: impl Fn(u32) -> u32) -> Self {
@@ -221,13 +238,20 @@ impl<I: Isa> Lanes<I> {
     }
 }
 
-/// [`std::array::from_fn`], sure to be inlined.
+/// [`std::array::from_fn`] for up to eight elements, sure to be inlined. It has no loop, which would keep the elements in
+/// memory and, repeated for every operation, take the compiler a minute.
 #[inline(always)]
 pub fn array<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    const { assert!(N <= 8) };
     let mut elements = [element(0); N];
-    for (index, place) in elements.iter_mut().enumerate().skip(1) {
-        *place = element(index);
+    macro_rules! fill {
+        ($($index:literal)*) => {$(
+            if const { $index < N } {
+                elements[$index % N] = element($index);
+            }
+        )*};
     }
+    fill!(1 2 3 4 5 6 7);
     elements
 }
 

@@ -8,9 +8,9 @@ pub struct Portable;
 /// Defines operations by what they do to one lane.
 macro_rules! lanewise {
     ($($name:ident($($operand:ident: $ty:ty),*) = $result:expr;)*) => {$(
-        #[inline(always)]
+        #[inline]
         fn $name(self, $($operand: Octet),*) -> Octet {
-            array(#[inline(always)] |lane| {
+            array(|lane| {
                 $(let $operand: $ty = bytemuck::cast($operand[lane]);)*
                 bytemuck::cast($result)
             })
@@ -67,17 +67,22 @@ impl Isa for Portable {
         Lanes(self, [value; WIDTH])
     }
 
-    #[inline(always)]
+    #[inline]
+    fn permute(self, a: Octet, lanes: Octet) -> Octet {
+        array(|lane| a[lanes[lane] as usize % WIDTH])
+    }
+
+    #[inline]
     fn bits(self, mask: Octet) -> u8 {
         (0..WIDTH).fold(0, |bits, lane| bits | (mask[lane] & (1 << lane))) as u8
     }
 
-    #[inline(always)]
+    #[inline]
     fn columns<const N: usize>(self, rows: [&[u32; N]; WIDTH]) -> [Octet; N] {
         array(|column| array(|lane| rows[lane][column]))
     }
 
-    #[inline(always)]
+    #[inline]
     fn rows<const N: usize>(self, columns: [Octet; N]) -> [[u32; N]; WIDTH] {
         array(|lane| array(|column| columns[column][lane]))
     }
