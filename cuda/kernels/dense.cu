@@ -1,8 +1,8 @@
 // Dense layers of any width, in f32. mma.cu is the fast path for f16 and narrow layers.
 //
 // A block of BATCH threads owns as many rows, a thread to a row. Its tiles lie in its own piece of global memory,
-// column after column, so a warp's accesses are contiguous. All lanes take part in `dense`, and all threads of the block
-// in `outer`; nothing else reads another thread's row.
+// column after column, so a warp's accesses are contiguous. All lanes take part in `dense`, and all threads of the
+// block in `outer`; nothing else reads another thread's row.
 
 constexpr u32 BATCH = 128;
 
@@ -10,7 +10,7 @@ struct Tile {
     u32 *columns;
     u32 width;
 
-    __device__ __forceinline__ float &own(u32 column) const { return reinterpret_cast<float *>(columns)[column * BATCH + threadIdx.x]; }
+    METHOD float &own(u32 column) const { return reinterpret_cast<float *>(columns)[column * BATCH + threadIdx.x]; }
 };
 
 // A dead row is zero.
@@ -32,12 +32,12 @@ DEVICE void dense(const Tile &output, const u32 *parameters, const Matrix &matri
         float sums[WARP] = {};
         for (u32 start = 0; start < input.width; start += DEPTH) {
             __syncwarp();
-            _Pragma("unroll 4") for (u32 k = 0; k < DEPTH; k++) {
+            UNROLL_BY(4) for (u32 k = 0; k < DEPTH; k++) {
                 const u32 to = first + lane(), from = start + k;
                 stage[k * WARP + lane()] = to_bits(transposed ? matrix.at(parameters, from, to) : matrix.at(parameters, to, from));
             }
             __syncwarp();
-            _Pragma("unroll 2") for (u32 k = 0; k < min(DEPTH, input.width - start); k++) {
+            UNROLL_BY(2) for (u32 k = 0; k < min(DEPTH, input.width - start); k++) {
                 const float x = input.own(start + k);
                 const auto weights = load<WARP>(stage + k * WARP);
                 UNROLL for (u32 n = 0; n < WARP; n++) sums[n] = fmaf(from_bits(weights.at[n]), x, sums[n]);

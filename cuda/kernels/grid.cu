@@ -105,7 +105,7 @@ template <class G> struct Alone {
     float position[G::D];
 
     template <int N>
-    __device__ __forceinline__ Features<G, N> gather(const u32 *table, const Level &level, const u32 (&derivatives)[N]) const {
+    METHOD Features<G, N> gather(const u32 *table, const Level &level, const u32 (&derivatives)[N]) const {
         return blend<G, 1>(table, level, position, derivatives, 0);
     }
 };
@@ -116,7 +116,7 @@ template <class G> struct Alone {
 template <class G> struct Paired {
     float even[G::D], odd[G::D];
 
-    __device__ __forceinline__ explicit Paired(const Alone<G> &own) {
+    METHOD explicit Paired(const Alone<G> &own) {
         UNROLL for (int axis = 0; axis < G::D; axis++) {
             even[axis] = __shfl_sync(ALL_LANES, own.position[axis], lane() & ~1u);
             odd[axis] = __shfl_sync(ALL_LANES, own.position[axis], lane() | 1u);
@@ -124,7 +124,7 @@ template <class G> struct Paired {
     }
 
     template <int N>
-    __device__ __forceinline__ Features<G, N> gather(const u32 *table, const Level &level, const u32 (&derivatives)[N]) const {
+    METHOD Features<G, N> gather(const u32 *table, const Level &level, const u32 (&derivatives)[N]) const {
         const u32 side = lane() & 1;
         const auto for_even = blend<G, 2>(table, level, even, derivatives, side);
         const auto for_odd = blend<G, 2>(table, level, odd, derivatives, side);

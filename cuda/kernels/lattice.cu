@@ -8,9 +8,11 @@ struct Sampling {
 };
 
 // A kernel's parameters, in the order of `Sampling`'s members.
-#define SAMPLING_PARAMETERS \
-    const u32 *__restrict__ rays, const u32 *__restrict__ bits, float step, float cone, float log2_growth, u32 max_steps, u32 resolution, u32 cascades
-#define SAMPLING Sampling{rays, bits, step, cone, log2_growth, max_steps, resolution, cascades}
+#define SAMPLING_PARAMETERS                                                                                            \
+    const u32 *__restrict__ rays, const u32 *__restrict__ bits, float step, float cone, float log2_growth,             \
+        u32 max_steps, u32 resolution, u32 cascades
+#define SAMPLING                                                                                                       \
+    Sampling { rays, bits, step, cone, log2_growth, max_steps, resolution, cascades }
 
 struct Interval {
     float middle, length;
@@ -24,24 +26,24 @@ struct Ray {
     // No interval outside this range exists and lies in a cascade.
     u32 begin, end;
 
-    __device__ __forceinline__ float edge(const Sampling &s, u32 i) const {
+    METHOD float edge(const Sampling &s, u32 i) const {
         const float t = fmaf(min(i, linear), s.step, near);
         return i <= linear ? t : t * exp2f((i - linear) * s.log2_growth);
     }
 
-    __device__ __forceinline__ Interval interval(const Sampling &s, u32 i) const {
+    METHOD Interval interval(const Sampling &s, u32 i) const {
         const float start = edge(s, i), length = i < linear ? s.step : start * s.cone;
         return {fmaf(0.5f, length, start), length, i < end && start + length <= far};
     }
 
     // The interval that holds the distance `t`, up to rounding, and at most `max_steps`.
-    __device__ __forceinline__ u32 index_of(const Sampling &s, float t) const {
+    METHOD u32 index_of(const Sampling &s, float t) const {
         const float bend = fmaf(linear, s.step, near);
         const bool straight = t <= bend || linear == s.max_steps;
         return min(to_int(straight ? (t - near) / s.step : linear + __log2f(t / bend) / s.log2_growth), s.max_steps);
     }
 
-    __device__ __forceinline__ float at(float t, int axis) const { return fmaf(t, direction[axis], origin[axis]); }
+    METHOD float at(float t, int axis) const { return fmaf(t, direction[axis], origin[axis]); }
 };
 
 DEVICE Ray load_ray(const Sampling &s, u32 index) {
@@ -74,7 +76,7 @@ struct Voxel {
     bool exists;
     u32 cascade, at[3];
 
-    __device__ __forceinline__ Voxel(const Sampling &s, const Ray &ray, float t) {
+    METHOD Voxel(const Sampling &s, const Ray &ray, float t) {
         float offset[3], extent = 0.0f;
         UNROLL for (int axis = 0; axis < 3; axis++) {
             offset[axis] = ray.at(t, axis) - 0.5f;
@@ -88,15 +90,15 @@ struct Voxel {
     }
 
     // The 64 bits of its brick.
-    __device__ __forceinline__ u64 brick(const Sampling &s) const {
+    METHOD u64 brick(const Sampling &s) const {
         const u32 side = s.resolution / 4, index = at[0] / 4 + side * (at[1] / 4 + side * (at[2] / 4 + side * cascade));
         return exists ? reinterpret_cast<const u64 *>(s.bits)[index] : 0;
     }
 
-    __device__ __forceinline__ bool occupied(u64 brick) const { return brick >> (at[0] % 4 + at[1] % 4 * 4 + at[2] % 4 * 16) & 1; }
+    METHOD bool occupied(u64 brick) const { return brick >> (at[0] % 4 + at[1] % 4 * 4 + at[2] % 4 * 16) & 1; }
 
     // Where the ray leaves the aligned cube of `size` cells a side around it.
-    __device__ __forceinline__ float exit(const Sampling &s, const Ray &ray, u32 size) const {
+    METHOD float exit(const Sampling &s, const Ray &ray, u32 size) const {
         const float cell = float(1u << cascade) / s.resolution;
         float t = ray.far;
         UNROLL for (int axis = 0; axis < 3; axis++) {

@@ -6,12 +6,13 @@
 
 DEVICE u64 first_mask(const Sampling &s, u32 ray) { return u64(ray) * ((s.max_steps + WARP - 1) / WARP); }
 
-extern "C" __global__ void march_mark(u32 capacity, const u32 *live, SAMPLING_PARAMETERS, u32 *__restrict__ masks, u32 *__restrict__ counts) {
+extern "C" __global__ void march_mark(u32 capacity, const u32 *live, SAMPLING_PARAMETERS, u32 *__restrict__ masks,
+                                      u32 *__restrict__ counts) {
     const Sampling s = SAMPLING;
     for_each_by_warp(live_rows(capacity, live), [&](u32 index) {
         const Ray ray = load_ray(s, index);
         u32 *mask = masks + first_mask(s, index), count = 0;
-        _Pragma("unroll 2") for (u32 first = ray.begin; first < ray.end; first += WARP) {
+    UNROLL_BY(2) for (u32 first = ray.begin; first < ray.end; first += WARP) {
             const Interval interval = ray.interval(s, first + lane());
             const Voxel voxel(s, ray, interval.middle);
             const u32 marked = __ballot_sync(ALL_LANES, interval.exists & voxel.occupied(voxel.brick(s)));

@@ -150,7 +150,7 @@ template <int WIDTH> DEVICE void unpack(u32 *stage, int u, const Sums (&sums)[2]
 template <int COLUMNS, bool TRANSPOSED> struct Resident {
     const u32 *fragments;
 
-    __device__ __forceinline__ Right fragment(int n, int k) const {
+    METHOD Right fragment(int n, int k) const {
         const int index = TRANSPOSED ? k * units(COLUMNS) + n : n * units(COLUMNS) + k;
         return load_right<TRANSPOSED>(fragments + index * FRAGMENT_WORDS);
     }
@@ -169,7 +169,7 @@ DEVICE Fragment weights_of(const u32 *parameters, const Matrix &matrix, bool tra
 // Fills a `Resident`, with the whole block. A barrier must follow.
 template <int WARPS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
     const u32 across = units(matrix.columns), fragments = units(matrix.rows) * across;
-    _Pragma("unroll 2") for (u32 first = 0; first < fragments; first += WARPS) {
+    UNROLL_BY(2) for (u32 first = 0; first < fragments; first += WARPS) {
         const u32 fragment = first + warp();
         const Fragment weights = weights_of(parameters, matrix, false, across, fragment);
         if (fragments % WARPS == 0 || fragment < fragments) store_fragment(to + fragment * FRAGMENT_WORDS, weights);
@@ -180,7 +180,7 @@ template <int WARPS> DEVICE void make_resident(u32 *to, const u32 *parameters, c
 template <int INPUTS> struct Streamed {
     const u32 *fragments;
 
-    __device__ __forceinline__ Right fragment(int n, int k) const {
+    METHOD Right fragment(int n, int k) const {
         const auto words = load<4>(fragments + (n * units(INPUTS) + k) * FRAGMENT_WORDS + 4 * lane());
         return {words.at[0], words.at[1], words.at[2], words.at[3]};
     }
@@ -248,9 +248,9 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
 
     // `left` and `right` are parked in the first warp's arena, and every `arena` words from there on. A barrier must
     // come first, and another before they are overwritten.
-    __device__ __forceinline__ void add(const u32 *left, const u32 *right, u32 arena) {
+    METHOD void add(const u32 *left, const u32 *right, u32 arena) {
         constexpr u32 ONES = 0x3c003c00;
-        _Pragma("unroll 4") for (int step = 0; step < 2 * GROUP; step++) {
+        UNROLL_BY(4) for (int step = 0; step < 2 * GROUP; step++) {
             const u32 rows = (warp() / GROUP * GROUP + step / 2) * arena + step % 2 * FRAGMENT_WORDS;
             Right b[WIDE];
             UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
@@ -262,7 +262,7 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
         }
     }
 
-    __device__ __forceinline__ void flush(Gradients &gradients, const Matrix &matrix) const {
+    METHOD void flush(Gradients &gradients, const Matrix &matrix) const {
         const bool in_pairs = (matrix.offset | COLUMNS) % 2 == 0;
         UNROLL for (int y = 0; y < HIGH; y++) {
             UNROLL for (int i = 0; i < 8; i += 2) {

@@ -6,7 +6,10 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 
 #define DEVICE static __device__ __forceinline__
-#define UNROLL _Pragma("unroll")
+#define METHOD __device__ __forceinline__
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL PRAGMA(unroll)
+#define UNROLL_BY(times) PRAGMA(unroll times)
 
 constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;

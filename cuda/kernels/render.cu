@@ -30,7 +30,7 @@ DEVICE void render(const Sampling &s, u32 count, u32 *next_ray, float cutoff, fl
     bool more_rays = true;
 
     const auto finish = [&] {
-        UNROLL for (int c = 0; c < WIDTH; c++) blends[u64(index) * WIDTH + c] = blend[c];
+    UNROLL for (int c = 0; c < WIDTH; c++) blends[u64(index) * WIDTH + c] = blend[c];
         state = IDLE;
     };
     const auto refill = [&](u32 idle) {

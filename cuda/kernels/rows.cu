@@ -50,13 +50,13 @@ struct Gradients {
     // Zero until a contribution is not finite.
     float poison = 0.0f;
 
-    __device__ __forceinline__ ~Gradients() {
+    METHOD ~Gradients() {
         if (!is_finite(poison)) atomicOr(fault, 1u);
     }
 
     // Adds N neighbours, from a multiple of N on. Atomics cost per memory sector and not per value, so Hopper's vector
     // form is as cheap as a scalar one.
-    template <int N> __device__ __forceinline__ void add(u32 index, const float (&unscaled)[N]) {
+    template <int N> METHOD void add(u32 index, const float (&unscaled)[N]) {
         float v[N];
         UNROLL for (int i = 0; i < N; i++) {
             v[i] = unscaled[i] * factor;
@@ -74,7 +74,7 @@ struct Gradients {
     }
 
     // As `add`, where zeros are common.
-    template <int N> __device__ __forceinline__ void add_nonzero(u32 index, const float (&unscaled)[N]) {
+    template <int N> METHOD void add_nonzero(u32 index, const float (&unscaled)[N]) {
         u32 bits = 0;
         UNROLL for (int i = 0; i < N; i++) bits |= to_bits(unscaled[i]);
         if (bits << 1 != 0) add(index, unscaled);
@@ -88,12 +88,12 @@ struct Matrix {
     u32 bias;
 
     // The weight, or zero beyond the matrix's edge.
-    __device__ __forceinline__ float at(const u32 *parameters, u32 row, u32 column) const {
+    METHOD float at(const u32 *parameters, u32 row, u32 column) const {
         const float nearest = from_bits(parameters[offset + min(row, rows - 1) * columns + min(column, columns - 1)]);
         return row < rows && column < columns ? nearest : 0.0f;
     }
 
-    __device__ __forceinline__ float bias_at(const u32 *parameters, u32 row) const {
+    METHOD float bias_at(const u32 *parameters, u32 row) const {
         return has_bias && row < rows ? from_bits(parameters[bias + row]) : 0.0f;
     }
 };

@@ -6,8 +6,9 @@
 struct Share {
     u32 count, begin, end;
 
-    __device__ __forceinline__ Share(u32 capacity, const u32 *live) : count(live_rows(capacity, live)) {
-        const u32 batches = (count + blockDim.x - 1) / blockDim.x, each = (batches + gridDim.x - 1) / gridDim.x * blockDim.x;
+    METHOD Share(u32 capacity, const u32 *live) : count(live_rows(capacity, live)) {
+        const u32 batches = (count + blockDim.x - 1) / blockDim.x,
+                  each = (batches + gridDim.x - 1) / gridDim.x * blockDim.x;
         begin = min(u64(blockIdx.x) * each, u64(count));
         end = min(u64(begin) + each, u64(count));
     }
@@ -32,7 +33,8 @@ DEVICE Prefix block_prefix(u64 value) {
     return prefix;
 }
 
-extern "C" __global__ void scan_sum(u32 capacity, const u32 *live, const u32 *__restrict__ counts, u64 *__restrict__ sums) {
+extern "C" __global__ void scan_sum(u32 capacity, const u32 *live, const u32 *__restrict__ counts,
+                                    u64 *__restrict__ sums) {
     const Share share(capacity, live);
     u64 sum = 0;
     for (u32 ray = share.begin + threadIdx.x; ray < share.end; ray += blockDim.x) sum += counts[ray];
@@ -41,8 +43,9 @@ extern "C" __global__ void scan_sum(u32 capacity, const u32 *live, const u32 *__
 }
 
 // The grid has at most as many blocks as a block has threads.
-extern "C" __global__ void scan_allocate(u32 capacity, const u32 *live, const u32 *__restrict__ counts, const u64 *__restrict__ sums,
-                                         u32 room, u32 *__restrict__ spans, u32 *__restrict__ totals) {
+extern "C" __global__ void scan_allocate(u32 capacity, const u32 *live, const u32 *__restrict__ counts,
+                                         const u64 *__restrict__ sums, u32 room, u32 *__restrict__ spans,
+                                         u32 *__restrict__ totals) {
     const Share share(capacity, live);
     // No share comes before the first, so that block sums them all instead, for the totals.
     const u32 shares = blockIdx.x == 0 ? gridDim.x : blockIdx.x;

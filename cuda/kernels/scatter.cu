@@ -14,7 +14,7 @@ template <class G, int N> struct Scatter {
     // A row's cell, and what V of its features, from `feature` on, add to the corners `first`, `first + STRIDE`, ...
     // A row past the count adds zeros.
     template <int STRIDE, int C, int V>
-    __device__ __forceinline__ Cell<G> terms(const Level &level, u32 index, u32 row, u32 first, u32 feature, float (&sums)[C][V]) const {
+    METHOD Cell<G> terms(const Level &level, u32 index, u32 row, u32 first, u32 feature, float (&sums)[C][V]) const {
         const bool alive = row < count;
         float position[G::D];
         UNROLL for (int axis = 0; axis < G::D; axis++) position[axis] = alive ? from_bits(plane(planes, capacity, axis)[row]) : 0.0f;
