@@ -1,6 +1,6 @@
 //! The parameters that a model starts with. They depend on the seed alone, not on the device.
 
-use std::f32::consts::{PI, TAU};
+use std::f32::consts::PI;
 
 use super::{Layout, Mlp, Tensor};
 use crate::kernel::{Random, Tape};
@@ -80,21 +80,22 @@ fn uniform(mlp: &Mlp, tensors: &[Tensor], draws: &mut Draws) -> Vec<(usize, Vec<
     values
 }
 
-/// Geometric initialisation. Random ReLU layers keep the length of the position, and a constant last row reads it.
+/// Geometric initialisation. Ramps along evenly spread directions add up to a function of the distance alone. Later
+/// layers start near the identity, and a constant last row is fitted to read that sum as the distance.
 ///
-/// That holds only in the limit, and not for a rounded ramp, so the last row is then fitted to the layers as drawn.
+/// The usual random layers give a sphere only when they are very wide, and with a rounded ramp not even a closed shape.
 fn sphere(mlp: &Mlp, tensors: &[Tensor], radius: f32, draws: &mut Draws) -> Vec<(usize, Vec<f32>)> {
     let (last, hidden) = mlp.layers.split_last().expect("a network has a layer");
     let width = mlp.spec.width;
+    // A row of Kaiming's initialisation has this length over three inputs.
+    let length = (6.0 / width as f32).sqrt();
     let mut values: Vec<(usize, Vec<f32>)> = Vec::new();
     for (index, layer) in hidden.iter().enumerate() {
         let columns = tensors[layer.weight].shape[1];
-        let weight = |at| {
-            if index == 0 && at % columns >= 3 {
-                0.0
-            } else {
-                draws.normal() * (2.0 / width as f32).sqrt()
-            }
+        let weight = |at: usize| match (index, at / columns, at % columns) {
+            (0, row, axis @ 0..3) => fibonacci_direction(row, width)[axis] * length,
+            (0, ..) => 0.0,
+            (_, row, column) => f32::from(row == column) + draws.signed() * length / 32.0,
         };
         values.push((layer.weight, (0..width * columns).map(weight).collect()));
     }
@@ -108,7 +109,8 @@ fn sphere(mlp: &Mlp, tensors: &[Tensor], radius: f32, draws: &mut Draws) -> Vec<
             };
             values.iter().fold(direction.map(|x| x * distance).to_vec(), layer).iter().sum::<f32>()
         };
-        (0..PROBES).map(|probe| sum(fibonacci_direction(probe))).sum::<f32>() / PROBES as f32
+        (0..PROBES).map(|probe| sum(fibonacci_direction(probe, PROBES))).sum::<f32>()
+            / PROBES as f32
     };
     let (inside, outside) = (mean_sum_at(0.9 * radius), mean_sum_at(1.1 * radius));
     let slope = 0.2 * radius / (outside - inside);
@@ -123,8 +125,9 @@ fn sphere(mlp: &Mlp, tensors: &[Tensor], radius: f32, draws: &mut Draws) -> Vec<
 /// How many directions [`sphere`] averages over.
 const PROBES: usize = 32;
 
-fn fibonacci_direction(index: usize) -> [f32; 3] {
-    let z = (2 * index + 1) as f32 / PROBES as f32 - 1.0;
+/// One of `count` evenly spread unit vectors.
+fn fibonacci_direction(index: usize, count: usize) -> [f32; 3] {
+    let z = (2 * index + 1) as f32 / count as f32 - 1.0;
     let (sin, cos) = (index as f32 * PI * (3.0 - 5f32.sqrt())).sin_cos();
     [cos * (1.0 - z * z).sqrt(), sin * (1.0 - z * z).sqrt(), z]
 }
@@ -153,10 +156,5 @@ impl Draws {
     /// Uniform in `[-1, 1)`.
     fn signed(&mut self) -> f32 {
         (self.bits() >> 8) as f32 / (1 << 23) as f32 - 1.0
-    }
-
-    /// By the method of Box and Muller.
-    fn normal(&mut self) -> f32 {
-        (-2.0 * ((1.0 - self.signed()) / 2.0).ln()).sqrt() * (TAU * self.signed()).cos()
     }
 }
