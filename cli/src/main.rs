@@ -1,3 +1,106 @@
 //! The `hashfield` command.
+//!
+//! Each subcommand returns a [`Report`], which is all that reaches stdout. Progress, warnings and errors go to stderr.
 
-fn main() {}
+mod args;
+mod commands;
+mod config;
+mod console;
+mod files;
+mod interrupt;
+mod report;
+mod training;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+use hashfield::{Error, Result};
+
+use commands::{bench, demo, devices, eval, inspect, render, train};
+use report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  hashfield demo
+  hashfield train photos/ -o scene.safetensors --seconds 15
+  hashfield eval scene.safetensors photos/
+  hashfield render scene.safetensors --orbit 60 -o frames/
+
+`hashfield COMMAND --help` has more.";
+
+/// Neural fields on CUDA, wgpu and the CPU: radiance fields from posed photos, and fitted images and volumes.
+#[derive(Parser)]
+#[command(name = "hashfield", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as one JSON object
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+    /// Show no progress, only warnings and errors
+    #[arg(short, long, global = true, help_heading = "Output")]
+    quiet: bool,
+    /// Show what the library decides and why; twice for the drivers' messages too
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    Devices(devices::Devices),
+    Train(train::Train),
+    Eval(eval::Eval),
+    Render(render::Render),
+    Inspect(inspect::Inspect),
+    Bench(bench::Bench),
+}
+
+impl Command {
+    fn run(&self) -> Result<Report> {
+        match self {
+            Self::Demo(command) => command.run(),
+            Self::Devices(command) => command.run(),
+            Self::Train(command) => command.run(),
+            Self::Eval(command) => command.run(),
+            Self::Render(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+            Self::Bench(command) => command.run(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Asking for help or the version is an "error" that goes to stdout.
+        Err(usage) => {
+            return ExitCode::from(u8::from(usage.print().is_err() || usage.use_stderr()));
+        }
+    };
+    console::init(cli.quiet, cli.verbose);
+    match cli.command.run().and_then(|report| print(&report, cli.json)) {
+        Ok(()) if interrupt::is_requested() => ExitCode::from(interrupt::STATUS),
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn print(report: &Report, as_json: bool) -> Result<()> {
+    let text = if as_json { format!("{}\n", report.json()) } else { report.to_string() };
+    let mut stdout = std::io::stdout().lock();
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    written.map_err(|cause| Error::file("stdout", cause))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_arguments_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,9 @@
+//! One module for each subcommand.
+
+pub mod bench;
+pub mod demo;
+pub mod devices;
+pub mod eval;
+pub mod inspect;
+pub mod render;
+pub mod train;

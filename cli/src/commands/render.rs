@@ -1,0 +1,207 @@
+//! `hashfield render`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use hashfield::nerf::{Nerf, Rendering};
+use hashfield::{Bounds, Camera, ColorSpace, Error, FloatPicture, Result, Scene};
+use rayon::prelude::*;
+
+use crate::args::{self, DeviceArgs, Size};
+use crate::console::Meter;
+use crate::files;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  hashfield render lego.safetensors --orbit 120 --layers color --background white -o frames/
+  hashfield render lego.safetensors --cameras lego/transforms_test.json --format exr -o views/
+
+Each view gives color_NAME, opacity_NAME and depth_NAME. Depth is the distance along the ray: in the input's
+units in an EXR, and as a share of the reported depth_scale in a 16-bit PNG.";
+
+/// Render new views of a model
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Render {
+    /// A model that `hashfield train` wrote
+    model: PathBuf,
+    /// The folder to write to; it is made if missing
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// The files' format [default: png]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The size to render at, such as 1920x1080. A view keeps its vertical field of view
+    #[arg(long, value_name = "WxH", value_parser = args::size)]
+    size: Option<Size>,
+    #[command(flatten)]
+    views: ViewArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Radiance fields")]
+struct ViewArgs {
+    /// Render each camera of this pose file or scene; the photos need not exist
+    #[arg(long, value_name = "FILE", conflicts_with = "orbit")]
+    cameras: Option<PathBuf>,
+    /// Render N views on a closed path among the training cameras
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    orbit: Option<u32>,
+    /// Shrink the views by this factor
+    #[arg(long, value_name = "K", value_parser = args::positive, conflicts_with = "size")]
+    downscale: Option<u32>,
+    /// What to write for each view [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    layers: Vec<Layer>,
+    /// black, white or #rrggbb [default: transparent]
+    #[arg(long, value_name = "COLOR", value_parser = color)]
+    background: Option<[f32; 3]>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Png,
+    Exr,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Layer {
+    #[value(alias = "colour")]
+    Color,
+    Opacity,
+    Depth,
+}
+
+impl Render {
+    pub fn run(&self) -> Result<Report> {
+        self.nerf()
+    }
+
+    fn nerf(&self) -> Result<Report> {
+        if self.views.cameras.is_none() && self.views.orbit.is_none() {
+            return Err(Error::invalid(
+                "say which views to render, with --cameras FILE or --orbit N",
+            ));
+        }
+        let format = self.format.unwrap_or(Format::Png);
+        let device = self.device.open()?;
+        let model = Nerf::load(&device, &self.model)?;
+        let (names, cameras) = self.cameras(&model)?;
+        files::prepare_folder(&self.output)?;
+
+        let is_wanted =
+            |layer: &&Layer| self.views.layers.is_empty() || self.views.layers.contains(layer);
+        let layers: Vec<_> = Layer::value_variants().iter().filter(is_wanted).collect();
+        let depth_scale =
+            if format == Format::Png { farthest(model.bounds(), &cameras) } else { 1.0 };
+        let mut meter = Meter::new("rendering");
+        for (done, (view, camera)) in names.iter().zip(&cameras).enumerate() {
+            meter.count(done, cameras.len());
+            let rendering = model.render(camera)?;
+            layers.par_iter().try_for_each(|&&layer| {
+                let path = self.output.join(format!("{}_{view}.{}", name(layer), name(format)));
+                self.save(&rendering, layer, depth_scale, &path)
+            })?;
+        }
+        let mut report = Report::on(&device);
+        report
+            .set("task", "nerf")
+            .fact("views", cameras.len())
+            .fact("files", cameras.len() * layers.len());
+        if layers.contains(&&Layer::Depth) {
+            report.set("depth_scale", depth_scale);
+            report
+                .line("depth", format_args!("a value of 1 is {depth_scale} of the input's units"));
+        }
+        report.path("output", &self.output);
+        Ok(report)
+    }
+
+    /// The views' names and cameras. Views are numbered unless their photos' names tell them apart.
+    fn cameras(&self, model: &Nerf) -> Result<(Vec<String>, Vec<Camera>)> {
+        let (mut names, cameras): (Vec<_>, Vec<_>) = match &self.views.cameras {
+            Some(file) => {
+                let named = Scene::cameras(file, model.orbit(1)[0].size)?;
+                let stem = |name: &str| {
+                    Path::new(name).file_stem().unwrap_or_default().display().to_string()
+                };
+                named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip()
+            }
+            None => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
+        };
+        let distinct: HashSet<_> =
+            names.iter().filter(|name| !name.is_empty()).map(|name| name.to_lowercase()).collect();
+        if distinct.len() < cameras.len() {
+            let digits = cameras.len().to_string().len().max(4);
+            names = (0..cameras.len()).map(|number| format!("{number:0digits$}")).collect();
+        }
+        let sized = |camera: Camera| match &self.size {
+            Some(size) => reframed(camera, size.axes("--size")?),
+            None => camera.downscaled(self.views.downscale.unwrap_or(1)),
+        };
+        Ok((names, cameras.into_iter().map(sized).collect::<Result<_>>()?))
+    }
+
+    fn save(
+        &self,
+        rendering: &Rendering,
+        layer: Layer,
+        depth_scale: f32,
+        path: &Path,
+    ) -> Result<()> {
+        let Rendering { color, opacity, depth, .. } = rendering;
+        match (layer, self.views.background) {
+            (Layer::Color, Some(background)) => color.on_background(background).save(path),
+            (Layer::Color, None) => color.save(path),
+            (Layer::Opacity, _) => opacity.save(path),
+            (Layer::Depth, _) => {
+                let shares = depth.values().iter().map(|distance| distance / depth_scale).collect();
+                FloatPicture::new(depth.size(), 1, ColorSpace::Data, shares)?.save(path)
+            }
+        }
+    }
+}
+
+/// The camera with another size, undistorted: its height is scaled, and its width then cut or extended.
+fn reframed(camera: Camera, size: [u32; 2]) -> Result<Camera> {
+    let scale = f64::from(size[1]) / f64::from(camera.size[1]);
+    let mut framed = camera;
+    framed.size = size;
+    framed.focal = camera.focal.map(|focal| focal * scale);
+    framed.principal = [0, 1].map(|axis| {
+        (camera.principal[axis] - f64::from(camera.size[axis]) / 2.0) * scale
+            + f64::from(size[axis]) / 2.0
+    });
+    framed.validate().map(|()| framed)
+}
+
+/// A bound on the distance from any of the cameras to any point of the box. One for all views keeps a video steady.
+fn farthest(bounds: &Bounds, cameras: &[Camera]) -> f32 {
+    let radius = 0.75f64.sqrt() * f64::from(bounds.aabb_scale()) / bounds.scale();
+    let distance = |camera: &Camera| {
+        let offsets = camera.pose.position.into_iter().zip(bounds.center()).map(|(a, b)| a - b);
+        offsets.fold(0.0, f64::hypot)
+    };
+    (cameras.iter().map(distance).fold(0.0, f64::max) + radius) as f32
+}
+
+/// The word by which the command line knows a value.
+fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+fn color(text: &str) -> Result<[f32; 3], &'static str> {
+    let digits = match text {
+        "black" => "000000",
+        "white" => "ffffff",
+        _ => text.strip_prefix('#').unwrap_or(text),
+    };
+    let is_hex = digits.len() == 6 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let word = u32::from_str_radix(digits, 16).ok().filter(|_| is_hex);
+    let [_, rgb @ ..] = word.ok_or("it must be black, white or #rrggbb")?.to_be_bytes();
+    Ok(rgb.map(|byte| f32::from(byte) / 255.0))
+}

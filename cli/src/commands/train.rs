@@ -1,0 +1,157 @@
+//! `hashfield train`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use hashfield::nerf::{NerfConfig, NerfTrainer};
+use hashfield::{Device, Error, Result};
+
+use super::eval;
+use crate::args::{self, BudgetArgs, DeviceArgs, SceneArgs};
+use crate::config::{self, Overrides};
+use crate::report::{Report, describe, mebibytes};
+use crate::training::{self, SAVE_INTERVAL, Saving, Trainer};
+use crate::{console, files, interrupt};
+
+const EXAMPLES: &str = "\
+Examples:
+  hashfield train lego/ -o lego.safetensors --seconds 15 --eval
+  hashfield train fox/transforms.json -o fox.safetensors --downscale 4 --backend cpu
+  hashfield train lego/ -o lego.safetensors --resume lego.safetensors --steps 5000
+
+Without --steps or --seconds, training takes a minute. Ctrl-C stops it and saves the model.";
+
+/// Train a radiance field on posed photos
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Train {
+    /// A folder of posed photos, or its pose file (transforms.json, COLMAP or LLFF)
+    input: PathBuf,
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    #[command(flatten)]
+    budget: BudgetArgs,
+    /// Sections to use instead of the defaults, in the format of tiny-cuda-nn or instant-ngp
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// The samples in a step, such as 65536 or 2^16 [default: to suit the device]
+    #[arg(long, value_name = "N", value_parser = args::batch, allow_negative_numbers = true)]
+    batch: Option<u32>,
+    /// Decides the initial parameters and the samples that are drawn
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    seed: Option<u32>,
+    /// Go on from this model: for --steps or --seconds more, or else to the end of an interrupted run
+    #[arg(long, value_name = "MODEL")]
+    resume: Option<PathBuf>,
+    /// Also save after each S seconds of training; 0 saves only at the end
+    #[arg(long, value_name = "S", value_parser = args::seconds, default_value_t = SAVE_INTERVAL)]
+    save_every: f64,
+    /// Afterwards, evaluate the model as `hashfield eval` does
+    #[arg(long)]
+    eval: bool,
+    /// Afterwards, time each launch on the device
+    #[arg(long)]
+    profile: bool,
+    #[command(flatten)]
+    scene: SceneArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+/// Applies the options that the builders of all tasks have.
+macro_rules! configured {
+    ($train:expr, $options:expr) => {{
+        let mut options = $options;
+        if let Some(budget) = $train.budget.get() {
+            options = options.budget(budget);
+        }
+        if let Some(batch) = $train.batch {
+            options = options.batch(batch);
+        }
+        if let Some(seed) = $train.seed {
+            options = options.seed(seed);
+        }
+        options
+    }};
+}
+
+impl Train {
+    pub fn run(&self) -> Result<Report> {
+        let start = Instant::now();
+        files::check_model_path(&self.output)?;
+        self.nerf(start)
+    }
+
+    fn nerf(&self, start: Instant) -> Result<Report> {
+        let config = self.overrides.read(self.config.as_deref(), NerfConfig::from_document)?;
+        config::warn(self.config.as_deref(), config.warnings());
+        let scene = self.scene.open_and_warn(&self.input)?;
+        let Some(first) = scene.train().first() else {
+            let cause = "all its frames are test views or held out; see --holdout";
+            return Err(Error::file(&self.input, cause));
+        };
+        if self.eval && scene.test().is_empty() {
+            return Err(Error::file(
+                &self.input,
+                "--eval needs held-out views, and --holdout 0 leaves none",
+            ));
+        }
+        let device = self.device.open()?;
+        console::status(format_args!(
+            "training on {} views, with {} held out, on {}",
+            scene.train().len(),
+            scene.test().len(),
+            describe(&device)
+        ));
+        let options = configured!(self, NerfTrainer::options().config(config));
+        let mut trainer = match &self.resume {
+            Some(model) => options.resume(&device, &scene, model)?,
+            None => options.start(&device, &scene)?,
+        };
+        let parameters = trainer.model().summary()?.parameters;
+        let mut report = self.train(&mut trainer, "nerf", parameters, &device, start)?;
+        if self.eval && !interrupt::is_requested() {
+            eval::add_views(&mut report, &eval::views(trainer.model(), scene.test())?);
+        }
+        if self.profile && !interrupt::is_requested() {
+            let profile = trainer.profile(scene.test().first().unwrap_or(first).camera())?;
+            let progress = profile.progress;
+            report.line(
+                "last step",
+                format_args!(
+                    "{} rays, {} samples of {} marched",
+                    progress.rays, progress.samples, progress.marched
+                ),
+            );
+            report.profile(&[
+                ("step", &profile.step),
+                ("occupancy", &profile.occupancy),
+                ("frame", &profile.frame),
+            ]);
+        }
+        Ok(report)
+    }
+
+    fn train(
+        &self,
+        trainer: &mut impl Trainer,
+        task: &str,
+        parameters: usize,
+        device: &Device,
+        start: Instant,
+    ) -> Result<Report> {
+        let mut report = Report::on(device);
+        report.set("task", task).parameters(parameters);
+        let saving = Saving { path: &self.output, interval: self.save_every };
+        training::run_and_report(trainer, start, saving, &mut report)?;
+        let bytes = device.counters().bytes;
+        report
+            .set("device_bytes", bytes)
+            .line("memory", format_args!("{:.0} MiB on the device", mebibytes(bytes)));
+        Ok(report)
+    }
+}

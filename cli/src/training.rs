@@ -1,0 +1,150 @@
+//! Running a trainer of any task in front of a user: progress, Ctrl-C and saving.
+
+use std::path::Path;
+use std::time::Instant;
+
+use hashfield::nerf::{self, NerfTrainer};
+use hashfield::{Error, Result};
+use serde_json::{Value, json};
+
+use crate::console::{self, Meter};
+use crate::interrupt::{self, Deferral};
+use crate::report::{Report, grouped};
+
+/// The default time between saves, in seconds of training.
+pub const SAVE_INTERVAL: f64 = 120.0;
+
+/// What the trainers of all tasks do.
+pub trait Trainer {
+    /// Queues a moment's steps.
+    fn advance(&mut self) -> Result<Progress>;
+    /// Waits for the queued steps.
+    fn progress(&mut self) -> Result<Progress>;
+    fn save(&mut self, path: &Path) -> Result<()>;
+}
+
+/// What the progress of all tasks has.
+pub struct Progress {
+    pub steps: u64,
+    pub seconds: f64,
+    fraction: f64,
+    finished: bool,
+    loss: f32,
+    skipped_steps: u64,
+    /// The task's own account.
+    all: Value,
+}
+
+macro_rules! trainer {
+    ([$($generics:tt)*] $trainer:ty, $progress:ty) => {
+        impl From<$progress> for Progress {
+            fn from(all: $progress) -> Self {
+                Self {
+                    steps: all.steps,
+                    seconds: all.seconds,
+                    fraction: all.fraction,
+                    finished: all.finished,
+                    loss: all.loss,
+                    skipped_steps: all.skipped_steps,
+                    all: json!(all),
+                }
+            }
+        }
+
+        impl<$($generics)*> Trainer for $trainer {
+            fn advance(&mut self) -> Result<Progress> {
+                self.advance().map(Progress::from)
+            }
+
+            fn progress(&mut self) -> Result<Progress> {
+                self.progress().map(Progress::from)
+            }
+
+            fn save(&mut self, path: &Path) -> Result<()> {
+                self.save(path)
+            }
+        }
+    };
+}
+trainer!([] NerfTrainer, nerf::Progress);
+
+/// Where the model goes, and how often on the way.
+#[derive(Clone, Copy)]
+pub struct Saving<'a> {
+    pub path: &'a Path,
+    /// In seconds of training; 0 for never.
+    pub interval: f64,
+}
+
+/// Trains until the budget is spent or the user interrupts, then saves.
+pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progress> {
+    let _deferral = saving.map(|_| Deferral::begin());
+    let mut meter = Meter::new("training");
+    let (first_step, mut saved_at) = (trainer.progress()?.steps, 0.0);
+    while !interrupt::is_requested() {
+        let Progress { steps, seconds, fraction, finished, loss, .. } = trainer.advance()?;
+        if finished {
+            break;
+        }
+        if steps > first_step {
+            let rate = (steps - first_step) as f64 / seconds;
+            meter.show(
+                fraction,
+                format_args!("step {steps}  loss {loss:.2e}  {} steps/s", rounded(rate)),
+            );
+        }
+        let is_due =
+            |saving: &Saving| saving.interval > 0.0 && seconds >= saved_at + saving.interval;
+        if let Some(Saving { path, .. }) = saving.filter(is_due) {
+            saved_at = seconds;
+            trainer.save(path).unwrap_or_else(|error| log::warn!("{error}; training goes on"));
+        }
+    }
+    drop(meter);
+    let progress = trainer.progress()?;
+    if progress.skipped_steps > 0 {
+        log::info!(
+            "{} steps were skipped, as their gradients were not finite",
+            progress.skipped_steps
+        );
+    }
+    saving.iter().try_for_each(|saving| save_or_rescue(trainer, saving.path))?;
+    Ok(progress)
+}
+
+/// If the disk has filled or the folder has gone since it was checked, the training is still worth keeping.
+fn save_or_rescue(trainer: &mut impl Trainer, path: &Path) -> Result<()> {
+    let Err(error) = trainer.save(path) else { return Ok(()) };
+    let rescue = std::env::temp_dir().join(format!("hashfield-{}.safetensors", std::process::id()));
+    if rescue.symlink_metadata().is_ok() || trainer.save(&rescue).is_err() {
+        return Err(error);
+    }
+    Err(Error::invalid(format!("{error}; it was saved as {} instead", rescue.display())))
+}
+
+/// Runs a trainer whose set-up began at `start`, saves its model, and reports on both.
+pub fn run_and_report(
+    trainer: &mut impl Trainer,
+    start: Instant,
+    saving: Saving,
+    report: &mut Report,
+) -> Result<()> {
+    let setup = start.elapsed().as_secs_f64();
+    let Progress { steps, seconds, finished, loss, all, .. } = run(trainer, Some(saving))?;
+    if !finished {
+        console::status(format_args!(
+            "interrupted; to go on, train with --resume {}",
+            saving.path.display()
+        ));
+    }
+    report.set("steps", steps).set("train_seconds", seconds).set("setup_seconds", setup);
+    report.set("interrupted", !finished).set("progress", all);
+    report.line("steps", grouped(steps));
+    report.line("time", format_args!("{seconds:.1} s of training, after {setup:.1} s of set-up"));
+    report.line("loss", format_args!("{loss:.2e}")).path("model", saving.path);
+    Ok(())
+}
+
+fn rounded(rate: f64) -> String {
+    format!("{rate:.*}", usize::from(rate < 100.0))
+}
