@@ -4,7 +4,6 @@ mod colmap;
 mod keys;
 mod llff;
 mod locate;
-#[allow(dead_code)]
 pub(crate) mod snapshot;
 mod transforms;
 

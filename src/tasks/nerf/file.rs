@@ -9,12 +9,13 @@ use hashfield_core::{Device, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Nerf;
 use super::config::Recipe;
 use super::radiance::Radiance;
 use super::schedule::Spent;
-use crate::Bounds;
-use crate::rays::{Cells, OccupancyGrid};
+use super::{Nerf, snapshot};
+use crate::formats::snapshot::Snapshot;
+use crate::rays::OccupancyGrid;
+use crate::{Bounds, Orbit};
 
 const KIND: &str = "nerf";
 
@@ -54,12 +55,10 @@ impl Summary {
     /// # Errors
     /// As [`Nerf::load`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let checkpoint = Checkpoint::read(path)?;
-        let Contents { recipe, radiance, bits, spent, .. } = Contents::of(&checkpoint)?;
-        Ok(Self {
-            resumable: checkpoint.metadata().contains_key(RUN),
-            ..Self::new(&recipe, &radiance, &bits, spent)
-        })
+        let Contents { recipe, radiance, bits, spent, weights, .. } =
+            Contents::read(path.as_ref())?;
+        let resumable = weights.checkpoint().is_some_and(|file| file.metadata().contains_key(RUN));
+        Ok(Self { resumable, ..Self::new(&recipe, &radiance, &bits, spent) })
     }
 
     fn new(recipe: &Recipe, radiance: &Radiance, bits: &[u32], spent: Spent) -> Self {
@@ -76,18 +75,38 @@ impl Summary {
     }
 }
 
-/// What a checkpoint says of its model, checked.
-struct Contents {
-    recipe: Recipe,
-    radiance: Radiance,
-    bounds: Bounds,
-    cells: Cells,
-    bits: Vec<u32>,
-    spent: Spent,
+/// What a file says of its model, checked.
+pub(super) struct Contents {
+    pub recipe: Recipe,
+    pub radiance: Radiance,
+    pub bounds: Bounds,
+    pub orbit: Orbit,
+    pub bits: Vec<u32>,
+    pub spent: Spent,
+    pub weights: Weights,
+}
+
+/// Where a file has its parameters.
+pub(super) enum Weights {
+    Named(Checkpoint),
+    Flat(Vec<f32>),
+}
+
+impl Weights {
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        match self {
+            Self::Named(checkpoint) => Some(checkpoint),
+            Self::Flat(_) => None,
+        }
+    }
 }
 
 impl Contents {
-    fn of(checkpoint: &Checkpoint) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
+        if Snapshot::is_named(path) && !Checkpoint::sniff(path) {
+            return snapshot::read(path);
+        }
+        let checkpoint = Checkpoint::read(path)?;
         checkpoint.expect_kind(KIND)?;
         let (bounds, spent): (Bounds, Spent) = (checkpoint.get(BOUNDS)?, checkpoint.get(SPENT)?);
         if !(spent.steps < 1 << 62 && spent.seconds >= 0.0) {
@@ -96,21 +115,44 @@ impl Contents {
         let blame = |cause| checkpoint.error(format!("{CONFIG}: {cause}"));
         let recipe =
             Recipe::from_value(checkpoint.get(CONFIG)?, bounds.aabb_scale()).map_err(blame)?;
-        let radiance = Radiance::within(Layout::restoring(checkpoint)?, &recipe.architecture)
-            .map_err(blame)?;
+        let layout = Layout::restoring(&checkpoint)?;
         let cells = recipe.settings.cells(bounds.cascades());
-        let bits = checkpoint.tensor(BITS, &[cells.count() as usize / 32])?;
-        Ok(Self { recipe, radiance, bounds, cells, bits, spent })
+        Ok(Self {
+            radiance: Radiance::within(layout, &recipe.architecture).map_err(blame)?,
+            orbit: checkpoint.get(ORBIT)?,
+            bits: checkpoint.tensor(BITS, &[cells.count() as usize / 32])?,
+            weights: Weights::Named(checkpoint),
+            recipe,
+            bounds,
+            spent,
+        })
+    }
+
+    /// The model on `device`, and what it came from.
+    pub fn upload(self, device: &Device) -> Result<(Nerf, Weights)> {
+        let Self { recipe, radiance, bounds, orbit, bits, spent, weights } = self;
+        let (layout, precision) = (radiance.layout.clone(), recipe.architecture.precision);
+        let parameters = match &weights {
+            Weights::Named(checkpoint) => Parameters::load(device, layout, precision, checkpoint)?,
+            Weights::Flat(flat) => {
+                let mut parameters = Parameters::new(device, layout, precision, 0)?;
+                parameters.write_flat(flat)?;
+                parameters
+            }
+        };
+        let grid = OccupancyGrid::new(device, recipe.settings.cells(bounds.cascades()), &bits)?;
+        let renderer = Mutex::default();
+        Ok((Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, renderer }, weights))
     }
 }
 
 impl Nerf {
-    /// Loads a model that was saved on any device.
+    /// Loads a model that was saved on any device, or a snapshot of instant-ngp's (`.ingp`, `.msgpack`).
     ///
     /// # Errors
     /// [`Error::File`](crate::Error::File) if the file is missing, damaged, or holds another kind of model.
     pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_checkpoint(device, &Checkpoint::read(path)?)
+        Ok(Contents::read(path.as_ref())?.upload(device)?.0)
     }
 
     /// Saves what rendering needs; [`NerfTrainer::save`](super::NerfTrainer::save) adds the optimizer's state. The file
@@ -127,25 +169,6 @@ impl Nerf {
     /// Describes the model. Waits for the device.
     pub fn summary(&self) -> Result<Summary> {
         Ok(Summary::new(&self.recipe, &self.radiance, &self.read_bits()?, self.spent))
-    }
-
-    pub(super) fn from_checkpoint(device: &Device, checkpoint: &Checkpoint) -> Result<Self> {
-        let Contents { recipe, radiance, bounds, cells, bits, spent } = Contents::of(checkpoint)?;
-        Ok(Self {
-            parameters: Parameters::load(
-                device,
-                radiance.layout.clone(),
-                recipe.architecture.precision,
-                checkpoint,
-            )?,
-            grid: OccupancyGrid::new(device, cells, &bits)?,
-            orbit: checkpoint.get(ORBIT)?,
-            recipe,
-            radiance,
-            bounds,
-            spent,
-            renderer: Mutex::default(),
-        })
     }
 
     /// A checkpoint with all but the parameters.

@@ -23,6 +23,7 @@ mod radiance;
 mod render;
 mod schedule;
 mod settings;
+mod snapshot;
 mod step;
 mod trainer;
 

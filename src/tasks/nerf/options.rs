@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use hashfield_core::checkpoint::Checkpoint;
 use hashfield_core::model::Parameters;
 use hashfield_core::optimize::Training;
 use hashfield_core::{Device, Error, Result};
 
 use super::config::Recipe;
 use super::defaults::Situation;
-use super::file::RUN;
+use super::file::{Contents, RUN};
 use super::radiance::Radiance;
 use super::schedule::Spent;
 use super::settings::Settings;
@@ -110,11 +109,12 @@ impl NerfOptions {
         scene: &Scene,
         path: impl AsRef<Path>,
     ) -> Result<NerfTrainer> {
-        let checkpoint = Checkpoint::read(path)?;
-        let mut model = Nerf::from_checkpoint(device, &checkpoint)?;
-        let saved: Option<Run> = checkpoint.get(RUN)?;
+        let path = path.as_ref();
+        let (mut model, weights) = Contents::read(path)?.upload(device)?;
+        let saved: Option<Run> = weights.checkpoint().map_or(Ok(None), |file| file.get(RUN))?;
+        let resumable = weights.checkpoint().filter(|_| saved.is_some());
         let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
-            (None, Some(run)) => run.horizon.checked().map_err(|cause| checkpoint.error(cause))?,
+            (None, Some(run)) => run.horizon.checked().map_err(|cause| Error::file(path, cause))?,
             (budget, _) => budget.unwrap_or_default().checked()?.after(model.spent),
         };
         let views = Views::of(scene, &model.bounds)?;
@@ -127,23 +127,24 @@ impl NerfOptions {
         model.recipe = self.recipe(&situation, Some(&base))?;
         let cells = model.recipe.settings.cells(model.bounds.cascades());
         if model.recipe.architecture != base.architecture || cells != model.grid.cells {
-            return Err(checkpoint.error(
+            return Err(Error::file(
+                path,
                 "the config describes another model: on resuming, it cannot change the encodings, the networks, \
                  precision, density_bias or occupancy_resolution",
             ));
         }
 
-        let training = match saved {
-            Some(_) if model.recipe.optimizer == base.optimizer => {
-                Training::load(&mut model.parameters, &checkpoint)?
+        let training = match resumable {
+            Some(checkpoint) if model.recipe.optimizer == base.optimizer => {
+                Training::load(&mut model.parameters, checkpoint)?
             }
             _ => fresh_training(&mut model)?,
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(DEFAULT_SEED);
         let fresh = Run::new(&model, horizon, seed);
         let run = Run { cursor: saved.map_or(fresh.cursor, |run| run.cursor), ..fresh };
-        let densities = match saved {
-            Some(_) => checkpoint.tensor(DENSITIES, &[cells.count() as usize])?,
+        let densities = match resumable {
+            Some(checkpoint) => checkpoint.tensor(DENSITIES, &[cells.count() as usize])?,
             // An occupied cell is given the benefit of the doubt, as the densest that a survey remembers.
             None => model
                 .read_bits()?

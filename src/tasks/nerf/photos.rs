@@ -38,7 +38,10 @@ pub(super) struct Photos {
 impl Photos {
     /// Decodes and uploads `frames`, whose `cameras` are in grid space.
     pub fn upload(device: &Device, frames: &[Frame], cameras: &[Camera]) -> Result<Self> {
-        let full = device.info().max_buffer_words.min(MAX_PART);
+        Self::in_parts(device, frames, cameras, device.info().max_buffer_words.min(MAX_PART))
+    }
+
+    fn in_parts(device: &Device, frames: &[Frame], cameras: &[Camera], full: u32) -> Result<Self> {
         let locate = |pixel: u64| {
             [pixel / u64::from(full), pixel % u64::from(full)].map(|index| index as u32)
         };
@@ -161,5 +164,71 @@ impl<'t> Target<'t> {
         let channel =
             |index: usize| -> Real<'t> { ((self.0 >> (8 * index as u32)) & 255).to_real() / 255.0 };
         [0, 1, 2].map(|index| background[index] + channel(3) * (channel(index) - background[index]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use glam::DVec3;
+
+    use super::*;
+    use crate::Pose;
+    use crate::rays::Cells;
+    use crate::tasks::nerf::control::Control;
+
+    const SIZES: [[u32; 2]; 3] = [[7, 5], [3, 11], [9, 9]];
+    const RAYS: u32 = 1200;
+
+    /// Each pixel's colour is its frame, column and row.
+    fn frame(index: usize) -> Result<Frame> {
+        let size @ [width, height] = SIZES[index];
+        let pixels =
+            (0..width * height).map(|i| [index as u8, (i % width) as u8, (i / width) as u8, 255]);
+        let pose = Pose::look_at([3.0, index as f64, 1.0], [0.5; 3], [0.0, 0.0, 1.0]);
+        Frame::new(
+            "frame",
+            Camera::pinhole(size, 0.5).with_pose(pose),
+            Picture::new(size, pixels.collect())?,
+        )
+    }
+
+    #[test]
+    fn rays_pass_through_their_pixels_however_the_pictures_are_cut() -> Result<()> {
+        let device = hashfield_cpu::open();
+        let frames: Vec<_> = (0..SIZES.len()).map(frame).collect::<Result<_>>()?;
+        let cameras: Vec<_> = frames.iter().map(|frame| *frame.camera()).collect();
+        let grid =
+            OccupancyGrid::new(&device, Cells { resolution: 16, cascades: 1 }, &[u32::MAX; 128])?;
+        let control = device.upload("control", &[Control { frames: 3, ..Control::default() }])?;
+        for (full, parts) in [(1000, 1), (149, 1), (148, 2), (35, 5), (16, 10)] {
+            let photos = Photos::in_parts(&device, &frames, &cameras, full)?;
+            assert_eq!(photos.parts.len(), parts);
+            let (rays, targets) =
+                (device.zeros("rays", 8 * u64::from(RAYS))?, device.zeros("targets", RAYS.into())?);
+            let views = [
+                ("control", &control),
+                ("extent", &grid.extent),
+                ("rays", &rays),
+                ("targets", &targets),
+            ];
+            device.run(&photos.draw(&Count::fixed(RAYS), &grid, &views)?)?;
+
+            let (rays, targets) =
+                (device.read::<f32>(&rays)?.wait()?, device.read::<u32>(&targets)?.wait()?);
+            for (ray, target) in rays.chunks(8).zip(&targets) {
+                let [frame, x, y, _] = target.to_le_bytes();
+                let expected =
+                    cameras[usize::from(frame)].ray([x, y].map(|at| f64::from(at) + 0.5)).unwrap();
+                let direction = glam::Vec3::from_slice(&ray[3..6]).as_dvec3();
+                assert!(
+                    direction.distance(DVec3::from(expected.direction)) <= 1e-5,
+                    "{target:x} in parts of {full}"
+                );
+            }
+            assert_eq!(targets.iter().collect::<BTreeSet<_>>().len(), 149, "every pixel comes up");
+        }
+        Ok(())
     }
 }

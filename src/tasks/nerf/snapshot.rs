@@ -1,0 +1,97 @@
+//! A model from a snapshot of instant-ngp's.
+
+use std::path::Path;
+
+use glam::{DMat3, DVec3};
+use hashfield_core::op::Occupancy;
+use hashfield_core::{Error, Result};
+use serde_json::{Value, json};
+
+use super::config::Recipe;
+use super::file::{Contents, Weights};
+use super::radiance::Radiance;
+use super::schedule::Spent;
+use crate::formats::snapshot::{Crop, Snapshot};
+
+/// instant-ngp's shortest step, √3 / 1024, and its cone where there are several cascades.
+const STEP_LENGTH: f32 = 1.732_050_8 / 1024.0;
+const CONE: f32 = 1.0 / 256.0;
+
+/// Its occupancy grid's resolution, and the thickness of a step above which a cell is occupied.
+const RESOLUTION: u32 = 128;
+const THRESHOLD: f32 = 0.01;
+
+pub(super) fn read(path: &Path) -> Result<Contents> {
+    let snapshot = Snapshot::read(path)?;
+    let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause);
+    if snapshot.is_hdr || !snapshot.latent.is_empty() {
+        return Err(refuse(&"snapshots with HDR colour or per-image latents are not supported"));
+    }
+    let bounds = snapshot.bounds;
+    let recipe = Recipe::from_value(config(&snapshot), bounds.aabb_scale())
+        .map_err(|cause| refuse(&cause))?;
+    let radiance = Radiance::new(&recipe.architecture)?;
+    let (found, expected) = (snapshot.parameters.len(), radiance.parameters());
+    if found != expected {
+        return Err(refuse(&format!(
+            "it has {found} parameters, but its config describes {expected}"
+        )));
+    }
+    Ok(Contents {
+        recipe,
+        radiance,
+        bounds,
+        orbit: snapshot.orbit(),
+        bits: bits(&snapshot),
+        spent: Spent { steps: snapshot.steps.min(u32::MAX.into()), seconds: 0.0 },
+        weights: Weights::Flat(snapshot.parameters),
+    })
+}
+
+/// The snapshot's architecture, with the values that instant-ngp implies.
+fn config(snapshot: &Snapshot) -> Value {
+    let mut config = json!({ "nerf": {
+        "step_length": STEP_LENGTH,
+        "cone": if snapshot.bounds.aabb_scale() > 1 { CONE } else { 0.0 },
+        "near": 0,
+        "occupancy_resolution": RESOLUTION,
+    } });
+    for key in ["encoding", "network", "dir_encoding", "rgb_network"] {
+        config[key] = snapshot.config[key].clone();
+    }
+    let log2_entries = config["encoding"]["log2_hashmap_size"].as_u64().filter(|&log2| log2 < 32);
+    if let (Some(encoding), Some(log2_entries)) = (config["encoding"].as_object_mut(), log2_entries)
+    {
+        encoding.entry("base_resolution").or_insert((1 << (log2_entries / 3)).into());
+    }
+    config
+}
+
+/// The cells above the threshold whose middles are not cropped away. Without a density grid, all that are not.
+fn bits(Snapshot { density_grid, crop, bounds, .. }: &Snapshot) -> Vec<u32> {
+    let cascade_cells = RESOLUTION.pow(3);
+    let first = density_grid.iter().take(cascade_cells as usize);
+    let threshold = THRESHOLD
+        .min(first.map(|thickness| thickness.max(0.0)).sum::<f32>() / cascade_cells as f32);
+    let mut bits = vec![0; (bounds.cascades() * cascade_cells / u32::BITS) as usize];
+    for index in 0..bounds.cascades() * cascade_cells {
+        if density_grid.get(index as usize).is_none_or(|&thickness| thickness > threshold) {
+            let (cascade, cell) = (index / cascade_cells, from_morton(index % cascade_cells));
+            let middle = (DVec3::from(cell.map(f64::from)) + 0.5) / f64::from(RESOLUTION) - 0.5;
+            let bit = Occupancy::bit(RESOLUTION, cascade, cell);
+            let is_shown = holds(crop, middle * f64::from(1 << cascade) + 0.5);
+            bits[(bit / u32::BITS) as usize] |= u32::from(is_shown) << (bit % u32::BITS);
+        }
+    }
+    bits
+}
+
+fn from_morton(code: u32) -> [u32; 3] {
+    [0, 1, 2]
+        .map(|axis| (0..RESOLUTION.ilog2()).map(|bit| (code >> (3 * bit + axis) & 1) << bit).sum())
+}
+
+fn holds(crop: &Crop, point: DVec3) -> bool {
+    let local = DMat3::from_cols_array_2d(&crop.to_local).transpose() * point;
+    local.cmpge(crop.min.into()).all() && local.cmple(crop.max.into()).all()
+}

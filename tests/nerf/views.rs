@@ -1,0 +1,76 @@
+//! What renders show.
+
+use glam::DVec3;
+use hashfield_core::Device;
+
+use crate::ball::{Ball, SIDE, learnt, options, refused, train};
+use crate::support::{Outcome, Suite, Target, close, ensure, equal};
+use crate::training::looking_away;
+
+pub fn add(suite: &mut Suite) {
+    suite.on_every_device("views/depth_is_in_the_inputs_units_far_from_the_origin", depth);
+    suite.on_every_device("views/full_then_empty_then_full", full_empty_full);
+    suite.on_targets(&[Target::Cpu], "views/a_large_view_is_made_of_chunks", |target| {
+        chunks(target.device()?)
+    });
+}
+
+/// The large view has more rays than one launch takes, and every eleventh is one of the small view's.
+fn chunks(device: &Device) -> Outcome {
+    let trainer = options()?.start(device, &Ball::UNIT.scene()?)?;
+    let camera = Ball::UNIT.camera(0, 3);
+    let small = trainer.model().render(&camera)?.depth;
+    let large = trainer.model().render(&camera.resized([11 * SIDE; 2]))?.depth;
+    let rows = large.values().chunks(11 * SIDE as usize).skip(5).step_by(11);
+    let shared: Vec<_> = rows.flat_map(|row| row.iter().copied().skip(5).step_by(11)).collect();
+    // A ray that rounds the other way gains or loses one interval, of a tenth of the radius.
+    close("the depth", &shared, small.values(), 0.11, 0.0)
+}
+
+/// At these coordinates an f32 is coarser than a pixel's footprint.
+fn depth(device: &Device) -> Outcome {
+    let ball = Ball { center: DVec3::new(4e8, -5e7, 300.0), radius: 50.0 };
+    let scene = ball.scene()?;
+    let model = train(device, &scene, options()?)?;
+    learnt(&model, &scene)?;
+    let camera = model.orbit(3)[1];
+    let view = model.render(&camera)?;
+    let middle: Vec<_> = (8..16).flat_map(|y| (8..16).map(move |x| [x, y])).collect();
+    let at = |values: &[f32]| {
+        middle.iter().map(|[x, y]| values[(y * SIDE + x) as usize]).collect::<Vec<_>>()
+    };
+    let truth = |pixel: &[u32; 2]| {
+        ball.hit(&camera, pixel.map(|at| f64::from(at) + 0.5)).map_or(0.0, |hit| hit.0)
+    };
+    // The surface is as soft as a cell of the finest level is wide: a sixth of the radius.
+    close(
+        "the depth",
+        &at(view.depth.values()),
+        &middle.iter().map(truth).collect::<Vec<_>>(),
+        ball.radius / 6.0,
+        0.0,
+    )?;
+    close("the opacity", &at(view.opacity.values()), &[1.0; 64], 0.03, 0.0)?;
+    let corner = view.opacity.values()[0];
+    ensure(corner <= 0.03, || format!("the corner's opacity is {corner}"))
+}
+
+fn full_empty_full(device: &Device) -> Outcome {
+    // Untrained, the whole box is a fog.
+    let trainer = options()?.start(device, &Ball::UNIT.scene()?)?;
+    let (model, camera) = (trainer.model(), Ball::UNIT.camera(0, 3).resized([21, 19]));
+    let full = model.render(&camera)?;
+    let middle = full.opacity.values()[9 * 21 + 10];
+    ensure(middle > 0.3, || format!("the fog's opacity is {middle}"))?;
+
+    let empty = model.render(&looking_away().resized([21, 19]))?;
+    for picture in [&empty.color, &empty.opacity, &empty.depth] {
+        equal("a view of nothing", picture.values(), &vec![0.0; picture.values().len()])?;
+    }
+    equal("the same view again", model.render(&camera)?.color.values(), full.color.values())?;
+
+    let mut broken = camera;
+    broken.pose.position[0] = f64::NAN;
+    refused(model.render(&broken), "must be finite")?;
+    refused(model.evaluate(&[]), "no frames")
+}
