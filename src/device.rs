@@ -188,6 +188,7 @@ pub fn devices() -> Vec<DeviceListing> {
     list
 }
 
+#[cfg(not(all(feature = "cuda", feature = "wgpu")))]
 fn left_out(backend: &'static str) -> Result<Device> {
     Err(Error::unavailable(backend, format!("this build lacks the `{backend}` feature")))
 }
@@ -211,6 +212,47 @@ mod cuda {
     }
 }
 
+#[cfg(feature = "wgpu")]
+mod wgpu {
+    use hashfield_wgpu::{Adapter, adapters};
+
+    use super::{Device, Error, Result, SOFTWARE, Tier};
+
+    pub fn count() -> usize {
+        adapters().len()
+    }
+
+    pub fn open(index: usize, tier: Option<Tier>) -> Result<Device> {
+        let adapter = adapter(index)?;
+        adapter.open(match tier {
+            Some(Tier::Baseline) => hashfield_wgpu::Tier::Baseline,
+            Some(Tier::Native) => hashfield_wgpu::Tier::Native,
+            Some(Tier::Matrix) => hashfield_wgpu::Tier::Matrix,
+            None => adapter.tier(),
+        })
+    }
+
+    pub fn open_hardware() -> Result<Device> {
+        match adapter(0)? {
+            best if best.is_hardware() => best.open(best.tier()),
+            best => Err(Error::unavailable(
+                "wgpu",
+                format!("the best adapter is {}, and {SOFTWARE}", best.name()),
+            )),
+        }
+    }
+
+    fn adapter(index: usize) -> Result<Adapter> {
+        let all = adapters();
+        let cause = match all.len() {
+            0 => "no Vulkan, Metal or DirectX 12 adapter was found".into(),
+            count => format!("there is no adapter {index}: {count} were found"),
+        };
+        all.into_iter().nth(index).ok_or_else(|| Error::unavailable("wgpu", cause))
+    }
+}
+
+#[cfg(not(feature = "wgpu"))]
 mod wgpu {
     use super::{Device, Result, Tier, left_out};
 

@@ -1,1 +1,59 @@
-//! The WGSL kernels of hashfield.
+//! The WGSL kernels of hashfield, and their assembly.
+//!
+//! [`plan`] turns an op into [`Launch`]es: which shader runs on which memory with how many workgroups. It needs the
+//! device's [`Capabilities`] and no device. Whatever has parallel structure is written by hand in `wgsl/`; what is
+//! generated is constants, bindings, scalar formulas and the sequence of a kernel's steps.
+
+mod capabilities;
+mod composite;
+mod fill;
+mod launch;
+mod march;
+mod render;
+mod rows;
+mod scan;
+mod shader;
+mod template;
+
+use std::collections::HashSet;
+
+use hashfield_core::Result;
+use hashfield_core::op::Op;
+
+pub use capabilities::{Capabilities, Subgroups};
+pub use launch::{Launch, Memory, Scratch, WINDOW_WORDS};
+pub use shader::{Shader, Source};
+
+/// The launches that carry out `op`, in order. `op` has passed the checks of [`hashfield_core::Device`].
+///
+/// # Errors
+/// If what the op needs between its launches does not fit in one binding.
+pub fn plan(op: &Op, capabilities: &Capabilities) -> Result<Vec<Launch>> {
+    let launches = match op {
+        Op::Clear(view) => fill::plan(op.label(), None, view.into(), view.words()),
+        Op::Copy { from, to } => fill::plan(op.label(), Some(from), to.into(), from.words()),
+        Op::Rows(count, call) => rows::plan(count, call, capabilities),
+        Op::Scan(scan) => scan::plan(scan),
+        Op::March(march) => march::plan(march, capabilities),
+        Op::Composite(composite) => composite::forward(composite, capabilities),
+        Op::CompositeBackward(backward) => composite::backward(backward, capabilities),
+        Op::Render(render) => render::plan(render, capabilities),
+    };
+    launches.iter().try_for_each(|launch| launch.check(capabilities))?;
+    Ok(launches)
+}
+
+/// The source of every shader that `op` needs, each once. An op on no rows may need none.
+///
+/// # Errors
+/// As [`plan`].
+pub fn sources(op: &Op, capabilities: &Capabilities) -> Result<Vec<Source>> {
+    let launches = plan(op, capabilities)?;
+    let mut seen = HashSet::new();
+    let distinct = launches.iter().filter(|launch| seen.insert(&launch.shader));
+    Ok(distinct.map(|launch| launch.source(capabilities)).collect())
+}
+
+pub(crate) fn knob(name: &str, default: u32) -> u32 {
+    std::env::var(format!("HF_{name}")).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}

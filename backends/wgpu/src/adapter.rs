@@ -1,0 +1,181 @@
+//! Finding GPUs, and opening them on a tier.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use hashfield_core::{Device, DeviceInfo, Error, Result};
+use hashfield_shaders::{Capabilities, Subgroups, WINDOW_WORDS};
+use wgpu::{CooperativeScalarType, DeviceType, DownlevelFlags, Features};
+
+use crate::backend::WgpuBackend;
+use crate::gpu::Gpu;
+
+/// How much of a GPU the shaders use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Tier {
+    /// WebGPU's default limits, and no feature.
+    Baseline,
+    /// The adapter's own limits, and whichever of subgroups and float atomics it has.
+    Native,
+    /// Cooperative matrices as well, for kernels that allow half precision.
+    Matrix,
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Baseline => "baseline",
+            Self::Native => "native",
+            Self::Matrix => "matrix",
+        })
+    }
+}
+
+const NATIVE_FEATURES: Features = Features::SUBGROUP.union(Features::SHADER_FLOAT32_ATOMIC);
+const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
+    .union(Features::SHADER_F16)
+    .union(Features::SUBGROUP)
+    .union(Features::SUBGROUP_BARRIER);
+
+/// A GPU, or a software imitation of one, as one graphics API presents it.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    adapter: wgpu::Adapter,
+    info: wgpu::AdapterInfo,
+}
+
+/// The adapters that can run the baseline tier, best first: discrete, integrated, then software. Empty without a driver.
+pub fn adapters() -> Vec<Adapter> {
+    let backends = wgpu::Instance::enabled_backend_features();
+    if backends.is_empty() {
+        return Vec::new();
+    }
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    // Debug builds would load validation layers wherever they are installed. `WGPU_VALIDATION=1` still does.
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
+        .into_iter()
+        .map(|adapter| Adapter { info: adapter.get_info(), adapter })
+        .filter(Adapter::has_baseline)
+        .collect();
+    adapters.sort_by_key(|adapter| {
+        let discrete = adapter.info.device_type == DeviceType::DiscreteGpu;
+        Reverse((adapter.is_hardware(), discrete, adapter.tier()))
+    });
+    adapters
+}
+
+impl Adapter {
+    /// The name that its driver gives.
+    pub fn name(&self) -> String {
+        self.info.name.clone()
+    }
+
+    /// `vulkan`, `metal` or `dx12`.
+    pub fn api(&self) -> String {
+        self.info.backend.to_string()
+    }
+
+    /// False if it runs on the CPU.
+    pub fn is_hardware(&self) -> bool {
+        self.info.device_type != DeviceType::Cpu
+    }
+
+    /// The highest tier that it can be opened on.
+    pub fn tier(&self) -> Tier {
+        if self.matrix_tile().is_some() {
+            Tier::Matrix
+        } else if self.adapter.features().intersects(NATIVE_FEATURES) {
+            Tier::Native
+        } else {
+            Tier::Baseline
+        }
+    }
+
+    /// A device that is created with no more than `tier` uses, bar timestamps for profiles.
+    ///
+    /// # Errors
+    /// If `tier` is above the adapter's own, or the driver refuses.
+    pub fn open(&self, tier: Tier) -> Result<Device> {
+        let name = self.name();
+        if tier > self.tier() {
+            let cause = format!("{name} has the {} tier, not the {tier} tier", self.tier());
+            return Err(Error::unavailable("wgpu", cause));
+        }
+        let mut descriptor = wgpu::DeviceDescriptor {
+            label: Some("hashfield"),
+            required_features: Features::TIMESTAMP_QUERY,
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        if tier >= Tier::Native {
+            descriptor.required_features |= NATIVE_FEATURES;
+            descriptor.required_limits = self.adapter.limits();
+        }
+        if tier == Tier::Matrix {
+            descriptor.required_features |= MATRIX_FEATURES;
+            // SAFETY: the only experimental feature requested is cooperative matrices, which the shaders use with the
+            // shape and types that the adapter lists, from whole subgroups, on aligned addresses within their arrays.
+            #[expect(unsafe_code)]
+            let experimental = unsafe { wgpu::ExperimentalFeatures::enabled() };
+            descriptor.experimental_features = experimental;
+        }
+        descriptor.required_features &= self.adapter.features();
+        let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
+            .map_err(|error| Error::unavailable("wgpu", format!("{name}: {error}")))?;
+
+        let capabilities = self.capabilities(&device);
+        let mut info = DeviceInfo::new("wgpu", name, tier.to_string());
+        info.is_gpu = self.is_hardware();
+        // Every tier moves half as many bytes for f16 tables and weights.
+        info.prefers_half = true;
+        info.max_buffer_words = capabilities.binding_words;
+        Ok(Device::new(WgpuBackend::new(Gpu::new(device, queue), capabilities, info)))
+    }
+
+    fn has_baseline(&self) -> bool {
+        let needed = DownlevelFlags::COMPUTE_SHADERS | DownlevelFlags::SHADER_F16_IN_F32;
+        self.adapter.get_downlevel_capabilities().flags.contains(needed)
+            && wgpu::Limits::default().check_limits(&self.adapter.limits())
+    }
+
+    fn subgroups(&self) -> Subgroups {
+        Subgroups { min: self.info.subgroup_min_size, max: self.info.subgroup_max_size }
+    }
+
+    /// The side of the largest cooperative matrices that the shaders can use.
+    fn matrix_tile(&self) -> Option<u32> {
+        let (limits, lanes) = (self.adapter.limits(), self.subgroups());
+        // Only SPIR-V loads matrices from arrays of vectors.
+        let suitable = self.info.backend == wgpu::Backend::Vulkan
+            && self.adapter.features().contains(MATRIX_FEATURES)
+            && limits.max_storage_buffers_per_shader_stage >= Capabilities::MATRIX_STORAGE_BUFFERS
+            && limits.max_compute_workgroup_storage_size >= 32 << 10
+            && lanes.max <= 64
+            && 8 * lanes.max <= limits.max_compute_invocations_per_workgroup;
+        let shapes = self.adapter.cooperative_matrix_properties();
+        let listed = |side: u32| {
+            shapes.iter().any(|shape| {
+                [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
+                    && (shape.ab_type, shape.cr_type)
+                        == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+            })
+        };
+        [16, 8].into_iter().find(|&side| suitable && side <= lanes.min && listed(side))
+    }
+
+    fn capabilities(&self, device: &wgpu::Device) -> Capabilities {
+        let (features, limits) = (device.features(), device.limits());
+        // Some drivers compute addresses within a binding in signed 32-bit bytes.
+        let bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
+        Capabilities {
+            subgroups: features.contains(Features::SUBGROUP).then(|| self.subgroups()),
+            float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
+            matrix_tile: self.matrix_tile().filter(|_| features.contains(MATRIX_FEATURES)),
+            workgroup_bytes: limits.max_compute_workgroup_storage_size,
+            binding_words: (bytes / 4) as u32 / WINDOW_WORDS * WINDOW_WORDS,
+            unroll: std::env::var("HF_UNROLL").map_or(self.is_hardware(), |v| v == "1"),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Keeps writes, dispatches and reads in order, and hands them to the GPU in submissions of bounded length and number.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+
+use hashfield_core::backend::Pending;
+use hashfield_core::{Error, Result};
+use wgpu::BufferUsages;
+
+use crate::gpu::Gpu;
+
+/// A submission costs the host as much as tens of dispatches, so it waits for this many.
+const BATCH_DISPATCHES: usize = 48;
+
+/// Or for this much [work](hashfield_shaders::Launch::work): a fraction of a second on a slow GPU, far from the two
+/// after which Windows resets it.
+const BATCH_WORK: u64 = 1 << 35;
+
+/// Enough that the GPU never waits for the host.
+const MAX_IN_FLIGHT: usize = 3;
+
+/// Uploads are staged in pieces of this many words, so that a large one does not need its size again.
+const UPLOAD_WORDS: usize = 4 << 20;
+
+/// A launch with its pipeline and memory. It keeps both alive.
+pub(crate) struct Dispatch {
+    pub label: String,
+    pub pipeline: wgpu::ComputePipeline,
+    pub bindings: wgpu::BindGroup,
+    pub groups: [u32; 2],
+    pub work: u64,
+}
+
+impl Dispatch {
+    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>) {
+        pass.set_pipeline(&self.pipeline);
+        pass.set_bind_group(0, &self.bindings, &[]);
+        pass.dispatch_workgroups(self.groups[0], self.groups[1], 1);
+    }
+}
+
+pub(crate) struct Queue {
+    gpu: Arc<Gpu>,
+    /// Dispatches that are not submitted yet, and their work.
+    waiting: Vec<Arc<Dispatch>>,
+    work: u64,
+    /// Words written since the last submission.
+    staged: usize,
+    in_flight: VecDeque<wgpu::SubmissionIndex>,
+}
+
+impl Queue {
+    pub fn new(gpu: Arc<Gpu>) -> Self {
+        Self { gpu, waiting: Vec::new(), work: 0, staged: 0, in_flight: VecDeque::new() }
+    }
+
+    pub fn dispatch(&mut self, dispatch: &Arc<Dispatch>) -> Result<()> {
+        self.waiting.push(dispatch.clone());
+        self.work += dispatch.work;
+        if self.waiting.len() >= BATCH_DISPATCHES || self.work >= BATCH_WORK {
+            self.flush(&dispatch.label)?;
+        }
+        Ok(())
+    }
+
+    /// Writes `words` from word `start` of `buffer` on, after all that is queued.
+    pub fn write(&mut self, buffer: &wgpu::Buffer, start: u64, words: &[u32]) -> Result<()> {
+        // wgpu puts a write before the next submission's commands.
+        if !self.waiting.is_empty() {
+            self.flush("a write")?;
+        }
+        for (piece, start) in words.chunks(UPLOAD_WORDS).zip((start..).step_by(UPLOAD_WORDS)) {
+            self.initialise(buffer, start, piece)?;
+        }
+        Ok(())
+    }
+
+    /// Writes to a buffer that nothing queued uses.
+    pub fn initialise(&mut self, buffer: &wgpu::Buffer, start: u64, words: &[u32]) -> Result<()> {
+        let gpu = &self.gpu;
+        gpu.attempt("a write", || {
+            gpu.queue.write_buffer(buffer, 4 * start, bytemuck::cast_slice(words))
+        })?;
+        // Each write has a staging buffer of its own, however small.
+        self.staged += words.len().max(UPLOAD_WORDS / 256);
+        if self.staged >= UPLOAD_WORDS {
+            self.flush("a write")?;
+        }
+        Ok(())
+    }
+
+    /// Starts all that is queued, and a copy of `words` words of `buffer` to the host. Does not wait.
+    pub fn read(&mut self, buffer: &wgpu::Buffer, start: u64, words: u64) -> Result<Read> {
+        let gpu = self.gpu.clone();
+        let staging =
+            gpu.buffer("a read", words, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let submission = self.submit("a read", |encoder| {
+            encoder.copy_buffer_to_buffer(buffer, 4 * start, &staging, 0, 4 * words);
+        })?;
+        let mapped = Arc::new(OnceLock::new());
+        let outcome = mapped.clone();
+        gpu.attempt("a read", || {
+            staging.map_async(wgpu::MapMode::Read, .., move |result| _ = outcome.set(result));
+        })?;
+        Ok(Read { gpu, staging, submission, mapped })
+    }
+
+    /// Submits what is waiting and then what `more` records, as part of `op`.
+    pub fn submit(
+        &mut self,
+        op: &str,
+        more: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<wgpu::SubmissionIndex> {
+        let (gpu, waiting) = (&self.gpu, std::mem::take(&mut self.waiting));
+        (self.work, self.staged) = (0, 0);
+        let submission = gpu.attempt(op, || {
+            let mut encoder = gpu.device.create_command_encoder(&Default::default());
+            if !waiting.is_empty() {
+                let mut pass = encoder.begin_compute_pass(&Default::default());
+                waiting.iter().for_each(|dispatch| dispatch.record(&mut pass));
+            }
+            more(&mut encoder);
+            gpu.queue.submit([encoder.finish()])
+        })?;
+        self.in_flight.push_back(submission.clone());
+        // Waiting for a submission covers the earlier ones, so reads, which never wait, need not pile up here.
+        self.in_flight.drain(..self.in_flight.len().saturating_sub(MAX_IN_FLIGHT + 1));
+        Ok(submission)
+    }
+
+    /// Submits what is waiting, and lets the GPU catch up if it is too far behind.
+    fn flush(&mut self, op: &str) -> Result<()> {
+        self.submit(op, |_| {})?;
+        if self.in_flight.len() > MAX_IN_FLIGHT
+            && let Some(oldest) = self.in_flight.pop_front()
+        {
+            self.gpu.wait_for(op, oldest)?;
+        }
+        Ok(())
+    }
+}
+
+/// A copy on its way to the host.
+pub(crate) struct Read {
+    gpu: Arc<Gpu>,
+    staging: wgpu::Buffer,
+    submission: wgpu::SubmissionIndex,
+    mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
+}
+
+impl Read {
+    fn take(&self) -> Result<Option<Vec<u32>>> {
+        let Some(mapped) = self.mapped.get() else { return Ok(None) };
+        mapped.as_ref().map_err(|error| Error::device("a read", error))?;
+        let bytes =
+            self.staging.get_mapped_range(..).map_err(|error| Error::device("a read", error))?;
+        Ok(Some(bytemuck::pod_collect_to_vec(&bytes)))
+    }
+}
+
+impl Pending for Read {
+    fn poll(&mut self) -> Result<Option<Vec<u32>>> {
+        self.gpu.poll("a read", wgpu::PollType::Poll)?;
+        self.take()
+    }
+
+    fn wait(self: Box<Self>) -> Result<Vec<u32>> {
+        loop {
+            self.gpu.wait_for("a read", self.submission.clone())?;
+            if let Some(words) = self.take()? {
+                return Ok(words);
+            }
+            // Another thread's poll has taken the callback, and is about to run it.
+            std::thread::yield_now();
+        }
+    }
+}

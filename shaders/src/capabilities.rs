@@ -1,0 +1,63 @@
+//! What a device offers. Shaders branch on this, never on a vendor.
+
+/// The range of subgroup sizes that a device may run a shader with: powers of two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subgroups {
+    /// The fewest lanes: at least 4.
+    pub min: u32,
+    /// The most lanes: at most 128.
+    pub max: u32,
+}
+
+/// What shaders may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    /// Whether there are subgroup operations, and how wide.
+    pub subgroups: Option<Subgroups>,
+    /// Whether `atomicAdd` takes an `f32` in storage.
+    pub float_atomics: bool,
+    /// The side, 8 or 16, of square cooperative matrices that multiply f16 into f32. Implies `f16`, subgroups with a
+    /// barrier and at least this many lanes, and [`MATRIX_STORAGE_BUFFERS`](Self::MATRIX_STORAGE_BUFFERS).
+    pub matrix_tile: Option<u32>,
+    /// Bytes of workgroup memory: at least 16 KiB.
+    pub workgroup_bytes: u32,
+    /// The largest storage binding, in words.
+    pub binding_words: u32,
+    /// Whether loops over registers are written out. A GPU needs constant indices to keep an array in registers; a
+    /// software device only takes longer to compile them.
+    pub unroll: bool,
+}
+
+impl Capabilities {
+    /// How many storage buffers a shader with cooperative matrices may bind. Others keep to WebGPU's eight.
+    pub const MATRIX_STORAGE_BUFFERS: u32 = 10;
+
+    /// A GPU with WebGPU's default limits and no features.
+    pub const BASELINE: Self = Self {
+        subgroups: None,
+        float_atomics: false,
+        matrix_tile: None,
+        workgroup_bytes: 16 << 10,
+        binding_words: 32 << 20,
+        unroll: true,
+    };
+
+    /// A typical GPU with every feature but cooperative matrices.
+    pub const NATIVE: Self = Self {
+        subgroups: Some(Subgroups { min: 32, max: 32 }),
+        float_atomics: true,
+        workgroup_bytes: 48 << 10,
+        binding_words: 1 << 28,
+        ..Self::BASELINE
+    };
+
+    /// [`NATIVE`](Self::NATIVE) with cooperative matrices whose side is `tile`.
+    pub const fn matrix(tile: u32) -> Self {
+        Self { matrix_tile: Some(tile), ..Self::NATIVE }
+    }
+
+    /// The most words that an op keeps for its rows between launches. More rows are taken in chunks.
+    pub(crate) fn scratch_words(&self) -> u32 {
+        self.binding_words.min(crate::knob("SCRATCH_MB", 128) << 18)
+    }
+}

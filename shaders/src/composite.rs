@@ -1,0 +1,59 @@
+//! The launches that blend samples, and that differentiate the blend.
+
+use hashfield_core::op::{Composite, CompositeBackward, MAX_THICKNESS, Samples};
+
+use crate::Capabilities;
+use crate::launch::{Launch, MAX_GROUPS};
+use crate::shader::Element::{Real, Words};
+use crate::template::{Template, wgsl};
+
+const THREADS: u32 = 128;
+
+/// The most lanes on one ray. Rays have tens of samples, so more would mostly idle.
+const MAX_LANES: u32 = 16;
+
+pub(crate) fn forward(op: &Composite, capabilities: &Capabilities) -> Vec<Launch> {
+    let finish = |launch: Launch| {
+        launch.real("cutoff", op.cutoff).write("blends", Real, &op.blends).write(
+            "kept",
+            Words(1),
+            &op.kept,
+        )
+    };
+    launch(&op.samples, false, capabilities).map(finish).into_iter().collect()
+}
+
+pub(crate) fn backward(op: &CompositeBackward, capabilities: &Capabilities) -> Vec<Launch> {
+    let finish = |launch: Launch| {
+        launch
+            .read("kept_spans", Words(2), &op.kept_spans)
+            .read("blends", Real, &op.blends)
+            .read("d_blends", Real, &op.d_blends)
+            .write("d_values", Words(1), &op.d_values)
+    };
+    launch(&op.samples, true, capabilities).map(finish).into_iter().collect()
+}
+
+fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Option<Launch> {
+    let Samples { count, spans, values, channels } = samples;
+    let lanes = capabilities.subgroups.map_or(1, |lanes| lanes.min.min(MAX_LANES));
+    let file = wgsl!("composite")
+        .flag("BACKWARD", backward)
+        .flag("SUBGROUPS", lanes > 1)
+        .number("THREADS", THREADS)
+        .number("LANES", lanes)
+        .number("WIDTH", 1 + channels);
+    let label = if backward { "composite_backward" } else { "composite" };
+    (count.capacity > 0).then(|| {
+        Launch::new(label, count, 0..count.capacity, 1024)
+            .file(opacity())
+            .file(file)
+            .read("spans", Words(2), spans)
+            .read("values", Real, values)
+            .groups(count.capacity.div_ceil(THREADS / lanes).min(MAX_GROUPS), 1)
+    })
+}
+
+pub(crate) fn opacity() -> Template {
+    wgsl!("opacity").text("MAX_THICKNESS", format!("{MAX_THICKNESS:?}"))
+}

@@ -1,0 +1,66 @@
+//! The launches of the fused renderer.
+
+use hashfield_core::op::{RAY_WORDS, Render};
+
+use crate::composite::opacity;
+use crate::launch::{Launch, Memory, Scratch, chunks};
+use crate::march::with_lattice;
+use crate::rows::Layout;
+use crate::shader::Element::{AtomicWord, Real, Words};
+use crate::template::wgsl;
+use crate::{Capabilities, fill, knob};
+
+const ENQUEUE_THREADS: u32 = 128;
+
+/// The layout of `queue.wgsl`.
+const HEADER_WORDS: u32 = 2;
+const ENTRY_WORDS: u32 = RAY_WORDS + 2;
+
+/// A guess, for keeping dispatches and submissions short.
+const SAMPLES_PER_RAY: u64 = 8;
+
+pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> {
+    let Render { sampling, field, cutoff, blends } = render;
+    let (count, label) = (&sampling.count, field.kernel.label);
+    if count.capacity == 0 {
+        return Vec::new();
+    }
+    let layout = Layout::new(&field.kernel, capabilities);
+    let width = field.kernel.results.len() as u32;
+    let cost = SAMPLES_PER_RAY * layout.cost();
+    // Enough threads to fill a GPU. Each stays until the queue is empty, and has a row's scratch to itself.
+    let threads = count.capacity.min(knob("RENDER_THREADS", 1 << 17)).min(layout.most_rows());
+    let groups = threads.div_ceil(layout.rows());
+
+    let mut launches = layout.pack_weights(field, threads);
+    for rays in chunks(count.capacity, 1 << 20, 1) {
+        let length = rays.len() as u32;
+        let queue = Memory::Scratch(Scratch::Batches, (HEADER_WORDS + length * ENTRY_WORDS).into());
+        let launch = |label: &str, cost: u64| {
+            let launch = Launch::new(label, count, rays.clone(), cost);
+            let file = wgsl!("queue").number("HEADER_WORDS", HEADER_WORDS);
+            with_lattice(launch, &sampling.lattice, Some(&sampling.occupancy))
+                .file(file.number("ENTRY_WORDS", ENTRY_WORDS))
+                .write("queue", AtomicWord, queue.clone())
+                .write("blends", Real, blends)
+        };
+        let enqueue = launch(&format!("{label}/enqueue"), 4096)
+            .file(wgsl!("enqueue").number("THREADS", ENQUEUE_THREADS))
+            .word("width", width)
+            .read("rays", Words(4), &sampling.rays)
+            .groups(length.div_ceil(ENQUEUE_THREADS), 1);
+        let file = wgsl!("render")
+            .number("WIDTH", width)
+            .number("PATIENCE", knob("PATIENCE", 16))
+            .flag("MATRIX", layout.uses_matrices());
+        let shade = layout
+            .with_steps(launch(label, cost), field, threads)
+            .file(opacity())
+            .file(file)
+            .real("cutoff", *cutoff)
+            .groups(groups, 1);
+        launches.extend(fill::plan(&format!("{label}/reset"), None, queue, HEADER_WORDS));
+        launches.extend([enqueue, shade]);
+    }
+    launches
+}

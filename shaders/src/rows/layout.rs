@@ -1,0 +1,182 @@
+//! Decides how a kernel runs on a device: with or without cooperative matrices, and where each tile lives.
+
+use hashfield_core::kernel::{Expr, Kernel, Let, Matrix, Step, Tile, Type, Value};
+
+use super::ROW_UNIT;
+use super::outer::Outers;
+use super::slabs::Team;
+use super::slots::Slots;
+use super::weights::Weights;
+use crate::Capabilities;
+
+/// The widest tile that a thread keeps to itself, and how many quads it keeps in all. WebGPU guarantees it 512.
+const MAX_PRIVATE_TILE_QUADS: u32 = 32;
+const MAX_PRIVATE_QUADS: u32 = 256;
+
+/// Where a tile is, in quads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Home {
+    /// In an array of its thread.
+    Private,
+    /// In the planes of scratch from this one on.
+    Planes(u32),
+    /// In workgroup memory from this column on.
+    Slab {
+        start: u32,
+        /// The last step that finds it there. Later ones read its saved copy.
+        until: usize,
+        /// Where the copy starts in a saved row, if an outer product reads it from there.
+        saved: Option<u32>,
+    },
+}
+
+/// A kernel, laid out for a device.
+pub(crate) struct Layout<'k> {
+    pub(super) kernel: &'k Kernel,
+    pub(super) capabilities: &'k Capabilities,
+    /// The kernel's, with each bias's gradient as an outer product of its own.
+    pub(super) steps: Vec<Step>,
+    /// Each tile's width.
+    pub(super) widths: Vec<u32>,
+    pub(super) homes: Vec<Home>,
+    /// Present if products use cooperative matrices.
+    pub(super) team: Option<Team>,
+    pub(super) slots: Slots,
+    pub(super) weights: Weights,
+    /// Whether the weights precede the planes in scratch, for want of a binding of their own.
+    pub(super) weights_in_scratch: bool,
+    pub(super) outers: Outers,
+    /// For each scatter, its step and its first plane.
+    pub(super) feeds: Vec<(usize, u32)>,
+    /// Quads that a row has in scratch.
+    pub(super) planes: u32,
+    /// Quads of f16 that a row saves.
+    pub(super) saved_quads: u32,
+}
+
+impl<'k> Layout<'k> {
+    pub fn new(kernel: &'k Kernel, capabilities: &'k Capabilities) -> Self {
+        let (steps, widths) = split_biases(kernel);
+        let mut planes = 0;
+        let mut feeds = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
+            if let Step::Scatter(lookup) = step {
+                feeds.push((index, planes));
+                planes +=
+                    1 + lookup.features.len() as u32 * lookup.table.layout.columns().div_ceil(4);
+            }
+        }
+        let chosen = kernel.half.then(|| Team::choose(&steps, &widths, capabilities)).flatten();
+        let (team, homes, saved_quads) = match chosen {
+            Some((team, slabs)) => (Some(team), slabs.homes, slabs.saved_quads),
+            None => (None, thread_homes(&steps, &widths, &mut planes), 0),
+        };
+        let tile = team.map(|team| team.tile);
+        let slots = Slots::new(kernel);
+        let weights = Weights::new(&steps, kernel.half, tile);
+        // A renderer binds its queue, its cells and its results.
+        let others = if kernel.results.is_empty() { 0 } else { 3 };
+        let bound = slots.buffers.iter().flatten().count() + others + usize::from(planes > 0);
+        let weights_in_scratch = team.is_none() && weights.words > 0 && bound >= 8;
+        let outers = Outers::new(&steps, tile.unwrap_or(8));
+        Self {
+            kernel,
+            capabilities,
+            steps,
+            widths,
+            homes,
+            team,
+            slots,
+            weights,
+            weights_in_scratch,
+            outers,
+            feeds,
+            planes,
+            saved_quads,
+        }
+    }
+
+    pub fn uses_matrices(&self) -> bool {
+        self.team.is_some()
+    }
+
+    /// Whether the kernel sums its outer products itself.
+    pub(super) fn holds_outers(&self) -> bool {
+        self.team.is_some_and(|team| team.holds_outers)
+    }
+
+    /// Rows in a workgroup's batch.
+    pub fn rows(&self) -> u32 {
+        self.team.map_or(ROW_UNIT, |team| team.rows)
+    }
+
+    /// How many quads a tile has, with its padding of zeros.
+    pub(super) fn quads(&self, tile: Tile) -> u32 {
+        self.widths[tile.0 as usize].next_multiple_of(self.team.map_or(4, |team| team.tile)) / 4
+    }
+
+    /// Roughly how many operations a row takes.
+    pub fn cost(&self) -> u64 {
+        let cost = |step: &Step| match step {
+            Step::Dense { matrix, .. } | Step::Outer { matrix, .. } => {
+                u64::from(matrix.rows * matrix.columns) / if self.uses_matrices() { 4 } else { 1 }
+            }
+            Step::Gather(lookup) | Step::Scatter(lookup) => {
+                let grid = &lookup.table.layout;
+                (64 * grid.levels.len() as u64) << grid.dimensions
+            }
+            _ => 1,
+        };
+        self.steps.iter().map(cost).sum::<u64>().max(1)
+    }
+}
+
+/// A bias's gradient is the outer product with a tile that holds a one. Saying so spares every kernel a special case.
+fn split_biases(kernel: &Kernel) -> (Vec<Step>, Vec<u32>) {
+    let (mut steps, mut widths) = (Vec::new(), kernel.tiles.clone());
+    let (one, ones) = (Value(kernel.values), Tile(widths.len() as u32));
+    for step in &kernel.steps {
+        let &Step::Outer { matrix: matrix @ Matrix { bias: Some(offset), .. }, left, right } = step
+        else {
+            steps.push(step.clone());
+            continue;
+        };
+        if widths.len() == kernel.tiles.len() {
+            widths.push(1);
+            let expr = Expr::Constant(1f32.to_bits());
+            steps.push(Step::Let(Let { value: one, ty: Type::Real, expr }));
+            steps.push(Step::Pack(ones, vec![one]));
+        }
+        let matrix = Matrix { bias: None, ..matrix };
+        steps.push(Step::Outer { matrix, left, right });
+        steps.push(Step::Outer {
+            matrix: Matrix { offset, columns: 1, ..matrix },
+            left,
+            right: ones,
+        });
+    }
+    (steps, widths)
+}
+
+/// For each tile, whether an outer product reads it.
+pub(super) fn outer_operands(steps: &[Step], tiles: usize) -> Vec<bool> {
+    let mut read = vec![false; tiles];
+    let outers = steps.iter().filter(|step| matches!(step, Step::Outer { .. }));
+    outers.flat_map(Step::tiles_read).for_each(|tile| read[tile.0 as usize] = true);
+    read
+}
+
+/// A thread keeps the tiles that are small and that no other launch reads. The others get planes.
+fn thread_homes(steps: &[Step], widths: &[u32], planes: &mut u32) -> Vec<Home> {
+    let mut private = 0;
+    let home = |(width, shared): (&u32, bool)| {
+        let quads = width.div_ceil(4);
+        if !shared && quads <= MAX_PRIVATE_TILE_QUADS && private + quads <= MAX_PRIVATE_QUADS {
+            private += quads;
+            return Home::Private;
+        }
+        *planes += quads;
+        Home::Planes(*planes - quads)
+    };
+    widths.iter().zip(outer_operands(steps, widths.len())).map(home).collect()
+}

@@ -1,0 +1,117 @@
+//! The launches that run a kernel on rows.
+//!
+//! 1. `weights.wgsl` packs the dense layers' weights.
+//! 2. The kernel's steps run on a chunk of rows, as laid out in [`layout`] and printed by [`print`].
+//! 3. Outer products that could not stay in the kernel's registers are summed from the tiles that it left.
+//! 4. `scatter.wgsl` adds what the kernel left for each grid.
+//! 5. After the last chunk, `partials.wgsl` adds up the matrices' gradients.
+
+mod grid;
+mod layout;
+mod outer;
+mod print;
+mod slabs;
+mod slots;
+mod weights;
+
+use hashfield_core::op::{Call, Count};
+
+pub(crate) use layout::Layout;
+
+use crate::launch::{Launch, MAX_GROUPS, Memory, Scratch, chunks};
+use crate::shader::{Element, Part};
+use crate::template::wgsl;
+use crate::{Capabilities, knob};
+
+/// Chunks and scratch come in multiples of this many rows: the unit of `scratch_index`, and a multiple of every batch.
+const ROW_UNIT: u32 = 128;
+
+pub(crate) fn plan(count: &Count, call: &Call, capabilities: &Capabilities) -> Vec<Launch> {
+    let layout = Layout::new(&call.kernel, capabilities);
+    let chunks = chunks(count.capacity, layout.most_rows(), ROW_UNIT);
+    let Some(first) = chunks.clone().next() else { return Vec::new() };
+    let longest = first.end;
+    let slices = layout.slices(longest);
+    let groups = if layout.holds_outers() {
+        slices
+    } else {
+        // Each workgroup ends with an atomic on the same word for each reduction.
+        let most = if layout.slots.reductions.is_empty() {
+            knob("GROUPS", MAX_GROUPS)
+        } else {
+            knob("REDUCE_GROUPS", 2048)
+        };
+        longest.div_ceil(layout.rows()).min(most)
+    };
+
+    let mut launches = layout.pack_weights(call, longest);
+    for rows in chunks {
+        let launch = Launch::new(call.kernel.label, count, rows.clone(), layout.cost());
+        let file = wgsl!("rows").flag("MATRIX", layout.uses_matrices());
+        launches.push(layout.with_steps(launch, call, longest).file(file).groups(groups, 1));
+        launches.extend(layout.sum_saved_outers(count, &rows, longest));
+        launches.extend(layout.scatter(count, call, &rows, longest));
+        if layout.holds_outers() {
+            launches.extend(layout.add_partials(count, call, &rows, longest));
+        }
+    }
+    if !layout.holds_outers() {
+        launches.extend(layout.add_partials(count, call, &first, longest));
+    }
+    launches
+}
+
+impl Layout<'_> {
+    /// Adds the kernel's steps, and the buffers that they use on up to `rows` rows at a time.
+    pub fn with_steps(&self, launch: Launch, call: &Call, rows: u32) -> Launch {
+        let mut launch =
+            launch.matrices(self.uses_matrices()).part(Part::Steps(call.kernel.clone()));
+        for (buffer, view) in self.slots.buffers.iter().zip(&call.views) {
+            if let Some(buffer) = buffer {
+                launch = launch.bind(buffer.clone(), view.into());
+            }
+        }
+        if self.weights.words > 0 && !self.weights_in_scratch {
+            let element = if self.uses_matrices() { Element::HalfQuad } else { Element::Words(4) };
+            launch = launch.read("weights", element, self.weights_memory(rows));
+        }
+        if self.has_scratch() {
+            launch = launch.write("scratch", Element::Words(4), self.rows_memory(rows));
+        }
+        if self.saved_quads > 0 {
+            launch = launch.write("saved", Element::HalfQuad, self.saved_memory(rows));
+        }
+        if self.holds_outers() {
+            launch = launch.write("partials", Element::RealQuad, self.partials_memory(rows));
+        }
+        launch
+    }
+
+    fn has_scratch(&self) -> bool {
+        self.planes > 0 || self.weights_in_scratch
+    }
+
+    /// The quad of scratch at which the planes start.
+    fn planes_start(&self) -> u32 {
+        if self.weights_in_scratch { (self.weights.words / 4) as u32 } else { 0 }
+    }
+
+    fn rows_memory(&self, rows: u32) -> Memory {
+        let planes = u64::from(rows.next_multiple_of(ROW_UNIT)) * u64::from(self.planes);
+        Memory::Scratch(Scratch::Rows, 4 * (u64::from(self.planes_start()) + planes))
+    }
+
+    fn saved_memory(&self, rows: u32) -> Memory {
+        let quads = u64::from(rows.next_multiple_of(ROW_UNIT)) * u64::from(self.saved_quads);
+        Memory::Scratch(Scratch::Batches, 2 * quads)
+    }
+
+    /// The most rows in a chunk: as many as scratch holds, and few enough for a short dispatch on a slow GPU.
+    pub fn most_rows(&self) -> u32 {
+        let room = self.capabilities.scratch_words().saturating_sub(4 * self.planes_start());
+        let row_words = (4 * self.planes).max(2 * self.saved_quads);
+        let fitting = room.checked_div(row_words).unwrap_or(u32::MAX);
+        let short = ((1 << 37) / self.cost()).min(1 << 30) as u32;
+        (fitting.min(short) / ROW_UNIT).max(1) * ROW_UNIT
+    }
+}

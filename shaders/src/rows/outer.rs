@@ -1,0 +1,234 @@
+//! The gradients of matrices: outer products summed into slices of partial sums, and those added up.
+//!
+//! No word gets more than one atomic from each product, which matters most where there are no float atomics.
+
+use std::ops::Range;
+
+use hashfield_core::kernel::{Gradients, Matrix, Step, Tile};
+use hashfield_core::op::{Call, Count};
+
+use super::Layout;
+use super::layout::Home;
+use super::slabs::Team;
+use crate::knob;
+use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
+use crate::shader::Element::{self, AtomicWord, HalfQuad, Real, RealQuad};
+use crate::template::wgsl;
+
+/// The most quads in all slices together: 32 MiB, so that they stay in a large GPU's cache.
+const MAX_PARTIAL_QUADS: u64 = 2 << 20;
+
+/// Rows that a slice takes at a time from tiles that the kernel left.
+const SAVED_BATCH: u32 = 32;
+
+/// One outer product, and its place in a slice.
+pub(super) struct Outer {
+    pub step: usize,
+    pub matrix: Matrix,
+    pub left: Tile,
+    pub right: Tile,
+    /// Its first quad, and the quads from one of its rows to the next.
+    pub first: u32,
+    pub pitch: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Outers {
+    pub all: Vec<Outer>,
+    pub slice_quads: u64,
+}
+
+impl Outers {
+    /// Both sides of each matrix are padded to a multiple of `unit`.
+    pub fn new(steps: &[Step], unit: u32) -> Self {
+        let mut this = Self::default();
+        for (index, step) in steps.iter().enumerate() {
+            if let &Step::Outer { matrix, left, right } = step {
+                let (first, pitch) =
+                    (this.slice_quads as u32, matrix.columns.next_multiple_of(unit) / 4);
+                this.slice_quads += u64::from(matrix.rows.next_multiple_of(unit) * pitch);
+                this.all.push(Outer { step: index, matrix, left, right, first, pitch });
+            }
+        }
+        this
+    }
+}
+
+impl Layout<'_> {
+    fn slice_batch(&self) -> u32 {
+        if self.holds_outers() { self.rows() } else { SAVED_BATCH }
+    }
+
+    /// How many slices the outer products of chunks of `rows` rows are summed in.
+    pub(super) fn slices(&self, rows: u32) -> u32 {
+        let wanted = match self.team {
+            Some(team) if team.holds_outers => knob("HOLD_GROUPS", 528),
+            Some(_) => (knob("SAVED_GROUPS", 528) / self.outers.all.len().max(1) as u32)
+                .min(rows / (4 * SAVED_BATCH)),
+            None => knob("SLICES", 512).min(rows / SAVED_BATCH),
+        };
+        let fitting = (MAX_PARTIAL_QUADS / self.outers.slice_quads.max(1)) as u32;
+        wanted.min(fitting).min(rows.div_ceil(self.slice_batch())).max(1)
+    }
+
+    pub(super) fn partials_memory(&self, rows: u32) -> Memory {
+        Memory::Scratch(
+            Scratch::Partials,
+            4 * self.outers.slice_quads * u64::from(self.slices(rows)),
+        )
+    }
+
+    /// A launch on `rows` that knows the slices of chunks of `longest` rows.
+    fn sliced(&self, part: &str, count: &Count, rows: &Range<u32>, longest: u32) -> Launch {
+        Launch::new(format!("{}/{part}", self.kernel.label), count, rows.clone(), 0)
+            .word("slices", self.slices(longest))
+            .word("slice_quads", self.outers.slice_quads as u32)
+            .word("batch", self.slice_batch())
+    }
+
+    /// The launches that sum a chunk's outer products, unless the kernel has done so.
+    pub(super) fn sum_saved_outers(
+        &self,
+        count: &Count,
+        rows: &Range<u32>,
+        longest: u32,
+    ) -> Vec<Launch> {
+        let launch = || {
+            self.sliced("outer", count, rows, longest).write(
+                "partials",
+                RealQuad,
+                self.partials_memory(longest),
+            )
+        };
+        match self.team {
+            Some(team) if team.holds_outers => Vec::new(),
+            Some(team) => self.by_patches(team, launch, longest),
+            None => self.by_blocks(launch, longest),
+        }
+    }
+
+    /// Where a tile that the kernel left starts.
+    fn left_at(&self, tile: Tile) -> u32 {
+        match self.homes[tile.0 as usize] {
+            Home::Planes(start) | Home::Slab { saved: Some(start), .. } => start,
+            home => unreachable!("an outer product cannot read a tile at {home:?}"),
+        }
+    }
+
+    fn by_blocks(&self, launch: impl Fn() -> Launch, longest: u32) -> Vec<Launch> {
+        const THREADS: u32 = 64;
+        let blocks = |outer: &Outer| outer.matrix.rows.div_ceil(8) * outer.pitch / 2;
+        let job = |outer: &Outer| {
+            [
+                ("blocks", blocks(outer)),
+                ("first", outer.first),
+                ("pitch", outer.pitch),
+                ("left", self.left_at(outer.left)),
+                ("left_quads", self.quads(outer.left)),
+                ("right", self.left_at(outer.right)),
+                ("right_quads", self.quads(outer.right)),
+            ]
+        };
+        let launch = |outers: &[Outer]| {
+            let blocks: u32 = outers.iter().map(blocks).sum();
+            launch()
+                .file(wgsl!("thread/outer").number("THREADS", THREADS))
+                .jobs(&outers.iter().map(job).collect::<Vec<_>>())
+                .word("blocks", blocks)
+                .word("planes", self.planes)
+                .word("planes_start", self.planes_start())
+                .read("scratch", RealQuad, self.rows_memory(longest))
+                .groups((blocks * self.slices(longest)).div_ceil(THREADS), 1)
+        };
+        self.outers.all.chunks(MAX_JOBS).map(launch).collect()
+    }
+
+    fn by_patches(&self, team: Team, launch: impl Fn() -> Launch, longest: u32) -> Vec<Launch> {
+        let patch = 2 * team.tile;
+        let mut jobs = Vec::new();
+        for outer in &self.outers.all {
+            let (down, across) = (self.quads(outer.left), self.quads(outer.right));
+            for y in (0..down).step_by(patch as usize) {
+                jobs.extend((0..across).step_by(patch as usize).map(|x| {
+                    [
+                        ("first", outer.first + 4 * y * outer.pitch + x),
+                        ("pitch", outer.pitch),
+                        ("left", self.left_at(outer.left) + y),
+                        ("left_quads", patch.min(down - y)),
+                        ("right", self.left_at(outer.right) + x),
+                        ("right_quads", patch.min(across - x)),
+                    ]
+                }));
+            }
+        }
+        let threads = 8 * team.lanes;
+        let file = wgsl!("matrix/saved_outer")
+            .number("THREADS", threads)
+            .number("ROWS", SAVED_BATCH)
+            .number("FETCHES", SAVED_BATCH * 2 * patch / threads);
+        let launch = |jobs: &[_]| {
+            launch()
+                .matrices(true)
+                .file(team.types())
+                .file(file.clone())
+                .jobs(jobs)
+                .word("saved_quads", self.saved_quads)
+                .read("saved", HalfQuad, self.saved_memory(longest))
+                .groups(jobs.len() as u32, self.slices(longest))
+        };
+        jobs.chunks(MAX_JOBS).map(launch).collect()
+    }
+
+    /// The launches that add the slices which `rows` have filled to the gradients.
+    pub(super) fn add_partials(
+        &self,
+        count: &Count,
+        call: &Call,
+        rows: &Range<u32>,
+        longest: u32,
+    ) -> Vec<Launch> {
+        const THREADS: u32 = 256;
+        const QUADS: u32 = 8;
+        let Some(Gradients { sums, factor, fault }) = self.kernel.gradients else {
+            return Vec::new();
+        };
+        let [sums_view, factor_view, fault_view] =
+            [sums, factor.slot, fault.slot].map(|slot| &call.views[slot.0 as usize]);
+        let (sum, together) = (Element::sum(self.capabilities), factor.slot == fault.slot);
+        let job = |&Outer { matrix, first, pitch, .. }: &Outer| {
+            [
+                ("first", first),
+                ("pitch", pitch),
+                ("offset", matrix.offset),
+                ("rows", matrix.rows),
+                ("columns", matrix.columns),
+            ]
+        };
+        let file = wgsl!("partials")
+            .number("THREADS", THREADS)
+            .number("QUADS", QUADS)
+            .flag("FACTOR_BESIDE_FAULT", together);
+        let launch = |outers: &[Outer]| {
+            let quads =
+                outers.iter().map(|outer| outer.matrix.rows * outer.pitch).fold(1, u32::max);
+            let launch = self
+                .sliced("partials", count, rows, longest)
+                .file(sum.adder("sums"))
+                .file(file.clone())
+                .jobs(&outers.iter().map(job).collect::<Vec<_>>())
+                .word("factor_column", factor.column)
+                .word("fault_column", fault.column)
+                .read("partials", RealQuad, self.partials_memory(longest))
+                .write("sums", sum, sums_view)
+                .write("fault", AtomicWord, fault_view)
+                .groups(quads.div_ceil(QUADS).min(2048), outers.len() as u32);
+            match (together, factor.slot == sums) {
+                (true, _) => launch,
+                // A buffer that is written through one binding cannot be read-only in another.
+                (false, true) => launch.write("factor", Real, factor_view),
+                (false, false) => launch.read("factor", Real, factor_view),
+            }
+        };
+        self.outers.all.chunks(MAX_JOBS).map(launch).collect()
+    }
+}

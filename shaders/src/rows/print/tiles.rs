@@ -1,0 +1,298 @@
+//! Prints the steps that work on tiles, and the barriers between them.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use hashfield_core::kernel::print::Dialect::Wgsl;
+use hashfield_core::kernel::{Formula, Matrix, Step, Tile, Value};
+
+use super::{Printer, quad};
+use crate::rows::layout::Home;
+use crate::rows::slabs::arguments;
+use crate::rows::weights::span;
+use crate::template::{Template, wgsl};
+
+/// The columns of the slabs that have been used since the last barrier.
+#[derive(Default)]
+pub(super) struct Hazards {
+    read: Vec<Range<u32>>,
+    written: Vec<Range<u32>>,
+}
+
+fn overlap(ranges: &[Range<u32>], other: &Range<u32>) -> bool {
+    ranges.iter().any(|range| range.start < other.end && other.start < range.end)
+}
+
+impl Printer<'_> {
+    pub(super) fn tile_items(&mut self) {
+        let layout = self.layout;
+        let Some(team) = layout.team else {
+            self.file(wgsl!("thread/tiles").number("THREADS", layout.rows()));
+            for (home, tile) in layout.homes.iter().zip(0..) {
+                if *home == Home::Private {
+                    let quads = layout.quads(Tile(tile));
+                    self.item(format_args!("var<private> tile_{tile}: array<vec4f, {quads}>;"));
+                }
+            }
+            return;
+        };
+        self.file(team.types());
+        self.file(
+            wgsl!("matrix/tiles")
+                .number("THREADS", team.threads())
+                .number("ROWS", team.rows)
+                .number("STRIP", team.strip)
+                .number("SHARES", team.shares)
+                .number("PITCH", team.pitch)
+                .number("SAVED_QUADS", layout.saved_quads)
+                .flag("SAVED", layout.saved_quads > 0)
+                .flag("SHARED", team.is_shared())
+                .flag("FIXED_LANES", team.fixed_lanes),
+        );
+    }
+
+    pub(super) fn tile_step(&mut self, id: usize, step: &Step) {
+        match *step {
+            Step::Pack(tile, ref columns) => self.pack(id, tile, columns),
+            Step::Unpack(tile, ref columns) => self.unpack(id, tile, columns),
+            Step::Dense { output, matrix, transposed, input, ref then } => {
+                self.emit(id, output, arguments(step), then.as_ref());
+                let product = self.product(id, matrix, transposed, input, output);
+                self.dense(id, product, Some(input), arguments(step), output);
+            }
+            Step::Map(output, ref formula) => {
+                self.emit(id, output, arguments(step), Some(formula));
+                self.dense(id, self.map(id, output), None, arguments(step), output);
+            }
+            Step::Outer { .. } if self.layout.holds_outers() => self.outer(id),
+            _ => {}
+        }
+    }
+
+    /// The next batch overwrites what this one used last.
+    pub(super) fn end_batch(&mut self) {
+        if self.layout.uses_matrices() {
+            self.line("sync();");
+        }
+    }
+
+    /// The columns of the slabs in which step `id` finds a tile.
+    fn columns(&self, id: usize, tile: Tile) -> Option<Range<u32>> {
+        match self.layout.homes[tile.0 as usize] {
+            Home::Slab { start, until, .. } if id <= until => {
+                Some(start..start + self.layout.quads(tile))
+            }
+            _ => None,
+        }
+    }
+
+    /// Waits for the tiles that step `id` is about to read.
+    fn will_read(&mut self, id: usize, tiles: &[Tile]) {
+        let ranges: Vec<_> = tiles.iter().filter_map(|&tile| self.columns(id, tile)).collect();
+        if ranges.iter().any(|range| overlap(&self.hazards.written, range)) {
+            self.line("sync();");
+            self.hazards = Hazards::default();
+        }
+        self.hazards.read.extend(ranges);
+    }
+
+    /// Returns whether step `id` needs a barrier before it writes `tile`.
+    fn will_write(&mut self, id: usize, tile: Tile) -> bool {
+        let Some(range) = self.columns(id, tile) else { return false };
+        let waits = overlap(&self.hazards.read, &range) || overlap(&self.hazards.written, &range);
+        if waits {
+            self.hazards = Hazards::default();
+        }
+        self.hazards.written.push(range);
+        waits
+    }
+
+    fn load_quad(&self, id: usize, tile: Tile, row: &str, quad: &str) -> String {
+        match self.layout.homes[tile.0 as usize] {
+            Home::Private => format!("tile_{}[{quad}]", tile.0),
+            Home::Planes(start) => format!("plane_load({start}u + {quad})"),
+            Home::Slab { until, saved: Some(start), .. } if id > until => {
+                format!("saved_load({row}, {start}u + {quad})")
+            }
+            Home::Slab { start, .. } => format!("slab_load({row}, {start}u + {quad})"),
+        }
+    }
+
+    fn store_quad(&self, tile: Tile, row: &str, quad: &str, value: &str) -> String {
+        match self.layout.homes[tile.0 as usize] {
+            Home::Private => format!("tile_{}[{quad}] = {value};", tile.0),
+            Home::Planes(start) => format!("plane_store({start}u + {quad}, {value});"),
+            Home::Slab { start, .. } => format!("slab_store({row}, {start}u + {quad}, {value});"),
+        }
+    }
+
+    /// The statement that saves `value` as quad `quad` of row `row`, if the tile is saved.
+    fn save_quad(&self, tile: Tile, value: &str) -> Option<String> {
+        let Home::Slab { saved, .. } = self.layout.homes[tile.0 as usize] else { return None };
+        saved.map(|start| format!("saved_store(row, {start}u + quad, {value});"))
+    }
+
+    fn pack(&mut self, id: usize, tile: Tile, columns: &[Value]) {
+        if self.will_write(id, tile) {
+            self.line("sync();");
+        }
+        self.line("if owns_row {");
+        for index in 0..self.layout.quads(tile) as usize {
+            let value = quad(columns.iter().skip(4 * index).take(4).copied().map(Some));
+            let value = format!("select(vec4f(), {value}, is_live)");
+            self.line(format!(
+                "    {}",
+                self.store_quad(tile, "own_row", &format!("{index}u"), &value)
+            ));
+        }
+        self.line("}");
+        // Saved by the lanes that will load it, which also write whole sectors.
+        if let Some(save) = self.save_quad(tile, &self.load_quad(id, tile, "row", "quad")) {
+            self.item(format_args!(
+                "fn emit_{id}(row: u32, quad: u32, product: vec4f) {{ {save} }}"
+            ));
+            self.file(self.map(id, tile).flag("OVERWRITES", false));
+            self.will_read(id, &[tile]);
+            self.line(format_args!("dense_{id}();"));
+        }
+    }
+
+    fn unpack(&mut self, id: usize, tile: Tile, columns: &[Option<Value>]) {
+        self.will_read(id, &[tile]);
+        for (index, values) in columns.chunks(4).enumerate() {
+            if values.iter().any(Option::is_some) {
+                let load = self.load_quad(id, tile, "own_row", &format!("{index}u"));
+                self.line(format_args!("let quad_{id}_{index} = {load};"));
+            }
+            for (value, component) in values.iter().zip("xyzw".chars()) {
+                if let Some(value) = value {
+                    self.line(format_args!("let {value} = quad_{id}_{index}.{component};"));
+                }
+            }
+        }
+    }
+
+    /// Defines `emit_id`, which applies `formula` to a quad of the product, if any, and of `arguments`.
+    fn emit(&mut self, id: usize, output: Tile, arguments: &[Tile], formula: Option<&Formula>) {
+        let mut body = String::new();
+        let mut value = "product".to_owned();
+        if let Some(formula) = formula {
+            let inputs = 0..formula.inputs.len();
+            let list = |name: &dyn Fn(usize) -> String| {
+                inputs.clone().map(name).collect::<Vec<_>>().join(", ")
+            };
+            let (parameters, statements) =
+                (list(&|i| format!("a{i}: f32")), Wgsl.formula_body(formula));
+            self.item(format_args!("fn formula_{id}({parameters}) -> f32 {{ {statements} }}"));
+
+            let product = (inputs.len() > arguments.len()).then_some(value);
+            let loads = arguments.iter().map(|&tile| self.load_quad(id, tile, "row", "quad"));
+            for (index, quad) in product.into_iter().chain(loads).enumerate() {
+                _ = writeln!(body, "    let a{index} = {quad};");
+            }
+            let call =
+                |component| format!("formula_{id}({})", list(&|i| format!("a{i}.{component}")));
+            value = format!("vec4f({})", ["x", "y", "z", "w"].map(call).join(", "));
+        }
+        let width = self.layout.widths[output.0 as usize];
+        if width < 4 * self.layout.quads(output) {
+            // Whatever the formula makes of the padding, the next product must find zeros there.
+            value = format!(
+                "select(vec4f(), {value}, 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u({width}u))"
+            );
+        }
+        let store = self.store_quad(output, "row", "quad", "value");
+        let save = self.save_quad(output, "value").unwrap_or_default();
+        self.item(format_args!(
+            "fn emit_{id}(row: u32, quad: u32, product: vec4f) {{\n{body}    let value = {value};\n    {store} {save}\n}}"
+        ));
+    }
+
+    /// The engine's `dense.wgsl`, for an output with or without a product.
+    fn output(&self, id: usize, output: Tile, has_product: bool) -> Template {
+        let quads = self.layout.quads(output);
+        let template = match self.layout.team {
+            Some(team) => wgsl!("matrix/dense").number("STRIP_TILES", team.strip / team.tile),
+            None => wgsl!("thread/dense").number("SPAN", span(quads)),
+        };
+        template.text("ID", id).number("QUADS", quads).flag("PRODUCT", has_product)
+    }
+
+    fn map(&self, id: usize, output: Tile) -> Template {
+        self.output(id, output, false).flag("BIASED", false)
+    }
+
+    fn product(
+        &mut self,
+        id: usize,
+        matrix: Matrix,
+        transposed: bool,
+        input: Tile,
+        output: Tile,
+    ) -> Template {
+        let layout = self.layout;
+        let packed = layout.weights.of(matrix, transposed);
+        let element_words = if layout.uses_matrices() { 2 } else { 4 };
+        let template = self
+            .output(id, output, true)
+            .number("WEIGHTS", packed.weights / element_words)
+            .number("BIAS", packed.bias.unwrap_or(0) / element_words)
+            .flag("BIASED", packed.bias.is_some());
+        if let Some((team, columns)) = layout.team.zip(self.columns(id, input)) {
+            return template
+                .number("INPUT", columns.start)
+                .number("DEPTH", 4 * layout.quads(input) / team.tile);
+        }
+        let load = self.load_quad(id, input, "own_row", "quad");
+        self.item(format_args!("fn operand_{id}(quad: u32) -> vec4f {{ return {load}; }}"));
+        template
+            .number("DEPTH", layout.quads(input))
+            .flag("HALF", layout.kernel.half)
+            .text("ARRAY", if layout.weights_in_scratch { "scratch" } else { "weights" })
+    }
+
+    /// Calls a `dense.wgsl`, which reads its input, may wait, and then reads its arguments as it writes its output.
+    fn dense(
+        &mut self,
+        id: usize,
+        template: Template,
+        input: Option<Tile>,
+        arguments: &[Tile],
+        output: Tile,
+    ) {
+        let operands: Vec<_> = input.into_iter().chain(arguments.iter().copied()).collect();
+        self.will_read(id, &operands);
+        let late: Vec<_> = arguments.iter().filter_map(|&tile| self.columns(id, tile)).collect();
+        self.hazards.read.truncate(self.hazards.read.len() - late.len());
+        let overwrites = self.will_write(id, output);
+        self.hazards.read.extend(late);
+        self.file(template.flag("OVERWRITES", overwrites));
+        self.line(format_args!("dense_{id}();"));
+    }
+
+    fn outer(&mut self, id: usize) {
+        let (layout, outers) = (self.layout, &self.layout.outers);
+        let team = layout.team.expect("only cooperative matrices hold outer products");
+        let outer = outers.all.iter().find(|outer| outer.step == id).expect("it has a place");
+        let [left, right] =
+            [outer.left, outer.right].map(|tile| self.columns(id, tile).expect("it is in a slab"));
+        let [height, width] = team.block(&outer.matrix);
+        let across = 4 * right.len() as u32 / team.tile / width;
+        self.file(
+            wgsl!("matrix/outer")
+                .text("ID", id)
+                .number("LEFT", left.start)
+                .number("RIGHT", right.start)
+                .number("HEIGHT", height)
+                .number("WIDTH", width)
+                .number("ACROSS", across)
+                .number("BLOCKS", 4 * left.len() as u32 / team.tile / height * across)
+                .number("FIRST", outer.first)
+                .number("SUMS_PITCH", outer.pitch)
+                .number("SLICE_QUADS", outers.slice_quads as u32),
+        );
+        self.will_read(id, &[outer.left, outer.right]);
+        self.line(format_args!("outer_{id}();"));
+        _ = writeln!(self.after, "    flush_{id}(group);");
+    }
+}

@@ -1,0 +1,184 @@
+//! Fits a kernel's tiles into workgroup memory, for cooperative matrices.
+
+use std::ops::Range;
+
+use hashfield_core::kernel::{Matrix, Step, Tile};
+
+use super::layout::{Home, outer_operands};
+use crate::template::{Template, wgsl};
+use crate::{Capabilities, knob};
+
+/// A subgroup holds its strip of a product's input in registers, which a wider tile would not fit.
+const MAX_WIDTH: u32 = 256;
+
+/// The most sums of outer products that a thread keeps in registers.
+const MAX_HELD_SUMS: u32 = 96;
+
+/// How a workgroup shares a batch. See `matrix/tiles.wgsl`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Team {
+    /// The side of a cooperative matrix.
+    pub tile: u32,
+    /// The most lanes in a subgroup, and whether it always has as many.
+    pub lanes: u32,
+    pub fixed_lanes: bool,
+    pub rows: u32,
+    pub strip: u32,
+    pub shares: u32,
+    /// Quads from one row of the slabs to the next.
+    pub pitch: u32,
+    /// Whether outer products are summed in the kernel's registers, or else from saved tiles.
+    pub holds_outers: bool,
+}
+
+/// Where the tiles are.
+pub(super) struct Slabs {
+    pub homes: Vec<Home>,
+    pub saved_quads: u32,
+    quads: u32,
+}
+
+impl Team {
+    /// The first shape that fits the device, best first.
+    pub fn choose(steps: &[Step], widths: &[u32], device: &Capabilities) -> Option<(Self, Slabs)> {
+        let (tile, lanes) = device.matrix_tile.zip(device.subgroups)?;
+        let multiplies = |step: &Step| matches!(step, Step::Dense { .. } | Step::Outer { .. });
+        if !steps.iter().any(multiplies) || widths.iter().any(|&width| width > MAX_WIDTH) {
+            return None;
+        }
+        let outers = || {
+            steps.iter().filter_map(|step| match step {
+                Step::Outer { matrix, .. } => Some(matrix),
+                _ => None,
+            })
+        };
+        let strip = lanes.min.min(2 * tile);
+        let fixed_lanes = lanes.min == lanes.max;
+        let fitting = |holds_outers: bool, shapes: &[(u32, u32)]| {
+            let slabs = Slabs::new(steps, widths, tile, holds_outers);
+            let team = |&(rows, shares)| Self {
+                tile,
+                lanes: lanes.max,
+                fixed_lanes,
+                rows,
+                strip,
+                shares,
+                pitch: slabs.quads.next_multiple_of(4) + 2,
+                holds_outers,
+            };
+            let fits = |team: &Self| {
+                let held = outers().map(|matrix| team.block(matrix).iter().product::<u32>());
+                team.threads() <= 256
+                    && team.workgroup_bytes() <= device.workgroup_bytes
+                    && (!holds_outers
+                        || held.sum::<u32>() * tile * tile
+                            <= knob("HELD", MAX_HELD_SUMS) * lanes.max)
+            };
+            shapes.iter().map(team).find(fits).map(|team| (team, slabs))
+        };
+        let first = (knob("HOLD_ROWS", 64), knob("HOLD_SHARES", 2));
+        let holding =
+            outers().next().and_then(|_| fitting(true, &[first, (64, 4), (32, 4), (32, 8)]));
+        holding.or_else(|| fitting(false, &[(knob("ROWS", 128), 1), (64, 1), (32, 1)]))
+    }
+
+    pub fn subgroups(&self) -> u32 {
+        self.rows / self.strip * self.shares
+    }
+
+    pub fn threads(&self) -> u32 {
+        self.subgroups() * self.lanes
+    }
+
+    /// Whether subgroups read what others wrote.
+    pub fn is_shared(&self) -> bool {
+        self.shares > 1 || self.holds_outers
+    }
+
+    /// The slabs, the staging tiles and a reduction.
+    fn workgroup_bytes(&self) -> u32 {
+        let staging = self.subgroups() * self.tile * (self.tile / 4 + 2);
+        8 * self.rows * self.pitch + 16 * staging + 4 * self.threads()
+    }
+
+    /// The height and width, in tiles, of a subgroup's block of a gradient: the smallest, then the squarest.
+    pub fn block(&self, matrix: &Matrix) -> [u32; 2] {
+        let [down, across] = [matrix.rows, matrix.columns].map(|side| side.div_ceil(self.tile));
+        let divisors = |side: u32| (1..=side).filter(move |part| side.is_multiple_of(*part));
+        divisors(down)
+            .flat_map(|height| divisors(across).map(move |width| [height, width]))
+            .filter(|[height, width]| down / height * (across / width) <= self.subgroups())
+            .min_by_key(|[height, width]| (height * width, height + width))
+            .unwrap_or([down, across])
+    }
+
+    /// `matrix/types.wgsl`.
+    pub fn types(&self) -> Template {
+        let name = format!("coop_mat{0}x{0}", self.tile);
+        wgsl!("matrix/types").number("TILE", self.tile).text("MATRIX", name)
+    }
+}
+
+impl Slabs {
+    /// Gives each tile the first columns that are free when it is written.
+    fn new(steps: &[Step], widths: &[u32], side: u32, holds_outers: bool) -> Self {
+        let quads = |tile: Tile| widths[tile.0 as usize].next_multiple_of(side) / 4;
+        let mut is_saved = outer_operands(steps, widths.len());
+        is_saved.iter_mut().for_each(|saved| *saved &= !holds_outers);
+        let until = last_slab_reads(steps, &is_saved);
+
+        let mut slabs = Self { homes: vec![Home::Private; widths.len()], saved_quads: 0, quads: 0 };
+        let mut taken: Vec<(Tile, Range<u32>)> = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
+            let Some(output) = step.tile_defined() else { continue };
+            // A product's input is in registers before its output is written. A formula's is read quad by quad, so the
+            // output may be exactly where that is, or else clear of it.
+            let arguments = arguments(step);
+            let last = |tile: &Tile| until[tile.0 as usize];
+            taken.retain(|(tile, _)| {
+                last(tile) > index || (last(tile) == index && arguments.contains(tile))
+            });
+            let start = match taken.iter().position(|(tile, _)| last(tile) == index) {
+                Some(place) => taken.remove(place).1.start,
+                None => {
+                    taken.sort_by_key(|(_, range)| range.start);
+                    let pass = |start, (_, range): &(Tile, Range<u32>)| {
+                        if range.start < start + quads(output) { range.end } else { start }
+                    };
+                    taken.iter().fold(0, pass)
+                }
+            };
+            taken.push((output, start..start + quads(output)));
+            slabs.quads = slabs.quads.max(start + quads(output));
+            let saved = is_saved[output.0 as usize].then_some(slabs.saved_quads);
+            slabs.saved_quads += saved.map_or(0, |_| quads(output));
+            slabs.homes[output.0 as usize] = Home::Slab { start, until: last(&output), saved };
+        }
+        slabs
+    }
+}
+
+/// The tiles that a step's formula reads.
+pub(super) fn arguments(step: &Step) -> &[Tile] {
+    match step {
+        Step::Dense { then: Some(formula), .. } => &formula.inputs[1..],
+        Step::Map(_, formula) => &formula.inputs,
+        _ => &[],
+    }
+}
+
+/// For each tile, the last step that needs it in workgroup memory. Formulas can read a saved copy instead.
+fn last_slab_reads(steps: &[Step], is_saved: &[bool]) -> Vec<usize> {
+    let mut last = vec![0; is_saved.len()];
+    for (index, step) in steps.iter().enumerate() {
+        let operand = match *step {
+            Step::Dense { input: tile, .. } | Step::Unpack(tile, _) => Some(tile),
+            _ => None,
+        };
+        let unsaved = step.tiles_read().into_iter().filter(|tile| !is_saved[tile.0 as usize]);
+        for tile in unsaved.chain(operand).chain(step.tile_defined()) {
+            last[tile.0 as usize] = index;
+        }
+    }
+    last
+}

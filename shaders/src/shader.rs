@@ -1,0 +1,174 @@
+//! What identifies a shader, and its assembly into one WGSL module.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use hashfield_core::kernel::Kernel;
+use hashfield_core::{Error, Result};
+use naga::valid::{self, ModuleInfo, ValidationFlags, Validator};
+
+use crate::Capabilities;
+use crate::launch::{MAX_JOBS, WINDOW_WORDS};
+use crate::rows::Layout;
+use crate::template::{Template, wgsl};
+
+/// The type of a storage buffer's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Element {
+    /// So many `u32`: 1, 2 or 4.
+    Words(u32),
+    Real,
+    RealQuad,
+    HalfQuad,
+    AtomicWord,
+    AtomicReal,
+}
+
+impl Element {
+    /// What `add.wgsl` adds to.
+    pub fn sum(capabilities: &Capabilities) -> Self {
+        if capabilities.float_atomics { Self::AtomicReal } else { Self::AtomicWord }
+    }
+
+    /// `add.wgsl` for an array of these.
+    pub fn adder(self, array: &str) -> Template {
+        wgsl!("add").text("ARRAY", array).flag("FLOAT_ATOMICS", self == Self::AtomicReal)
+    }
+
+    pub fn words(self) -> u32 {
+        match self {
+            Self::Words(words) => words,
+            Self::Real | Self::AtomicWord | Self::AtomicReal => 1,
+            Self::HalfQuad => 2,
+            Self::RealQuad => 4,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Words(1) => "u32",
+            Self::Words(2) => "vec2u",
+            Self::Words(_) => "vec4u",
+            Self::Real => "f32",
+            Self::RealQuad => "vec4f",
+            Self::HalfQuad => "vec4<f16>",
+            Self::AtomicWord => "atomic<u32>",
+            Self::AtomicReal => "atomic<f32>",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Buffer {
+    pub name: String,
+    pub element: Element,
+    pub written: bool,
+}
+
+/// A piece of a shader.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Part {
+    File(Template),
+    Text(String),
+    /// The kernel's `steps` and all that they call. Printed only when the shader has to be compiled.
+    Steps(Arc<Kernel>),
+}
+
+/// Everything that decides a shader's source on one device, and so the key of its pipeline. It holds structure only.
+///
+/// Its entry point is `main`. In group 0, binding 0 is the launch's parameters and binding 1 the window that holds its
+/// live count, both uniform. The storage buffers follow.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shader {
+    pub(crate) matrices: bool,
+    /// The names and types of the words in `params`.
+    pub(crate) parameters: Vec<(String, &'static str)>,
+    /// The names of the words in each of `params.jobs`.
+    pub(crate) job_fields: Vec<&'static str>,
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) parts: Vec<Part>,
+}
+
+impl Shader {
+    /// For each storage buffer, whether the shader may write it.
+    pub fn writes(&self) -> impl Iterator<Item = bool> {
+        self.buffers.iter().map(|buffer| buffer.written)
+    }
+
+    pub(crate) fn wgsl(&self, capabilities: &Capabilities) -> String {
+        let mut out = String::new();
+        if self.matrices {
+            // Matrix operations need a whole subgroup; naga would ask for a whole workgroup under this rule's name.
+            out += "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n";
+        }
+        self.declare(&mut out);
+        wgsl!("prelude").expand(capabilities.unroll, &mut out);
+        for part in &self.parts {
+            match part {
+                Part::File(template) => template.expand(capabilities.unroll, &mut out),
+                Part::Text(text) => out += text,
+                Part::Steps(kernel) => Layout::new(kernel, capabilities).print(&mut out),
+            }
+        }
+        out
+    }
+
+    fn declare(&self, out: &mut String) {
+        let mut fields: Vec<_> =
+            self.parameters.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
+        if !self.job_fields.is_empty() {
+            _ = writeln!(
+                out,
+                "struct Job {{ @align(16) {}: u32 }}",
+                self.job_fields.join(": u32, ")
+            );
+            fields.push(format!("@align(16) jobs: array<Job, {MAX_JOBS}>"));
+        }
+        _ = writeln!(out, "struct Params {{ {} }}", fields.join(", "));
+        *out += "@group(0) @binding(0) var<uniform> params: Params;\n";
+        _ = writeln!(
+            out,
+            "@group(0) @binding(1) var<uniform> live: array<vec4u, {}>;",
+            WINDOW_WORDS / 4
+        );
+        for (Buffer { name, element, written }, binding) in self.buffers.iter().zip(2..) {
+            let (access, element) = (if *written { "read_write" } else { "read" }, element.name());
+            _ = writeln!(
+                out,
+                "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;"
+            );
+        }
+    }
+}
+
+/// A whole WGSL module.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The label of the launch that it is for.
+    pub label: String,
+    /// The text.
+    pub wgsl: String,
+}
+
+impl Source {
+    /// Parses the module, and checks that it is valid and needs no more than `capabilities`.
+    ///
+    /// # Errors
+    /// With naga's account of what is wrong.
+    pub fn validate(&self, capabilities: &Capabilities) -> Result<(naga::Module, ModuleInfo)> {
+        use valid::Capabilities as Naga;
+        let mut allowed = Naga::SHADER_FLOAT16_IN_FLOAT32;
+        allowed.set(Naga::SUBGROUP, capabilities.subgroups.is_some());
+        allowed.set(Naga::SHADER_FLOAT32_ATOMIC, capabilities.float_atomics);
+        allowed.set(
+            Naga::COOPERATIVE_MATRIX | Naga::SHADER_FLOAT16 | Naga::SUBGROUP_BARRIER,
+            capabilities.matrix_tile.is_some(),
+        );
+        let module = naga::front::wgsl::parse_str(&self.wgsl)
+            .map_err(|error| Error::device(&self.label, error.emit_to_string(&self.wgsl)))?;
+        let info = Validator::new(ValidationFlags::all(), allowed)
+            .validate(&module)
+            .map_err(|error| Error::device(&self.label, error.emit_to_string(&self.wgsl)))?;
+        Ok((module, info))
+    }
+}

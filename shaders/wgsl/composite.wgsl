@@ -1,0 +1,157 @@
+// Blends each ray's samples front to back, or finds the gradient of that.
+//
+// A team of `LANES` lanes of one subgroup owns a ray, and takes as many of its samples at a time. All teams of a
+// subgroup go round together, since shuffles need every lane. Without subgroups a team is one thread.
+
+const LANES = $LANES;
+const WIDTH = $WIDTH;
+
+struct Invocation {
+#if SUBGROUPS
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+    @builtin(subgroup_size) lanes: u32,
+#else
+    @builtin(local_invocation_index) thread: u32,
+#endif
+}
+
+struct Prefix {
+    before: f32,
+    total: f32,
+}
+
+var<private> lane: u32;
+
+#if SUBGROUPS
+fn any_team(flag: bool) -> bool {
+    return subgroupAny(flag);
+}
+
+// The sum over the team's earlier lanes, and over all of them.
+fn prefix(value: f32) -> Prefix {
+    var sums = Prefix(0.0, value);
+    for (var bit = 1u; bit < LANES; bit *= 2u) {
+        let other = subgroupShuffleXor(sums.total, bit);
+        sums.before += select(0.0, other, (lane & bit) != 0u);
+        sums.total += other;
+    }
+    return sums;
+}
+#else
+fn any_team(flag: bool) -> bool {
+    return flag;
+}
+
+fn prefix(value: f32) -> Prefix {
+    return Prefix(0.0, value);
+}
+#endif
+
+// The part of a span that is within the first `rows` rows.
+fn cut(span: vec2u, rows: u32) -> vec2u {
+    return vec2u(span.x, min(span.y, rows - min(span.x, rows)));
+}
+
+// The clamped thickness and the channels of a span's sample, or zeros past its end.
+fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
+    var sample = array<f32, WIDTH>();
+    if index < span.y {
+        #repeat column $WIDTH
+            sample[column] = values[params.values_at + (span.x + index) * WIDTH + column];
+        #end
+        sample[0] = clamp_thickness(sample[0]);
+    }
+    return sample;
+}
+
+#if BACKWARD
+fn composite(ray: u32, is_live: bool, whole: vec2u) {
+    let destination = cut(kept_spans[params.kept_spans_at + ray], params.d_values_words / (WIDTH + 1u));
+    let span = vec2u(whole.x, min(whole.y, destination.y));
+    var gradient: array<f32, WIDTH>;
+    // Σ wⱼ · sⱼ over the samples that are still to come.
+    var behind = 0.0;
+    #repeat column $WIDTH
+        gradient[column] = d_blends[params.d_blends_at + ray * WIDTH + column];
+        behind += gradient[column] * blends[params.blends_at + ray * WIDTH + column];
+    #end
+    var depth = 0.0;
+    for (var first = 0u; any_team(first < span.y); first += LANES) {
+        let index = first + lane;
+        var sample = load_sample(span, index);
+        let thickness = sample[0];
+        let depths = prefix(thickness);
+        let weight = exp(-(depth + depths.before)) * opacity(thickness);
+        sample[0] = 1.0;
+        var shade = 0.0;
+        #repeat column $WIDTH
+            shade += gradient[column] * sample[column];
+        #end
+        let shades = prefix(weight * shade);
+        if index < span.y {
+            let at = params.d_values_at + (destination.x + index) * (WIDTH + 1u);
+            let passed = exp(-(depth + depths.before + thickness));
+            let own = passed * shade - (behind - shades.before - weight * shade);
+            #repeat column $WIDTH
+                d_values[at + column] = to_bits(select(weight * gradient[column], own, column == 0u));
+            #end
+            d_values[at + WIDTH] = span.x + index;
+        }
+        depth += depths.total;
+        behind -= shades.total;
+    }
+}
+#else
+fn composite(ray: u32, is_live: bool, span: vec2u) {
+    var blend = array<f32, WIDTH>();
+    var count = 0u;
+    var depth = 0.0;
+    for (var first = 0u; any_team(first < span.y && exp(-depth) >= params.cutoff); first += LANES) {
+        var sample = load_sample(span, first + lane);
+        let depths = prefix(sample[0]);
+        let transmittance = exp(-(depth + depths.before));
+        if first + lane < span.y && transmittance >= params.cutoff {
+            let weight = transmittance * opacity(sample[0]);
+            sample[0] = 1.0;
+            #repeat column $WIDTH
+                blend[column] += weight * sample[column];
+            #end
+            count++;
+        }
+        depth += depths.total;
+    }
+    #repeat column $WIDTH
+        let total = prefix(blend[column]).total;
+        if is_live && lane == column % LANES {
+            blends[params.blends_at + ray * WIDTH + column] = total;
+        }
+    #end
+#if SUBGROUPS
+    for (var bit = 1u; bit < LANES; bit *= 2u) {
+        count += subgroupShuffleXor(count, bit);
+    }
+#endif
+    if is_live && lane == 0u {
+        kept[params.kept_at + ray] = count;
+    }
+}
+#endif
+
+@compute @workgroup_size($THREADS)
+fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: vec3u) {
+#if SUBGROUPS
+    let thread = invocation.subgroup * invocation.lanes + invocation.lane;
+#else
+    let thread = invocation.thread;
+#endif
+    const RAYS = $THREADS / LANES;
+    lane = thread % LANES;
+    let rays = live_rows();
+    for (var first = group.x * RAYS; first < rays; first += groups.x * RAYS) {
+        let is_live = first + thread / LANES < rays;
+        let ray = min(first + thread / LANES, rays - 1u);
+        let span = cut(spans[params.spans_at + ray], params.values_words / WIDTH);
+        composite(ray, is_live, select(vec2u(), span, is_live));
+    }
+}

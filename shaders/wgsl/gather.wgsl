@@ -1,0 +1,40 @@
+// Interpolates every level of a grid at one position. The calling thread does it all, and needs no other.
+//
+// Column `c` of derivative `d` is left in `gathered_$ID[d * $COLUMNS + c]`.
+
+var<private> gathered_$ID: array<f32, $DERIVATIVES * $COLUMNS>;
+
+// Up to four features, from this parameter of the table's slot on.
+fn features_$ID(parameter: u32) -> vec4f {
+#if HALF
+    let words = table_words_$ID(parameter / 2u);
+    let first = words.x >> select(0u, parameter % 2u * 16u, $FEATURES == 1u);
+    return vec4f(unpack2x16float(first), unpack2x16float(words.y));
+#else
+    return bitcast<vec4f>(table_words_$ID(parameter));
+#endif
+}
+
+fn gather_$ID(position: vec4f) {
+    // Eight features are taken as two parts of four.
+    const PARTS = $FEATURES / $PART_FEATURES;
+    #repeat part $PARTS
+        let level = level_$ID(part / PARTS);
+        let place = locate(GRID_$ID, level, position);
+        var corners: array<vec4f, $CORNERS>;
+        #repeat corner $CORNERS
+            let entry = level.first + corner_entry(GRID_$ID, level, place.cell, corner);
+            corners[corner] = features_$ID($OFFSET + entry * $FEATURES + part % PARTS * 4u);
+        #end
+        #repeat derivative $DERIVATIVES
+            let weights = blend(GRID_$ID, level, place, ORDERS_$ID[derivative]);
+            var sum = vec4f();
+            #repeat corner $CORNERS
+                sum += corner_weight(GRID_$ID, weights, corner) * corners[corner];
+            #end
+            #repeat feature $PART_FEATURES
+                gathered_$ID[derivative * $COLUMNS + part * $PART_FEATURES + feature] = sum[feature];
+            #end
+        #end
+    #end
+}

@@ -1,0 +1,89 @@
+// Sums outer products of the tiles that a kernel saved, into the slices that `partials.wgsl` describes.
+//
+// A workgroup owns a job (x), which is a patch of up to 8 × 8 tiles of a matrix, in one slice (y). Eight subgroups own
+// 2 × 4 tiles each, interleaved so that a smaller patch still occupies them all. A batch's operands pass through
+// workgroup memory, from where transposed loads are cheap, while the next batch's are on their way to registers.
+
+const THREADS = $THREADS;
+const ROWS = $ROWS;
+const PATCH_QUADS = 8u * TILE_QUADS;
+const PITCH = 2u * PATCH_QUADS + 2u;
+
+// Each row has its left quads, then its right ones.
+var<workgroup> slabs: array<vec4<f16>, ROWS * PITCH>;
+var<private> fetched: array<vec4<f16>, $FETCHES>;
+
+// The row and quad of the slabs that a thread's `turn`th fetch is for.
+fn slab_element(thread: u32, turn: u32) -> vec2u {
+    let index = turn * THREADS + thread;
+    return vec2u(index / (2u * PATCH_QUADS), index % (2u * PATCH_QUADS));
+}
+
+fn fetch(job: Job, thread: u32, first: u32, rows: u32) {
+    #repeat turn $FETCHES
+        let element = slab_element(thread, turn);
+        let is_left = element.y < PATCH_QUADS;
+        let quad = element.y % PATCH_QUADS;
+        fetched[turn] = vec4<f16>();
+        if first + element.x < rows && quad < select(job.right_quads, job.left_quads, is_left) {
+            let start = select(job.right, job.left, is_left);
+            fetched[turn] = saved[(first + element.x) * params.saved_quads + start + quad];
+        }
+    #end
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u) {
+    let rows = live_rows();
+    if group.y * ROWS >= rows {
+        return;
+    }
+    let job = params.jobs[group.x];
+    // In quads. Subgroups past the eighth find no tile inside the patch.
+    let corner = vec2u(invocation.subgroup / 2u, invocation.subgroup % 2u) * TILE_QUADS
+        + select(0u, PATCH_QUADS, invocation.subgroup >= 8u);
+    const STEP = vec2u(4u, 2u) * TILE_QUADS;
+    let size = vec2u(job.left_quads, job.right_quads);
+    let start = group.y * params.slice_quads + job.first;
+
+    // Later chunks of rows carry on from the earlier ones.
+    var sums: array<Sums, 8>;
+    #repeat t 8u
+        let tile = corner + vec2u(t / 4u, t % 4u) * STEP;
+        if params.first > 0u && all(tile < size) {
+            sums[t] = coopLoadT<Sums>(&partials[start + 4u * tile.x * job.pitch + tile.y], job.pitch);
+        }
+    #end
+
+    fetch(job, invocation.thread, group.y * ROWS, rows);
+    for (var first = group.y * ROWS; first < rows; first += params.slices * ROWS) {
+        #repeat turn $FETCHES
+            let element = slab_element(invocation.thread, turn);
+            slabs[element.x * PITCH + element.y] = fetched[turn];
+        #end
+        workgroupBarrier();
+        fetch(job, invocation.thread, first + params.slices * ROWS, rows);
+        for (var row = 0u; row < ROWS && all(corner < size); row += TILE) {
+            var lefts: array<Left, 2>;
+            #repeat i 2u
+                lefts[i] = coopLoad<Left>(&slabs[row * PITCH + corner.x + i * STEP.x], PITCH);
+            #end
+            #repeat j 4u
+                if corner.y + j * STEP.y < size.y {
+                    let right = coopLoadT<Right>(&slabs[row * PITCH + PATCH_QUADS + corner.y + j * STEP.y], PITCH);
+                    #repeat i 2u
+                        sums[4u * i + j] = coopMultiplyAdd(lefts[i], right, sums[4u * i + j]);
+                    #end
+                }
+            #end
+        }
+        workgroupBarrier();
+    }
+
+    #repeat t 8u
+        let tile = corner + vec2u(t / 4u, t % 4u) * STEP;
+        if all(tile < size) {
+            coopStoreT(sums[t], &partials[start + 4u * tile.x * job.pitch + tile.y], job.pitch);
+        }
+    #end
+}

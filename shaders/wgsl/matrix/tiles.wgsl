@@ -1,0 +1,79 @@
+// Tiles for cooperative matrices: f16 columns of one row-major array in workgroup memory.
+//
+// A batch is cut into strips of `STRIP` rows. `SHARES` subgroups work on each strip, taking turns at a product's output
+// tiles; the lanes of the first own its rows. With one share and no outer products, a subgroup touches only its own
+// strip and never waits for another. Workgroups are sized for the widest subgroups; narrower ones leave some idle.
+
+const THREADS = $THREADS;
+const ROWS = $ROWS;
+const STRIP = $STRIP;
+const SHARES = $SHARES;
+const SUBGROUPS = ROWS / STRIP * SHARES;
+
+// Rows are an odd multiple of 16 bytes apart, so the rows of a tile start in different banks.
+const PITCH = $PITCH;
+var<workgroup> slabs: array<vec4<f16>, ROWS * PITCH>;
+
+// A matrix has no elements to read, so each subgroup passes its f32 sums through here, a tile at a time.
+const STAGING_PITCH = TILE_QUADS + 2u;
+var<workgroup> staging: array<vec4f, SUBGROUPS * TILE * STAGING_PITCH>;
+
+// The batch's first row, counted from the launch's, and the thread's row in the batch.
+var<private> batch: u32;
+var<private> own_row: u32;
+var<private> owns_row: bool;
+
+var<private> subgroup: u32;
+var<private> lane: u32;
+var<private> lanes: u32;
+var<private> strip: u32;
+var<private> share: u32;
+
+fn enter(invocation: Invocation) {
+    subgroup = invocation.subgroup;
+    lane = invocation.lane;
+    strip = subgroup % (ROWS / STRIP) * STRIP;
+    share = subgroup / (ROWS / STRIP) % SHARES;
+#if FIXED_LANES
+    lanes = THREADS / SUBGROUPS;
+#else
+    lanes = invocation.lanes;
+    share = select(share, 0x10000u, subgroup >= SUBGROUPS);
+#endif
+    own_row = strip + lane % STRIP;
+    owns_row = share == 0u && (lanes == STRIP || lane < STRIP);
+}
+
+// Orders the slab accesses of all threads that share a row.
+fn sync() {
+#if SHARED
+    workgroupBarrier();
+#else
+    subgroupBarrier();
+#endif
+}
+
+// The row and quad of a tile's `index`th quad. Even rows come first: neither staging nor slabs then has bank conflicts.
+fn tile_element(index: u32) -> vec2u {
+    let twice = index / TILE_QUADS * 2u;
+    return vec2u(twice % TILE + twice / TILE % 2u, index % TILE_QUADS);
+}
+
+fn slab_load(row: u32, quad: u32) -> vec4f {
+    return vec4f(slabs[row * PITCH + quad]);
+}
+
+fn slab_store(row: u32, quad: u32, value: vec4f) {
+    slabs[row * PITCH + quad] = vec4<f16>(value);
+}
+
+#if SAVED
+// Tiles kept for `saved_outer.wgsl`, row-major. A thread loads only quads that it stored itself.
+fn saved_load(row: u32, quad: u32) -> vec4f {
+    return vec4f(saved[(batch + row) * $SAVED_QUADS + quad]);
+}
+
+fn saved_store(row: u32, quad: u32, value: vec4f) {
+    saved[(batch + row) * $SAVED_QUADS + quad] = vec4<f16>(value);
+}
+#endif

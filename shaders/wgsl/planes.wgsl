@@ -1,0 +1,14 @@
+// The quads that a thread's row has in scratch.
+
+fn plane_load(plane: u32) -> vec4f {
+    return bitcast<vec4f>(scratch[$START + scratch_index($PLANES, plane, batch + own_row)]);
+}
+
+fn plane_store(plane: u32, quad: vec4f) {
+    scratch[$START + scratch_index($PLANES, plane, batch + own_row)] = bitcast<vec4u>(quad);
+}
+
+// Leaves a quad for `scatter.wgsl`.
+fn feed(plane: u32, quad: vec4f) {
+    scratch[$START + scratch_index($PLANES, plane, feed_row(batch + own_row))] = bitcast<vec4u>(quad);
+}

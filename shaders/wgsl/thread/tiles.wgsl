@@ -1,0 +1,28 @@
+// Tiles without cooperative matrices: a thread owns a row and all its tiles, so no thread waits for another.
+//
+// A tile is a run of f32 quads, either in a private array or in planes of scratch.
+
+const THREADS = $THREADS;
+const ROWS = THREADS;
+
+struct Invocation {
+    @builtin(local_invocation_index) thread: u32,
+}
+
+// The batch's first row, counted from the launch's, and the thread's row in the batch.
+var<private> batch: u32;
+var<private> own_row: u32;
+const owns_row = true;
+
+fn enter(invocation: Invocation) {
+    own_row = invocation.thread;
+}
+
+// Adds two inputs' share to four outputs, each of which has its two f16 weights in a word.
+fn add_pairs(sums: vec4f, words: vec4u, x: vec2f) -> vec4f {
+    let a = unpack2x16float(words.x);
+    let b = unpack2x16float(words.y);
+    let c = unpack2x16float(words.z);
+    let d = unpack2x16float(words.w);
+    return sums + vec4f(a.x, b.x, c.x, d.x) * x.x + vec4f(a.y, b.y, c.y, d.y) * x.y;
+}
