@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Place, Section, Setting};
+use crate::Result;
 use crate::spec::{Adam, Decay, Novograd, Optimizer, Rule, Sgd, Wrapper};
-use crate::{Error, Result};
 
 /// Reads and writes a rule whose fields are named like its keys.
 macro_rules! rule {
@@ -71,12 +71,13 @@ fn optimizer(section: &mut Section) -> Result<Optimizer> {
     }
     let mut optimizer = section.otype(TYPES)?(section)?;
     if let Some((groups, place)) = section.raw("groups") {
+        let named = groups.as_object().filter(|named| named.len() <= 1024);
         for (name, group) in
-            groups.as_object().ok_or_else(|| place.mismatch(groups, "an object"))?
+            named.ok_or_else(|| place.mismatch(groups, "an object of at most 1024 groups"))?
         {
             let factor = place.key(name).object(group, |group| {
                 let factor = group.or("learning_rate_factor", 1.0)?;
-                Ok::<_, Error>(if group.or("frozen", false)? { 0.0 } else { factor })
+                Ok(if group.or("frozen", false)? { 0.0 } else { factor })
             })?;
             optimizer = optimizer.group(name, factor);
         }

@@ -76,6 +76,8 @@ fn impossible_values_are_refused_with_their_path() {
     let grid = |key: &str, value: Value| json!({ "encoding": { "otype": "Grid", key: value } });
     let nested =
         |children: Value| json!({ "encoding": { "otype": "Composite", "nested": children } });
+    let crowd = vec![json!({ "n_dims_to_encode": 0 }); 256];
+    let crowd = json!({ "otype": "Composite", "n_dims_to_encode": 0, "nested": crowd });
     let cases = [
         (json!([]), "the config: is an array"),
         (
@@ -95,6 +97,7 @@ fn impossible_values_are_refused_with_their_path() {
             nested(json!([{ "n_dims_to_encode": 1 }, { "n_bins": 5 }])),
             "encoding.nested[1].n_bins: is 5",
         ),
+        (nested(vec![crowd; 5].into()), "encoding.nested: is 1280 encodings"),
         (nested(json!([{}, {}])), "encoding.nested[1].n_dims_to_encode: is missing"),
         (nested(json!([{ "n_dims_to_encode": 4 }])), "encoding.nested[0].n_dims_to_encode: is 4"),
         (

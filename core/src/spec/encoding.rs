@@ -7,6 +7,9 @@ use crate::grid::{COHERENT_PRIMES, GridShape, Interpolation, Storage};
 /// The deepest nesting of composites.
 const MAX_DEPTH: usize = 32;
 
+/// The most encodings in one tree, composites aside. They all go into one kernel.
+const MAX_SIZE: usize = 1024;
+
 /// A map from inputs, usually in [0, 1], to features. `docs/config.md` has each formula.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -86,7 +89,24 @@ impl Encoding {
 
     /// Checks all that does not depend on the number of inputs. `path` is the encoding's key.
     pub fn validate(&self, path: &str) -> Result<()> {
-        self.validate_at(path, 0)
+        self.validate_at(path, 0)?;
+        let size = self.size();
+        require(
+            path,
+            "nested",
+            format_args!("{size} encodings in all"),
+            size <= MAX_SIZE,
+            "at most 1024",
+        )
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Self::Composite(children, _) => {
+                children.iter().map(|child| child.encoding.size()).sum()
+            }
+            _ => 1,
+        }
     }
 
     fn validate_at(&self, path: &str, depth: usize) -> Result<()> {
