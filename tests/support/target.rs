@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 
 use hashfield_core::Device;
+#[cfg(feature = "wgpu")]
+use hashfield_wgpu::{Adapter, Tier};
 
 use super::{Need, Outcome, available, missing};
 
@@ -47,8 +49,28 @@ impl Target {
             Self::CpuPortable => Ok(hashfield_cpu::open_portable()),
             #[cfg(feature = "cuda")]
             Self::Cuda => available(self.needs(), hashfield_cuda::open(0)),
+            #[cfg(feature = "wgpu")]
+            Self::WgpuBaseline => self.open_wgpu(Tier::Baseline),
+            #[cfg(feature = "wgpu")]
+            Self::WgpuNative => self.open_wgpu(Tier::Native),
+            #[cfg(feature = "wgpu")]
+            Self::WgpuMatrix => self.open_wgpu(Tier::Matrix),
+            #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
             _ => Err(missing(self.needs(), "its backend is left out of this build")),
         }
+    }
+
+    #[cfg(feature = "wgpu")]
+    fn open_wgpu(self, tier: Tier) -> Outcome<Device> {
+        static BEST: OnceLock<Option<Adapter>> = OnceLock::new();
+        let Some(adapter) = BEST.get_or_init(|| hashfield_wgpu::adapters().into_iter().next())
+        else {
+            return Err(missing(self.needs(), "wgpu finds no adapter"));
+        };
+        if Need::Hardware.is_required() && !adapter.is_hardware() {
+            return Err(missing(&[Need::Hardware], format_args!("{} is software", adapter.name())));
+        }
+        available(self.needs(), adapter.open(tier))
     }
 
     /// The words of `HASHFIELD_REQUIRE` that forbid skipping it.

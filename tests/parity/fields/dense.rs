@@ -93,6 +93,13 @@ pub fn add(cases: &mut Cases) {
         add(&format!("{name}-large"), spec.sizes(Sizes::Large, 263));
     }
 
+    // Two lookups in one table, and two sums into each matrix.
+    let shared = Model::new(Some(Grid { dimensions: 2, levels: 2, ..HASH }), 0)
+        .dense(16, Tanh)
+        .biased()
+        .dense(2, Linear);
+    add("twice-half", Spec::new(shared.half(), Train).twice());
+
     add("second", Spec::new(distance(Blend::Smoothstep, Softplus), Second));
     add("second-relu-half", Spec::new(distance(Blend::Linear, Relu).half(), Second));
     add("second-deep-half", Spec::new(mlp(3, &[32, 32], Sine, 1).half(), Second));

@@ -8,6 +8,7 @@ mod faults;
 mod grids;
 mod model;
 mod problem;
+mod third_order;
 
 use std::sync::{Arc, LazyLock};
 
@@ -23,6 +24,7 @@ use crate::support::Outcome;
 
 pub fn add(cases: &mut Cases) {
     grids::add(cases);
+    third_order::add(cases);
     dense::add(cases);
     faults::add(cases);
 }
@@ -73,6 +75,8 @@ struct Spec {
     sizes: Sizes,
     /// Multiplies the parameters' gradient.
     factor: f32,
+    /// How many of the pool's rows each row of the op takes, running the same model on each.
+    copies: usize,
 }
 
 /// The columns of the slot `state`.
@@ -89,6 +93,7 @@ impl Spec {
             pool,
             sizes: Sizes::UpTo(usize::MAX),
             factor: 0.75,
+            copies: 1,
         }
     }
 
@@ -104,6 +109,10 @@ impl Spec {
         Self { factor, ..self }
     }
 
+    fn twice(self) -> Self {
+        Self { copies: 2, ..self }
+    }
+
     fn add_to(self, cases: &mut Cases, name: &str) {
         let problem = LazyLock::new(move || Problem::new(self));
         cases.add(name, move |bench| problem.check(bench));
@@ -117,7 +126,7 @@ impl Spec {
         }
     }
 
-    /// The words in a row of the slots `inputs`, `upstream` (`u`, then `v`) and `results`.
+    /// The words that one copy has in a row of the slots `inputs`, `upstream` (`u`, then `v`) and `results`.
     fn strides(&self) -> [usize; 3] {
         let (x, y) = (self.model.network.inputs(), self.model.network.outputs.len());
         match self.work {
@@ -133,12 +142,20 @@ impl Spec {
 
     fn kernel(&self) -> Outcome<Arc<Kernel>> {
         let tape = Tape::new();
+        (0..self.copies as u32).try_for_each(|copy| self.record(&tape, copy))?;
+        Ok(tape.finish("field")?)
+    }
+
+    fn record(&self, tape: &Tape, copy: u32) -> Outcome {
         let [inputs, upstream, results] = self.strides().map(|stride| stride as u32);
-        let load = |name, stride| {
-            (0..stride).map(|c| tape.row(tape.slot(name, stride)).real(c)).collect::<Vec<_>>()
+        let row = |name, width| tape.row(tape.slot(name, width * self.copies as u32));
+        let load = |name, width| {
+            (0..width)
+                .map(|column| row(name, width).real(copy * width + column))
+                .collect::<Vec<_>>()
         };
         let x = load("inputs", inputs);
-        let y = self.model.record(&tape, &x)?;
+        let y = self.model.record(tape, &x)?;
         let upstream = load("upstream", upstream);
         let (u, v) = upstream.split_at(y.len());
         let mut seeds: Vec<_> = y.iter().copied().zip(u.iter().copied()).collect();
@@ -156,7 +173,7 @@ impl Spec {
                 [g, tape.backward(&seeds, &[&x, u].concat(), gradients)].concat()
             }
         };
-        tape.row(tape.slot("results", results)).set_reals(0, &[y, derivatives].concat());
-        Ok(tape.finish("field")?)
+        row("results", results).set_reals(copy * results, &[y, derivatives].concat());
+        Ok(())
     }
 }

@@ -56,7 +56,7 @@ impl Problem {
             earlier_sums,
         };
         for row in 0..this.spec.pool {
-            if sizes.iter().any(|rows| rows.live % this.spec.pool == row) {
+            if sizes.iter().any(|rows| rows.live * this.spec.copies % this.spec.pool == row) {
                 this.prefixes.insert(row, gradients.sums.clone());
             }
             let found = (0..10_000)
@@ -128,7 +128,7 @@ impl Problem {
 
     pub fn check(&self, bench: &Bench) -> Outcome {
         let parameters = self.upload(bench, &self.parameters)?;
-        let [inputs, upstream, results] = self.spec.strides();
+        let [inputs, upstream, results] = self.spec.strides().map(|words| words * self.spec.copies);
         bench.each(&self.spec.rows(bench.device.info().is_gpu), |rows| {
             let batch = [rows.cycle(inputs, &self.inputs), rows.cycle(upstream, &self.upstream)];
             let written = self.run(bench, rows, &parameters, &batch, self.spec.factor)?;
@@ -137,7 +137,7 @@ impl Problem {
                 self.results.iter().copied().cycle().take(rows.live * results),
             )?;
             if self.spec.trains() {
-                bench.expect_at(&written.sums, self.sums(rows.live))?;
+                bench.expect_at(&written.sums, self.sums(rows.live * self.spec.copies))?;
             }
             bench.expect(&written.state, [])
         })
@@ -163,7 +163,11 @@ impl Problem {
         (state[FACTOR as usize], state[FAULT as usize]) = (factor.to_bits(), OTHER_FAULTS);
         let inputs = bench.slot(kernel, "inputs", &batch[0])?;
         let upstream = bench.slot(kernel, "upstream", &batch[1])?;
-        let results = bench.slot(kernel, "results", &rows.poison(self.spec.strides()[2]))?;
+        let results = bench.slot(
+            kernel,
+            "results",
+            &rows.poison(self.spec.strides()[2] * self.spec.copies),
+        )?;
         let sums = bench.slot(kernel, "sums", &self.earlier_sums)?;
         let state = bench.slot(kernel, "state", &state)?;
         let buffers = [&parameters[0], &parameters[1], &inputs, &upstream, &results, &sums, &state];

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use hashfield_core::kernel::Kernel;
-use hashfield_core::op::{Composite, CompositeBackward, Op, Render};
+use hashfield_core::op::{Composite, CompositeBackward, Op};
 
 pub use bench::{Bench, Buffer, POISON};
 pub use rows::Rows;
@@ -23,26 +23,40 @@ use crate::support::{Outcome, Suite, Target};
 #[derive(Default)]
 pub struct Transcript {
     /// One op for each variant that it ran.
-    pub ops: HashMap<Variant, Op>,
+    ops: HashMap<Variant, Op>,
     /// The buffers that it checked, by stage and name.
     results: HashMap<String, Vec<u32>>,
 }
 
-/// What may go into an op's source text.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Variant(&'static str, Option<Arc<Kernel>>, u32);
+/// What may decide which code an op gets.
+#[derive(PartialEq, Eq, Hash)]
+struct Variant {
+    label: &'static str,
+    kernel: Option<Arc<Kernel>>,
+    channels: u32,
+    /// Whether the count is on the device, and how many bytes its capacity takes.
+    count: Option<(bool, u32)>,
+}
 
 impl Variant {
     fn of(op: &Op) -> Self {
-        match op {
-            Op::Rows(_, call) | Op::Render(Render { field: call, .. }) => {
-                Self(op.label(), Some(call.kernel.clone()), 0)
-            }
+        let (count, call, channels) = match op {
+            Op::Clear(_) | Op::Copy { .. } => (None, None, 0),
+            Op::Rows(count, call) => (Some(count), Some(call), 0),
+            Op::Scan(op) => (Some(&op.count), None, 0),
+            Op::March(op) => (Some(&op.sampling.count), None, 0),
             Op::Composite(Composite { samples, .. })
             | Op::CompositeBackward(CompositeBackward { samples, .. }) => {
-                Self(op.label(), None, samples.channels)
+                (Some(&samples.count), None, samples.channels)
             }
-            _ => Self(op.label(), None, 0),
+            Op::Render(op) => (Some(&op.sampling.count), Some(&op.field), 0),
+        };
+        let bytes = |capacity: u32| (u32::BITS - capacity.leading_zeros()).div_ceil(8);
+        Self {
+            label: op.label(),
+            kernel: call.map(|call| call.kernel.clone()),
+            channels,
+            count: count.map(|count| (count.live.is_some(), bytes(count.capacity))),
         }
     }
 }
@@ -56,10 +70,11 @@ pub struct Case {
 }
 
 impl Case {
-    /// What the case did on the CPU, which must have passed it.
-    pub fn transcript(&self) -> Outcome<&Transcript> {
+    /// The ops that the case ran on the CPU, which must have passed it.
+    pub fn ops(&self) -> Outcome<Vec<Op>> {
         let (outcome, transcript) = self.on_cpu();
-        outcome.clone().map(|()| transcript).map_err(|stop| stop.during("on the CPU"))
+        outcome.clone().map_err(|stop| stop.during("on the CPU"))?;
+        Ok(transcript.ops.values().cloned().collect())
     }
 
     fn on_cpu(&self) -> &(Outcome, Transcript) {

@@ -64,6 +64,7 @@ pub fn add(cases: &mut Cases) {
     add("render/grid-alone", Model::new(Some(HASH), 0).half_table(), cascaded, 0.1, some);
     add("render/no-primitives", Model::new(None, 7), cascaded, 0.1, some);
     add("render/opacity-alone", Model::new(None, 1), plain, 0.1, some);
+    add("render/most-channels", Model::new(None, 3).dense(65, Tanh), plain, 0.1, some);
     add("hostile/render", small(), cascaded, 0.1, Picture::hostile);
     add("hostile/render-half", nerf(4).half(), plain, 0.1, Picture::hostile);
 }
