@@ -100,7 +100,7 @@ impl<'a> Place<'a> {
     }
 }
 
-/// A JSON object being read. A key whose value is `null` counts as absent.
+/// A JSON object being read. A key whose value is `null` counts as absent, with a warning.
 pub struct Section<'a> {
     map: &'a Map<String, Value>,
     place: Place<'a>,
@@ -115,8 +115,14 @@ impl<'a> Section<'a> {
 
     /// The value of `key` as it stands, with its place.
     pub fn raw(&mut self, key: &'static str) -> Option<(&'a Value, Place<'a>)> {
+        let asked_before = self.known.contains(&key);
         self.known.push(key);
-        self.map.get(key).filter(|value| !value.is_null()).map(|value| (value, self.place.key(key)))
+        let (value, place) = (self.map.get(key)?, self.place.key(key));
+        // JavaScript writes NaN as null, so this may be a value that was meant to count.
+        if value.is_null() && !asked_before {
+            place.warn("is null, so the default is used");
+        }
+        (!value.is_null()).then_some((value, place))
     }
 
     /// The value of `key`, if present.

@@ -72,6 +72,13 @@ fn unknown_keys_name_the_nearest_known_one() {
 }
 
 #[test]
+fn null_is_the_default_with_a_warning() {
+    let read = config(json!({ "optimizer": { "otype": null } })).unwrap();
+    assert_eq!(read.optimizer, Optimizer::default());
+    assert_eq!(read.warnings, ["optimizer.otype: is null, so the default is used"]);
+}
+
+#[test]
 fn impossible_values_are_refused_with_their_path() {
     let grid = |key: &str, value: Value| json!({ "encoding": { "otype": "Grid", key: value } });
     let nested =
