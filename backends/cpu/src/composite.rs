@@ -13,21 +13,27 @@ const GRAIN: usize = 128;
 /// The light that gets through the samples so far.
 #[derive(Clone, Copy)]
 pub struct Light {
-    depth: f32,
-    pub transmittance: f32,
+    transmittance: f64,
 }
 
 impl Light {
-    pub const FULL: Self = Self { depth: 0.0, transmittance: 1.0 };
+    pub const FULL: Self = Self { transmittance: 1.0 };
+
+    /// Whether the next sample is kept.
+    pub fn reaches(self, cutoff: f32) -> bool {
+        self.transmittance >= cutoff.into()
+    }
 
     /// Passes through a sample, and returns its weight.
-    #[expect(clippy::manual_clamp, reason = "NaN counts as zero")]
     fn pass(&mut self, thickness: f32) -> f32 {
-        let thickness = thickness.max(0.0).min(MAX_THICKNESS);
-        let weight = self.transmittance * -(-thickness).exp_m1();
-        self.depth += thickness;
-        self.transmittance = (-self.depth).exp();
-        weight
+        // NaN counts as zero.
+        let thickness = f64::from(if thickness > 0.0 { thickness.min(MAX_THICKNESS) } else { 0.0 });
+        let passing = (-thickness).exp();
+        // `exp_m1` is slow, and in f64 only the thinnest samples need its care.
+        let opacity = if thickness < 1e-8 { thickness } else { 1.0 - passing };
+        let weight = self.transmittance * opacity;
+        self.transmittance *= passing;
+        weight as f32
     }
 
     /// Passes through a sample, and adds it to `blend`.
@@ -62,7 +68,7 @@ pub fn forward(op: &Composite) {
             blend.fill(0.0);
             *kept = 0;
             for sample in samples(values, width, span) {
-                if light.transmittance < op.cutoff {
+                if !light.reaches(op.cutoff) {
                     break;
                 }
                 light.blend(sample[0], sample[1..].iter().copied(), blend);
@@ -97,7 +103,7 @@ pub fn backward(op: &CompositeBackward) {
             let weight = light.pass(sample[0]);
             let s = f64::from(g[0]) + dot(&g[1..], &sample[1..]);
             behind -= f64::from(weight) * s;
-            let d_thickness = (f64::from(light.transmittance) * s - behind) as f32;
+            let d_thickness = (light.transmittance * s - behind) as f32;
             output[0].store(d_thickness.to_bits(), Relaxed);
             (1..width).for_each(|c| output[c].store((weight * g[c]).to_bits(), Relaxed));
             output[width].store(spans[ray][0] + index as u32, Relaxed);

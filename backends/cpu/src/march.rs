@@ -156,7 +156,17 @@ impl<'a> Space<'a> {
         !(from.cascade.int_eq(to.cascade) & avoids_inner & no_other_brick & empty).bits()
     }
 
-    /// A bit for each occupied interval of the stretch from `first` on.
+    /// A bit for each occupied interval of the run from `first` on.
+    #[inline(always)]
+    fn run<I: Isa>(&self, isa: I, ray: &Ray, first: u32) -> u8 {
+        let indices = isa.count_from(first);
+        let Places { cell: [x, y, z], brick: [low, high], .. } = self.places(isa, ray, indices);
+        let word = (z & 2).int_eq(0).select(low, high);
+        let bit = (word >> ((x & 3) | ((y & 3) << 2) | ((z & 1) << 4))) & 1;
+        (bit.int_eq(1) & indices.int_lt(isa.int(ray.intervals))).bits()
+    }
+
+    /// The same for a stretch.
     #[inline(always)]
     fn stretch<I: Isa>(&self, isa: I, ray: &Ray, first: u32) -> u64 {
         let starts = (isa.count_from(0) << 3).int_add(first);
@@ -164,12 +174,7 @@ impl<'a> Space<'a> {
         let existing = starts.int_lt(isa.int(ray.intervals)).bits();
         let mut found = 0;
         for run in ones((self.doubtful(isa, &from, &to) & existing).into()) {
-            let indices = isa.count_from(first + (run * WIDTH) as u32);
-            let Places { cell: [x, y, z], brick: [low, high], .. } = self.places(isa, ray, indices);
-            let word = (z & 2).int_eq(0).select(low, high);
-            let bit = (word >> ((x & 3) | ((y & 3) << 2) | ((z & 1) << 4))) & 1;
-            let occupied = bit.int_eq(1) & indices.int_lt(isa.int(ray.intervals));
-            found |= u64::from(occupied.bits()) << (run * WIDTH);
+            found |= u64::from(self.run(isa, ray, first + (run * WIDTH) as u32)) << (run * WIDTH);
         }
         found
     }
@@ -249,4 +254,50 @@ fn search<I: Isa>(
         }
     }
     Ok(list)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::Portable;
+
+    /// Rays start on a coarse lattice and often run along its planes, so samples fall exactly on every kind of boundary.
+    #[test]
+    fn skipping_loses_no_interval() {
+        let mut state = 1u64;
+        let mut below = |bound: u32| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as u32 % bound
+        };
+        let mut samples = 0;
+        for (resolution, cascades, step, cone) in [
+            (4, 3, 0.25, 0.0),
+            (12, 3, 0.0625, 0.0),
+            (16, 4, 0.03125, 0.02),
+            (32, 2, 0.0078125, 0.0),
+        ] {
+            let bricks: Vec<_> = (0..(resolution / 4u32).pow(3) * cascades)
+                .map(|_| [0; 2].map(|_| if below(5) == 0 { below(u32::MAX) } else { 0 }))
+                .collect();
+            let lattice = Lattice { step, cone, max_steps: 500 };
+            let space =
+                Space { lattice, growth: &growth(&lattice), bricks: &bricks, resolution, cascades };
+            for _ in 0..2000 {
+                let [x, y, z] = [0; 3].map(|_| below(33) as f32 / 8.0 - 1.5);
+                let [u, v, w] = [0; 3].map(|_| below(5) as f32 / 2.0 - 1.0);
+                let mut ray = space.ray(&[x, y, z, u, v, w, -0.5 * step, 6.0].map(f32::to_bits));
+                let all: Vec<_> = (0..ray.intervals)
+                    .step_by(WIDTH)
+                    .flat_map(|first| {
+                        ones(space.run(Portable, &ray, first).into())
+                            .map(move |lane| first + lane as u32)
+                    })
+                    .collect();
+                let found: Vec<_> = std::iter::from_fn(|| space.next(Portable, &mut ray)).collect();
+                assert_eq!(found, all, "from {:?} along {:?}", ray.origin, ray.direction);
+                samples += found.len();
+            }
+        }
+        assert!(samples > 10_000, "only {samples} samples were compared");
+    }
 }

@@ -76,3 +76,22 @@ impl<I: Iterator> Iterator for &Queue<I> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).next()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use rayon::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_rayon_job_may_hold_a_lock_across_tasks() {
+        let (device, done) = (Mutex::new(()), AtomicUsize::new(0));
+        (0..32).into_par_iter().for_each(|_| {
+            let _turn = device.lock().unwrap();
+            each(0..8, |_| _ = done.fetch_add(1, Relaxed));
+        });
+        assert_eq!(done.into_inner(), 32 * 8);
+    }
+}

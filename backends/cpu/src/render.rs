@@ -104,7 +104,7 @@ fn fly<'a, I: Isa>(
         flights.retain_mut(|flight| {
             for lane in first..first + flight.samples {
                 let result = |&reg: &usize| f32::from_bits(machine.batch.registers[reg][lane]);
-                if flight.light.transmittance >= cutoff {
+                if flight.light.reaches(cutoff) {
                     flight.light.blend(
                         result(&plan.results[0]),
                         plan.results[1..].iter().map(result),
@@ -113,7 +113,7 @@ fn fly<'a, I: Isa>(
                 }
             }
             first += flight.samples;
-            flight.light.transmittance >= cutoff && space.has_next(isa, &mut flight.ray)
+            flight.light.reaches(cutoff) && space.has_next(isa, &mut flight.ray)
         });
     }
 }

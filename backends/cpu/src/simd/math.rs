@@ -127,7 +127,9 @@ impl<I: Isa> Lanes<I> {
         // 2^power need not be a normal number, but its two halves are.
         let biased = power.truncate().int_add(2 * 127);
         let half = biased >> 1;
-        x.reduced(power, LN_2).polynomial(series) * (half << 23) * (biased.int_sub(half) << 23)
+        // Some processors take a hundred cycles over a product that underflows.
+        let rest = (biased.int_sub(half) << 23) & !x.lt(-104.0);
+        x.reduced(power, LN_2).polynomial(series) * (half << 23) * rest
     }
 
     #[inline(always)]

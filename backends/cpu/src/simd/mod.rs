@@ -7,6 +7,8 @@
 mod avx2;
 mod math;
 mod portable;
+#[cfg(test)]
+mod tests;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Not, Shl, Shr, Sub};
 
@@ -44,10 +46,6 @@ macro_rules! instruction_set {
             fn bits(self, mask: Self::Vector) -> u8;
             fn columns<const N: usize>(self, rows: [&[u32; N]; WIDTH]) -> [Self::Vector; N];
             fn rows<const N: usize>(self, columns: [Self::Vector; N]) -> [[u32; N]; WIDTH];
-
-            /// Starts to bring `word` into the cache.
-            #[expect(dead_code)]
-            fn prefetch(self, word: *const u32);
 
             #[inline(always)]
             fn load(self, words: &Octet) -> Lanes<Self> {

@@ -86,7 +86,4 @@ impl Isa for Portable {
     fn rows<const N: usize>(self, columns: [Octet; N]) -> [[u32; N]; WIDTH] {
         array(|lane| array(|column| columns[column][lane]))
     }
-
-    #[inline(always)]
-    fn prefetch(self, _: *const u32) {}
 }
