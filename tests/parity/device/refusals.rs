@@ -123,7 +123,8 @@ fn rows(device: &Device) -> Outcome {
 fn scan(device: &Device) -> Outcome {
     let (counts, spans, totals) =
         (zeros(device, RAYS)?, zeros(device, 2 * RAYS)?, zeros(device, 3)?);
-    let mistakes: [Mistake<Scan>; 5] = [
+    let mistakes: [Mistake<Scan>; 6] = [
+        ("totals and counts share", |op| op.totals = op.counts.clone()),
         ("counts has 9", |op| shorten(&mut op.counts)),
         ("spans has 19", |op| shorten(&mut op.spans)),
         ("totals has 2", |op| shorten(&mut op.totals)),
@@ -153,7 +154,7 @@ fn march(device: &Device) -> Outcome {
         ("rays has 79", |op| shorten(&mut op.sampling.rays)),
         ("spans has 19", |op| shorten(&mut op.spans)),
         ("totals has 2", |op| shorten(&mut op.totals)),
-        ("totals and samples share", |op| op.samples = op.totals.clone()),
+        ("samples and rays share", |op| op.samples = op.sampling.rays.clone()),
         ("the occupancy grid has 31", |op| shorten(&mut op.sampling.occupancy.bits)),
         ("step: 0.0", |op| op.sampling.lattice.step = 0.0),
         ("step: -1.0", |op| op.sampling.lattice.step = -1.0),
@@ -189,7 +190,9 @@ fn composite(device: &Device) -> Outcome {
         blends: zeros(device, 4 * RAYS)?,
         kept: zeros(device, RAYS)?,
     };
-    let mistakes: [Mistake<Composite>; 8] = [
+    let mistakes: [Mistake<Composite>; 10] = [
+        ("kept and spans share", |op| op.kept = op.samples.spans.clone()),
+        ("blends and values share", |op| op.samples.values = op.blends.clone()),
         ("spans has 19", |op| shorten(&mut op.samples.spans)),
         ("blends has 39", |op| shorten(&mut op.blends)),
         ("kept has 9", |op| shorten(&mut op.kept)),

@@ -29,7 +29,13 @@ pub fn add(cases: &mut Cases) {
     });
 
     type Make = fn() -> Scene;
-    let scenes: [(&str, Make); 11] = [
+    let scenes: [(&str, Make); 14] = [
+        ("lone-bricks", || Scene::new(Steps { step: 0.012, ..EVEN }, lone_bricks(), 521, any_ray)),
+        ("lone-bricks-cone", || Scene::new(CONE, lone_bricks(), 521, any_ray)),
+        ("inner-cascade-alone", || {
+            let inner = |p: [f64; 3]| p.iter().all(|x| (0.0..1.0).contains(x));
+            Scene::new(Steps { step: 0.04, ..EVEN }, Cells::new(8, 3, inner), 521, any_ray)
+        }),
         ("axis-parallel", || Scene::new(EVEN, clutter(16, 1), 257, axis_ray)),
         ("axis-parallel-full", || Scene::new(EVEN, Cells::new(8, 1, |_| true), 131, axis_ray)),
         ("axis-parallel-cascades", || Scene::new(CONE, clutter(8, 3), 257, axis_ray)),
@@ -95,6 +101,11 @@ pub fn add(cases: &mut Cases) {
         bench.stage("cone", || hostile(bench, &CASCADED))
     });
     cases.add("hostile/march-extreme-steps", extreme_steps);
+}
+
+/// Full bricks among empty ones. A ray that leaps from one empty brick to another must not miss the corner between.
+fn lone_bricks() -> Cells {
+    Cells::new(32, 2, |p| p.iter().all(|x| (8.0 * x).rem_euclid(2.0) < 1.0))
 }
 
 fn ample(wanted: usize) -> usize {
