@@ -83,7 +83,10 @@ fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u) {
     #repeat t 8u
         let tile = corner + vec2u(t / 4u, t % 4u) * STEP;
         if all(tile < size) {
-            coopStoreT(sums[t], &partials[start + 4u * tile.x * job.pitch + tile.y], job.pitch);
+            // naga 30 emits a store before its arguments, unless they are already computed or end in a constant.
+            let pitch = job.pitch;
+            let at = start + 4u * tile.x * pitch + tile.y;
+            coopStoreT(sums[t], &partials[at], pitch);
         }
     #end
 }
