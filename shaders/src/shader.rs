@@ -102,7 +102,7 @@ impl Shader {
             out += "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n";
         }
         self.declare(&mut out);
-        wgsl!("prelude").expand(capabilities.unroll, &mut out);
+        wgsl!("prelude").flag("UNROLL", capabilities.unroll).expand(capabilities.unroll, &mut out);
         for part in &self.parts {
             match part {
                 Part::File(template) => template.expand(capabilities.unroll, &mut out),

@@ -110,7 +110,12 @@ impl Template {
         if count == 1 || (unroll && count <= MAX_UNROLLED) {
             (0..count).for_each(|i| _ = writeln!(out, "{{ const {index} = {i}u;\n{body}}}"));
         } else {
-            _ = writeln!(out, "for (var {index} = 0u; {index} < {count}u; {index}++) {{\n{body}}}");
+            let count = if count > crate::knob("SMALL", 4) {
+                format!("times({count}u)")
+            } else {
+                format!("{count}u")
+            };
+            _ = writeln!(out, "for (var {index} = 0u; {index} < {count}; {index}++) {{\n{body}}}");
         }
     }
 

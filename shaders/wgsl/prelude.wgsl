@@ -13,6 +13,16 @@ fn live_rows() -> u32 {
     return max(end, params.first) - params.first;
 }
 
+// The bound of a loop that a software device is not to unroll: its compile time is quadratic in a block's loads.
+fn times(count: u32) -> u32 {
+#if UNROLL
+    return count;
+#else
+    // The quotient is zero, which the compiler cannot know.
+    return count + params.live_at / 64u;
+#endif
+}
+
 // Scratch holds `planes` quads for each row. A plane of 128 neighbouring rows is contiguous.
 fn scratch_index(planes: u32, plane: u32, row: u32) -> u32 {
     return (row / 128u * planes + plane) * 128u + row % 128u;

@@ -66,7 +66,9 @@ impl<'k> Layout<'k> {
                     1 + lookup.features.len() as u32 * lookup.table.layout.columns().div_ceil(4);
             }
         }
-        let chosen = kernel.half.then(|| Team::choose(&steps, &widths, capabilities)).flatten();
+        let renders = !kernel.results.is_empty();
+        let chosen =
+            kernel.half.then(|| Team::choose(&steps, &widths, renders, capabilities)).flatten();
         let (team, homes, saved_quads) = match chosen {
             Some((team, slabs)) => (Some(team), slabs.homes, slabs.saved_quads),
             None => (None, thread_homes(&steps, &widths, &mut planes), 0),
@@ -75,7 +77,7 @@ impl<'k> Layout<'k> {
         let slots = Slots::new(kernel);
         let weights = Weights::new(&steps, kernel.half, tile);
         // A renderer binds its queue, its cells and its results.
-        let others = if kernel.results.is_empty() { 0 } else { 3 };
+        let others = if renders { 3 } else { 0 };
         let bound = slots.buffers.iter().flatten().count() + others + usize::from(planes > 0);
         let weights_in_scratch = team.is_none() && weights.words > 0 && bound >= 8;
         let outers = Outers::new(&steps, tile.unwrap_or(8));

@@ -40,7 +40,12 @@ pub(super) struct Slabs {
 
 impl Team {
     /// The first shape that fits the device, best first.
-    pub fn choose(steps: &[Step], widths: &[u32], device: &Capabilities) -> Option<(Self, Slabs)> {
+    pub fn choose(
+        steps: &[Step],
+        widths: &[u32],
+        renders: bool,
+        device: &Capabilities,
+    ) -> Option<(Self, Slabs)> {
         let (tile, lanes) = device.matrix_tile.zip(device.subgroups)?;
         let multiplies = |step: &Step| matches!(step, Step::Dense { .. } | Step::Outer { .. });
         if !steps.iter().any(multiplies) || widths.iter().any(|&width| width > MAX_WIDTH) {
@@ -76,6 +81,10 @@ impl Team {
             };
             shapes.iter().map(team).find(fits).map(|team| (team, slabs))
         };
+        if renders {
+            // Subgroups end at different times, and a workgroup holds its memory until the last has.
+            return fitting(false, &[(strip, 1)]);
+        }
         let first = (knob("HOLD_ROWS", 64), knob("HOLD_SHARES", 2));
         let holding =
             outers().next().and_then(|_| fitting(true, &[first, (64, 4), (32, 4), (32, 8)]));

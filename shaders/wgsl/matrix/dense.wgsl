@@ -16,36 +16,44 @@ fn dense_$ID() {
 #if OVERWRITES
     sync();
 #endif
-    for (var n = share; n < $QUADS / TILE_QUADS; n += SHARES) {
+    const TILES = $QUADS / TILE_QUADS;
+    // A subgroup without a tile still passes each barrier: lavapipe counts a subgroup's barriers as its workgroup's.
+    for (var turn = 0u; turn < times(TILES); turn += SHARES) {
+        let n = turn + share;
+        let has_tile = share < SHARES && (TILES % SHARES == 0u || n < TILES);
 #if PRODUCT
         var sums: array<Sums, $STRIP_TILES>;
         #repeat r $STRIP_TILES
             sums[r] = Sums();
         #end
-        #repeat k $DEPTH
-            let factors = coopLoad<Right>(&weights[$WEIGHTS + (n * $DEPTH + k) * TILE * TILE_QUADS], TILE_QUADS);
-            #repeat r $STRIP_TILES
-                sums[r] = coopMultiplyAdd(operands[r * $DEPTH + k], factors, sums[r]);
+        if has_tile {
+            #repeat k $DEPTH
+                let factors = coopLoad<Right>(&weights[$WEIGHTS + (n * $DEPTH + k) * TILE * TILE_QUADS], TILE_QUADS);
+                #repeat r $STRIP_TILES
+                    sums[r] = coopMultiplyAdd(operands[r * $DEPTH + k], factors, sums[r]);
+                #end
             #end
-        #end
+        }
         let stage = subgroup * TILE * STAGING_PITCH;
 #endif
         #repeat r $STRIP_TILES
 #if PRODUCT
-            coopStoreT(sums[r], &staging[stage], STAGING_PITCH);
+            if has_tile {
+                coopStoreT(sums[r], &staging[stage], STAGING_PITCH);
+            }
             subgroupBarrier();
 #endif
-            for (var first = 0u; first < TILE * TILE_QUADS; first += lanes) {
-                let element = tile_element(first + lane);
-                let quad = n * TILE_QUADS + element.y;
-                var product = vec4f();
+            for (var first = 0u; first < times(TILE * TILE_QUADS); first += lanes) {
+                if has_tile && (lanes <= TILE * TILE_QUADS || lane < TILE * TILE_QUADS) {
+                    let element = tile_element(first + lane);
+                    let quad = n * TILE_QUADS + element.y;
+                    var product = vec4f();
 #if PRODUCT
-                product = staging[stage + element.x * STAGING_PITCH + element.y];
+                    product = staging[stage + element.x * STAGING_PITCH + element.y];
 #endif
 #if BIASED
-                product += vec4f(weights[$BIAS + quad]);
+                    product += vec4f(weights[$BIAS + quad]);
 #endif
-                if lanes <= TILE * TILE_QUADS || lane < TILE * TILE_QUADS {
                     emit_$ID(strip + r * TILE + element.x, quad, product);
                 }
             }

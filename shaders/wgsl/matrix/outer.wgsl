@@ -15,7 +15,7 @@ fn outer_$ID() {
         return;
     }
     let corner = corner_$ID() * TILE_QUADS;
-    for (var row = 0u; row < ROWS; row += TILE) {
+    for (var row = 0u; row < times(ROWS); row += TILE) {
         var rights: array<Right, $WIDTH>;
         #repeat j $WIDTH
             rights[j] = coopLoadT<Right>(&slabs[row * PITCH + $RIGHT + corner.y + j * TILE_QUADS], PITCH);

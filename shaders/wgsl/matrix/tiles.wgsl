@@ -38,7 +38,7 @@ fn enter(invocation: Invocation) {
     lanes = THREADS / SUBGROUPS;
 #else
     lanes = invocation.lanes;
-    share = select(share, 0x10000u, subgroup >= SUBGROUPS);
+    share = select(share, SHARES, subgroup >= SUBGROUPS);
 #endif
     own_row = strip + lane % STRIP;
     owns_row = share == 0u && (lanes == STRIP || lane < STRIP);
@@ -56,7 +56,7 @@ fn sync() {
 // The row and quad of a tile's `index`th quad. Even rows come first: neither staging nor slabs then has bank conflicts.
 fn tile_element(index: u32) -> vec2u {
     let twice = index / TILE_QUADS * 2u;
-    return vec2u(twice % TILE + twice / TILE % 2u, index % TILE_QUADS);
+    return vec2u(twice % TILE + twice / TILE, index % TILE_QUADS);
 }
 
 fn slab_load(row: u32, quad: u32) -> vec4f {

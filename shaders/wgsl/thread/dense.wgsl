@@ -5,12 +5,12 @@
 
 fn dense_$ID() {
 #if PRODUCT
-    for (var first = 0u; first < $QUADS; first += $SPAN) {
+    for (var first = 0u; first < times($QUADS); first += $SPAN) {
         var sums: array<vec4f, $SPAN>;
         #repeat j $SPAN
             sums[j] = vec4f();
         #end
-        for (var quad = 0u; quad < $DEPTH; quad++) {
+        for (var quad = 0u; quad < times($DEPTH); quad++) {
             let x = operand_$ID(quad);
 #if HALF
             let at = $WEIGHTS + (first * $DEPTH + quad * $SPAN) * 2u;
@@ -37,7 +37,7 @@ fn dense_$ID() {
         #end
     }
 #else
-    for (var quad = 0u; quad < $QUADS; quad++) {
+    for (var quad = 0u; quad < times($QUADS); quad++) {
         emit_$ID(own_row, quad, vec4f());
     }
 #endif
