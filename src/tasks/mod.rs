@@ -1,3 +1,5 @@
 //! Whole jobs, built from fields and rays.
 
+mod budget;
+mod clock;
 pub mod nerf;

@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use super::config::Recipe;
 use super::radiance::Radiance;
-use super::schedule::Spent;
 use super::{Nerf, snapshot};
 use crate::formats::snapshot::Snapshot;
 use crate::rays::OccupancyGrid;
+use crate::tasks::budget::Spent;
 use crate::{Bounds, Orbit};
 
 const KIND: &str = "nerf";

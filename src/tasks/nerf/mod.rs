@@ -12,7 +12,6 @@
 //!
 //! [`NerfTrainer`] trains step by step, with progress, checkpoints and a [`NerfConfig`].
 
-mod clock;
 mod config;
 mod control;
 mod defaults;
@@ -34,18 +33,18 @@ use std::sync::Mutex;
 use hashfield_core::model::Parameters;
 use hashfield_core::{Device, Result};
 
+pub use super::budget::Budget;
 pub use config::NerfConfig;
 pub use file::Summary;
 pub use options::NerfOptions;
 pub use render::{Evaluation, Rendering};
-pub use schedule::Budget;
 pub use trainer::{NerfTrainer, Profile, Progress};
 
 use self::config::Recipe;
 use self::radiance::Radiance;
 use self::render::Renderer;
-use self::schedule::Spent;
 use crate::rays::OccupancyGrid;
+use crate::tasks::budget::Spent;
 use crate::{Bounds, Camera, Orbit, Scene};
 
 /// A radiance field on a device, ready to render.

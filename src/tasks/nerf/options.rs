@@ -11,11 +11,11 @@ use super::config::Recipe;
 use super::defaults::Situation;
 use super::file::{Contents, RUN};
 use super::radiance::Radiance;
-use super::schedule::Spent;
 use super::settings::Settings;
 use super::trainer::{DENSITIES, Run};
 use super::{Budget, Nerf, NerfConfig, NerfTrainer};
 use crate::rays::{OccupancyGrid, seen_cells};
+use crate::tasks::budget::Spent;
 use crate::{Bounds, Camera, Frame, Scene};
 
 const DEFAULT_SEED: u32 = 1337;

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::config::Recipe;
 use super::file::{Contents, Weights};
 use super::radiance::Radiance;
-use super::schedule::Spent;
 use crate::formats::snapshot::{Crop, Snapshot};
+use crate::tasks::budget::Spent;
 
 /// instant-ngp's shortest step, √3 / 1024, and its cone where there are several cascades.
 const STEP_LENGTH: f32 = 1.732_050_8 / 1024.0;

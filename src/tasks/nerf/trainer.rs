@@ -9,15 +9,15 @@ use hashfield_core::optimize::{Status, Training};
 use hashfield_core::{Device, Error, Program, Readback, Result, View};
 use serde::{Deserialize, Serialize};
 
-use super::clock::Clock;
 use super::control::{self, Control};
 use super::file::RUN;
 use super::options::Views;
 use super::photos::Photos;
-use super::schedule::Spent;
 use super::{Budget, Nerf, NerfOptions, step};
 use crate::Camera;
 use crate::rays::Survey;
+use crate::tasks::budget::Spent;
+use crate::tasks::clock::Clock;
 
 /// In a checkpoint, what the survey of the occupancy grid remembers.
 pub(super) const DENSITIES: &str = "occupancy.densities";

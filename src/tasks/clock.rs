@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::schedule::{Budget, Spent};
+use super::budget::{Budget, Spent};
 
 /// How much work to queue at once: long enough to hide the host's wait, short enough for a progress bar.
 const SLICE_SECONDS: f64 = 0.025;
