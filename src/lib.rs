@@ -9,6 +9,7 @@ mod picture;
 mod rays;
 mod scene;
 mod tasks;
+mod volume;
 
 pub use camera::{Camera, Lens, Pose, Ray};
 pub use device::{Backend, DeviceListing, DeviceRequest, Tier, devices};
@@ -22,4 +23,5 @@ pub use hashfield_core::spec::{self, FieldSpec};
 pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result};
 pub use picture::{ColorSpace, FloatPicture, Picture};
 pub use scene::{Bounds, Frame, Orbit, Report, Scene, SceneOptions, Skipped};
-pub use tasks::nerf;
+pub use tasks::{fit, nerf};
+pub use volume::{Scalar, Volume};

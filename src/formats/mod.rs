@@ -6,6 +6,7 @@ mod llff;
 mod locate;
 pub(crate) mod snapshot;
 mod transforms;
+pub(crate) mod volume;
 
 use std::f64::consts::{PI, TAU};
 use std::path::{Path, PathBuf};

@@ -2,4 +2,5 @@
 
 mod budget;
 mod clock;
+pub mod fit;
 pub mod nerf;

@@ -269,6 +269,11 @@ impl Trainer {
         self.training.save(&self.field.parameters, checkpoint)
     }
 
+    /// Compiles the step for these arrays, and does not take it.
+    pub fn prepare(&mut self, batch: Batch) -> Result<()> {
+        self.fit(&self.objective.clone(), batch, true).map(drop)
+    }
+
     /// Takes a step, waits, and says what each launch took.
     pub fn profile(&mut self, batch: Batch) -> Result<Vec<Timing>> {
         self.fit(&self.objective.clone(), batch, true)?

@@ -1,0 +1,132 @@
+//! Config files for fitted fields, and the defaults that fill their gaps.
+
+use std::path::Path;
+
+use hashfield_core::config::Document;
+use hashfield_core::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer};
+use hashfield_core::{DeviceInfo, Result};
+use serde_json::{Value, json};
+
+use crate::{FieldConfig, FieldSpec};
+
+/// The keys of a config that replace a default.
+const SECTIONS: [&str; 6] = ["encoding", "network", "precision", "seed", "loss", "optimizer"];
+
+/// The least and the most entries in a level of the default grid, as powers of two. Every step visits every
+/// parameter, which the CPU can afford for fewer.
+const MIN_LOG2_ENTRIES: u32 = 8;
+const MAX_LOG2_ENTRIES_ON_GPU: u32 = 22;
+const MAX_LOG2_ENTRIES_ON_CPU: u32 = 17;
+
+/// What to use instead of the defaults, in the format of tiny-cuda-nn's config files.
+///
+/// Each of the sections `encoding`, `network`, `loss` and `optimizer` replaces a default whole. The signal decides the
+/// numbers of inputs and outputs, and a grid without a `per_level_scale` ends at its resolution.
+#[derive(Clone, Debug, Default)]
+pub struct FitConfig {
+    document: Option<Document>,
+    warnings: Vec<String>,
+}
+
+impl FitConfig {
+    /// Reads a file and its `parent` chain, and logs its [`warnings`](Self::warnings).
+    ///
+    /// # Errors
+    /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let config = Self::from_document(&Document::read(&path)?)?;
+        config
+            .warnings
+            .iter()
+            .for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
+        Ok(config)
+    }
+
+    /// Parses JSON text, and logs its [`warnings`](Self::warnings).
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
+    pub fn parse(text: &str) -> Result<Self> {
+        let config = Self::from_document(&Document::parse(text)?)?;
+        config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(config)
+    }
+
+    /// Reads a document, and logs nothing.
+    ///
+    /// # Errors
+    /// If a type is unknown or a value impossible.
+    pub fn from_document(document: &Document) -> Result<Self> {
+        let warnings = FieldConfig::from_document(document)?.warnings;
+        Ok(Self { document: Some(document.clone()), warnings })
+    }
+
+    /// One line for each key that is ignored.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The whole config for a signal whose longest side has `resolution` samples. What is left open comes from `base`.
+    pub(super) fn over(&self, base: FieldConfig, resolution: u32) -> Result<FieldConfig> {
+        let Some(document) = &self.document else { return Ok(base) };
+        let (given, mut whole) = (document.value(), write(&base)?);
+        for key in ["n_input_dims", "n_output_dims"] {
+            if !given[key].is_null() && given[key].as_f64() != whole[key].as_f64() {
+                log::warn!(
+                    "the config's {key} is {}, but the data's {} is used",
+                    given[key],
+                    whole[key]
+                );
+            }
+        }
+        for key in SECTIONS.into_iter().filter(|&key| !given[key].is_null()) {
+            whole[key] = given[key].clone();
+        }
+        let checked = read(whole).and_then(|mut config| {
+            config.encoding = config.encoding.reaching(resolution.into());
+            config.spec().map(|_| config)
+        });
+        checked.map_err(|error| document.blame(error))
+    }
+}
+
+/// A hash grid that ends at the signal's resolution, with the largest table that leaves the model fewer parameters
+/// than the signal has values.
+pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> Result<FieldConfig> {
+    let resolution = resolution(sides);
+    let values = sides.iter().map(|&side| side as usize).product::<usize>() * channels;
+    let grid = GridSpec::hash()
+        .levels(if device.is_gpu && resolution > 256 { 16 } else { 8 })
+        .features(2)
+        .base_resolution((resolution / 4).clamp(2, 16));
+    let spec = |log2_entries| {
+        let encoding = Encoding::from(grid.clone().log2_hashmap_size(log2_entries))
+            .reaching(resolution.into());
+        FieldSpec::new(sides.len(), encoding).network(Network::new(64, 2), channels)
+    };
+    let most = if device.is_gpu { MAX_LOG2_ENTRIES_ON_GPU } else { MAX_LOG2_ENTRIES_ON_CPU };
+    let is_smaller =
+        |&log2_entries: &u32| spec(log2_entries).parameters().is_ok_and(|count| count < values);
+    let mut config =
+        read(json!(spec((MIN_LOG2_ENTRIES..=most).rfind(is_smaller).unwrap_or(MIN_LOG2_ENTRIES))))?;
+    config.loss = Loss::L2;
+    config.optimizer = Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
+    Ok(config)
+}
+
+/// The longest side.
+pub(super) fn resolution(sides: &[u32]) -> u32 {
+    sides.iter().copied().fold(1, u32::max)
+}
+
+/// The config that leaves nothing open.
+pub(super) fn write(config: &FieldConfig) -> Result<Value> {
+    let mut value = json!(config.spec()?);
+    value["n_output_dims"] = json!(config.outputs);
+    (value["loss"], value["optimizer"]) = (json!(config.loss), json!(config.optimizer));
+    Ok(value)
+}
+
+pub(super) fn read(value: Value) -> Result<FieldConfig> {
+    FieldConfig::from_document(&Document::from_value(value)?)
+}

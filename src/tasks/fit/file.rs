@@ -1,0 +1,131 @@
+//! A model in a checkpoint.
+
+use std::path::Path;
+
+use hashfield_core::checkpoint::Checkpoint;
+use hashfield_core::{Device, Result};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::raster::{Domain, Raster};
+use super::{Account, Fit, Signal, config};
+use crate::tasks::budget::Spent;
+use crate::{Field, FieldSpec, FloatPicture, Volume};
+
+/// The keys of the metadata.
+const CONFIG: &str = "config";
+const DOMAIN: &str = "domain";
+const FIELD: &str = "field";
+const SPENT: &str = "spent";
+/// Present if training can go on exactly where it stopped.
+pub(super) const RUN: &str = "run";
+
+/// What a model holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The length of its flat parameter vector.
+    pub parameters: usize,
+    /// The steps that it was trained for.
+    pub steps: u64,
+    /// The time that they took.
+    pub seconds: f64,
+    /// The size of the signal that it was trained on.
+    pub size: Vec<u32>,
+    /// The least and the greatest value of each of that signal's channels; for a picture, in sRGB.
+    pub ranges: Vec<[f32; 2]>,
+    /// Whether the optimizer's state is saved with it.
+    pub resumable: bool,
+    /// The config that it was trained with, with nothing left to the defaults.
+    pub config: Value,
+}
+
+impl Summary {
+    /// Describes the model of a picture or of a volume, without a device.
+    ///
+    /// # Errors
+    /// As [`Fit::load`].
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let checkpoint = Checkpoint::read(path)?;
+        let summary = match checkpoint.kind() {
+            Volume::KIND => Account::<Volume>::read(&checkpoint)?.summary(),
+            _ => Account::<FloatPicture>::read(&checkpoint)?.summary(),
+        };
+        Ok(Self { resumable: checkpoint.metadata().contains_key(RUN), ..summary? })
+    }
+}
+
+impl<S: Signal> Account<S> {
+    /// What a checkpoint says of its model, checked.
+    pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        checkpoint.expect_kind(S::KIND)?;
+        let blame = |cause| checkpoint.error(cause);
+        let config = config::read(checkpoint.get(CONFIG)?).map_err(blame)?;
+        let (spec, domain, spent): (FieldSpec, Domain<S>, Spent) =
+            (checkpoint.get(FIELD)?, checkpoint.get(DOMAIN)?, checkpoint.get(SPENT)?);
+        S::count(domain.size, domain.ranges.len()).map_err(blame)?;
+        let is_sound = spec == config.spec().map_err(blame)?
+            && (spec.inputs, spec.outputs().map_err(blame)?)
+                == (domain.size.as_ref().len(), domain.ranges.len())
+            && domain.ranges.iter().all(|[least, greatest]| least <= greatest)
+            && spent.steps < 1 << 62
+            && spent.seconds >= 0.0;
+        if !is_sound {
+            return Err(checkpoint.error(format!(
+                "its {CONFIG}, {FIELD}, {DOMAIN} and {SPENT} are not those of one model"
+            )));
+        }
+        Ok(Self { config, domain, spent })
+    }
+
+    /// A checkpoint with all but the field.
+    pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        let mut checkpoint = Checkpoint::new(S::KIND);
+        checkpoint.set(CONFIG, &config::write(&self.config)?)?;
+        checkpoint.set(DOMAIN, &self.domain)?;
+        checkpoint.set(SPENT, &self.spent)?;
+        Ok(checkpoint)
+    }
+
+    fn summary(&self) -> Result<Summary> {
+        Ok(Summary {
+            parameters: self.config.spec()?.parameters()?,
+            steps: self.spent.steps,
+            seconds: self.spent.seconds,
+            size: self.domain.size.as_ref().to_vec(),
+            ranges: self.domain.ranges.clone(),
+            resumable: false,
+            config: config::write(&self.config)?,
+        })
+    }
+}
+
+impl<S: Signal> Fit<S> {
+    /// Loads a model that was saved on any device.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File) if the file is missing, damaged, or holds another kind of model.
+    pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        let checkpoint = Checkpoint::read(path)?;
+        Ok(Self {
+            account: Account::read(&checkpoint)?,
+            field: Field::from_checkpoint(device, &checkpoint)?,
+        })
+    }
+
+    /// Saves what rendering needs; [`FitTrainer::save`](super::FitTrainer::save) adds the optimizer's state. The file is
+    /// replaced atomically. Waits for the device.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File) if it cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut checkpoint = self.account.begin_checkpoint()?;
+        self.field.save_into(&mut checkpoint)?;
+        checkpoint.write(path)
+    }
+
+    /// Describes the model.
+    pub fn summary(&self) -> Result<Summary> {
+        self.account.summary()
+    }
+}

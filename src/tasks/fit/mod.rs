@@ -1,0 +1,156 @@
+//! Fields fitted to pictures and volumes.
+//!
+//! ```no_run
+//! use hashfield::FloatPicture;
+//! use hashfield::fit::{Budget, Fit};
+//! # fn example(device: &hashfield::Device) -> hashfield::Result<()> {
+//! let photo = FloatPicture::open("photo.png")?;
+//! let fit = Fit::train(device, &photo, Budget::Steps(1000))?;
+//! println!("{:.2} dB", fit.evaluate(&photo)?.psnr);
+//! fit.render([1536, 1024])?.save("larger.png")?;
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Volume`](crate::Volume) goes through the same calls. [`FitOptions`] makes a [`FitTrainer`], which trains step by
+//! step, with progress, checkpoints and a [`FitConfig`].
+
+mod config;
+mod file;
+mod image;
+mod options;
+mod raster;
+mod samples;
+#[cfg(test)]
+mod tests;
+mod trainer;
+mod volume;
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use hashfield_core::{Device, Error, Result};
+use serde::Serialize;
+
+pub use super::budget::Budget;
+pub use config::FitConfig;
+pub use file::Summary;
+pub use options::FitOptions;
+pub use raster::Signal;
+pub use trainer::{FitTrainer, Progress};
+
+use self::raster::{Domain, centre};
+use super::budget::Spent;
+use crate::{Array, Field, FieldConfig};
+
+/// The most values in one launch of a rendering.
+const CHUNK_VALUES: usize = 1 << 22;
+
+/// A field that stands for a [`FloatPicture`](crate::FloatPicture) or a [`Volume`](crate::Volume).
+pub struct Fit<S: Signal> {
+    field: Field,
+    account: Account<S>,
+}
+
+/// All that a model is besides its field.
+struct Account<S: Signal> {
+    config: FieldConfig,
+    domain: Domain<S>,
+    spent: Spent,
+}
+
+/// How well a model reproduces a signal, over all its samples.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The peak signal-to-noise ratio in dB. For a picture it is [`metrics::psnr`](crate::metrics::psnr) in sRGB; for a
+    /// volume, each channel's peak is the span of its true values.
+    pub psnr: f64,
+    /// The structural similarity of a picture.
+    pub ssim: Option<f64>,
+    /// The time that the device took for all samples, in milliseconds, without the copies to and from it.
+    pub ms_per_frame: f64,
+}
+
+impl<S: Signal> Fit<S> {
+    /// Trains a model with the defaults. Waits until the budget is spent.
+    ///
+    /// # Errors
+    /// As [`FitOptions::start`] and [`FitTrainer::run`].
+    pub fn train(device: &Device, signal: &S, budget: Budget) -> Result<Self> {
+        let mut trainer = FitOptions::new().budget(budget).start(device, signal)?;
+        trainer.run(|_| ControlFlow::Continue(()))?;
+        Ok(trainer.into_model())
+    }
+
+    /// The size of the signal that it was trained on.
+    pub fn size(&self) -> S::Size {
+        self.account.domain.size
+    }
+
+    /// The field itself. Its inputs run from 0 to 1 between the signal's edges. It gives a picture's premultiplied sRGB
+    /// values, and a volume's as shares of each channel's [range](Summary::ranges).
+    pub fn field(&self) -> &Field {
+        &self.field
+    }
+
+    /// The signal at any size, in its own colour space or units, and within the range that each channel had. Waits for
+    /// the device.
+    ///
+    /// # Errors
+    /// If no signal can have that size.
+    pub fn render(&self, size: S::Size) -> Result<S> {
+        Ok(self.render_timed(size)?.0)
+    }
+
+    /// Renders the model at the size of `truth`, and compares them. Waits for the device.
+    ///
+    /// # Errors
+    /// If `truth` has other channels than the model.
+    pub fn evaluate(&self, truth: &S) -> Result<Evaluation> {
+        let (size, channels, _) = truth.shape();
+        if channels != self.field.outputs() {
+            return Err(Error::invalid(format!(
+                "the {} has {channels} channels, but the model has {}",
+                S::KIND,
+                self.field.outputs()
+            )));
+        }
+        let (rendered, time) = self.render_timed(size)?;
+        let (psnr, ssim) = rendered.scores(truth)?;
+        Ok(Evaluation { psnr, ssim, ms_per_frame: 1e3 * time.as_secs_f64() })
+    }
+
+    fn render_timed(&self, size: S::Size) -> Result<(S, Duration)> {
+        let (device, domain, channels) =
+            (self.field.device(), &self.account.domain, self.field.outputs());
+        let (sides, count) = (size.as_ref(), S::count(size, channels)?);
+        // Compiles the kernel before the clock starts.
+        self.field.infer(&Array::zeros(device, 1, sides.len())?)?;
+        let (mut values, mut time) = (Vec::new(), Duration::ZERO);
+        let chunk = CHUNK_VALUES / channels.max(sides.len());
+        for first in (0..count).step_by(chunk) {
+            let positions: Vec<_> =
+                (first..count.min(first + chunk)).flat_map(|index| centre(index, sides)).collect();
+            let positions = Array::new(device, sides.len(), &positions)?;
+            let mut outputs = Array::zeros(device, positions.rows(), channels)?;
+            device.finish()?;
+            let start = Instant::now();
+            self.field.infer_into(&positions, &mut outputs)?;
+            device.finish()?;
+            time += start.elapsed();
+            values.extend(domain.restore(&outputs.to_vec()?));
+        }
+        Ok((S::assemble(size, channels, domain.label, values)?, time))
+    }
+}
+
+impl<S: Signal> fmt::Debug for Fit<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fit")
+            .field("size", &self.size().as_ref())
+            .field("field", &self.field)
+            .field("steps", &self.account.spent.steps)
+            .finish_non_exhaustive()
+    }
+}

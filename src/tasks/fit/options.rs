@@ -1,0 +1,158 @@
+//! Setting a training run up, from nothing or from a file.
+
+use std::path::Path;
+
+use hashfield_core::checkpoint::Checkpoint;
+use hashfield_core::{Device, Error, Result};
+
+use super::config::{defaults, resolution};
+use super::file::RUN;
+use super::raster::Domain;
+use super::samples::{Draws, MAX_PART, Samples};
+use super::trainer::Run;
+use super::{Account, Budget, FitConfig, FitTrainer, Signal};
+use crate::tasks::budget::Spent;
+use crate::{Field, Trainer};
+
+/// The default batch is the signal's number of samples, within these bounds.
+const MIN_BATCH: u32 = 1 << 10;
+const MAX_BATCH_ON_GPU: u32 = 1 << 18;
+const MAX_BATCH_ON_CPU: u32 = 1 << 14;
+
+const MAX_BATCH: u32 = 1 << 24;
+
+/// How to fit a field to a picture or a volume.
+#[derive(Clone, Debug, Default)]
+pub struct FitOptions {
+    config: FitConfig,
+    budget: Option<Budget>,
+    seed: Option<u32>,
+    batch: Option<u32>,
+}
+
+impl FitOptions {
+    /// The defaults, which suit the device and the signal.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Overrides the defaults.
+    #[must_use]
+    pub fn config(self, config: FitConfig) -> Self {
+        Self { config, ..self }
+    }
+
+    /// How long to train. The default is a minute.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Decides the initial parameters and the samples that are drawn, whatever the config says.
+    #[must_use]
+    pub fn seed(self, seed: u32) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// The samples in each step, from 1 to 2²⁴.
+    #[must_use]
+    pub fn batch(self, samples: u32) -> Self {
+        Self { batch: Some(samples), ..self }
+    }
+
+    /// Sets up the training of a new model: uploads the signal and compiles the kernels. Waits for the device.
+    ///
+    /// # Errors
+    /// If an option is impossible, the config does not suit the signal, or the device has too little memory.
+    pub fn start<S: Signal>(&self, device: &Device, signal: &S) -> Result<FitTrainer<S>> {
+        let horizon = self.budget.unwrap_or_default().checked()?;
+        let (size, channels, _) = signal.shape();
+        let mut config = self
+            .config
+            .over(defaults(device.info(), size.as_ref(), channels)?, resolution(size.as_ref()))?;
+        config.seed = self.seed.unwrap_or(config.seed);
+        let run = Run { horizon, is_finished: false, seed: config.seed, batch: self.batch };
+        let (trainer, samples) = (Trainer::from_config(device, &config)?, signal.samples()?);
+        let account =
+            Account { config, domain: Domain::new(signal, &samples), spent: Spent::default() };
+        assemble(trainer, account, (size, &samples), run)
+    }
+
+    /// As [`start`](Self::start), for the model in a file. The signal may have another size than before.
+    ///
+    /// A budget is added to the training that the model has had, and the learning rate takes up the schedule of that
+    /// longer run. Without one, an interrupted run is finished, and a finished one gets the default. A config can
+    /// change how the model is trained, but not what it is.
+    ///
+    /// # Errors
+    /// As [`start`](Self::start) and [`Fit::load`](super::Fit::load), or if the config describes another model or the
+    /// signal has other channels.
+    pub fn resume<S: Signal>(
+        &self,
+        device: &Device,
+        signal: &S,
+        path: impl AsRef<Path>,
+    ) -> Result<FitTrainer<S>> {
+        let checkpoint = Checkpoint::read(path)?;
+        let Account { config: base, domain, spent } = Account::<S>::read(&checkpoint)?;
+        let (size, channels, _) = signal.shape();
+        if channels != domain.ranges.len() {
+            let cause = format!(
+                "the model has {} channels, but the {} has {channels}",
+                domain.ranges.len(),
+                S::KIND
+            );
+            return Err(checkpoint.error(cause));
+        }
+        let mut config = self.config.over(base.clone(), resolution(domain.size.as_ref()))?;
+        config.seed = base.seed;
+        if config.spec()? != base.spec()? {
+            return Err(checkpoint.error(
+                "the config describes another model: on resuming, it cannot change the encoding, the network or precision",
+            ));
+        }
+
+        let saved: Option<Run> = checkpoint.get(RUN)?;
+        let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
+            (None, Some(run)) => run.horizon.checked().map_err(|cause| checkpoint.error(cause))?,
+            (budget, _) => budget.unwrap_or_default().checked()?.after(spent),
+        };
+        let run = Run {
+            horizon,
+            is_finished: false,
+            seed: self.seed.or(saved.map(|run| run.seed)).unwrap_or(base.seed),
+            batch: self.batch.or(saved.and_then(|run| run.batch)),
+        };
+        let trainer = match saved {
+            Some(_) if config.optimizer == base.optimizer => {
+                Trainer::from_checkpoint(device, &checkpoint, Some(config.loss.into()))?
+            }
+            _ => Trainer::new(
+                Field::from_checkpoint(device, &checkpoint)?,
+                config.loss,
+                &config.optimizer,
+            )?,
+        };
+        assemble(trainer, Account { config, domain, spent }, (size, &signal.samples()?), run)
+    }
+}
+
+fn assemble<S: Signal>(
+    trainer: Trainer,
+    account: Account<S>,
+    signal: (S::Size, &[f32]),
+    run: Run,
+) -> Result<FitTrainer<S>> {
+    let device = trainer.field().device();
+    let count = S::count(signal.0, trainer.field().outputs())? as u32;
+    let most = if device.info().is_gpu { MAX_BATCH_ON_GPU } else { MAX_BATCH_ON_CPU };
+    let rows = run.batch.unwrap_or(count.clamp(MIN_BATCH, most).next_power_of_two());
+    if !(1..=MAX_BATCH).contains(&rows) {
+        return Err(Error::invalid(format!(
+            "the batch is {rows} samples, but must be from 1 to {MAX_BATCH}"
+        )));
+    }
+    let draws = Draws { rows, seed: run.seed, step: account.spent.steps };
+    let samples = Samples::upload(device, &account.domain, signal, draws, MAX_PART)?;
+    FitTrainer::new(trainer, account, samples, run)
+}

@@ -1,0 +1,109 @@
+use std::ops::ControlFlow;
+
+use super::raster::{Domain, Raster};
+use super::samples::{Draws, Samples};
+use super::*;
+use crate::{Backend, ColorSpace, FloatPicture, Volume};
+
+/// Two channels in very different units, which tell the axes apart.
+fn volume() -> Volume {
+    let voxel = |index| {
+        let at: Vec<_> = centre(index, &[7, 5, 3]).collect();
+        [-4000.0 + 900.0 * at[0] - 300.0 * at[2], 1e-4 * (at[1] + at[0] * at[2])]
+    };
+    let volume = Volume::new([7, 5, 3], 2, (0..105).flat_map(voxel).collect()).unwrap();
+    volume.with_bounds([[-1.0; 3], [2.0; 3]]).unwrap()
+}
+
+#[test]
+fn batches_pair_each_centre_with_its_values_however_the_signal_is_cut() {
+    let (device, volume) = (Backend::Cpu.open().unwrap(), volume());
+    let domain = Domain::new(&volume, volume.values());
+    let batches = |step, part_words| {
+        let draws = Draws { rows: 2000, seed: 5, step };
+        let samples =
+            Samples::upload(&device, &domain, (volume.size(), volume.values()), draws, part_words)
+                .unwrap();
+        [(); 2].map(|()| {
+            samples.draw.run().unwrap();
+            [&samples.positions, &samples.targets].map(|array| array.to_vec().unwrap())
+        })
+    };
+    let whole = batches(0, 1000);
+    assert_eq!(batches(0, 33), whole);
+    assert_eq!(batches(1, 1000)[0], whole[1]);
+    assert_ne!(whole[0], whole[1]);
+
+    let ([positions, targets], expected) = (&whole[0], domain.targets(volume.values()));
+    let mut seen = [false; 105];
+    for (position, target) in positions.chunks(3).zip(targets.chunks(2)) {
+        let is_there = |&index: &usize| {
+            centre(index, &volume.size()).zip(position).all(|(a, b)| (a - b).abs() <= 1e-6)
+        };
+        let index = (0..105).find(is_there).unwrap();
+        assert_eq!(target, &expected[2 * index..][..2]);
+        seen[index] = true;
+    }
+    assert_eq!(seen, [true; 105]);
+}
+
+#[test]
+fn a_volume_comes_back_in_its_own_units_after_saving() {
+    let (device, volume, folder) =
+        (Backend::Cpu.open().unwrap(), volume(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("model");
+    Fit::train(&device, &volume, Budget::Steps(150)).unwrap().save(&path).unwrap();
+    let fit = Fit::<Volume>::load(&device, &path).unwrap();
+    let rendered = fit.render(fit.size()).unwrap();
+    assert_eq!(rendered.bounds(), volume.bounds());
+    for ((a, b), tolerance) in
+        rendered.values().iter().zip(volume.values()).zip([30.0, 5e-6].iter().cycle())
+    {
+        assert!((a - b).abs() <= *tolerance, "{a} for {b}");
+    }
+    assert!(
+        Fit::<FloatPicture>::load(&device, &path)
+            .unwrap_err()
+            .to_string()
+            .contains("volume, not image")
+    );
+}
+
+#[test]
+fn a_volumes_psnr_is_relative_to_each_channels_span() {
+    let pair = |values: [f32; 4]| Volume::new([2, 1, 1], 2, values.into()).unwrap();
+    let (psnr, _) = pair([11.0, 0.1, 109.0, 9.9]).scores(&pair([10.0, 0.0, 110.0, 10.0])).unwrap();
+    assert!((psnr - 40.0).abs() <= 1e-3, "{psnr}");
+}
+
+#[test]
+fn bright_linear_pictures_keep_their_light() {
+    let mut values: Vec<_> = (0..48).map(|i| 0.01 * 1.15f32.powi(i)).collect();
+    values[0] = f32::NAN;
+    let picture = FloatPicture::new([8, 6], 1, ColorSpace::Linear, values).unwrap();
+    let fit = Fit::train(&Backend::Cpu.open().unwrap(), &picture, Budget::Steps(200)).unwrap();
+    let rendered = fit.render([8, 6]).unwrap();
+    assert_eq!(rendered.space(), ColorSpace::Linear);
+    for (a, b) in rendered.values().iter().zip(picture.values()).skip(1) {
+        assert!((a - b).abs() <= 0.1 * b + 0.005, "{a} for {b}");
+    }
+}
+
+#[test]
+fn an_interrupted_run_resumes_to_the_same_model() {
+    let (device, volume, folder) =
+        (Backend::Cpu.open().unwrap(), volume(), tempfile::tempdir().unwrap());
+    let options = FitOptions::new().budget(Budget::Steps(40)).seed(3).batch(16);
+    let finish = |mut trainer: FitTrainer<Volume>| {
+        assert_eq!(trainer.run(|_| ControlFlow::Continue(())).unwrap().steps, 40);
+        trainer.field().parameters().unwrap()
+    };
+    let (mut first, path) = (options.start(&device, &volume).unwrap(), folder.path().join("model"));
+    (0..27).for_each(|_| first.step().unwrap());
+    first.save(&path).unwrap();
+    assert_eq!(finish(FitOptions::new().resume(&device, &volume, &path).unwrap()), finish(first));
+
+    let other = FitConfig::parse(r#"{ "network": { "n_neurons": 16 } }"#).unwrap();
+    let refusal = FitOptions::new().config(other).resume(&device, &volume, &path).err().unwrap();
+    assert!(refusal.to_string().contains("another model"));
+}

@@ -1,0 +1,134 @@
+//! Values on a regular grid in space.
+
+use std::fmt;
+use std::path::Path;
+
+use hashfield_core::{Error, Result};
+
+use crate::formats::volume;
+pub use crate::formats::volume::Scalar;
+
+const MAX_CHANNELS: usize = 64;
+const MAX_VALUES: u64 = 1 << 31;
+
+/// A box of voxels with 1 to 64 finite `f32` values each. x varies fastest, then y, then z.
+#[derive(Clone, PartialEq)]
+pub struct Volume {
+    size: [u32; 3],
+    channels: usize,
+    bounds: [[f32; 3]; 2],
+    values: Vec<f32>,
+}
+
+impl Volume {
+    /// A volume of x × y × z × `channels` values that fills the unit cube.
+    ///
+    /// # Errors
+    /// If a side is 0, `channels` is not 1 to 64, there would be more than 2³¹ values, or `values` has another length
+    /// or one that is not finite.
+    pub fn new(size: [u32; 3], channels: usize, values: Vec<f32>) -> Result<Self> {
+        let ([x, y, z], count) = (size, Self::count(size, channels)?);
+        if values.len() != count {
+            return Err(Error::invalid(format!(
+                "a volume of {x}×{y}×{z}×{channels} needs {count} values, but has {}",
+                values.len()
+            )));
+        }
+        if let Some(index) = values.iter().position(|value| !value.is_finite()) {
+            let voxel = (index / channels) as u32;
+            return Err(Error::invalid(format!(
+                "the voxel at x = {}, y = {}, z = {} holds {}, and all must be finite",
+                voxel % x,
+                voxel / x % y,
+                voxel / x / y,
+                values[index]
+            )));
+        }
+        Ok(Self { size, channels, bounds: [[0.0; 3], [1.0; 3]], values })
+    }
+
+    /// Reads Mitsuba's `.vol` (version 3), NumPy's `.npy` of shape (z, y, x) or (z, y, x, channels), or bare numbers in
+    /// a file whose name gives their size, as `skull_256x256x128_uint8.raw` does.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the file is missing, truncated or malformed, or holds what [`new`](Self::new) refuses.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        volume::read(path.as_ref())
+    }
+
+    /// Reads a file of one little-endian number for each voxel. Without a `scalar`, the file's name or else its length
+    /// decides: 1, 2, 4 and 8 bytes a voxel mean `u8`, `u16`, `f32` and `f64`.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open), and if the file's length does not fit.
+    pub fn open_raw(
+        path: impl AsRef<Path>,
+        size: [u32; 3],
+        scalar: Option<Scalar>,
+    ) -> Result<Self> {
+        volume::read_raw(path.as_ref(), size, scalar)
+    }
+
+    /// Writes a `.vol`, `.npy` or `.raw` file of `f32`.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the extension is another, or the file cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        volume::write(self, path.as_ref())
+    }
+
+    /// Sets the [`bounds`](Self::bounds).
+    ///
+    /// # Errors
+    /// If one is not finite.
+    pub fn with_bounds(self, bounds: [[f32; 3]; 2]) -> Result<Self> {
+        if !bounds.as_flattened().iter().all(|bound| bound.is_finite()) {
+            return Err(Error::invalid(format!("the bounds are {bounds:?}, and must be finite")));
+        }
+        Ok(Self { bounds, ..self })
+    }
+
+    /// The number of voxels along x, y and z.
+    pub fn size(&self) -> [u32; 3] {
+        self.size
+    }
+
+    /// The number of values per voxel.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The lowest and the highest corner of the box. Only `.vol` files store them.
+    pub fn bounds(&self) -> [[f32; 3]; 2] {
+        self.bounds
+    }
+
+    /// All values, with a voxel's channels side by side.
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    /// The number of values in a volume of this shape, if there can be one.
+    pub(crate) fn count(size @ [x, y, z]: [u32; 3], channels: usize) -> Result<usize> {
+        let count =
+            size.iter().try_fold(channels as u64, |count, &side| count.checked_mul(side.into()));
+        match count {
+            Some(count @ 1..=MAX_VALUES) if channels <= MAX_CHANNELS => Ok(count as usize),
+            _ => Err(Error::invalid(format!(
+                "the volume is {x}×{y}×{z} with {channels} channels, but needs at least one voxel, \
+                 1 to {MAX_CHANNELS} channels, and at most {MAX_VALUES} values in all"
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for Volume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, channels, bounds, .. } = self;
+        f.debug_struct("Volume")
+            .field("size", size)
+            .field("channels", channels)
+            .field("bounds", bounds)
+            .finish_non_exhaustive()
+    }
+}
