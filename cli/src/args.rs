@@ -2,9 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use hashfield::nerf::Budget;
-use hashfield::{Backend, Device, DeviceRequest, FieldConfig, Result, Scene, Tier};
+use hashfield::{
+    Backend, Device, DeviceRequest, Error, FieldConfig, Result, Scalar, Scene, Tier, Volume,
+};
+
+use crate::task::Task;
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
@@ -22,6 +26,10 @@ pub struct DeviceArgs {
 
 impl DeviceArgs {
     pub fn open(&self) -> Result<Device> {
+        self.request().open()
+    }
+
+    pub fn request(&self) -> DeviceRequest {
         let mut request = DeviceRequest::new(self.backend);
         if let Some(index) = self.index {
             request = request.index(index);
@@ -29,7 +37,7 @@ impl DeviceArgs {
         if let Some(tier) = self.tier {
             request = request.tier(tier);
         }
-        request.open()
+        request
     }
 }
 
@@ -46,6 +54,39 @@ pub struct BudgetArgs {
 impl BudgetArgs {
     pub fn get(&self) -> Option<Budget> {
         self.steps.map(Budget::Steps).or(self.seconds.map(Budget::Seconds))
+    }
+}
+
+#[derive(Args)]
+pub struct InputArgs {
+    #[command(flatten)]
+    pub scene: SceneArgs,
+    /// The voxels along x, y and z, unless the file's name gives them
+    #[arg(long, value_name = "XxYxZ", value_parser = size, help_heading = "Raw volumes")]
+    dims: Option<Size>,
+    /// The type of the little-endian numbers, such as u8, i16 or f32 [default: by the file's name or length]
+    #[arg(long, value_name = "TYPE", requires = "dims", help_heading = "Raw volumes")]
+    dtype: Option<Scalar>,
+}
+
+impl InputArgs {
+    /// The task for an input, which must suit the options that were given.
+    pub fn task(&self, path: &Path) -> Result<Task> {
+        let task = if self.dims.is_some() { Task::Volume } else { Task::of_input(path)? };
+        match self.scene.given().filter(|_| task != Task::Nerf) {
+            Some(option) => Err(Error::file(
+                path,
+                format!("{option} is for posed photos, and this is {}", task.input()),
+            )),
+            None => Ok(task),
+        }
+    }
+
+    pub fn volume(&self, path: &Path) -> Result<Volume> {
+        match &self.dims {
+            Some(dims) => Volume::open_raw(path, dims.axes("--dims")?, self.dtype),
+            None => Volume::open(path),
+        }
     }
 }
 
@@ -92,6 +133,14 @@ impl SceneArgs {
         }
         Ok(scene)
     }
+
+    fn given(&self) -> Option<&'static str> {
+        first_given([
+            ("--downscale", self.downscale.is_some_and(|factor| factor > 1)),
+            ("--holdout", self.holdout.is_some_and(|holdout| holdout > 0)),
+            ("--images", self.images.is_some()),
+        ])
+    }
 }
 
 #[derive(Args)]
@@ -111,6 +160,15 @@ impl DimensionArgs {
         config.outputs = self.outputs.map(|count| count as usize).or(config.outputs);
         config
     }
+}
+
+/// The word by which the command line knows a value.
+pub fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+pub fn first_given<const N: usize>(options: [(&'static str, bool); N]) -> Option<&'static str> {
+    options.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
 }
 
 pub fn positive(text: &str) -> Result<u32, String> {
@@ -150,10 +208,7 @@ impl Size {
     /// The lengths, if the `option` has as many as there are axes.
     pub fn axes<const N: usize>(&self, option: &str) -> Result<[u32; N]> {
         self.0.as_slice().try_into().map_err(|_| {
-            hashfield::Error::invalid(format!(
-                "{option} needs {N} lengths here, but has {}",
-                self.0.len()
-            ))
+            Error::invalid(format!("{option} needs {N} lengths here, but has {}", self.0.len()))
         })
     }
 }

@@ -9,6 +9,7 @@ mod console;
 mod files;
 mod interrupt;
 mod report;
+mod task;
 mod training;
 
 use std::io::Write;
@@ -26,6 +27,7 @@ Examples:
   hashfield train photos/ -o scene.safetensors --seconds 15
   hashfield eval scene.safetensors photos/
   hashfield render scene.safetensors --orbit 60 -o frames/
+  hashfield train photo.png -o photo.safetensors --steps 1000 --eval
 
 `hashfield COMMAND --help` has more.";
 
@@ -80,7 +82,7 @@ fn main() -> ExitCode {
         }
     };
     console::init(cli.quiet, cli.verbose);
-    match cli.command.run().and_then(|report| print(&report, cli.json)) {
+    match cli.command.run().and_then(|report| print(&report, cli.json).and(report.outcome())) {
         Ok(()) if interrupt::is_requested() => ExitCode::from(interrupt::STATUS),
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::time::Duration;
 
-use hashfield::Device;
+use hashfield::{Device, Error, Result};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -14,6 +14,7 @@ pub struct Report {
     values: Map<String, Value>,
     lines: Vec<(String, String)>,
     blocks: Vec<String>,
+    failure: Option<Error>,
 }
 
 impl Report {
@@ -87,6 +88,15 @@ impl Report {
             profile.insert(name.to_owned(), launches.iter().map(entry).collect());
         }
         self.set("profile", profile)
+    }
+
+    /// Has the command fail once the report is printed: what did work is still worth having.
+    pub fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    pub fn outcome(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     pub fn json(&self) -> Value {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use hashfield::fit::{self, FitTrainer, Signal};
 use hashfield::nerf::{self, NerfTrainer};
 use hashfield::{Error, Result};
 use serde_json::{Value, json};
@@ -67,6 +68,7 @@ macro_rules! trainer {
     };
 }
 trainer!([] NerfTrainer, nerf::Progress);
+trainer!([S: Signal] FitTrainer<S>, fit::Progress);
 
 /// Where the model goes, and how often on the way.
 #[derive(Clone, Copy)]

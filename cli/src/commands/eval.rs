@@ -3,43 +3,74 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hashfield::fit::{self, Fit, Signal};
 use hashfield::nerf::{Evaluation, Nerf};
-use hashfield::{Frame, Result};
+use hashfield::{Error, FloatPicture, Frame, Result};
 use serde_json::json;
 
-use crate::args::{DeviceArgs, SceneArgs};
+use crate::args::{DeviceArgs, InputArgs};
 use crate::console::Meter;
 use crate::report::Report;
+use crate::task::Task;
 
 const EXAMPLES: &str = "\
 Examples:
   hashfield eval lego.safetensors lego/
   hashfield eval fox.safetensors fox/ --downscale 4 --json
+  hashfield eval photo.safetensors photo.png
 
 Views are rendered on black, with one ray through each pixel's centre, and their scores are averaged.
 Give the --holdout that training had, or some of the views will be ones that the model has seen.";
 
-/// Score a model against held-out views
+/// What stands in the JSON for the PSNR of an exact match.
+const EXACT_PSNR: f64 = 999.0;
+
+/// Score a model against held-out views, or against all of an image or a volume
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Eval {
-    /// A model that `hashfield train` wrote
+    /// A model that `hashfield train` wrote, or a snapshot of instant-ngp's
     model: PathBuf,
-    /// The posed photos
+    /// The posed photos, the image or the volume
     input: PathBuf,
     #[command(flatten)]
-    scene: SceneArgs,
+    reading: InputArgs,
     #[command(flatten)]
     device: DeviceArgs,
 }
 
 impl Eval {
     pub fn run(&self) -> Result<Report> {
-        self.nerf()
+        match (Task::of_model(&self.model)?, self.reading.task(&self.input)?) {
+            (model, input) if model != input => Err(Error::file(
+                &self.model,
+                format!(
+                    "this is a model of {}, but {} holds {}",
+                    model.input(),
+                    self.input.display(),
+                    input.input()
+                ),
+            )),
+            (Task::Nerf, _) => self.nerf(),
+            (task @ Task::Image, _) => self.fit(task, &FloatPicture::open(&self.input)?),
+            (task @ Task::Volume, _) => self.fit(task, &self.reading.volume(&self.input)?),
+        }
+    }
+
+    fn fit<S: Signal>(&self, task: Task, truth: &S) -> Result<Report> {
+        let device = self.device.open()?;
+        let evaluation =
+            Fit::load(&device, &self.model)?.evaluate(truth).map_err(|error| match error {
+                Error::Invalid(cause) => Error::file(&self.input, cause),
+                error => error,
+            })?;
+        let mut report = Report::on(&device);
+        add_fit(report.set("task", task), evaluation);
+        Ok(report)
     }
 
     fn nerf(&self) -> Result<Report> {
-        let scene = self.scene.open_and_warn(&self.input)?;
+        let scene = self.reading.scene.open_and_warn(&self.input)?;
         let device = self.device.open()?;
         let model = Nerf::load(&device, &self.model)?;
         let mut frames = scene.test();
@@ -48,7 +79,7 @@ impl Eval {
             frames = scene.train();
         }
         let mut report = Report::on(&device);
-        add_views(report.set("task", "nerf"), &views(&model, frames)?);
+        add_views(report.set("task", Task::Nerf), &views(&model, frames)?);
         Ok(report)
     }
 }
@@ -79,7 +110,19 @@ pub fn add_views(report: &mut Report, views: &Views) {
         .iter()
         .map(|(name, view)| json!({ "name": name, "psnr": view.psnr, "ssim": view.ssim }));
     report.fact("views", views.0.len()).set("per_view", each.collect::<Vec<_>>());
-    report.set("psnr", psnr).line("PSNR", format_args!("{psnr:.2} dB"));
-    report.set("ssim", ssim).line("SSIM", format_args!("{ssim:.4}"));
+    add_scores(report, psnr, Some(ssim), milliseconds);
+}
+
+pub fn add_fit(report: &mut Report, evaluation: fit::Evaluation) {
+    add_scores(report.set("views", 1), evaluation.psnr, evaluation.ssim, evaluation.ms_per_frame);
+}
+
+fn add_scores(report: &mut Report, psnr: f64, ssim: Option<f64>, milliseconds: f64) {
+    // JSON has no infinity, and null would read as a failure.
+    report.set("psnr", if psnr == f64::INFINITY { EXACT_PSNR } else { psnr });
+    report.set("ssim", ssim).line("PSNR", format_args!("{psnr:.2} dB"));
+    if let Some(ssim) = ssim {
+        report.line("SSIM", format_args!("{ssim:.4}"));
+    }
     report.set("ms_per_frame", milliseconds).line("frame", format_args!("{milliseconds:.2} ms"));
 }

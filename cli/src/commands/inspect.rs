@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use hashfield::nerf::{NerfConfig, Summary};
-use hashfield::{Camera, Error, FieldConfig, FieldSpec, Result, Scene};
+use hashfield::nerf::{self, NerfConfig};
+use hashfield::{Camera, Error, FieldConfig, FieldSpec, FloatPicture, Result, Scene, fit};
 use hashfield_core::checkpoint::Checkpoint;
 use hashfield_core::config::Document;
 use serde_json::{Value, json};
 
-use crate::args::{DimensionArgs, SceneArgs};
+use crate::args::{DimensionArgs, InputArgs};
 use crate::files;
 use crate::report::{Report, dimensions, grouped};
+use crate::task::Task;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +21,7 @@ Examples:
   hashfield inspect config.json --inputs 3 --outputs 1
   hashfield inspect lego.safetensors --json";
 
-/// Say what a scene, config or model holds, and what is skipped or ignored
+/// Say what a scene, image, volume, config or model holds, and what is skipped or ignored
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Inspect {
@@ -29,20 +30,49 @@ pub struct Inspect {
     #[command(flatten)]
     dimensions: DimensionArgs,
     #[command(flatten)]
-    scene: SceneArgs,
+    reading: InputArgs,
 }
 
 impl Inspect {
     pub fn run(&self) -> Result<Report> {
         let mut report = Report::default();
         self.path.metadata().map_err(|cause| Error::file(&self.path, cause))?;
-        match files::extension(&self.path).as_str() {
-            _ if self.path.is_dir() => self.scene(&mut report)?,
-            extension if extension == "safetensors" || Checkpoint::sniff(&self.path) => {
-                self.model(&mut report)?
+        match self.reading.task(&self.path) {
+            _ if Task::is_model(&self.path) => self.model(&mut report)?,
+            Ok(Task::Image) => {
+                let picture = FloatPicture::open(&self.path)?;
+                add_signal(
+                    &mut report,
+                    Task::Image,
+                    &picture.size(),
+                    picture.channels(),
+                    picture.values(),
+                );
+                report
+                    .set("color_space", picture.space())
+                    .line("colour space", format_args!("{:?}", picture.space()));
             }
-            "bin" | "txt" | "npy" => self.scene(&mut report)?,
-            _ => self.json(&mut report)?,
+            Ok(Task::Volume) => {
+                let volume = self.reading.volume(&self.path)?;
+                add_signal(
+                    &mut report,
+                    Task::Volume,
+                    &volume.size(),
+                    volume.channels(),
+                    volume.values(),
+                );
+                let [low, high] = volume.bounds();
+                report
+                    .set("bounds", [low, high])
+                    .line("bounds", format_args!("{low:?} to {high:?}"));
+            }
+            Ok(Task::Nerf)
+                if self.path.is_file() && files::extension(&self.path).starts_with("json") =>
+            {
+                self.json(&mut report)?
+            }
+            Ok(Task::Nerf) => self.scene(&mut report)?,
+            Err(error) => return Err(error),
         }
         Ok(report)
     }
@@ -84,7 +114,7 @@ impl Inspect {
 
     fn scene(&self, report: &mut Report) -> Result<()> {
         report.fact("kind", "scene");
-        let scene = match self.scene.open(&self.path) {
+        let scene = match self.reading.scene.open(&self.path) {
             Ok(scene) => scene,
             Err(error) => return self.poses_alone(report, error),
         };
@@ -154,32 +184,62 @@ impl Inspect {
     }
 
     fn model(&self, report: &mut Report) -> Result<()> {
-        let checkpoint = Checkpoint::read(&self.path)?;
-        report.fact("kind", "model").fact("task", checkpoint.kind());
-        if checkpoint.kind() == "nerf" {
-            let summary = Summary::read(&self.path)?;
-            report.extend(&summary).parameters(summary.parameters);
-            report.line(
-                "trained",
-                format_args!("{} steps in {:.1} s", grouped(summary.steps), summary.seconds),
-            );
-            report.line(
-                "occupied",
-                format_args!(
-                    "{:.1}% of the cells, aabb_scale {}",
-                    100.0 * summary.occupied,
-                    summary.aabb_scale
-                ),
-            );
-            report.line("optimizer state", if summary.resumable { "saved" } else { "not saved" });
-            add_config(report, summary.config);
-        } else {
-            let spec: FieldSpec = checkpoint.get("field")?;
-            add_field(report, &spec)?;
-            add_config(report, json!(spec));
+        let kind = Task::kind_of_model(&self.path)?;
+        report.fact("kind", "model").fact("task", &kind);
+        match Task::named(&kind) {
+            Some(Task::Nerf) => {
+                let summary = nerf::Summary::read(&self.path)?;
+                report.extend(&summary).parameters(summary.parameters);
+                add_training(report, summary.steps, summary.seconds, summary.resumable);
+                report.line(
+                    "occupied",
+                    format_args!(
+                        "{:.1}% of the cells, aabb_scale {}",
+                        100.0 * summary.occupied,
+                        summary.aabb_scale
+                    ),
+                );
+                add_config(report, summary.config);
+            }
+            Some(Task::Image | Task::Volume) => {
+                let summary = fit::Summary::read(&self.path)?;
+                report.extend(&summary).parameters(summary.parameters);
+                add_training(report, summary.steps, summary.seconds, summary.resumable);
+                report
+                    .line("size", dimensions(&summary.size))
+                    .fact("channels", summary.ranges.len());
+                add_config(report, summary.config);
+            }
+            None => {
+                let spec: FieldSpec = Checkpoint::read(&self.path)?.get("field")?;
+                add_field(report, &spec)?;
+                add_config(report, json!(spec));
+            }
         }
         Ok(())
     }
+}
+
+fn add_training(report: &mut Report, steps: u64, seconds: f64, is_resumable: bool) {
+    let state = if is_resumable { "with" } else { "without" };
+    report.line(
+        "trained",
+        format_args!(
+            "{} steps in {seconds:.1} s, saved {state} the optimizer's state",
+            grouped(steps)
+        ),
+    );
+}
+
+fn add_signal(report: &mut Report, task: Task, size: &[u32], channels: usize, values: &[f32]) {
+    let [least, greatest] =
+        [f32::min, f32::max].map(|pick| values.iter().copied().fold(f32::NAN, pick));
+    report
+        .fact("kind", task.name())
+        .set("size", size)
+        .line("size", dimensions(size))
+        .fact("channels", channels);
+    report.set("range", [least, greatest]).line("values", format_args!("{least} to {greatest}"));
 }
 
 fn add_field(report: &mut Report, spec: &FieldSpec) -> Result<()> {

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
+use hashfield::fit::{Fit, FitConfig, FitOptions, Signal};
 use hashfield::nerf::{NerfConfig, NerfTrainer};
-use hashfield::{Device, Error, Result};
+use hashfield::{Device, Error, FloatPicture, Result};
 
 use super::eval;
-use crate::args::{self, BudgetArgs, DeviceArgs, SceneArgs};
+use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
 use crate::config::{self, Overrides};
 use crate::report::{Report, describe, mebibytes};
+use crate::task::Task;
 use crate::training::{self, SAVE_INTERVAL, Saving, Trainer};
 use crate::{console, files, interrupt};
 
@@ -19,14 +21,16 @@ Examples:
   hashfield train lego/ -o lego.safetensors --seconds 15 --eval
   hashfield train fox/transforms.json -o fox.safetensors --downscale 4 --backend cpu
   hashfield train lego/ -o lego.safetensors --resume lego.safetensors --steps 5000
+  hashfield train photo.png -o photo.safetensors --steps 1000
+  hashfield train scan.raw --dims 256x256x128 --dtype u16 -o scan.safetensors
 
 Without --steps or --seconds, training takes a minute. Ctrl-C stops it and saves the model.";
 
-/// Train a radiance field on posed photos
+/// Train a radiance field on posed photos, or fit a field to an image or a volume
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Train {
-    /// A folder of posed photos, or its pose file (transforms.json, COLMAP or LLFF)
+    /// Posed photos (a folder or its pose file), an image (.png, .jpg, .exr) or a volume (.vol, .npy, .raw)
     input: PathBuf,
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
@@ -57,7 +61,7 @@ pub struct Train {
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
-    scene: SceneArgs,
+    reading: InputArgs,
     #[command(flatten)]
     device: DeviceArgs,
 }
@@ -83,13 +87,39 @@ impl Train {
     pub fn run(&self) -> Result<Report> {
         let start = Instant::now();
         files::check_model_path(&self.output)?;
-        self.nerf(start)
+        match self.reading.task(&self.input)? {
+            Task::Nerf => self.nerf(start),
+            Task::Image => self.fit(Task::Image, &FloatPicture::open(&self.input)?, start),
+            Task::Volume => self.fit(Task::Volume, &self.reading.volume(&self.input)?, start),
+        }
+    }
+
+    fn fit<S: Signal>(&self, task: Task, signal: &S, start: Instant) -> Result<Report> {
+        let config = self.overrides.read(self.config.as_deref(), FitConfig::from_document)?;
+        config::warn(self.config.as_deref(), config.warnings());
+        let device = self.device.open()?;
+        console::status(format_args!("fitting {} on {}", task.input(), describe(&device)));
+        let options = configured!(self, FitOptions::new().config(config));
+        let mut trainer = match &self.resume {
+            Some(model) => options.resume(&device, signal, model)?,
+            None => options.start(&device, signal)?,
+        };
+        let parameters = trainer.field().spec().parameters()?;
+        let mut report = self.train(&mut trainer, task, parameters, &device, start)?;
+        if self.profile && !interrupt::is_requested() {
+            report.profile(&[("step", &trainer.profile()?)]);
+        }
+        drop(trainer);
+        if self.eval && !interrupt::is_requested() {
+            eval::add_fit(&mut report, Fit::load(&device, &self.output)?.evaluate(signal)?);
+        }
+        Ok(report)
     }
 
     fn nerf(&self, start: Instant) -> Result<Report> {
         let config = self.overrides.read(self.config.as_deref(), NerfConfig::from_document)?;
         config::warn(self.config.as_deref(), config.warnings());
-        let scene = self.scene.open_and_warn(&self.input)?;
+        let scene = self.reading.scene.open_and_warn(&self.input)?;
         let Some(first) = scene.train().first() else {
             let cause = "all its frames are test views or held out; see --holdout";
             return Err(Error::file(&self.input, cause));
@@ -113,7 +143,7 @@ impl Train {
             None => options.start(&device, &scene)?,
         };
         let parameters = trainer.model().summary()?.parameters;
-        let mut report = self.train(&mut trainer, "nerf", parameters, &device, start)?;
+        let mut report = self.train(&mut trainer, Task::Nerf, parameters, &device, start)?;
         if self.eval && !interrupt::is_requested() {
             eval::add_views(&mut report, &eval::views(trainer.model(), scene.test())?);
         }
@@ -139,7 +169,7 @@ impl Train {
     fn train(
         &self,
         trainer: &mut impl Trainer,
-        task: &str,
+        task: Task,
         parameters: usize,
         device: &Device,
         start: Instant,

@@ -34,7 +34,7 @@ pub struct Workload {
     trainer: Trainer,
     batches: Vec<(Array, Array)>,
     eikonal: bool,
-    setup: Duration,
+    pub setup: Duration,
 }
 
 impl Workload {

@@ -1,6 +1,9 @@
 //! `hashfield bench`.
 
 mod field;
+mod peers;
+mod row;
+mod suite;
 
 use std::path::PathBuf;
 
@@ -8,6 +11,7 @@ use clap::Args;
 use hashfield::{FieldConfig, Result};
 
 use self::field::Workload;
+use self::suite::SuiteArgs;
 use crate::args::{self, DeviceArgs, DimensionArgs};
 use crate::config::{self, Overrides};
 use crate::report::{Report, grouped, mebibytes};
@@ -16,16 +20,19 @@ const EXAMPLES: &str = "\
 Examples:
   hashfield bench bench/configs/grid3d.json
   hashfield bench bench/configs/nrc.json --batch 2^14 --profile --json
+  hashfield bench --suite --data data/
+  hashfield bench --suite --parts fields,eikonal --backend cuda
 
 A training step is forward, loss, backward and optimizer. Each figure is the median of five runs of 100 steps,
 after 50 to warm up; the CPU takes fewer.";
 
-/// Time a field's training step and inference
+/// Time a field's training step and inference, or run the whole comparison with other libraries
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Bench {
     /// A config in tiny-cuda-nn's format
-    config: PathBuf,
+    #[arg(required_unless_present = "suite")]
+    config: Option<PathBuf>,
     /// The rows in a batch, such as 16384 or 2^14
     #[arg(long, value_name = "N", value_parser = args::batch, default_value = "2^18", allow_negative_numbers = true)]
     batch: u32,
@@ -40,16 +47,19 @@ pub struct Bench {
     #[command(flatten)]
     dimensions: DimensionArgs,
     #[command(flatten)]
+    suite: SuiteArgs,
+    #[command(flatten)]
     device: DeviceArgs,
 }
 
 impl Bench {
     pub fn run(&self) -> Result<Report> {
-        let config = self.overrides.read(Some(&self.config), |document| {
+        let Some(path) = &self.config else { return self.suite.run(&self.device) };
+        let config = self.overrides.read(Some(path), |document| {
             let config = self.dimensions.apply(FieldConfig::from_document(document)?);
             config.spec().map(|_| config)
         })?;
-        config::warn(Some(&self.config), &config.warnings);
+        config::warn(Some(path), &config.warnings);
         let device = self.device.open()?;
         let mut workload = Workload::new(&device, &config, self.batch, self.eikonal)?;
         let times = workload.measure()?;
@@ -63,7 +73,7 @@ impl Bench {
         for (label, time) in [("training", times.train_us), ("inference", times.infer_us)] {
             report.line(
                 label,
-                format_args!("{time:.1} µs, {:.1} million rows/s", f64::from(self.batch) / time),
+                format_args!("{time:.1} µs, {:.2} million rows/s", f64::from(self.batch) / time),
             );
         }
         report.line(

@@ -1,4 +1,4 @@
-//! `hashfield render`.
+//! Views of a radiance field.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -8,43 +8,16 @@ use hashfield::nerf::{Nerf, Rendering};
 use hashfield::{Bounds, Camera, ColorSpace, Error, FloatPicture, Result, Scene};
 use rayon::prelude::*;
 
-use crate::args::{self, DeviceArgs, Size};
+use super::{Format, Render};
+use crate::args::{self, name};
 use crate::console::Meter;
 use crate::files;
 use crate::report::Report;
-
-const EXAMPLES: &str = "\
-Examples:
-  hashfield render lego.safetensors --orbit 120 --layers color --background white -o frames/
-  hashfield render lego.safetensors --cameras lego/transforms_test.json --format exr -o views/
-
-Each view gives color_NAME, opacity_NAME and depth_NAME. Depth is the distance along the ray: in the input's
-units in an EXR, and as a share of the reported depth_scale in a 16-bit PNG.";
-
-/// Render new views of a model
-#[derive(Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Render {
-    /// A model that `hashfield train` wrote
-    model: PathBuf,
-    /// The folder to write to; it is made if missing
-    #[arg(short, long, value_name = "DIR")]
-    output: PathBuf,
-    /// The files' format [default: png]
-    #[arg(long)]
-    format: Option<Format>,
-    /// The size to render at, such as 1920x1080. A view keeps its vertical field of view
-    #[arg(long, value_name = "WxH", value_parser = args::size)]
-    size: Option<Size>,
-    #[command(flatten)]
-    views: ViewArgs,
-    #[command(flatten)]
-    device: DeviceArgs,
-}
+use crate::task::Task;
 
 #[derive(Args)]
 #[command(next_help_heading = "Radiance fields")]
-struct ViewArgs {
+pub struct ViewArgs {
     /// Render each camera of this pose file or scene; the photos need not exist
     #[arg(long, value_name = "FILE", conflicts_with = "orbit")]
     cameras: Option<PathBuf>,
@@ -63,12 +36,6 @@ struct ViewArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Png,
-    Exr,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Layer {
     #[value(alias = "colour")]
     Color,
@@ -76,18 +43,27 @@ enum Layer {
     Depth,
 }
 
-impl Render {
-    pub fn run(&self) -> Result<Report> {
-        self.nerf()
+impl ViewArgs {
+    /// The first of these options that was given.
+    pub fn given(&self) -> Option<&'static str> {
+        args::first_given([
+            ("--cameras", self.cameras.is_some()),
+            ("--orbit", self.orbit.is_some()),
+            ("--downscale", self.downscale.is_some()),
+            ("--layers", !self.layers.is_empty()),
+            ("--background", self.background.is_some()),
+        ])
     }
+}
 
-    fn nerf(&self) -> Result<Report> {
+impl Render {
+    pub(super) fn nerf(&self) -> Result<Report> {
         if self.views.cameras.is_none() && self.views.orbit.is_none() {
             return Err(Error::invalid(
                 "say which views to render, with --cameras FILE or --orbit N",
             ));
         }
-        let format = self.format.unwrap_or(Format::Png);
+        let format = self.format(Task::Nerf, &[Format::Png, Format::Exr], self.format)?;
         let device = self.device.open()?;
         let model = Nerf::load(&device, &self.model)?;
         let (names, cameras) = self.cameras(&model)?;
@@ -109,7 +85,7 @@ impl Render {
         }
         let mut report = Report::on(&device);
         report
-            .set("task", "nerf")
+            .set("task", Task::Nerf)
             .fact("views", cameras.len())
             .fact("files", cameras.len() * layers.len());
         if layers.contains(&&Layer::Depth) {
@@ -187,11 +163,6 @@ fn farthest(bounds: &Bounds, cameras: &[Camera]) -> f32 {
         offsets.fold(0.0, f64::hypot)
     };
     (cameras.iter().map(distance).fold(0.0, f64::max) + radius) as f32
-}
-
-/// The word by which the command line knows a value.
-fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 fn color(text: &str) -> Result<[f32; 3], &'static str> {

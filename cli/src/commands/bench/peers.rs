@@ -1,0 +1,184 @@
+//! What other libraries take for the suite's workloads, and what hashfield aims for. These are recorded figures: the
+//! suite does not run those libraries.
+
+use hashfield::{FieldConfig, Result};
+use hashfield_core::config::{Document, parse_json};
+
+pub const SOURCE: &str = "\
+The peers' figures were recorded on one NVIDIA H100 80GB HBM3 (driver 580, CUDA 13.0), and hold for that card only:
+tiny-cuda-nn 2.0 (commit 6ee3546), the faster of JIT fusion on and off, and instant-ngp 2.0 (commit abe236e), the best
+PSNR of three set-ups. On the CPU the peer is Dr.Jit 1.5 on two AVX2 cores; only runs in turn give a fair ratio.
+A ratio is the peer's time over ours, and means are geometric.";
+
+/// The card that the figures hold for.
+pub const CARD: &str = "H100 80GB HBM3";
+
+/// tiny-cuda-nn's figures for a file of `bench/configs`.
+pub struct Workload {
+    pub name: &'static str,
+    /// In µs, at batches of 2¹⁸ and 2¹⁴.
+    pub train: [f64; 2],
+    pub infer: [f64; 2],
+    /// Its first step with JIT fusion, in seconds.
+    pub setup: f64,
+    pub has_grid: bool,
+}
+
+pub const WORKLOADS: [Workload; 6] = [
+    Workload {
+        name: "grid3d",
+        train: [910.0, 240.0],
+        infer: [187.0, 20.5],
+        setup: 7.6,
+        has_grid: true,
+    },
+    Workload {
+        name: "grid3d-f4",
+        train: [767.0, 192.0],
+        infer: [97.8, 13.2],
+        setup: 4.9,
+        has_grid: true,
+    },
+    Workload {
+        name: "image2d",
+        train: [447.0, 59.7],
+        infer: [75.1, 13.8],
+        setup: 5.4,
+        has_grid: true,
+    },
+    Workload {
+        name: "composite",
+        train: [667.0, 81.3],
+        infer: [157.0, 19.8],
+        setup: 10.8,
+        has_grid: true,
+    },
+    Workload {
+        name: "nrc",
+        train: [242.0, 36.8],
+        infer: [43.7, 15.4],
+        setup: 6.2,
+        has_grid: false,
+    },
+    Workload {
+        name: "mlp128",
+        train: [1157.0, 128.5],
+        infer: [151.0, 31.8],
+        setup: 38.7,
+        has_grid: false,
+    },
+];
+
+/// Dr.Jit's training step and inference in µs, at a batch of 2¹⁶.
+pub const CPU_WORKLOADS: [(&str, f64, f64); 2] = [("grid3d", 188e3, 45e3), ("image2d", 89e3, 20e3)];
+
+/// tiny-cuda-nn's PSNR for image2d on kodim23.png, after 1000 steps of 2¹⁸ pixels at a constant rate, and the target.
+pub const IMAGE_PSNR: f64 = 40.22;
+pub const IMAGE_TARGET: f64 = 40.0;
+
+/// instant-ngp's figures for a scene.
+pub struct Scene {
+    pub name: &'static str,
+    /// Seconds of training, and the PSNR then.
+    psnr: [(f64, f64); 5],
+    pub frame_ms: f64,
+}
+
+impl Scene {
+    pub fn psnr_after(&self, seconds: f64) -> Option<f64> {
+        self.psnr.iter().find(|point| point.0 == seconds).map(|point| point.1)
+    }
+}
+
+pub const LEGO: Scene = Scene {
+    name: "lego",
+    psnr: [(1.0, 29.00), (2.0, 31.59), (5.0, 33.89), (15.0, 35.31), (60.0, 36.11)],
+    frame_ms: 2.65,
+};
+
+pub const FOX: Scene = Scene {
+    name: "fox",
+    psnr: [(1.0, 23.84), (2.0, 25.40), (5.0, 25.81), (15.0, 25.94), (60.0, 25.70)],
+    frame_ms: 27.7,
+};
+
+/// The point of [`LEGO`] that time to quality is measured against.
+pub const LEGO_QUALITY: (f64, f64) = LEGO.psnr[3];
+pub const FOX_TARGET: f64 = 25.5;
+pub const LEGO_MEBIBYTES: f64 = 1024.0;
+
+/// The baseline tier's time to quality, over that of wgpu's best tier.
+pub const BASELINE_FACTOR: f64 = 3.0;
+
+/// A backend's aims on the [`CARD`]. Those that name no unit are ratios.
+pub struct Targets {
+    pub train_mean: f64,
+    pub train_with_grid: f64,
+    pub train_without_grid: Option<f64>,
+    pub infer_mean: f64,
+    pub infer_each: Option<f64>,
+    pub small_train_mean: f64,
+    pub setup_seconds: f64,
+    pub cached_setup_seconds: Option<f64>,
+    pub eikonal_us: f64,
+    pub lego_seconds: f64,
+    pub lego_minute_psnr: f64,
+    pub lego_frame_ms: f64,
+    pub fox_frame_ms: f64,
+}
+
+pub const CUDA: Targets = Targets {
+    train_mean: 1.6,
+    train_with_grid: 1.2,
+    train_without_grid: Some(1.2),
+    infer_mean: 1.25,
+    infer_each: Some(1.0),
+    small_train_mean: 1.3,
+    setup_seconds: 2.0,
+    cached_setup_seconds: Some(0.3),
+    eikonal_us: 1100.0,
+    lego_seconds: 7.0,
+    lego_minute_psnr: 36.3,
+    lego_frame_ms: 2.0,
+    fox_frame_ms: 20.0,
+};
+
+pub const WGPU: Targets = Targets {
+    train_mean: 0.8,
+    train_with_grid: 1.0,
+    train_without_grid: None,
+    infer_mean: 0.5,
+    infer_each: None,
+    small_train_mean: 0.6,
+    setup_seconds: 3.0,
+    cached_setup_seconds: None,
+    eikonal_us: 2200.0,
+    lego_seconds: 15.0,
+    lego_minute_psnr: 36.1,
+    lego_frame_ms: 5.0,
+    fox_frame_ms: 50.0,
+};
+
+/// A workload's config. The binary holds its own copies, so that it needs no checkout.
+pub fn document(name: &str) -> Result<Document> {
+    Document::from_value(parse_json(include_str!("workloads.json"))?[name].take())
+}
+
+pub fn config(name: &str) -> Result<FieldConfig> {
+    FieldConfig::from_document(&document(name)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workloads_are_the_repositorys_and_have_the_peers_parameters() {
+        let counts = [12_203_408, 11_684_864, 715_536, 1_000_448, 21_504, 83_968];
+        for (Workload { name, .. }, count) in WORKLOADS.iter().zip(counts) {
+            let file = format!("{}/../bench/configs/{name}.json", env!("CARGO_MANIFEST_DIR"));
+            assert_eq!(document(name).unwrap().value(), Document::read(file).unwrap().value());
+            assert_eq!(config(name).unwrap().spec().unwrap().parameters().unwrap(), count);
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! `hashfield bench --suite`: every comparison with the peers, in one process.
+
+mod fields;
+mod scenes;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use hashfield::{Backend, Device, DeviceRequest, Error, Result, Tier};
+use serde_json::json;
+
+use super::peers::{self, Targets};
+use super::row::Row;
+use crate::args::{self, DeviceArgs};
+use crate::console;
+use crate::report::{Report, describe, table};
+
+#[derive(Args)]
+#[command(next_help_heading = "The suite")]
+pub struct SuiteArgs {
+    /// Run the comparison with tiny-cuda-nn and instant-ngp. With --backend auto, on each backend that works
+    #[arg(long, conflicts_with_all = ["config", "batch", "eikonal", "profile", "assignments", "inputs", "outputs"])]
+    suite: bool,
+    /// A folder that holds any of nerf/lego, nerf/fox and images/kodim23.png. Parts without their data are skipped
+    #[arg(long, value_name = "DIR", conflicts_with = "config")]
+    data: Option<PathBuf>,
+    /// The parts to run [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "config")]
+    parts: Vec<Part>,
+    /// The training times to try for lego and fox, each from scratch [default: up to the target's]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = args::seconds, conflicts_with = "config")]
+    seconds: Vec<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// The six workloads at batches of 2^18 and 2^14, and compiling
+    Fields,
+    /// The time per row at a batch of 2^21
+    Large,
+    /// A step with an eikonal term
+    Eikonal,
+    /// The PSNR of image2d on kodim23.png
+    Image,
+    /// Time to quality, frame time and memory
+    Lego,
+    /// The PSNR after a minute
+    LegoMinute,
+    /// PSNR and frame time
+    Fox,
+}
+
+/// The suite on one device.
+struct Sheet<'a> {
+    args: &'a SuiteArgs,
+    request: DeviceRequest,
+    device: Device,
+    /// Whether the device is the one that the peers' figures and the targets are for.
+    is_comparable: bool,
+    /// None for the CPU and for wgpu's baseline tier.
+    targets: Option<&'static Targets>,
+    /// lego's time to quality on wgpu's best tier, which sets the baseline tier's target.
+    wgpu_seconds: &'a mut Option<f64>,
+    rows: Vec<Row>,
+    notes: Vec<String>,
+}
+
+impl SuiteArgs {
+    pub fn run(&self, device: &DeviceArgs) -> Result<Report> {
+        if let Some(data) = &self.data {
+            std::fs::read_dir(data).map_err(|cause| Error::file(data, cause))?;
+        }
+        let (mut report, mut sheets, mut wgpu_seconds) = (Report::default(), Vec::new(), None);
+        for request in requests(device) {
+            let mut sheet = Sheet::new(self, request, &mut wgpu_seconds)?;
+            console::status(describe(&sheet.device));
+            for part in Part::value_variants()
+                .iter()
+                .filter(|part| self.parts.is_empty() || self.parts.contains(part))
+            {
+                if let Err(error) = sheet.run(*part) {
+                    sheet.note(*part, format_args!("failed: {error}"));
+                    report.fail(error);
+                }
+            }
+            let Sheet { device, is_comparable, rows, notes, .. } = sheet;
+            let lines = [describe(&device), table(Row::HEADER, rows.iter().map(Row::cells))];
+            report.block([&lines[..], &notes].concat().join("\n"));
+            let mut sheet = Report::on(&device);
+            sheets.push(
+                sheet
+                    .extend(json!({ "comparable": is_comparable, "rows": rows, "notes": notes }))
+                    .json(),
+            );
+        }
+        report.set("devices", sheets).set("peers", peers::SOURCE).block(peers::SOURCE);
+        Ok(report)
+    }
+}
+
+/// The device that was named, or else the first of each backend that works, and wgpu's baseline tier.
+fn requests(args: &DeviceArgs) -> Vec<DeviceRequest> {
+    if args.backend != Backend::Auto || args.tier.is_some() || args.index.is_some() {
+        return vec![args.request()];
+    }
+    let mut requests = Vec::new();
+    for device in hashfield::devices() {
+        if device.index == 0 && device.unavailable.is_none() && device.note.is_none() {
+            let request = DeviceRequest::new(device.backend);
+            requests.push(request);
+            if device.backend == Backend::Wgpu && device.tier != Some(Tier::Baseline.to_string()) {
+                requests.push(request.tier(Tier::Baseline));
+            }
+        }
+    }
+    requests
+}
+
+impl<'a> Sheet<'a> {
+    fn new(
+        args: &'a SuiteArgs,
+        request: DeviceRequest,
+        wgpu_seconds: &'a mut Option<f64>,
+    ) -> Result<Self> {
+        let device = request.open()?;
+        let info = device.info();
+        let targets = match info.backend {
+            "cuda" => Some(&peers::CUDA),
+            "wgpu" if info.tier != Tier::Baseline.to_string() => Some(&peers::WGPU),
+            _ => None,
+        };
+        let is_comparable = info.name.contains(peers::CARD);
+        let notes = Vec::from_iter(
+            (!is_comparable)
+                .then(|| "No ratios: the peers' figures are from another machine.".to_owned()),
+        );
+        Ok(Self {
+            args,
+            request,
+            device,
+            is_comparable,
+            targets,
+            wgpu_seconds,
+            rows: Vec::new(),
+            notes,
+        })
+    }
+
+    fn run(&mut self, part: Part) -> Result<()> {
+        let path = match part {
+            Part::Fields | Part::Large | Part::Eikonal => "",
+            Part::Image => "images/kodim23.png",
+            Part::Lego | Part::LegoMinute => "nerf/lego",
+            Part::Fox => "nerf/fox",
+        };
+        match (part, self.device.info().is_gpu, self.find(path)) {
+            (Part::Fields, true, _) => self.fields(),
+            (Part::Fields, false, _) => self.fields_without_gpu(),
+            (Part::Large, true, _) => self.large_batches(),
+            (Part::Eikonal, true, _) => self.eikonal(),
+            (Part::Image, true, Some(path)) => self.image(&path),
+            (Part::Lego, true, Some(path)) => self.lego(&path),
+            (Part::Lego, false, Some(path)) => self.lego_without_gpu(&path),
+            (Part::LegoMinute, true, Some(path)) => self.lego_minute(&path),
+            (Part::Fox, true, Some(path)) => self.fox(&path),
+            (Part::Lego, false, None) | (_, true, None) => {
+                self.note(part, format_args!("skipped: it needs {path} in --data"));
+                Ok(())
+            }
+            (_, false, _) => {
+                self.note(part, "skipped: it needs a GPU");
+                Ok(())
+            }
+        }
+    }
+
+    /// A file of the data, at its place or directly in the folder.
+    fn find(&self, path: &str) -> Option<PathBuf> {
+        let data = self.args.data.as_ref()?;
+        [data.join(path), data.join(Path::new(path).file_name()?)]
+            .into_iter()
+            .find(|path| path.exists())
+    }
+
+    /// Adds a row, and shows it at once: a run that is cut short still leaves its figures.
+    fn push(&mut self, row: Row) {
+        let row = if self.is_comparable { row.judged() } else { row };
+        let [what, value, ..] = row.cells();
+        console::status(format_args!("  {what}: {value}"));
+        self.rows.push(row);
+    }
+
+    fn note(&mut self, part: Part, text: impl std::fmt::Display) {
+        self.notes.push(format!("{} {text}", args::name(part)));
+    }
+
+    fn target(&self, pick: impl FnOnce(&Targets) -> f64) -> Option<f64> {
+        self.targets.map(pick)
+    }
+}

@@ -1,0 +1,136 @@
+//! The comparisons with instant-ngp.
+
+use std::path::Path;
+
+use hashfield::nerf::{Budget, NerfTrainer};
+use hashfield::{Result, Scene};
+
+use super::Sheet;
+use crate::commands::bench::peers::{self, FOX, LEGO, LEGO_QUALITY};
+use crate::commands::bench::row::{Row, Unit};
+use crate::commands::eval;
+use crate::report::mebibytes;
+use crate::training;
+
+/// The budgets that are tried in turn for the time to quality, in seconds. The schedule depends on the budget, so one
+/// long run would say nothing of what a short one reaches.
+const LADDER: [f64; 9] = [2.0, 3.0, 5.0, 7.0, 10.0, 15.0, 20.0, 30.0, 45.0];
+
+/// The rungs that are tried: the target's, and those just below it.
+const RUNGS: usize = 3;
+
+/// What a model trained with the defaults gives.
+#[derive(Clone, Copy)]
+struct Outcome {
+    psnr: f64,
+    frame_ms: f64,
+    /// On the device, at the end of training.
+    bytes: u64,
+}
+
+impl Sheet<'_> {
+    pub(super) fn lego(&mut self, path: &Path) -> Result<()> {
+        let (scene, (peer_seconds, quality)) = (Scene::open(path)?, LEGO_QUALITY);
+        let baseline_target =
+            peers::BASELINE_FACTOR * self.wgpu_seconds.unwrap_or(peers::WGPU.lego_seconds);
+        let target = self.target(|t| t.lego_seconds).unwrap_or(baseline_target);
+        let mut ladder: Vec<_> =
+            LADDER.into_iter().filter(|&seconds| seconds < target).chain([target]).collect();
+        ladder.drain(..ladder.len().saturating_sub(RUNGS));
+
+        let (mut reached, mut shown) = (None, None);
+        for seconds in self.budgets(&ladder) {
+            let outcome = self.train(&scene, seconds)?;
+            self.push(psnr_row(&LEGO, seconds, outcome));
+            if reached.is_none() {
+                (reached, shown) = ((outcome.psnr >= quality).then_some(seconds), Some(outcome));
+            }
+            if reached.is_some() && self.args.seconds.is_empty() {
+                break;
+            }
+        }
+        if self.device.info().backend == "wgpu" && self.targets.is_some() {
+            *self.wgpu_seconds = reached;
+        }
+        self.push(
+            Row::new(format!("lego to {quality} dB"), reached, Unit::Seconds)
+                .peer(peer_seconds)
+                .target(target),
+        );
+        if let Some(outcome) = shown {
+            self.push(frame_row(&LEGO, outcome).target(self.target(|t| t.lego_frame_ms)));
+            self.push(
+                Row::new("lego, device memory", mebibytes(outcome.bytes), Unit::Mebibytes)
+                    .target(peers::LEGO_MEBIBYTES),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn lego_minute(&mut self, path: &Path) -> Result<()> {
+        let outcome = self.train(&Scene::open(path)?, 60.0)?;
+        self.push(psnr_row(&LEGO, 60.0, outcome).target(self.target(|t| t.lego_minute_psnr)));
+        Ok(())
+    }
+
+    pub(super) fn lego_without_gpu(&mut self, path: &Path) -> Result<()> {
+        let scene = Scene::options().downscale(8).open(path)?;
+        for seconds in self.budgets(&[60.0]) {
+            let psnr = self.train(&scene, seconds)?.psnr;
+            self.push(Row::new(
+                format!("lego at 1/8 size after {seconds} s"),
+                psnr,
+                Unit::Decibels,
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn fox(&mut self, path: &Path) -> Result<()> {
+        let (scene, mut last) = (Scene::open(path)?, None);
+        for seconds in self.budgets(&[15.0]) {
+            let outcome = *last.insert(self.train(&scene, seconds)?);
+            self.push(
+                psnr_row(&FOX, seconds, outcome)
+                    .target((seconds == 15.0).then_some(peers::FOX_TARGET)),
+            );
+        }
+        if let Some(outcome) = last {
+            self.push(frame_row(&FOX, outcome).target(self.target(|t| t.fox_frame_ms)));
+        }
+        Ok(())
+    }
+
+    /// Those of `--seconds` from the shortest up, or else the `usual` ones.
+    fn budgets(&self, usual: &[f64]) -> Vec<f64> {
+        let mut budgets =
+            if self.args.seconds.is_empty() { usual } else { &self.args.seconds }.to_vec();
+        budgets.sort_by(f64::total_cmp);
+        budgets
+    }
+
+    /// On a device of its own, so that no scratch memory of an earlier part is counted.
+    fn train(&self, scene: &Scene, seconds: f64) -> Result<Outcome> {
+        let device = self.request.open()?;
+        let mut trainer =
+            NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, scene)?;
+        training::run(&mut trainer, None)?;
+        let bytes = device.counters().bytes;
+        let views = eval::views(&trainer.into_model(), scene.test())?;
+        Ok(Outcome {
+            psnr: views.mean(|view| view.psnr),
+            frame_ms: views.mean(|view| view.ms_per_frame),
+            bytes,
+        })
+    }
+}
+
+fn psnr_row(scene: &peers::Scene, seconds: f64, outcome: Outcome) -> Row {
+    Row::new(format!("{} after {seconds} s", scene.name), outcome.psnr, Unit::Decibels)
+        .peer(scene.psnr_after(seconds))
+}
+
+fn frame_row(scene: &peers::Scene, outcome: Outcome) -> Row {
+    Row::new(format!("{}, frame", scene.name), outcome.frame_ms, Unit::Milliseconds)
+        .peer(scene.frame_ms)
+}

@@ -1,0 +1,132 @@
+//! `hashfield render`.
+
+mod views;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use hashfield::fit::{Fit, Signal};
+use hashfield::{ColorSpace, Error, FloatPicture, Result, Volume};
+
+use self::views::ViewArgs;
+use crate::args::{self, DeviceArgs, Size, name};
+use crate::files;
+use crate::report::{Report, dimensions};
+use crate::task::Task;
+
+const EXAMPLES: &str = "\
+Examples:
+  hashfield render lego.safetensors --orbit 120 --layers color --background white -o frames/
+  hashfield render lego.safetensors --cameras lego/transforms_test.json --format exr -o views/
+  hashfield render photo.safetensors --size 3072x2048 -o larger.png
+  hashfield render scan.safetensors --format npy -o out/
+
+Each view gives color_NAME, opacity_NAME and depth_NAME. Depth is the distance along the ray: in the input's
+units in an EXR, and as a share of the reported depth_scale in a 16-bit PNG.";
+
+/// Render new views of a radiance field, or a fitted image or volume
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Render {
+    /// A model that `hashfield train` wrote, or a snapshot of instant-ngp's
+    model: PathBuf,
+    /// The folder to write to; it is made if missing. For an image or a volume, it can be a file
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// The files' format [default: png; exr for an image that was one; vol for a volume]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The size to render at, such as 1920x1080 or 128x128x64. A view keeps its vertical field of view
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    size: Option<Size>,
+    #[command(flatten)]
+    views: ViewArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Png,
+    Exr,
+    Vol,
+    Npy,
+    Raw,
+}
+
+impl Render {
+    pub fn run(&self) -> Result<Report> {
+        use Format::{Exr, Npy, Png, Raw, Vol};
+        match Task::of_model(&self.model)? {
+            Task::Nerf => self.nerf(),
+            Task::Image => {
+                let (picture, report) = self.fit::<FloatPicture, 2>(Task::Image)?;
+                let formats =
+                    if picture.space() == ColorSpace::Linear { [Exr, Png] } else { [Png, Exr] };
+                self.write(Task::Image, &formats, report, |path| picture.save(path))
+            }
+            Task::Volume => {
+                let (volume, report) = self.fit::<Volume, 3>(Task::Volume)?;
+                self.write(Task::Volume, &[Vol, Npy, Raw], report, |path| volume.save(path))
+            }
+        }
+    }
+
+    fn fit<S: Signal<Size = [u32; N]>, const N: usize>(&self, task: Task) -> Result<(S, Report)> {
+        if let Some(option) = self.views.given() {
+            let cause =
+                format!("{option} is for radiance fields, and this is a model of {}", task.input());
+            return Err(Error::file(&self.model, cause));
+        }
+        let device = self.device.open()?;
+        let model = Fit::<S>::load(&device, &self.model)?;
+        let size = self.size.as_ref().map_or(Ok(model.size()), |size| size.axes("--size"))?;
+        let mut report = Report::on(&device);
+        report.set("task", task).set("size", size.as_slice()).line("size", dimensions(&size));
+        Ok((model.render(size)?, report))
+    }
+
+    /// Saves a lone result: as the output if that is named like a file, or else inside it.
+    fn write(
+        &self,
+        task: Task,
+        formats: &[Format],
+        mut report: Report,
+        save: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Report> {
+        let extension = files::extension(&self.output);
+        let implied = Format::from_str(&extension, false).ok();
+        let format = self.format(task, formats, self.format.or(implied))?;
+        let path = if implied == Some(format) {
+            self.output.clone()
+        } else if implied.is_some() || matches!(extension.as_str(), "jpg" | "jpeg") {
+            return Err(Error::file(
+                &self.output,
+                format!("the format is {}, which this name does not suit", name(format)),
+            ));
+        } else {
+            self.output.join(format!("{}.{}", task.name(), name(format)))
+        };
+        path.parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .map_or(Ok(()), files::prepare_folder)?;
+        save(&path)?;
+        report.set("files", 1).path("output", &path);
+        Ok(report)
+    }
+
+    /// The format that is `asked` for if it is among the task's `formats`, or the first of them.
+    fn format(&self, task: Task, formats: &[Format], asked: Option<Format>) -> Result<Format> {
+        let format = asked.unwrap_or(formats[0]);
+        if formats.contains(&format) {
+            return Ok(format);
+        }
+        let allowed = formats.iter().copied().map(name).collect::<Vec<_>>().join(", ");
+        let cause = format!(
+            "a model of {} cannot be rendered as {}: choose from {allowed}",
+            task.input(),
+            name(format)
+        );
+        Err(Error::file(&self.model, cause))
+    }
+}

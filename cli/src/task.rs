@@ -1,0 +1,88 @@
+//! Which task an input or a model is for.
+
+use std::path::Path;
+
+use hashfield::{Error, Result};
+use hashfield_core::checkpoint::Checkpoint;
+use serde::Serialize;
+
+use crate::files::extension;
+
+/// The extensions of instant-ngp's snapshots.
+const SNAPSHOTS: [&str; 2] = ["ingp", "msgpack"];
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Task {
+    Nerf,
+    Image,
+    Volume,
+}
+
+impl Task {
+    /// The kind of its checkpoints.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nerf => "nerf",
+            Self::Image => "image",
+            Self::Volume => "volume",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Nerf, Self::Image, Self::Volume].into_iter().find(|task| task.name() == name)
+    }
+
+    /// What it trains on, in words.
+    pub fn input(self) -> &'static str {
+        match self {
+            Self::Nerf => "posed photos",
+            Self::Image => "an image",
+            Self::Volume => "a volume",
+        }
+    }
+
+    pub fn of_input(path: &Path) -> Result<Self> {
+        let is_folder = path.metadata().map_err(|cause| Error::file(path, cause))?.is_dir();
+        let is_llff =
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("poses"));
+        match extension(path).as_str() {
+            _ if is_folder => Ok(Self::Nerf),
+            "json" | "jsonc" | "json5" | "bin" | "txt" => Ok(Self::Nerf),
+            "npy" if is_llff => Ok(Self::Nerf),
+            "png" | "jpg" | "jpeg" | "exr" => Ok(Self::Image),
+            "vol" | "npy" | "raw" => Ok(Self::Volume),
+            _ if Self::is_model(path) => {
+                Err(Error::file(path, "this is a model, and what it is trained on belongs here"))
+            }
+            _ => Err(Error::file(
+                path,
+                "its type is unknown. An input is posed photos (a folder, .json, COLMAP's files or poses_bounds.npy), \
+                 an image (.png, .jpg, .exr) or a volume (.vol, .npy, or bare numbers with --dims)",
+            )),
+        }
+    }
+
+    /// Whether the file is named or begins as a model, sound or not.
+    pub fn is_model(path: &Path) -> bool {
+        let extension = extension(path);
+        extension == "safetensors"
+            || SNAPSHOTS.contains(&extension.as_str())
+            || Checkpoint::sniff(path)
+    }
+
+    /// The name of a model's task, or `field` for a bare one.
+    pub fn kind_of_model(path: &Path) -> Result<String> {
+        if SNAPSHOTS.contains(&extension(path).as_str()) && !Checkpoint::sniff(path) {
+            return Ok(Self::Nerf.name().to_owned());
+        }
+        Ok(Checkpoint::read(path)?.kind().to_owned())
+    }
+
+    pub fn of_model(path: &Path) -> Result<Self> {
+        let kind = Self::kind_of_model(path)?;
+        let cause =
+            || format!("the model's kind is {kind}, and this command takes nerf, image or volume");
+        Self::named(&kind).ok_or_else(|| Error::file(path, cause()))
+    }
+}
