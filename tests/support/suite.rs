@@ -23,6 +23,15 @@ impl Suite {
         }));
     }
 
+    /// Runs the trials added so far whose names are `costly` only on request, with `--include-ignored`.
+    pub fn on_request(&mut self, costly: impl Fn(&str) -> bool) {
+        let mark = |trial: Trial| {
+            let is_ignored = trial.has_ignored_flag() || costly(trial.name());
+            trial.with_ignored_flag(is_ignored)
+        };
+        self.trials = self.trials.drain(..).map(mark).collect();
+    }
+
     /// Adds `target/name` for each of `targets`.
     pub fn on_targets(
         &mut self,

@@ -144,7 +144,12 @@ impl<'a> Bench<'a> {
     ) -> Outcome {
         let mut rest = buffer.known.borrow()[buffer.range()].to_vec();
         let actual = self.read(buffer)?;
-        let key = format!("{}: {}", self.stages.borrow().join(": "), buffer.name);
+        let key = format!(
+            "{}: {} of {} words",
+            self.stages.borrow().join(": "),
+            buffer.name,
+            actual.len()
+        );
         let peer = self.peer.and_then(|peer| peer.results.get(&key));
         let [mut from_reference, mut from_peer, mut stray] = [Misses::NONE; 3];
         for (index, word) in expected {

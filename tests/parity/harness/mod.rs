@@ -24,7 +24,7 @@ use crate::support::{Outcome, Suite, Target};
 pub struct Transcript {
     /// One op for each variant that it ran.
     ops: HashMap<Variant, Op>,
-    /// The buffers that it checked, by stage and name.
+    /// The buffers that it checked, by stage, name and length.
     results: HashMap<String, Vec<u32>>,
 }
 

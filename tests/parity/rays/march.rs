@@ -25,7 +25,8 @@ pub fn add(cases: &mut Cases) {
         bench.each(&Rows::up_to(257), |rows| check(bench, &CASCADED, rows, ample))
     });
     cases.add("march/large", |bench| {
-        check(bench, &PLAIN, Rows::large(bench.device.info().is_gpu), |wanted| wanted.min(1 << 20))
+        let sizes = [Rows::large(bench.device.info().is_gpu)];
+        bench.each(&sizes, |rows| check(bench, &PLAIN, rows, |wanted| wanted.min(1 << 20)))
     });
 
     type Make = fn() -> Scene;
