@@ -1,9 +1,9 @@
 //! Every op, on every backend and tier, against a plain f64 reference and against the CPU.
 //!
-//! Trials are named `target/group/case`. The targets are `cpu`, `cpu-portable`, `cuda` and each tier of
-//! `wgpu-*`; `naga-*` and `nvrtc-*`, which compile each case's ops without a GPU; and `reference`, which checks the oracle.
-//! The cases that take long under a sanitizer have `large` in their names. Most of NVRTC's work for sm_75 and
-//! sm_86 takes minutes, and runs only with `--include-ignored`.
+//! Trials are named `target/group/case`. The targets are `cpu`, `cpu-portable`, `wgpu-TIER` and `cuda`; `naga-*` and
+//! `nvrtc-*`, which compile each case's ops without a GPU; and `reference`, which checks the oracle. The cases that take
+//! long under a sanitizer have `large` in their names. Most of NVRTC's work for sm_75 and sm_86 takes minutes, and runs
+//! only with `--include-ignored`.
 //!
 //! ```text
 //! cargo test --test parity -- cuda/ --skip large
