@@ -2,210 +2,165 @@
 //!
 //! Both first list the entries and weights of all corners, in vectors, and then go through the table in a loop so short
 //! that many cache misses overlap. A scatter waits until a whole round of batches has stashed its gradients. Then each
-//! task owns one level, or a slice of one, and needs no atomics.
+//! task owns one level, or a slice of one, and needs no atomics. A large gather takes a round at a time too.
 
+mod corners;
+
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use hashfield_core::grid::{Derivative, GridLayout, Interpolation, Level, MAX_DIMENSIONS};
+use hashfield_core::grid::{GridLayout, Level};
+use hashfield_core::kernel::Table;
 
-use crate::batch::{Batch, vector_count, vectors, vectors_mut};
+pub use self::corners::Corners;
+use crate::batch::{Batch, LINE, vectors, vectors_mut};
 use crate::plan::{Gather, LANES, QUAD, Register, Scatter};
 use crate::pool;
-use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
+use crate::simd::{Isa, array};
+
+/// About what a core's own cache holds.
+const CACHE_WORDS: u32 = 1 << 17;
 
 /// The fewest rows for which a scatter wakes other threads.
 const SCATTER_GRAIN: usize = LANES;
 
-/// One corner of the cells of eight rows.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Corner {
-    entries: Octet,
-    weights: Octet,
+/// A round of batches, and some registers of each.
+#[derive(Clone, Copy)]
+pub struct Stash<'a> {
+    pub registers: &'a [Register],
+    pub per_batch: usize,
+    pub rows: usize,
 }
 
-/// The corners of a batch's cells on one level, vector by vector.
-pub struct Corners {
-    list: Vec<Corner>,
-    per_cell: usize,
-    vectors: usize,
-}
-
-/// `value % modulus`, which it rarely reaches.
-#[inline(always)]
-fn wrap<I: Isa>(value: Lanes<I>, modulus: u32) -> Lanes<I> {
-    match value.int_min(modulus - 1).int_eq(value).bits() {
-        u8::MAX => value,
-        _ => value.map(|value| value % modulus),
+impl Stash<'_> {
+    /// Each batch's registers, and how many rows it has.
+    fn batches(&self) -> impl Iterator<Item = (&[Register], usize)> {
+        let rows = (0..self.rows).step_by(LANES).map(|first| (self.rows - first).min(LANES));
+        self.registers.chunks(self.per_batch).zip(rows)
     }
 }
 
-/// The weights of the lower and upper vertex along one axis, differentiated `order` times.
-#[inline(always)]
-fn weights<I: Isa>(
-    isa: I,
-    interpolation: Interpolation,
-    order: u8,
-    scale: f32,
-    f: Lanes<I>,
-) -> [Lanes<I>; 2] {
-    let upper = match (interpolation, order) {
-        (Interpolation::Smoothstep, 0) => f * f * f.mul_add(-2.0, 3.0),
-        (Interpolation::Smoothstep, 1) => f * (isa.real(1.0) - f) * (6.0 * scale),
-        (Interpolation::Smoothstep, 2) => f.mul_add(-12.0, 6.0) * (scale * scale),
-        (Interpolation::Smoothstep, _) => isa.real(-12.0 * scale * scale * scale),
-        (_, 0) => f,
-        _ => isa.real(scale),
-    };
-    [if order == 0 { isa.real(1.0) - upper } else { upper.neg() }, upper]
+/// How often `rows` rows come to each cache line of `level`, if they are spread evenly.
+fn visits(layout: &GridLayout, level: &Level, rows: usize) -> usize {
+    (rows << (layout.dimensions - 1))
+        / (level.entries as usize * layout.features as usize).div_ceil(LINE)
 }
 
-impl Corners {
-    pub fn new() -> Self {
-        Self { list: Vec::new(), per_cell: 1, vectors: 0 }
+/// Reads a level from end to end if most of it is about to be used: memory is far faster in order.
+fn warm(layout: &GridLayout, level: &Level, rows: usize, words: &[u32]) {
+    if visits(layout, level, rows) >= 2 {
+        std::hint::black_box(words.iter().step_by(LINE).fold(0, |all, word| all ^ word));
     }
+}
 
-    fn cells(&self) -> impl Iterator<Item = (usize, &[Corner])> {
-        (0..self.vectors.min(LANES / WIDTH)).zip(self.list.chunks_exact(self.per_cell))
-    }
-
-    fn locate<I: Isa>(
-        &mut self,
+impl Gather {
+    fn level<I: Isa>(
+        &self,
         isa: I,
-        layout: &GridLayout,
-        level: &Level,
-        derivative: Derivative,
-        position: &[&Register],
-        rows: usize,
+        index: usize,
+        corners: &Corners,
+        words: &[u32],
+        outputs: &mut [Register],
     ) {
-        let nearest = layout.interpolation == Interpolation::Nearest;
-        self.per_cell = if nearest { 1 } else { 1 << position.len() };
-        self.vectors = vector_count(rows);
-        if self.list.len() < self.vectors * self.per_cell {
-            self.list.resize(self.vectors * self.per_cell, Corner::default());
-        }
-        let site = Site { layout, level: *level, derivative, position, rows };
-        let list = &mut self.list[..self.vectors * self.per_cell];
-        match self.per_cell {
-            1 => site.list::<I, 1>(isa, list),
-            2 => site.list::<I, 2>(isa, list),
-            4 => site.list::<I, 4>(isa, list),
-            8 => site.list::<I, 8>(isa, list),
-            _ => site.list::<I, 16>(isa, list),
+        let start = self.parameters(index).start;
+        match outputs.len() {
+            _ if self.table.half => interpolate_halves(isa, corners, words, start, outputs),
+            1 => interpolate::<I, 1, 1>(isa, corners, &words[start..], outputs),
+            2 => interpolate::<I, 2, 1>(isa, corners, &words[start..], outputs),
+            4 => interpolate::<I, QUAD, 1>(isa, corners, &words[start..], outputs),
+            _ => interpolate::<I, QUAD, 2>(isa, corners, &words[start..], outputs),
         }
     }
-}
 
-/// Where a batch is on one level.
-struct Site<'a> {
-    layout: &'a GridLayout,
-    level: Level,
-    derivative: Derivative,
-    position: &'a [&'a Register],
-    rows: usize,
-}
-
-impl Site<'_> {
-    #[inline(always)]
-    fn combine<I: Isa>(&self, a: Lanes<I>, b: Lanes<I>) -> Lanes<I> {
-        if self.level.hashed { a ^ b } else { a.int_add(b) }
+    fn parameters(&self, index: usize) -> Range<usize> {
+        let (Level { first, entries, .. }, features) =
+            (self.table.layout.levels[index], self.table.layout.features);
+        let start = self.table.offset as usize + (first * features) as usize;
+        start..start + (entries * features) as usize
     }
 
-    /// The two vertices' terms of the entry along one axis, and their weights. Dead lanes are at the origin.
-    #[inline(always)]
-    fn axis<I: Isa>(&self, isa: I, axis: usize, index: usize) -> [[Lanes<I>; 2]; 2] {
-        let Level { scale, resolution, factors, .. } = self.level;
-        let live = isa.count_from((index * WIDTH) as u32).int_lt(isa.int(self.rows as u32));
-        let p = (isa.load(&vectors(self.position[axis])[index]) & live).fused(scale, 0.5);
-        let lower = p.floor().to_signed();
-        let terms = if self.layout.periodic {
-            [
-                wrap(lower, resolution).int_mul(factors[axis]),
-                wrap(lower.int_add(1), resolution).int_mul(factors[axis]),
-            ]
-        } else {
-            let term = lower.int_mul(factors[axis]);
-            [term, term.int_add(factors[axis])]
-        };
-        [
-            terms,
-            weights(isa, self.layout.interpolation, self.derivative[axis], scale, p - p.floor()),
-        ]
+    /// The registers of a batch's position and features.
+    pub fn registers(&self) -> usize {
+        self.position.len() + self.table.layout.columns() as usize
     }
 
-    /// Lists `C` corners for each cell.
-    fn list<I: Isa, const C: usize>(self, isa: I, list: &mut [Corner]) {
-        isa.enable(
-            #[inline(always)]
-            move || {
-                for (index, cell) in (0..LANES / WIDTH).zip(list.as_chunks_mut::<C>().0) {
-                    let (mut entries, mut weights) = ([isa.int(0); C], [isa.real(1.0); C]);
-                    if C == 1 {
-                        for axis in 0..self.position.len() {
-                            entries[0] =
-                                self.combine(entries[0], self.axis(isa, axis, index)[0][0]);
-                        }
-                    } else {
-                        let mut axes = [[[isa.int(0); 2]; 2]; MAX_DIMENSIONS];
-                        for (axis, place) in axes[..C.ilog2() as usize].iter_mut().enumerate() {
-                            *place = self.axis(isa, axis, index);
-                        }
-                        for corner in 0..C {
-                            [entries[corner], weights[corner]] = array(
-                                #[inline(always)]
-                                |k| axes[0][k][corner & 1],
-                            );
-                            for (axis, [terms, factors]) in
-                                axes[..C.ilog2() as usize].iter().enumerate().skip(1)
-                            {
-                                entries[corner] =
-                                    self.combine(entries[corner], terms[corner >> axis & 1]);
-                                weights[corner] = weights[corner] * factors[corner >> axis & 1];
-                            }
-                        }
-                    }
-                    let size = self.level.entries;
-                    for corner in 0..C {
-                        let entry = if size.is_power_of_two() {
-                            entries[corner] & (size - 1)
-                        } else {
-                            wrap(entries[corner], size)
-                        };
-                        cell[corner] =
-                            Corner { entries: entry.words(), weights: weights[corner].words() };
-                    }
-                }
-            },
-        )
+    /// Whether `rows` rows are better gathered [`ahead`](Self::ahead): the table outgrows a core's own cache, and a level's
+    /// lines are used again before the next level evicts them.
+    pub fn pays_ahead(&self, rows: usize) -> bool {
+        let layout = &self.table.layout;
+        layout.levels.len() > 1
+            && layout.parameters() > CACHE_WORDS
+            && layout.levels.iter().all(|level| visits(layout, level, rows) >= 2)
+    }
+
+    /// Gathers for a whole round, level by level. `features` gets them by level, and within that by batch.
+    ///
+    /// On a Zen 3 core, this halves the time to infer 2¹⁶ random points through a table of 48 MB.
+    pub fn ahead<I: Isa>(
+        &self,
+        isa: I,
+        positions: Stash,
+        words: &[u32],
+        features: &mut [Register],
+    ) {
+        let layout = &*self.table.layout;
+        let (batches, width) = (positions.rows.div_ceil(LANES), layout.features as usize);
+        let share = batches.div_ceil(pool::threads().div_ceil(layout.levels.len()));
+        let mut tasks = Vec::new();
+        for (index, level) in features
+            .chunks_mut(batches * width)
+            .enumerate()
+            .rev()
+            .filter(|(index, _)| self.columns.levels[*index])
+        {
+            tasks.extend(
+                level.chunks_mut(share * width).zip((0..).step_by(share)).map(|part| (index, part)),
+            );
+        }
+        pool::each(tasks.into_iter(), |(index, (outputs, first))| {
+            let (level, mut corners) = (&layout.levels[index], Corners::new());
+            if !self.table.half {
+                warm(layout, level, share * LANES, &words[self.parameters(index)]);
+            }
+            for (outputs, (position, rows)) in
+                outputs.chunks_mut(width).zip(positions.batches().skip(first))
+            {
+                corners.locate(
+                    isa,
+                    layout,
+                    level,
+                    self.columns.derivative,
+                    |axis| &position[axis],
+                    rows,
+                );
+                self.level(isa, index, &corners, words, outputs);
+            }
+        });
     }
 }
 
 impl<I: Isa> Batch<'_, I> {
     pub fn gather(&mut self, gather: &Gather, words: &[u32], corners: &mut Corners) {
-        let Gather { table, position, columns } = gather;
-        let (isa, features) = (self.isa, table.layout.features as usize);
+        let Gather { table: Table { layout, .. }, position, columns } = gather;
+        let width = layout.features as usize;
         for (index, level) in
-            table.layout.levels.iter().enumerate().filter(|(index, _)| columns.levels[*index])
+            layout.levels.iter().enumerate().filter(|(index, _)| columns.levels[*index])
         {
-            let axes: [_; MAX_DIMENSIONS] =
-                array(|axis| &self.registers[position[axis.min(position.len() - 1)]]);
             corners.locate(
-                isa,
-                &table.layout,
+                self.isa,
+                layout,
                 level,
                 columns.derivative,
-                &axes[..position.len()],
+                |axis| &self.registers[position[axis]],
                 self.rows,
             );
-            let outputs = &mut self.registers[columns.block + index * features..][..features];
-            let start = table.offset as usize + level.first as usize * features;
-            match features {
-                _ if table.half => interpolate_halves(isa, corners, words, start, outputs),
-                1 => interpolate::<I, 1, 1>(isa, corners, &words[start..], outputs),
-                2 => interpolate::<I, 2, 1>(isa, corners, &words[start..], outputs),
-                4 => interpolate::<I, QUAD, 1>(isa, corners, &words[start..], outputs),
-                _ => interpolate::<I, QUAD, 2>(isa, corners, &words[start..], outputs),
-            }
+            gather.level(
+                self.isa,
+                index,
+                corners,
+                words,
+                &mut self.registers[columns.block + index * width..][..width],
+            );
         }
     }
 }
@@ -271,23 +226,16 @@ fn interpolate_halves<I: Isa>(
     )
 }
 
-/// What a round of batches left for its scatters.
-pub struct Stash<'a> {
-    pub registers: &'a [Register],
-    pub per_batch: usize,
-    pub rows: usize,
-}
-
 /// Adds a round's contributions, times `factor`, to `gradients`, and tells whether all were finite.
 pub fn scatter<I: Isa>(
     isa: I,
     scatter: &Scatter,
-    stash: &Stash,
+    stash: Stash,
     factor: f32,
     gradients: &mut [f32],
 ) -> bool {
     let layout = &*scatter.table.layout;
-    let (dimensions, features) = (layout.dimensions as usize, layout.features as usize);
+    let features = layout.features as usize;
     let slices = (pool::threads() / layout.levels.len()).max(1);
     let mut rest = &mut gradients[scatter.table.offset as usize..];
     let mut tasks = Vec::new();
@@ -302,17 +250,15 @@ pub fn scatter<I: Isa>(
     let finite = AtomicBool::new(true);
     let work = |(index, (sums, first)): (usize, (&mut [f32], u32))| {
         let mut corners = Corners::new();
-        for (batch, registers) in stash.registers.chunks(stash.per_batch).enumerate() {
-            let rows = (stash.rows - batch * LANES).min(LANES);
-            let axes: [_; MAX_DIMENSIONS] =
-                array(|axis| &registers[scatter.position + axis.min(dimensions - 1)]);
+        warm(layout, &layout.levels[index], stash.rows, bytemuck::cast_slice(sums));
+        for (registers, rows) in stash.batches() {
             for term in scatter.terms.iter().filter(|term| term.levels[index]) {
                 corners.locate(
                     isa,
                     layout,
                     &layout.levels[index],
                     term.derivative,
-                    &axes[..dimensions],
+                    |axis| &registers[scatter.position + axis],
                     rows,
                 );
                 let add = match features {

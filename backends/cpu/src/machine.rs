@@ -1,8 +1,10 @@
 //! The interpreter: runs a plan on one batch after another.
 
+use std::ops::Range;
+
 use hashfield_core::kernel::{Expr, Kernel, Reduction, Type, Value};
 
-use crate::batch::{self, Batch};
+use crate::batch::{self, Batch, LINE};
 use crate::grid::Corners;
 use crate::plan::{Instruction, LANES, Plan, ROWS, Register, UNIFORMS, Uniform};
 use crate::port::Port;
@@ -92,6 +94,8 @@ pub struct Machine<'a, I> {
     ports: Vec<Port<'a>>,
     pub batch: Batch<'a, I>,
     corners: Corners,
+    /// The next batch's rows, fetched a line per instruction so that memory works while the maths does.
+    upcoming: Vec<Range<*const u32>>,
     sums: &'a mut [u32],
     pub tallies: Vec<Tally>,
 }
@@ -123,16 +127,40 @@ impl<'a, I: Isa> Machine<'a, I> {
             first: None,
         };
         let tallies = vec![Tally::default(); plan.reductions.len()];
-        Self { constants, ports, batch, corners: Corners::new(), sums, tallies }
+        Self {
+            constants,
+            ports,
+            batch,
+            corners: Corners::new(),
+            upcoming: Vec::new(),
+            sums,
+            tallies,
+        }
     }
 
-    /// Computes `rows` rows, at most [`LANES`], from `first` on.
-    pub fn run(&mut self, first: u32, rows: usize, stash: &mut [Register]) {
-        let Self { constants, ports, batch, corners, sums, tallies } = self;
+    /// Begins a batch of `rows` rows, at most [`LANES`], from `first` on.
+    pub fn start(&mut self, first: u32, rows: usize) {
+        // If the guards left few rows of the last batch, they will want little of the next.
+        self.upcoming.clear();
+        if self.batch.rows >= LANES / 4 {
+            for &(slot, stride) in self.constants.plan.streams.iter().rev() {
+                let next = self.ports[slot].pointer(first + LANES as u32, stride);
+                self.upcoming.push(next..next.wrapping_add(LANES * stride));
+            }
+        }
+        (self.batch.rows, self.batch.first) = (rows, Some(first));
+        self.batch.registers[ROWS] = std::array::from_fn(|lane| first + lane as u32);
+    }
+
+    pub fn execute(&mut self, instructions: &[Instruction], stash: &mut [Register]) {
+        let Self { constants, ports, batch, corners, upcoming, sums, tallies } = self;
         let (isa, plan) = (batch.isa, constants.plan);
-        (batch.rows, batch.first) = (rows, Some(first));
-        batch.registers[ROWS] = std::array::from_fn(|lane| first + lane as u32);
-        for instruction in &plan.instructions {
+        for instruction in instructions {
+            if let Some(words) = upcoming.last_mut() {
+                isa.prefetch(words.start);
+                words.start = words.start.wrapping_add(LINE);
+                upcoming.pop_if(|words| words.start >= words.end);
+            }
             match *instruction {
                 Instruction::Copy(out, a) => batch.map(
                     out,
@@ -169,7 +197,7 @@ impl<'a, I: Isa> Machine<'a, I> {
                 },
                 Instruction::Stash(place, a) => {
                     stash[place] = batch.registers[a];
-                    stash[place][rows..].fill(0);
+                    stash[place][batch.rows..].fill(0);
                 }
                 Instruction::Gather(ref gather) => {
                     batch.gather(gather, ports[gather.table.slot.0 as usize].table(), corners)

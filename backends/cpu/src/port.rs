@@ -18,6 +18,17 @@ pub enum Port<'a> {
 }
 
 impl Port<'_> {
+    /// Where a row would be.
+    pub fn pointer(&self, row: u32, stride: usize) -> *const u32 {
+        match *self {
+            Self::Read(words) => words.as_ptr().wrapping_add(row as usize * stride),
+            Self::Own { ref words, first } => {
+                words.as_ptr().wrapping_add((row - first) as usize * stride)
+            }
+            Self::Atomic(words) => words.as_ptr().wrapping_add(row as usize * stride).cast(),
+        }
+    }
+
     /// The words of a slot that holds a table.
     pub fn table(&self) -> &[u32] {
         match self {

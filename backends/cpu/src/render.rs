@@ -99,7 +99,8 @@ fn fly<'a, I: Isa>(
                 (*samples, lane) = (*samples + 1, lane + 1);
             }
         }
-        machine.run(0, lane, &mut []);
+        machine.start(0, lane);
+        machine.execute(&plan.instructions, &mut []);
         let mut first = 0;
         flights.retain_mut(|flight| {
             for lane in first..first + flight.samples {

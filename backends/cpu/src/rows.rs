@@ -1,19 +1,24 @@
 //! Runs a kernel on rows.
 //!
 //! Each task interprets a run of batches, and keeps its own reductions and sums of weights' gradients, which are merged
-//! in order afterwards. Grids' gradients wait in a stash. To bound that, many rows take several rounds.
+//! in order afterwards. Tables are best visited a level at a time for many rows, so their gradients wait in a stash, and
+//! a large one is gathered in passes of its own beforehand. To bound what is kept in between, many rows take several
+//! rounds.
+
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use hashfield_core::kernel::{Cell, Kernel};
+use hashfield_core::kernel::{Cell, Gradients, Kernel};
 use hashfield_core::op::{Call, Count};
 use hashfield_core::{Result, View};
 
 use crate::grid::{self, Stash};
 use crate::machine::{Constants, Machine, Tally};
 use crate::memory::{self, Reading, Words, Writing};
-use crate::plan::{LANES, Plan, Register, Sharing};
+use crate::plan::{Gather, LANES, Plan, Register, Sharing};
 use crate::port::Port;
 use crate::simd::Isa;
 use crate::stopwatch::Stopwatch;
@@ -23,7 +28,7 @@ use crate::{dense, pool};
 const GRAIN: usize = 1 << 13;
 
 /// The most that a round stashes, and that its tasks' sums take unless there is just one.
-const ROUND_WORDS: usize = 4 << 20;
+const ROUND_WORDS: usize = 8 << 20;
 
 enum Slot<'a> {
     Read(Reading<'a>),
@@ -96,6 +101,125 @@ fn ports<'a>(
     ports
 }
 
+/// What a pass does to a batch, given the batch's index and its part of the stash.
+type Work<'a, I> = dyn Fn(&mut Machine<I>, usize, &mut [Register]) + Sync + 'a;
+
+/// A kernel with its buffers locked.
+struct Run<'a, I> {
+    isa: I,
+    kernel: &'a Kernel,
+    plan: &'a Plan,
+    constants: Constants<'a>,
+    slots: Vec<Slot<'a>>,
+    /// The tasks' scratch space.
+    machines: &'a mut [u32],
+}
+
+impl<I: Isa> Run<'_, I> {
+    /// Starts each batch of `rows` and does `work` on it. Returns each task's tallies.
+    fn pass(
+        &mut self,
+        rows: Range<usize>,
+        stash: &mut [Register],
+        work: &Work<I>,
+    ) -> Vec<Vec<Tally>> {
+        let batches = rows.len().div_ceil(LANES);
+        let (count, per_batch) = (task_count(self.plan, batches), stash.len() / batches);
+        let edge = |task: usize| rows.end.min(rows.start + task * batches / count * LANES);
+        let tasks: Vec<_> = (0..count).map(|task| edge(task)..edge(task + 1)).collect();
+        let mut unclaimed = stash;
+        let stashes = tasks.iter().map(|task| {
+            unclaimed.split_off_mut(..task.len().div_ceil(LANES) * per_batch).unwrap_or_default()
+        });
+        let ports = ports(self.kernel, self.plan, &mut self.slots, &tasks);
+        let tools = ports.into_iter().zip(self.machines.chunks_mut(Machine::<I>::words(self.plan)));
+        let mut tallies = vec![Vec::new(); count];
+        pool::each(
+            tasks.iter().zip(tools).zip(stashes.zip(&mut tallies)),
+            |((task, (ports, scratch)), (stash, tallies))| {
+                let mut machine = Machine::new(self.isa, &self.constants, ports, scratch);
+                for (batch, first) in task.clone().step_by(LANES).enumerate() {
+                    machine.start(first as u32, (task.end - first).min(LANES));
+                    work(
+                        &mut machine,
+                        (first - rows.start) / LANES,
+                        &mut stash[batch * per_batch..],
+                    );
+                }
+                *tallies = machine.tallies;
+            },
+        );
+        tallies
+    }
+
+    /// Computes `rows`, with the plan's early gather done for all of them first, in `space`.
+    fn pass_with_gather(
+        &mut self,
+        rows: Range<usize>,
+        stash: &mut [Register],
+        (index, gather): (usize, &Gather),
+        space: &mut [Register],
+    ) -> Vec<Vec<Tally>> {
+        let (before, after) =
+            (&self.plan.instructions[..index], &self.plan.instructions[index + 1..]);
+        let (batches, per_batch) = (rows.len().div_ceil(LANES), gather.position.len());
+        let (positions, features) =
+            space[..batches * gather.registers()].split_at_mut(batches * per_batch);
+        self.pass(rows.clone(), positions, &|machine, _, position| {
+            machine.execute(before, &mut []);
+            position
+                .iter_mut()
+                .zip(&gather.position)
+                .for_each(|(axis, &reg)| *axis = machine.batch.registers[reg]);
+        });
+        let positions = Stash { registers: positions, per_batch, rows: rows.len() };
+        gather.ahead(
+            self.isa,
+            positions,
+            self.slots[gather.table.slot.0 as usize].words(),
+            features,
+        );
+        let width = gather.table.layout.features as usize;
+        self.pass(rows, stash, &|machine, batch, stash| {
+            machine.execute(before, stash);
+            let columns = machine.batch.registers[gather.columns.block..].chunks_mut(width);
+            for (columns, level) in columns.zip(features.chunks(batches * width)) {
+                columns.copy_from_slice(&level[batch * width..][..width]);
+            }
+            machine.execute(after, stash);
+        })
+    }
+
+    fn reduce(&mut self, tallies: &[Vec<Tally>]) {
+        for (index, &(place, how)) in self.plan.reductions.iter().enumerate() {
+            let cell = cell(&mut self.slots, place);
+            *cell = Tally::total(how, *cell, tallies.iter().map(|tallies| tallies[index]));
+        }
+    }
+
+    /// Adds what `tasks` tasks have summed and stashed to the gradients.
+    fn train(
+        &mut self,
+        gradients: Gradients,
+        factor: f32,
+        tasks: usize,
+        stash: Stash,
+        stopwatch: &mut Stopwatch,
+    ) {
+        let sums = cast_slice_mut(self.slots[gradients.sums.0 as usize].words_mut());
+        let mut finite = true;
+        for task in self.machines.chunks(Machine::<I>::words(self.plan)).take(tasks) {
+            for (matrix, place) in &self.plan.outers {
+                finite &= dense::add_sums(matrix, cast_slice(&task[*place..]), factor, sums);
+            }
+        }
+        for scatter in &self.plan.scatters {
+            finite &= stopwatch.scatter(|| grid::scatter(self.isa, scatter, stash, factor, sums));
+        }
+        *cell(&mut self.slots, gradients.fault) |= u32::from(!finite);
+    }
+}
+
 pub fn run<I: Isa>(
     isa: I,
     count: &Count,
@@ -105,17 +229,19 @@ pub fn run<I: Isa>(
     stopwatch: &mut Stopwatch,
 ) -> Result<()> {
     // Scratch space follows the capacity, so that it stays the same from one run to the next.
-    let most_batches = (ROUND_WORDS / LANES).checked_div(plan.stash).unwrap_or(usize::MAX);
+    let early =
+        plan.early_gather().filter(|(_, gather)| gather.pays_ahead(count.capacity as usize));
+    let kept = plan.stash + early.map_or(0, |(_, gather)| gather.registers());
+    let most_batches = (ROUND_WORDS / LANES).checked_div(kept).unwrap_or(usize::MAX);
     let round = (count.capacity as usize).div_ceil(LANES).min(most_batches).max(1);
-    let (task_words, stash_words) = (Machine::<I>::words(plan), round * plan.stash * LANES);
-    let scratch = scratch
-        .scratch(Constants::words(plan) + stash_words + task_count(plan, round) * task_words)?;
+    let machine_words = task_count(plan, round) * Machine::<I>::words(plan);
+    let scratch = scratch.scratch(Constants::words(plan) + machine_words + round * kept * LANES)?;
     let (packed, scratch) = scratch.split_at_mut(Constants::words(plan));
-    let (stash, scratch) = scratch.split_at_mut(stash_words);
-    let stash: &mut [Register] = stash.as_chunks_mut().0;
+    let (machines, scratch) = scratch.split_at_mut(machine_words);
+    let (stash, gathered) = scratch.as_chunks_mut().0.split_at_mut(round * plan.stash);
 
     let live = memory::live(count);
-    let mut slots: Vec<_> = views
+    let slots: Vec<_> = views
         .iter()
         .zip(&kernel.slots)
         .map(|(view, slot)| Slot::lock(view, slot.written))
@@ -126,53 +252,22 @@ pub fn run<I: Isa>(
         let Cell { slot, column } = gradients.factor;
         (gradients, f32::from_bits(words[slot.0 as usize][column as usize]))
     });
+    let mut run = Run { isa, kernel, plan, constants, slots, machines };
 
     for start in (0..live).step_by(round * LANES) {
         let rows = (live - start).min(round * LANES);
-        let batches = rows.div_ceil(LANES);
-        let count = task_count(plan, batches);
-        let edge = |task: usize| start + rows.min(task * batches / count * LANES);
-        let tasks: Vec<_> = (0..count).map(|task| edge(task)..edge(task + 1)).collect();
-        let mut tallies = vec![Vec::new(); count];
-        let mut unclaimed = &mut *stash;
-        let stashes = tasks.iter().map(|rows| {
-            unclaimed.split_off_mut(..rows.len().div_ceil(LANES) * plan.stash).unwrap_or_default()
-        });
-        let tools =
-            ports(kernel, plan, &mut slots, &tasks).into_iter().zip(scratch.chunks_mut(task_words));
-        pool::each(
-            tasks.iter().zip(tools).zip(stashes.zip(&mut tallies)),
-            |((rows, (ports, scratch)), (stash, tallies))| {
-                let mut machine = Machine::new(isa, &constants, ports, scratch);
-                for (batch, first) in rows.clone().step_by(LANES).enumerate() {
-                    machine.run(
-                        first as u32,
-                        (rows.end - first).min(LANES),
-                        &mut stash[batch * plan.stash..],
-                    );
-                }
-                *tallies = machine.tallies;
-            },
-        );
-
-        for (index, &(place, how)) in plan.reductions.iter().enumerate() {
-            let cell = cell(&mut slots, place);
-            *cell = Tally::total(how, *cell, tallies.iter().map(|tallies| tallies[index]));
+        let stash = &mut stash[..rows.div_ceil(LANES) * plan.stash];
+        let tallies = match early.filter(|(_, gather)| gather.pays_ahead(rows)) {
+            Some(early) => run.pass_with_gather(start..start + rows, stash, early, gathered),
+            None => run.pass(start..start + rows, stash, &|machine, _, stash| {
+                machine.execute(&plan.instructions, stash)
+            }),
+        };
+        run.reduce(&tallies);
+        if let Some((gradients, factor)) = gradients {
+            let stash = Stash { registers: stash, per_batch: plan.stash, rows };
+            run.train(gradients, factor, tallies.len(), stash, stopwatch);
         }
-        let Some((gradients, factor)) = gradients else { continue };
-        let sums = cast_slice_mut(slots[gradients.sums.0 as usize].words_mut());
-        let mut finite = true;
-        for task in scratch.chunks(task_words).take(count) {
-            for (matrix, place) in &plan.outers {
-                finite &= dense::add_sums(matrix, cast_slice(&task[*place..]), factor, sums);
-            }
-        }
-        let stash =
-            Stash { registers: &stash[..batches * plan.stash], per_batch: plan.stash, rows };
-        for scatter in &plan.scatters {
-            finite &= stopwatch.scatter(|| grid::scatter(isa, scatter, &stash, factor, sums));
-        }
-        *cell(&mut slots, gradients.fault) |= u32::from(!finite);
     }
     Ok(())
 }

@@ -149,6 +149,8 @@ pub struct Plan {
     pub arguments: Vec<(u32, Reg)>,
     pub results: Vec<Reg>,
     pub sharing: Vec<Sharing>,
+    /// The slots from which each row loads its own, with their strides.
+    pub streams: Vec<(usize, usize)>,
     pub reductions: Vec<(Cell, Reduction)>,
     pub layers: Vec<Layer>,
     /// The matrices that get gradients, each with its place in a task's sums.
@@ -165,6 +167,24 @@ impl Plan {
         let (mut plan, blocks) = select::instructions(kernel);
         allocate::registers(&mut plan, &blocks);
         plan
+    }
+
+    /// The first gather and its index, if so little precedes it that its positions can be computed twice.
+    pub fn early_gather(&self) -> Option<(usize, &Gather)> {
+        let is_heavy = |instruction: &_| {
+            matches!(
+                instruction,
+                Instruction::Gather(_)
+                    | Instruction::Dense(_)
+                    | Instruction::Outer { .. }
+                    | Instruction::Stash(..)
+            )
+        };
+        let index = self.instructions.iter().position(is_heavy)?;
+        match &self.instructions[index] {
+            Instruction::Gather(gather) => Some((index, gather)),
+            _ => None,
+        }
     }
 
     /// Roughly how many cycles a vector of rows takes.

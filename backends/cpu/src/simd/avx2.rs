@@ -1,6 +1,6 @@
 //! AVX2 and FMA, through pulp's safe intrinsics.
 
-use std::arch::x86_64::{__m128, __m256, _CMP_EQ_OQ, _CMP_LE_OQ, _CMP_LT_OQ};
+use std::arch::x86_64::{__m128, __m256, _CMP_EQ_OQ, _CMP_LE_OQ, _CMP_LT_OQ, _MM_HINT_T1};
 
 use bytemuck::{cast, cast_slice, pod_read_unaligned};
 use pulp::x86::V3;
@@ -138,5 +138,10 @@ impl Isa for Avx2 {
             }
             _ => array(|lane| array(|column| cast::<_, [u32; WIDTH]>(columns[column])[lane])),
         }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, word: *const u32) {
+        self.0.sse._mm_prefetch::<_MM_HINT_T1>(word.cast());
     }
 }

@@ -52,6 +52,9 @@ macro_rules! instruction_set {
                 Lanes(self, bytemuck::cast(*words))
             }
 
+            /// Starts to bring `word` closer, where the instruction set can. It need not exist.
+            fn prefetch(self, word: *const u32);
+
             fn int(self, value: u32) -> Lanes<Self>;
 
             #[inline(always)]

@@ -86,4 +86,7 @@ impl Isa for Portable {
     fn rows<const N: usize>(self, columns: [Octet; N]) -> [[u32; N]; WIDTH] {
         array(|lane| array(|column| columns[column][lane]))
     }
+
+    #[inline]
+    fn prefetch(self, _: *const u32) {}
 }

@@ -2,7 +2,7 @@
 
 use hashfield_core::kernel::{Expr, Index, Kernel, Let, Slot, Step};
 
-use super::Selection;
+use super::{Selection, find_or_add};
 use crate::plan::{Address, Instruction, QUAD, ROWS, Sharing, UNUSED};
 
 pub fn sharing(kernel: &Kernel, slot: Slot) -> Sharing {
@@ -68,6 +68,9 @@ impl Selection<'_> {
             }
         }
         let address = self.address(slot, index, window.start);
+        if index == Index::This {
+            find_or_add(&mut self.plan.streams, (address.slot, address.stride));
+        }
         self.emit(Instruction::Load(address, regs));
     }
 

@@ -1,0 +1,61 @@
+use hashfield_core::grid::{COHERENT_PRIMES, GridShape, Interpolation, Storage};
+use hashfield_core::kernel::{Table, Tape};
+use hashfield_core::op::Op;
+
+use super::*;
+
+#[test]
+fn gathering_ahead_changes_nothing() -> Result<()> {
+    const ROWS: u32 = 150_001;
+    const FEW: u32 = 1000;
+    let shape = GridShape {
+        dimensions: 3,
+        features: 4,
+        levels: 16,
+        base_resolution: 4,
+        per_level_scale: 1.5,
+        storage: Storage::Hash { log2_entries: 14 },
+        primes: COHERENT_PRIMES,
+        interpolation: Interpolation::Linear,
+        periodic: false,
+    };
+    let (device, layout) = (crate::open(), std::sync::Arc::new(shape.layout()?));
+    let noise = |count: u32| {
+        let real = |index: u32| index.wrapping_mul(0x9e37_79b9) as f32 / u32::MAX as f32;
+        device.upload("noise", &(0..count).map(real).collect::<Vec<_>>())
+    };
+    let (parameters, points) = (noise(8 + layout.parameters())?, noise(3 * ROWS)?);
+
+    let tape = Tape::new();
+    let position = tape.row(tape.slot("points", 3)).reals::<3>(0);
+    tape.first(tape.slot("count", 1)).add_int(0, tape.int(1));
+    let table = Table { slot: tape.slot("parameters", 1), offset: 8, half: false, layout };
+    // The first level and a half are unused.
+    let digest = tape.grid(&table, &position)[6..].iter().fold(position[0], |all, &x| x - all);
+    tape.row(tape.slot("digests", 1)).set_real(0, digest);
+    let kernel = tape.finish("digest")?;
+
+    let plan = Plan::new(&kernel);
+    let (_, gather) = plan.early_gather().expect("nothing heavy precedes it");
+    assert!(gather.pays_ahead(ROWS as usize / 8) && !gather.pays_ahead(FEW as usize));
+    assert!(ROWS as usize * gather.registers() > ROUND_WORDS, "there are two rounds");
+
+    let results = |at_once: u32| {
+        let (digests, count) = (device.zeros("digests", ROWS.into())?, device.zeros("count", 1)?);
+        for first in (0..ROWS).step_by(at_once as usize) {
+            let (points, digests) =
+                (points.slice(3 * first, u32::MAX), digests.slice(first, u32::MAX));
+            let views = [
+                ("points", &points),
+                ("parameters", &parameters),
+                ("digests", &digests),
+                ("count", &count),
+            ];
+            device.run(&[Op::rows(&kernel, Count::fixed(at_once.min(ROWS - first)), &views)?])?;
+        }
+        assert_eq!(device.read::<u32>(&count)?.wait()?, [ROWS]);
+        device.read::<u32>(&digests)?.wait()
+    };
+    assert!(results(ROWS)? == results(FEW)?);
+    Ok(())
+}
