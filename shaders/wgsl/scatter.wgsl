@@ -72,10 +72,12 @@ fn main(
     @builtin(num_workgroups) groups: vec3u,
 ) {
     let rows = live_rows();
-    if group.x * BLOCK >= rows {
+    let block = group.x / params.together;
+    let index = group.y + group.x % params.together * groups.y;
+    if block * BLOCK >= rows || index >= $COLUMNS / $FEATURES {
         return;
     }
-    let level = level_$ID(group.y);
+    let level = level_$ID(index);
     let owned_words = select(0u, level.entries * $FEATURES, is_owned(level));
     for (var word = thread; word < owned_words; word += $THREADS) {
         atomicStore(&owned[word], 0u);
@@ -83,8 +85,8 @@ fn main(
     workgroupBarrier();
 
     let side = thread / $FEATURES % $SIDES;
-    let column = group.y * $FEATURES + thread % $FEATURES;
-    for (var first = group.x * BLOCK + thread / LANES * RUN; first < rows; first += groups.x * BLOCK) {
+    let column = index * $FEATURES + thread % $FEATURES;
+    for (var first = block * BLOCK + thread / LANES * RUN; first < rows; first += groups.x / params.together * BLOCK) {
         scatter_run(level, first, min(first + RUN, rows), side, column);
     }
 

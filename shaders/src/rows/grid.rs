@@ -102,6 +102,7 @@ impl Layout<'_> {
                 .number("SIDES", sides)
                 .number("LANE_CORNERS", corners(grid) / sides)
                 .number("OWNED_WORDS", owned_words.max(1));
+            let together = knob("TOGETHER", 1);
             let block = THREADS / (sides * grid.features) * RUN;
             Launch::new(format!("{}/scatter", self.kernel.label), count, rows.clone(), 0)
                 .file(wgsl!("grid"))
@@ -121,9 +122,11 @@ impl Layout<'_> {
                     AtomicWord,
                     &call.views[fault.slot.0 as usize].slice(fault.column, 1),
                 )
+                .word("together", together)
                 .groups(
-                    (rows.len() as u32).div_ceil(block).min(knob("SCATTER_GROUPS", 1024)),
-                    grid.levels.len() as u32,
+                    (rows.len() as u32).div_ceil(block).min(knob("SCATTER_GROUPS", 1024))
+                        * together,
+                    (grid.levels.len() as u32).div_ceil(together),
                 )
         };
         self.feeds.iter().map(launch).collect()

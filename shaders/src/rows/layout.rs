@@ -71,11 +71,11 @@ impl<'k> Layout<'k> {
             kernel.half.then(|| Team::choose(&steps, &widths, renders, capabilities)).flatten();
         let (team, homes, saved_quads) = match chosen {
             Some((team, slabs)) => (Some(team), slabs.homes, slabs.saved_quads),
-            None => (None, thread_homes(&steps, &widths, &mut planes), 0),
+            None => (None, thread_homes(&steps, &widths, &mut planes, capabilities), 0),
         };
         let tile = team.map(|team| team.tile);
         let slots = Slots::new(kernel);
-        let weights = Weights::new(&steps, kernel.half, tile);
+        let weights = Weights::new(&steps, kernel.half, tile, capabilities);
         // A renderer binds its queue, its cells and its results.
         let others = if renders { 3 } else { 0 };
         let bound = slots.buffers.iter().flatten().count() + others + usize::from(planes > 0);
@@ -169,11 +169,18 @@ pub(super) fn outer_operands(steps: &[Step], tiles: usize) -> Vec<bool> {
 }
 
 /// A thread keeps the tiles that are small and that no other launch reads. The others get planes.
-fn thread_homes(steps: &[Step], widths: &[u32], planes: &mut u32) -> Vec<Home> {
+fn thread_homes(
+    steps: &[Step],
+    widths: &[u32],
+    planes: &mut u32,
+    device: &Capabilities,
+) -> Vec<Home> {
+    // A software device turns each computed index into a chain of branches over the whole array.
+    let widest = crate::knob("PRIVATE", if device.unroll { MAX_PRIVATE_TILE_QUADS } else { 2 });
     let mut private = 0;
     let home = |(width, shared): (&u32, bool)| {
         let quads = width.div_ceil(4);
-        if !shared && quads <= MAX_PRIVATE_TILE_QUADS && private + quads <= MAX_PRIVATE_QUADS {
+        if !shared && quads <= widest && private + quads <= MAX_PRIVATE_QUADS {
             private += quads;
             return Home::Private;
         }

@@ -225,7 +225,9 @@ impl Printer<'_> {
         self.item(grid::constants(id, lookup));
         self.file(grid::gather(id, lookup));
         let position = quad(lookup.position.iter().copied().map(Some));
-        self.line(format_args!("if is_live {{ gather_{id}({position}); }}"));
+        if crate::knob("SKIP", 0) & 1 == 0 {
+            self.line(format_args!("if is_live {{ gather_{id}({position}); }}"));
+        }
         let columns = lookup.features.iter().flat_map(|features| &features.columns);
         for (column, value) in columns.enumerate() {
             if let Some(value) = value {

@@ -6,10 +6,10 @@ use hashfield_core::kernel::{Matrix, Slot, Step};
 use hashfield_core::op::Call;
 
 use super::Layout;
-use crate::knob;
 use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
+use crate::{Capabilities, knob};
 
 const THREADS: u32 = 128;
 
@@ -50,19 +50,20 @@ pub(super) struct Weights {
 }
 
 /// How many of a layer's `quads` of outputs `thread/dense.wgsl` sums at once.
-pub(super) fn span(quads: u32) -> u32 {
-    quads.div_ceil(quads.div_ceil(knob("SPAN", MAX_SPAN)))
+pub(super) fn span(quads: u32, capabilities: &Capabilities) -> u32 {
+    let most = knob("SPAN", if capabilities.unroll { MAX_SPAN } else { 2 });
+    quads.div_ceil(quads.div_ceil(most))
 }
 
 impl Weights {
     /// `side` is that of the cooperative matrices, if products use them.
-    pub fn new(steps: &[Step], half: bool, side: Option<u32>) -> Self {
+    pub fn new(steps: &[Step], half: bool, side: Option<u32>, device: &Capabilities) -> Self {
         let mut this = Self::default();
         for step in steps {
             if let &Step::Dense { matrix, transposed, .. } = step
                 && !this.products.contains_key(&(matrix, transposed))
             {
-                let packed = this.add_product(matrix, transposed, half, side);
+                let packed = this.add_product(matrix, transposed, half, side, device);
                 this.products.insert((matrix, transposed), packed);
             }
         }
@@ -79,6 +80,7 @@ impl Weights {
         transposed: bool,
         half: bool,
         side: Option<u32>,
+        device: &Capabilities,
     ) -> Packed {
         let Matrix { slot, offset, rows, columns, bias } = matrix;
         let (size @ [outputs, inputs], strides) = if transposed {
@@ -87,7 +89,7 @@ impl Weights {
             ([rows, columns], [columns, 1])
         };
         let per_word = if half { 2 } else { 1 };
-        let tile = side.map_or([4 * span(outputs.div_ceil(4)), per_word], |side| [side; 2]);
+        let tile = side.map_or([4 * span(outputs.div_ceil(4), device), per_word], |side| [side; 2]);
         let padded =
             [outputs.next_multiple_of(tile[0]), inputs.next_multiple_of(side.unwrap_or(4))];
         let weights = self.add(Job { slot, offset, size, padded, strides, tile, per_word });

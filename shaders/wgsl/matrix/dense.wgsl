@@ -41,7 +41,7 @@ fn dense_$ID() {
             if has_tile {
                 coopStoreT(sums[r], &staging[stage], STAGING_PITCH);
             }
-            subgroupBarrier();
+            sync_subgroup();
 #endif
             for (var first = 0u; first < times(TILE * TILE_QUADS); first += lanes) {
                 if has_tile && (lanes <= TILE * TILE_QUADS || lane < TILE * TILE_QUADS) {
@@ -58,7 +58,7 @@ fn dense_$ID() {
                 }
             }
 #if PRODUCT
-            subgroupBarrier();
+            sync_subgroup();
 #endif
         #end
     }

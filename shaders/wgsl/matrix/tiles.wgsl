@@ -44,12 +44,16 @@ fn enter(invocation: Invocation) {
     owns_row = share == 0u && (lanes == STRIP || lane < STRIP);
 }
 
+fn sync_subgroup() {
+    $BARRIER
+}
+
 // Orders the slab accesses of all threads that share a row.
 fn sync() {
 #if SHARED
     workgroupBarrier();
 #else
-    subgroupBarrier();
+    sync_subgroup();
 #endif
 }
 

@@ -46,6 +46,11 @@ impl Printer<'_> {
                 .number("PITCH", team.pitch)
                 .number("SAVED_QUADS", layout.saved_quads)
                 .flag("SAVED", layout.saved_quads > 0)
+                .text(
+                    "BARRIER",
+                    ["", "subgroupBarrier();", "workgroupBarrier();"]
+                        [crate::knob("BARRIER", 1) as usize],
+                )
                 .flag("SHARED", team.is_shared())
                 .flag("FIXED_LANES", team.fixed_lanes),
         );
@@ -213,7 +218,7 @@ impl Printer<'_> {
         let quads = self.layout.quads(output);
         let template = match self.layout.team {
             Some(team) => wgsl!("matrix/dense").number("STRIP_TILES", team.strip / team.tile),
-            None => wgsl!("thread/dense").number("SPAN", span(quads)),
+            None => wgsl!("thread/dense").number("SPAN", span(quads, self.layout.capabilities)),
         };
         template.text("ID", id).number("QUADS", quads).flag("PRODUCT", has_product)
     }
@@ -292,7 +297,9 @@ impl Printer<'_> {
                 .number("SLICE_QUADS", outers.slice_quads as u32),
         );
         self.will_read(id, &[outer.left, outer.right]);
-        self.line(format_args!("outer_{id}();"));
+        if crate::knob("SKIP", 0) & 2 == 0 {
+            self.line(format_args!("outer_{id}();"));
+        }
         _ = writeln!(self.after, "    flush_{id}(group);");
     }
 }
