@@ -11,6 +11,17 @@ struct Level {
     u32 factors[4];
 };
 
+// Calls `body(level)` on one of two paths, so that a level chosen at run time computes only its own kind of index.
+template <class Body> DEVICE void specialise(Level level, Body body) {
+    if (level.hashed) {
+        level.hashed = true;
+        body(level);
+    } else {
+        level.hashed = false;
+        body(level);
+    }
+}
+
 template <class G> constexpr int CORNERS = G::DEGREE == 0 ? 1 : 1 << G::D;
 
 template <class G> struct Cell {
@@ -139,3 +150,21 @@ template <class G> struct Paired {
         return sums;
     }
 };
+
+// Looks up a level that fits in shared memory, ahead of the row kernel, for the block's share of the rows. Random reads
+// cost a quarter there of what they cost in the cache. `place(row)` gives an `Alone`, and `features` gets F halves a row.
+template <class G, class Place> DEVICE void gather_owned(const u32 *table, Level level, u32 count, u32 *features, Place place) {
+    constexpr int WORDS = G::F / 2;
+    if (blockIdx.x * blockDim.x >= count) return;
+    UNROLL_BY(16) for (u32 i = threadIdx.x; i < level.entries * WORDS; i += blockDim.x) dynamic_shared[i] = table[level.first * WORDS + i];
+    __syncthreads();
+    level.first = 0;
+    specialise(level, [&](const Level &level) {
+        UNROLL_BY(2) for (u32 row = blockIdx.x * blockDim.x + threadIdx.x; row < count; row += gridDim.x * blockDim.x) {
+            const auto sums = place(row).gather(dynamic_shared, level, {0u});
+            Words<WORDS> words;
+            UNROLL for (int i = 0; i < WORDS; i++) words.at[i] = pack_halves(sums.at[0][2 * i], sums.at[0][2 * i + 1]);
+            store(features + u64(row) * WORDS, words);
+        }
+    });
+}

@@ -5,7 +5,19 @@ struct Sampling {
     const u32 *bits;
     float step, cone, log2_growth;
     u32 max_steps, resolution, cascades;
+    // Whether the code may assume one cascade and no cone.
+    bool is_plain = false;
 };
+
+// Calls `body(sampling)` on one of two paths: an object in a box needs half the arithmetic.
+template <class Body> DEVICE void specialise(Sampling s, Body body) {
+    if (s.cascades == 1 && s.cone == 0.0f) {
+        s.is_plain = true;
+        body(s);
+    } else {
+        body(s);
+    }
+}
 
 // A kernel's parameters, in the order of `Sampling`'s members.
 #define SAMPLING_PARAMETERS                                                                                            \
@@ -32,6 +44,10 @@ struct Ray {
     }
 
     METHOD Interval interval(const Sampling &s, u32 i) const {
+        if (s.is_plain) {
+            const float start = fmaf(i, s.step, near);
+            return {fmaf(0.5f, s.step, start), s.step, i < end && start + s.step <= far};
+        }
         const float start = edge(s, i), length = i < linear ? s.step : start * s.cone;
         return {fmaf(0.5f, length, start), length, i < end && start + length <= far};
     }
@@ -39,7 +55,7 @@ struct Ray {
     // The interval that holds the distance `t`, up to rounding, and at most `max_steps`.
     METHOD u32 index_of(const Sampling &s, float t) const {
         const float bend = fmaf(linear, s.step, near);
-        const bool straight = t <= bend || linear == s.max_steps;
+        const bool straight = s.is_plain || t <= bend || linear == s.max_steps;
         return min(to_int(straight ? (t - near) / s.step : linear + __log2f(t / bend) / s.log2_growth), s.max_steps);
     }
 
@@ -83,8 +99,8 @@ struct Voxel {
             extent = fmaxf(extent, fabsf(offset[axis]));
         }
         // The smallest k with extent < 2^(k - 1), from the exponent.
-        cascade = max(int(to_bits(extent) >> 23) - 125, 0);
-        exists = cascade < s.cascades;
+        cascade = s.is_plain ? 0 : max(int(to_bits(extent) >> 23) - 125, 0);
+ exists = s.is_plain ? extent < 0.5f : cascade < s.cascades;
         const float cells = s.resolution * from_bits((127 - cascade) << 23);
         UNROLL for (int axis = 0; axis < 3; axis++) at[axis] = min(to_int(fmaf(offset[axis], cells, 0.5f * s.resolution)), s.resolution - 1);
     }

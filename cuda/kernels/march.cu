@@ -6,21 +6,25 @@
 
 DEVICE u64 first_mask(const Sampling &s, u32 ray) { return u64(ray) * ((s.max_steps + WARP - 1) / WARP); }
 
-extern "C" __global__ void march_mark(u32 capacity, const u32 *live, SAMPLING_PARAMETERS, u32 *__restrict__ masks,
-                                      u32 *__restrict__ counts) {
-    const Sampling s = SAMPLING;
-    for_each_by_warp(live_rows(capacity, live), [&](u32 index) {
-        const Ray ray = load_ray(s, index);
-        u32 *mask = masks + first_mask(s, index), count = 0;
-    UNROLL_BY(2) for (u32 first = ray.begin; first < ray.end; first += WARP) {
-            const Interval interval = ray.interval(s, first + lane());
-            const Voxel voxel(s, ray, interval.middle);
-            const u32 marked = __ballot_sync(ALL_LANES, interval.exists & voxel.occupied(voxel.brick(s)));
-            if (lane() == 0) *mask = marked;
-            mask++;
-            count += __popc(marked);
-        }
-        if (lane() == 0) counts[index] = count;
+DEVICE u32 mark(const Sampling &s, const Ray &ray, u32 *mask) {
+    u32 count = 0;
+    UNROLL_BY(4) for (u32 first = ray.begin; first < ray.end; first += WARP) {
+        const Interval interval = ray.interval(s, first + lane());
+        const Voxel voxel(s, ray, interval.middle);
+        const u32 marked = __ballot_sync(ALL_LANES, interval.exists & voxel.occupied(voxel.brick(s)));
+        if (lane() == 0) *mask = marked;
+        mask++;
+        count += __popc(marked);
+    }
+    return count;
+}
+
+extern "C" __global__ void march_mark(u32 capacity, const u32 *live, SAMPLING_PARAMETERS, u32 *__restrict__ masks, u32 *__restrict__ counts) {
+    specialise(SAMPLING, [&](const Sampling &s) {
+        for_each_by_warp(live_rows(capacity, live), [&](u32 index) {
+            const u32 count = mark(s, load_ray(s, index), masks + first_mask(s, index));
+            if (lane() == 0) counts[index] = count;
+        });
     });
 }
 

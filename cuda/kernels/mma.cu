@@ -114,6 +114,21 @@ template <int WIDTH> DEVICE Tile<WIDTH> fetch(const u32 *from) {
     return tile;
 }
 
+// A tile's way through global memory, lane by lane: 8 words a row for each unit.
+template <int WIDTH> DEVICE void spill(u32 *to, const Tile<WIDTH> &tile) {
+    UNROLL for (int i = 0; i < 2 * units(WIDTH); i++) store(to + i * FRAGMENT_WORDS + 4 * lane(), tile.at[i / 2][i % 2]);
+}
+
+template <int WIDTH> DEVICE Tile<WIDTH> unspill(const u32 *from) {
+    Tile<WIDTH> tile;
+    UNROLL for (int i = 0; i < 2 * units(WIDTH); i++) {
+        // As an instruction, or the compiler would keep the tile in registers after all.
+        u32 *to = tile.at[i / 2][i % 2].at;
+        asm volatile("ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from + i * FRAGMENT_WORDS + 4 * lane()) : "memory");
+    }
+    return tile;
+}
+
 // Parks a tile of which each lane has one row. A dead row is zero.
 template <int WIDTH> DEVICE void pack(u32 *to, const float (&row)[WIDTH], bool alive) {
     __syncwarp();
@@ -249,9 +264,15 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
     // `left` and `right` are parked in the first warp's arena, and every `arena` words from there on. A barrier must
     // come first, and another before they are overwritten.
     METHOD void add(const u32 *left, const u32 *right, u32 arena) {
+        const u32 first = warp() / GROUP * GROUP * arena;
+        add_groups<GROUP>(left + first, right + first, arena);
+    }
+
+    // The same for the rows of COUNT arenas, whichever warp this is.
+    template <int COUNT> METHOD void add_groups(const u32 *left, const u32 *right, u32 arena) {
         constexpr u32 ONES = 0x3c003c00;
-        UNROLL_BY(4) for (int step = 0; step < 2 * GROUP; step++) {
-            const u32 rows = (warp() / GROUP * GROUP + step / 2) * arena + step % 2 * FRAGMENT_WORDS;
+        UNROLL_BY(4) for (int step = 0; step < 2 * COUNT; step++) {
+            const u32 rows = step / 2 * arena + step % 2 * FRAGMENT_WORDS;
             Right b[WIDE];
             UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
             UNROLL for (int y = 0; y < HIGH; y++) {
@@ -262,22 +283,23 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
         }
     }
 
-    METHOD void flush(Gradients &gradients, const Matrix &matrix) const {
-        const bool in_pairs = (matrix.offset | COLUMNS) % 2 == 0;
+    // Adds the sums to the part of `matrix` that starts at this row and column.
+    METHOD void flush(Gradients &gradients, const Matrix &matrix, u32 first_row = 0, u32 first_column = 0) const {
+        const bool in_pairs = (matrix.offset | matrix.columns) % 2 == 0;
         UNROLL for (int y = 0; y < HIGH; y++) {
             UNROLL for (int i = 0; i < 8; i += 2) {
-                const u32 row = 16 * (top() + y) + row_of(i);
-                if (16 * HIGH * DOWN > ROWS && row >= ROWS) continue;
-                if (BIAS && left_edge() + column_of(i) == 0) gradients.add(matrix.bias + row, {biases[y].at[i]});
+                const u32 row = first_row + 16 * (top() + y) + row_of(i), start = first_column + 16 * left_edge() + column_of(i);
+                if (row >= matrix.rows) continue;
+                if (BIAS && matrix.has_bias && start == 0) gradients.add(matrix.bias + row, {biases[y].at[i]});
                 UNROLL for (int x = 0; x < WIDE; x++) {
-                    const u32 column = 16 * (left_edge() + x) + column_of(i), at = matrix.offset + row * COLUMNS + column;
+                    const u32 column = start + 16 * x, at = matrix.offset + row * matrix.columns + column;
                     const float *sums = weights[y][x].at + i;
-                    if (16 * WIDE * ACROSS > COLUMNS && column >= COLUMNS) continue;
+                    if (column >= matrix.columns) continue;
                     if (in_pairs) {
                         gradients.add(at, {sums[0], sums[1]});
                     } else {
                         gradients.add(at, {sums[0]});
-                        if (column + 1 < COLUMNS) gradients.add(at + 1, {sums[1]});
+                        if (column + 1 < matrix.columns) gradients.add(at + 1, {sums[1]});
                     }
                 }
             }

@@ -13,6 +13,15 @@ template <class Body> DEVICE void for_each_batch(u32 count, Body body) {
     }
 }
 
+// The same where warps never meet. They take their 32 rows in turn across blocks, so that few rows still reach every
+// multiprocessor, and a warp with no rows left stops.
+template <class Body> DEVICE void for_each_warp_batch(u32 count, Body body) {
+    for (u32 first = (warp() * gridDim.x + blockIdx.x) * WARP; first < count; first += gridDim.x * blockDim.x) {
+        const u32 row = first + lane();
+        body(min(row, count - 1), row < count);
+    }
+}
+
 // Values that pass from one launch of an op to the next lie in planes of one word a row. N planes in a row may hold N
 // words a row instead.
 DEVICE u32 *plane(u32 *planes, u32 capacity, u32 index) { return planes + u64((capacity + 31) & ~31u) * index; }

@@ -66,55 +66,62 @@ template <int V, class G, int N> DEVICE void scatter_direct(const Scatter<G, N> 
     }
 }
 
-// Adds to V neighbours in shared memory, where a float atomic is a compare-and-swap loop: two floats share one.
-template <int V> DEVICE void add_shared(float *to, const float (&terms)[V]) {
-    if constexpr (V == 1) {
-        atomicAdd(to, terms[0]);
-    } else {
-        UNROLL for (int v = 0; v < V; v += 2) {
-#ifdef PLAIN_SHARED
-            atomicAdd(to + v, terms[v]);
-            atomicAdd(to + v + 1, terms[v + 1]);
-#else
-            u64 *pair = reinterpret_cast<u64 *>(to + v);
-            u64 seen = 0, expected;
-            seen = *(volatile u64 *)pair;
-            do {
-                expected = seen;
-                const u32 low = to_bits(from_bits(expected) + terms[v]), high = to_bits(from_bits(expected >> 32) + terms[v + 1]);
-                seen = atomicCAS(pair, expected, u64(high) << 32 | low);
-            } while (seen != expected);
-#endif
-        }
-    }
-}
-
-// Scatters the small levels, whose entries many rows hit. Block (x, y) owns the x-th slice of SLICE entries, counting
-// through the levels, for the y-th share of the rows: it sums in shared memory, and adds the slice to the table once.
+// Scatters the small levels, whose entries many rows hit. Block (x, y) owns one feature of a slice of SLICE entries, x
+// counting through the levels, for the y-th share of the rows. It sums in shared memory, and adds to the table once.
+//
+// Only integer atomics are fast there, so the sums are fixed point, and nothing is lost to that. The unit is 2^-28 of the
+// largest term in the block's first rows. A row too large or too small to keep 14 bits goes to the table directly, and so
+// does the carry of a sum that wraps.
 template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, N> &scatter, const Level *levels) {
-    u32 index = 0, start = blockIdx.x * SLICE;
+    constexpr int C = CORNERS<G>;
+    constexpr u32 ONE = 1 << 23; // Doubles a float, when added to its bits.
+    const u32 feature = blockIdx.x % G::F, first_row = blockIdx.y * blockDim.x;
+    if (first_row >= scatter.count) return;
+    u32 index = 0, start = blockIdx.x / G::F * SLICE;
     for (; start >= levels[index].entries; index++) start -= (levels[index].entries + SLICE - 1) / SLICE * SLICE;
-    const Level level = levels[index];
-    const u32 entries = min(SLICE, level.entries - start);
-    float *slice = reinterpret_cast<float *>(dynamic_shared);
-    for (u32 i = threadIdx.x; i < entries * G::F; i += blockDim.x) slice[i] = 0.0f;
-    __syncthreads();
+    const u32 entries = min(SLICE, levels[index].entries - start);
+    const u32 offset = scatter.offset + (levels[index].first + start) * G::F + feature;
+    const auto magnitude = [](const float(&terms)[C][1]) {
+        u32 bits = 0;
+        UNROLL for (int corner = 0; corner < C; corner++) bits = max(bits, to_bits(terms[corner][0]) & 0x7fffffff);
+        return bits;
+    };
 
-    for (u32 first = blockIdx.y * blockDim.x; first < scatter.count; first += gridDim.y * blockDim.x) {
-        float terms[CORNERS<G>][G::F];
-        const auto cell = scatter.template terms<1>(level, index, first + threadIdx.x, 0, 0, terms);
-        if (!merge_runs<1>(cell, terms)) continue;
-        UNROLL for (int corner = 0; corner < CORNERS<G>; corner++) {
-            const u32 at = entry(level, cell, corner) - start;
-            if (at < entries) add_shared(slice + at * G::F, terms[corner]);
+    __shared__ u32 largest[WARP];
+    int *slice = reinterpret_cast<int *>(dynamic_shared);
+    float terms[C][1];
+    scatter.template terms<1>(levels[index], index, first_row + threadIdx.x, 0, feature, terms);
+    const auto larger = [](u32 a, u32 b) { return max(a, b); };
+    const u32 of_warp = warp_reduce(magnitude(terms), larger);
+    if (lane() == 0) largest[warp()] = of_warp;
+    for (u32 i = threadIdx.x; i < entries; i += blockDim.x) slice[i] = 0;
+    __syncthreads();
+    const u32 exponent = min(max(warp_reduce(largest[lane() % (blockDim.x / WARP)], larger) / ONE, 32u), 224u);
+    const float unit = from_bits((exponent - 27) * ONE), per_unit = from_bits((254 + 27 - exponent) * ONE);
+
+    specialise(levels[index], [&](const Level &level) {
+        for (u32 first = first_row; first < scatter.count; first += gridDim.y * blockDim.x) {
+            const auto cell = scatter.template terms<1>(level, index, first + threadIdx.x, 0, feature, terms);
+            if (!merge_runs<1>(cell, terms)) continue;
+            // From 2^14 units to just under 2^31.
+            const bool fits = magnitude(terms) - (exponent - 13) * ONE < 17 * ONE;
+            float rest[C];
+            bool has_rest = !fits;
+            UNROLL for (int corner = 0; corner < C; corner++) {
+                const u32 at = entry(level, cell, corner) - start;
+                const int term = __float2int_rn(terms[corner][0] * per_unit);
+                const int before = fits && at < entries ? atomicAdd(slice + at, term) : 0, after = u32(before) + u32(term);
+                const bool wrapped = ((before ^ after) & (term ^ after)) < 0;
+                rest[corner] = !fits ? terms[corner][0] : wrapped ? copysignf(0x1p32f * unit, terms[corner][0]) : 0.0f;
+                has_rest |= wrapped;
+            }
+            if (!has_rest) continue;
+            UNROLL for (int corner = 0; corner < C; corner++) {
+                const u32 at = entry(level, cell, corner) - start;
+                if (at < entries) scatter.gradients.add_nonzero(offset + at * G::F, {rest[corner]});
+            }
         }
-    }
+    });
     __syncthreads();
-
-    constexpr int V = G::F < 4 ? G::F : 4;
-    for (u32 i = threadIdx.x * V; i < entries * G::F; i += blockDim.x * V) {
-        float sums[V];
-        UNROLL for (int v = 0; v < V; v++) sums[v] = slice[i + v];
-        scatter.gradients.add_nonzero(scatter.offset + (level.first + start) * G::F + i, sums);
-    }
+    for (u32 i = threadIdx.x; i < entries; i += blockDim.x) scatter.gradients.add_nonzero(offset + i * G::F, {slice[i] * unit});
 }

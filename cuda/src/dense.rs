@@ -35,7 +35,7 @@ pub fn print(kernel: &Kernel) -> Tiles {
     }
     let block_scratch = arena.peak() * BATCH;
     Tiles {
-        library: kernels::DENSE,
+        library: kernels::DENSE.into(),
         steps,
         before_loop: format!(
             "u32 *const tiles = plane(planes, capacity, ROW_PLANES) + u64(blockIdx.x) * {block_scratch};\n"

@@ -9,13 +9,10 @@ use crate::rows::{Assembly, Frame, list};
 use crate::scalars::{Scalars, pointer};
 use crate::{Role, knob};
 
-/// The f16 columns that a thread of a gather pass hands on: one 16-byte store.
-const CHUNK: usize = 8;
-
 /// Prints the `Gather` that is step `index`.
 pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) {
     declare(assembly, index, lookup);
-    match position_steps(assembly, lookup).filter(|_| pays_to_gather_ahead(assembly, lookup)) {
+    match position_steps(assembly, lookup).filter(|_| fits_shared_memory(assembly, lookup)) {
         Some(position) => gather_ahead(assembly, code, index, lookup, &position),
         None => {
             place(assembly, code, index, lookup);
@@ -25,16 +22,32 @@ pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: 
     }
 }
 
-/// A kernel that trains fills the multiprocessor's memory with tiles, which leaves its loads no cache and few warps.
-fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
-    let kernel = assembly.kernel;
+/// Whether a pass of its own can look up each level in shared memory, and hand on f16 features.
+fn fits_shared_memory(assembly: &Assembly, lookup: &Lookup) -> bool {
+    let (kernel, table) = (assembly.kernel, &lookup.table);
     let plain = matches!(&lookup.features[..], [features] if features.derivative == [0; 4]);
-    let trains = kernel.steps.iter().any(|step| matches!(step, Step::Outer { .. }));
+    let rounded =
+        kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
     plain
-        && kernel.half
-        && !kernel.tiles.is_empty()
+        && rounded
         && assembly.frame == Frame::Rows
-        && knob("AHEAD", 1) + u32::from(trains) >= 2
+        && largest_level_bytes(lookup) <= slice_bytes(assembly).into()
+        && knob("AHEAD", 1) == 1
+}
+
+fn largest_level_bytes(lookup: &Lookup) -> u64 {
+    let layout = &lookup.table.layout;
+    layout
+        .levels
+        .iter()
+        .map(|level| 2 * u64::from(level.entries * layout.features))
+        .max()
+        .unwrap_or(0)
+}
+
+/// The shared memory that a block gives a level: a power of two, as hashed levels are, with room to spare.
+fn slice_bytes(assembly: &Assembly) -> u32 {
+    1 << (assembly.target.shared_bytes - 1).ilog2()
 }
 
 /// The steps that compute a lookup's position, if it depends on no tile or other lookup.
@@ -58,41 +71,41 @@ fn gather_ahead(
     lookup: &Lookup,
     position: &[&Step],
 ) {
-    let (layout, columns) = (&lookup.table.layout, &lookup.features[0].columns);
-    let chunks = columns.len().div_ceil(CHUNK);
-    let first_plane = assembly.planes(4 * chunks as u32);
-    let (mut batch, mut scalars) = (String::new(), Scalars::new(assembly.kernel));
-    position.iter().for_each(|step| scalars.step(&mut batch, step));
-    place(assembly, &mut batch, index, lookup);
-    for (chunk, columns) in columns.chunks(CHUNK).enumerate() {
-        let at =
-            format!("plane(planes, capacity, {}) + 4 * u64(row)", first_plane + 4 * chunk as u32);
-        emit!(batch, "if (blockIdx.y == {chunk}) {{");
-        let features = layout.features as usize;
-        for level in chunk * CHUNK / features..(chunk * CHUNK + columns.len()) / features {
-            gather_level(assembly, &mut batch, index, lookup, level);
-        }
-        let half = |column: usize| or_zero(columns.get(column).copied().flatten());
-        let words = [0, 2, 4, 6]
-            .map(|column| format!("pack_halves({}, {})", half(column), half(column + 1)));
-        emit!(batch, "if (alive) store<4>({at}, {{{}}});\n}}", words.join(", "));
+    let (levels, words) =
+        (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
+    let first_plane = assembly.planes(levels * words);
+    let mut body = format!(
+        "gather_owned<Grid{index}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
+        table_start(assembly, lookup)
+    );
+    let mut scalars = Scalars::new(assembly.kernel);
+    position.iter().for_each(|step| scalars.step(&mut body, step));
+    emit!(body, "return Alone<Grid{index}>{{{}}};\n}});", list(&lookup.position));
+    assembly.pass(
+        &format!("gather{index}"),
+        Role::Gather(levels),
+        (1024, 1),
+        largest_level_bytes(lookup) as u32,
+        &body,
+    );
 
-        emit!(code, "const auto chunk{index}_{chunk} = load<4>({at});");
-        for (column, value) in columns.iter().enumerate() {
-            let (convert, word) = (["from_half", "from_high_half"][column % 2], column / 2);
+    for level in 0..levels {
+        let (name, plane) = (format!("level{index}_{level}"), first_plane + level * words);
+        emit!(
+            code,
+            "const auto {name} = load<{words}>(plane(planes, capacity, {plane}) + u64(row) * {words});"
+        );
+        for (feature, value) in level_columns(lookup, level as usize).flatten().enumerate() {
+            let (convert, word) = (["from_half", "from_high_half"][feature % 2], feature / 2);
             value.iter().for_each(|value| {
-                emit!(code, "const float {value} = {convert}(chunk{index}_{chunk}.at[{word}]);")
+                emit!(code, "const float {value} = {convert}({name}.at[{word}]);")
             });
         }
     }
-    let body = format!("for_each_batch(count, [&](u32 row, bool alive) {{\n{batch}}});\n");
-    assembly.pass(
-        &format!("gather{index}"),
-        Role::Gather(chunks as u32),
-        (256, knob("GBLOCKS", 4)),
-        0,
-        &body,
-    );
+}
+
+fn table_start(assembly: &Assembly, Lookup { table, .. }: &Lookup) -> String {
+    format!("{} + {}", pointer(assembly.kernel, table.slot), table.offset >> u32::from(table.half))
 }
 
 fn place(assembly: &Assembly, code: &mut String, index: usize, lookup: &Lookup) {
@@ -118,11 +131,7 @@ fn gather_level(
     level: usize,
 ) {
     let (table, name) = (&lookup.table, format!("level{index}_{level}"));
-    let start = format!(
-        "{} + {}",
-        pointer(assembly.kernel, table.slot),
-        table.offset >> u32::from(table.half)
-    );
+    let start = table_start(assembly, lookup);
     let literal = level_literal(&table.layout.levels[level]);
     emit!(
         code,
@@ -163,8 +172,6 @@ pub fn keep_terms(assembly: &mut Assembly, code: &mut String, lookup: &Lookup) -
 pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_plane: u32) {
     declare(assembly, index, lookup);
     let layout = &lookup.table.layout;
-    let levels: Vec<_> = layout.levels.iter().map(level_literal).collect();
-    emit!(assembly.declarations, "__constant__ Level LEVELS{index}[] = {{{}}};", levels.join(", "));
     let terms = format!(
         "const Scatter<Grid{index}, {}> scatter = {{plane(planes, capacity, {first_plane}), capacity, count, {}, {}, gradients}};\n",
         lookup.features.len(),
@@ -172,28 +179,32 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
         derivatives(lookup)
     );
 
-    // A power of two, so that a hashed level's slices are equal.
-    let slice_bytes = (1 << assembly.target.shared_bytes.ilog2()).min(1024 * knob("SLICE", 128));
-    let slice = slice_bytes / (4 * layout.features);
-    let threads = if layout.features << layout.dimensions <= 16 { 1024 } else { 256 };
-    let body = format!("{terms}scatter_owned<{slice}>(scatter, LEVELS{index});\n");
-    let role = Role::ScatterOwned { layout: layout.clone(), slice };
-    assembly.pass(&format!("scatter_owned{index}"), role, (threads, 1), slice_bytes, &body);
+    // Fixed point keeps more bits than f16, and fewer than f32.
+    if assembly.kernel.half {
+        let slice = slice_bytes(assembly) / 4;
+        let body = format!("{terms}scatter_owned<{slice}>(scatter, LEVELS{index});\n");
+        let (role, threads) = (
+            Role::ScatterOwned { layout: layout.clone(), slice },
+            if layout.dimensions < 4 { 1024 } else { 512 },
+        );
+        assembly.pass(&format!("scatter_owned{index}"), role, (threads, 1), 4 * slice, &body);
+    }
 
+    // Finest first, so that the optimizer, which starts with the coarsest, finds their gradients still in the cache.
+    let levels = layout.levels.len() as u32;
     let vector = if assembly.target.capability >= 90 { layout.features.min(4) } else { 1 };
     let sides = if layout.interpolation == Interpolation::Nearest { 1 } else { 2 };
     let body = format!(
-        "{terms}scatter_direct<{vector}>(scatter, LEVELS{index}, first_level + blockIdx.y);\n"
+        "{terms}scatter_direct<{vector}>(scatter, LEVELS{index}, {levels} - 1 - blockIdx.y);\n"
     );
-    let role = Role::ScatterDirect {
-        levels: levels.len() as u32,
-        lanes: sides * layout.features / vector,
-    };
+    let role = Role::ScatterDirect { levels, lanes: sides * layout.features / vector };
     assembly.pass(&format!("scatter{index}"), role, (256, 1), 0, &body);
 }
 
 fn declare(assembly: &mut Assembly, index: usize, lookup: &Lookup) {
     let (layout, code) = (&lookup.table.layout, &mut assembly.declarations);
+    let levels: Vec<_> = layout.levels.iter().map(level_literal).collect();
+    emit!(code, "__constant__ Level LEVELS{index}[] = {{{}}};", levels.join(", "));
     emit!(code, "struct Grid{index} {{");
     emit!(
         code,

@@ -109,9 +109,6 @@ impl Module {
             totals::WANTED
         );
         emit!(head, "#define REFILL {}", knob("REFILL", 16));
-        if knob("PLAIN", 0) == 1 {
-            emit!(head, "#define PLAIN_SHARED");
-        }
         source.text.insert_str(0, &head);
         source
     }
@@ -125,6 +122,7 @@ mod kernels {
     pub const MARCH: &str = include_str!("../kernels/march.cu");
     pub const MEMORY: &str = include_str!("../kernels/memory.cu");
     pub const MMA: &str = include_str!("../kernels/mma.cu");
+    pub const OUTER: &str = include_str!("../kernels/outer.cu");
     pub const PRELUDE: &str = include_str!("../kernels/prelude.cu");
     pub const RENDER: &str = include_str!("../kernels/render.cu");
     pub const ROWS: &str = include_str!("../kernels/rows.cu");
@@ -194,18 +192,23 @@ pub enum Role {
     Fixed,
     /// Lays out weights, with a warp for each of at most this many fragments.
     Weights(u32),
-    /// Looks up a grid ahead of the main pass, with this many blocks along y.
+    /// Looks up a grid ahead of the main pass: a block along y for each of this many levels.
     Gather(u32),
     /// Runs the steps, a thread to a row. A render also takes the sampling, the cutoff and the blends.
-    Main,
-    /// Scatters the first few levels through shared memory: a block along x for each of their slices.
+    Main {
+        /// The fewest rows that are worth a block.
+        rows: u32,
+    },
+    /// Sums the gradients of weights: a block along y for each of this many pieces of matrices.
+    Outer(u32),
+    /// Scatters the first few levels through shared memory: a block along x for each feature of their slices.
     ScatterOwned {
         /// The grid.
         layout: Arc<GridLayout>,
         /// Entries in a slice.
         slice: u32,
     },
-    /// Scatters the levels that the pass before it left: a block along y for each. Also takes the first one's index.
+    /// Scatters the levels that the pass before it left: a block along y for each.
     ScatterDirect {
         /// How many levels the grid has.
         levels: u32,

@@ -1,8 +1,9 @@
 //! Prints steps on tiles as calls into mma.cu, and decides what lives in shared memory.
 //!
-//! Three things want it: the weights, the tiles that the forward pass leaves for the backward pass, and the two operands
-//! of each `Outer`, which all warps read. Only the last must be there. Weights that do not fit are streamed through the
-//! cache, and tiles that do not fit stay in registers, for the compiler to spill.
+//! At best everything does: the weights, and the tiles that the forward pass leaves for the backward pass, while the
+//! gradients of the weights are summed in registers. A few of those tiles can wait in registers instead. If that is not
+//! enough, all are spilled to global memory, and a launch of its own (outer.cu) sums the gradients. Weights that still do
+//! not fit are streamed through the cache.
 
 use std::ops::Range;
 
@@ -19,6 +20,10 @@ const FRAGMENT_WORDS: u32 = 128;
 const UNIT_WORDS: u32 = 256;
 /// The most registers that a thread spends on keeping gradients of weights from one batch to the next.
 const SUM_REGISTERS: u32 = 96;
+/// The most columns that wait in registers for the backward pass.
+const WAITING_COLUMNS: u32 = 256;
+/// The side of outer.cu's pieces, in units.
+const PIECE_UNITS: usize = 8;
 /// Shared memory that the driver and the reductions take from each block.
 const RESERVED_BYTES: u32 = 2048;
 
@@ -40,29 +45,42 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
                 .any(|step| matches!(step, Step::Outer { .. }) && step.tiles_read().contains(tile))
         })
         .collect();
-    let attempt = |warps, blocks, resident, parked: usize| {
-        let printer = Printer::new(kernel, warps, resident, &saved[..parked]);
-        let keeps_sums = printer.keeps_sums;
+    let attempt = |warps, blocks, resident, parked: &[Tile], spilled: &[Tile]| {
+        let printer = Printer::new(kernel, warps, resident, parked, spilled);
+        let sums: u32 = printer.divisions.iter().map(|division| division.registers()).sum();
         let tiles = Tiles { blocks, ..printer.print() };
-        (blocks * (tiles.shared_bytes + RESERVED_BYTES) <= target.shared_bytes
-            && (blocks == 1 || keeps_sums))
-            .then_some(tiles)
+        let fits = blocks * (tiles.shared_bytes + RESERVED_BYTES) <= target.shared_bytes;
+        (fits && sums <= SUM_REGISTERS).then_some(tiles)
     };
-    // Two small blocks beat one large one, because one computes while the other waits at a barrier. Narrow layers
-    // without gradients need so few registers that four fit.
-    let narrow = saved.is_empty() && kernel.tiles.iter().all(|&width| width <= 64);
-    let several = [knob("BLOCKS", 4), 3, 2]
-        .into_iter()
-        .filter(|&blocks| (narrow || blocks == 2) && knob("TWO", 1) == 1);
-    several.into_iter().find_map(|blocks| attempt(4, blocks, true, saved.len())).or_else(|| {
-        let mut shapes =
-            [(8, true), (8, false), (4, true), (4, false), (2, false), (1, false)].into_iter();
-        shapes.find_map(|(warps, resident)| {
-            (0..=saved.len().min(knob("PARK", 99) as usize))
-                .rev()
-                .find_map(|parked| attempt(warps, 1, resident, parked))
-        })
-    })
+    let partly_parked = |warps| {
+        let waiting = |parked: &usize| {
+            saved[*parked..].iter().map(|tile| kernel.tiles[tile.0 as usize]).sum::<u32>()
+        };
+        let mut counts =
+            (0..=saved.len()).rev().take_while(|parked| waiting(parked) <= WAITING_COLUMNS);
+        counts.find_map(|parked| attempt(warps, 1, true, &saved[..parked], &[]))
+    };
+    // Two small blocks beat one large one, because one computes while the other waits at a barrier.
+    let fused = || {
+        attempt(4, 2, true, &saved, &[]).or_else(|| partly_parked(8)).or_else(|| partly_parked(4))
+    };
+    // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
+    let most_warps =
+        if kernel.tiles.iter().all(|&width| width <= 64) { knob("WARPS", 16) } else { 8 };
+    let apart = || {
+        let mut shapes = [
+            (most_warps, true),
+            (8, true),
+            (6, true),
+            (4, true),
+            (8, false),
+            (4, false),
+            (2, false),
+        ]
+        .into_iter();
+        shapes.find_map(|(warps, resident)| attempt(warps, 1, resident, &[], &saved))
+    };
+    (!saved.is_empty() && knob("FUSE", 1) == 1).then(fused).flatten().or_else(apart)
 }
 
 /// How a block's warps divide a matrix's gradient: mma.cu's `Outer`.
@@ -112,14 +130,16 @@ struct Printer<'k> {
     resident: bool,
     /// The tiles that stay in the arena from their definition to their last use.
     parked: &'k [Tile],
-    /// One for each matrix that gets a gradient.
+    /// The tiles that go to global memory, in the order of their planes.
+    spilled: &'k [Tile],
+    /// One for each matrix whose gradient is summed in this launch.
     divisions: Vec<Division>,
-    /// Whether their sums stay in registers until the block's last batch.
-    keeps_sums: bool,
+    /// outer.cu's `Piece`s of the others.
+    pieces: Vec<String>,
 
     arena: Arena,
     places: Vec<Option<Range<u32>>>,
-    /// Whether each tile's variable may be read. A parked tile's is read once, so that its registers are free again.
+    /// Whether each tile's variable may be read. A parked or spilled tile's is read once, so that its registers are free again.
     in_registers: Vec<bool>,
     /// What other warps may still be reading of this warp's arena.
     lent: Vec<Range<u32>>,
@@ -134,10 +154,17 @@ struct Printer<'k> {
 }
 
 impl<'k> Printer<'k> {
-    fn new(kernel: &'k Kernel, warps: u32, resident: bool, parked: &'k [Tile]) -> Self {
+    fn new(
+        kernel: &'k Kernel,
+        warps: u32,
+        resident: bool,
+        parked: &'k [Tile],
+        spilled: &'k [Tile],
+    ) -> Self {
         let mut divisions = Vec::<Division>::new();
         for step in &kernel.steps {
             if let &Step::Outer { matrix, .. } = step
+                && spilled.is_empty()
                 && !divisions.iter().any(|division| division.matrix == matrix)
             {
                 divisions.push(Division::best(matrix, warps));
@@ -148,8 +175,8 @@ impl<'k> Printer<'k> {
             warps,
             resident,
             parked,
-            keeps_sums: divisions.iter().map(|division| division.registers()).sum::<u32>()
-                <= knob("SUMS", SUM_REGISTERS),
+            spilled,
+            pieces: Vec::new(),
             divisions,
             arena: Arena::default(),
             places: vec![None; kernel.tiles.len()],
@@ -160,7 +187,7 @@ impl<'k> Printer<'k> {
             weight_words: 0,
             names: 0,
             code: String::new(),
-            tiles: Tiles { library: kernels::MMA, threads: 32 * warps, ..Tiles::default() },
+            tiles: Tiles { library: kernels::MMA.into(), threads: 32 * warps, ..Tiles::default() },
         }
     }
 
@@ -175,7 +202,26 @@ impl<'k> Printer<'k> {
             self.tiles.steps.push(std::mem::take(&mut self.code));
         }
 
+        self.tiles.row_scratch = self.spilled.iter().map(|&tile| self.planes(tile)).sum();
         let Self { mut tiles, warps, .. } = self;
+        tiles.independent_warps = self.divisions.is_empty();
+        if !self.pieces.is_empty() {
+            let has_bias =
+                |step: &Step| matches!(step, Step::Outer { matrix, .. } if matrix.bias.is_some());
+            emit!(
+                tiles.library,
+                "constexpr bool PIECES_HAVE_BIAS = {};",
+                self.kernel.steps.iter().any(has_bias)
+            );
+            emit!(
+                tiles.library,
+                "{}__constant__ Piece PIECES[] = {{{}}};",
+                kernels::OUTER,
+                self.pieces.join(", ")
+            );
+            let body = "outer_piece(gradients, PIECES[blockIdx.y], planes, capacity, count);\n";
+            tiles.outer_pass = Some((body.into(), self.pieces.len() as u32));
+        }
         let arena = self.arena.peak() * UNIT_WORDS;
         let (resident_words, streamed_words) =
             if self.resident { (self.weight_words, 0) } else { (0, self.weight_words) };
@@ -190,7 +236,7 @@ impl<'k> Printer<'k> {
         if !self.lent.is_empty() {
             emit!(tiles.end_of_batch, "__syncthreads();");
         }
-        for (number, division) in self.divisions.iter().enumerate().filter(|_| self.keeps_sums) {
+        for (number, division) in self.divisions.iter().enumerate() {
             emit!(tiles.before_loop, "{} sums{number};", division.type_name(warps));
             emit!(
                 tiles.after_loop,
@@ -205,7 +251,7 @@ impl<'k> Printer<'k> {
         match *step {
             Step::Pack(tile, ref columns) => {
                 let place = self.claim(units(self.width(tile)));
-                let alive = if self.divisions.is_empty() { "true" } else { "alive" };
+                let alive = if self.kernel.gradients.is_some() { "alive" } else { "true" };
                 emit!(
                     self.code,
                     "pack(arena + {} * UNIT_WORDS, {}, {alive});",
@@ -219,8 +265,8 @@ impl<'k> Printer<'k> {
                 if !self.parked.contains(&tile) {
                     let (name, width) = (self.read(tile), self.width(tile));
                     emit!(self.code, "const Tile<{width}> t{} = {name};", tile.0);
-                    self.in_registers[tile.0 as usize] = true;
                     self.release(tile);
+                    self.defined(tile);
                 }
             }
             Step::Unpack(Tile(tile), ref columns) => {
@@ -240,7 +286,10 @@ impl<'k> Printer<'k> {
                 self.make(output, "dense", &operands, then.as_ref());
             }
             Step::Map(output, ref formula) => self.make(output, "map", "", Some(formula)),
-            Step::Outer { matrix, left, right } => self.outer(matrix, [left, right]),
+            Step::Outer { matrix, left, right } if self.spilled.is_empty() => {
+                self.outer(matrix, [left, right])
+            }
+            Step::Outer { matrix, left, right } => self.add_pieces(matrix, [left, right]),
             _ => {}
         }
     }
@@ -259,9 +308,26 @@ impl<'k> Printer<'k> {
         }
         let also = format!("[&](int u, const Sums (&sums)[2]) {{ {also} }}");
         emit!(self.code, "const auto t{tile} = {function}<{width}>({operands}{then}, {also});");
-        self.in_registers[tile as usize] = true;
-        if self.parked.contains(&output) {
-            self.park(output);
+        self.defined(output);
+    }
+
+    /// Follows the definition of `tile`'s variable.
+    fn defined(&mut self, tile: Tile) {
+        self.in_registers[tile.0 as usize] = true;
+        if self.parked.contains(&tile) {
+            self.park(tile);
+        } else if self.spilled.contains(&tile) {
+            emit!(self.code, "spill({}, t{});", self.spill_address(tile), tile.0);
+        }
+    }
+
+    fn add_pieces(&mut self, matrix: Matrix, operands: [Tile; 2]) {
+        let ([left, right], literal) =
+            (operands.map(|tile| self.first_plane(tile)), matrix_literal(matrix));
+        for top in (0..units(matrix.rows)).step_by(PIECE_UNITS) {
+            for edge in (0..units(matrix.columns)).step_by(PIECE_UNITS) {
+                self.pieces.push(format!("{{{literal}, {left}, {right}, {top}, {edge}}}"));
+            }
         }
     }
 
@@ -278,16 +344,7 @@ impl<'k> Printer<'k> {
             .iter()
             .position(|division| division.matrix == matrix)
             .expect("every Outer has one");
-        if self.keeps_sums {
-            emit!(self.code, "sums{number}.add({left}, {right}, ARENA);");
-        } else {
-            let (sums, matrix) =
-                (self.divisions[number].type_name(self.warps), matrix_literal(matrix));
-            emit!(
-                self.code,
-                "{{ {sums} sums; sums.add({left}, {right}, ARENA); sums.flush(gradients, {matrix}); }}"
-            );
-        }
+        emit!(self.code, "sums{number}.add({left}, {right}, ARENA);");
         self.lent.extend(places);
         operands
             .into_iter()
@@ -312,11 +369,7 @@ impl<'k> Printer<'k> {
             self.weight_words += fragments * FRAGMENT_WORDS;
             let from = format!("{}, {}", pointer(self.kernel, matrix.slot), matrix_literal(matrix));
             if self.resident {
-                emit!(
-                    self.tiles.before_loop,
-                    "make_resident<{}>({at}, {from});",
-                    self.warps
-                );
+                emit!(self.tiles.before_loop, "make_resident<{}>({at}, {from});", self.warps);
             } else {
                 let (pass, most) = self.tiles.weights_pass.get_or_insert_default();
                 emit!(pass, "make_streamed({at}, {from}, {transposed});");
@@ -334,18 +387,39 @@ impl<'k> Printer<'k> {
     fn read(&mut self, tile: Tile) -> String {
         let index = tile.0 as usize;
         if self.in_registers[index] {
-            self.in_registers[index] = !self.parked.contains(&tile);
+            self.in_registers[index] =
+                !self.parked.contains(&tile) && !self.spilled.contains(&tile);
             return format!("t{index}");
         }
-        let start = self.places[index].as_ref().expect("a tile is in registers or parked").start;
+        let width = self.width(tile);
+        let fetch = match &self.places[index] {
+            Some(place) => format!("fetch<{width}>(arena + {} * UNIT_WORDS)", place.start),
+            None => format!("unspill<{width}>({})", self.spill_address(tile)),
+        };
         self.names += 1;
-        emit!(
-            self.code,
-            "const auto fetched{} = fetch<{}>(arena + {start} * UNIT_WORDS);",
-            self.names,
-            self.width(tile)
-        );
+        emit!(self.code, "const auto fetched{} = {fetch};", self.names);
         format!("fetched{}", self.names)
+    }
+
+    /// Where this warp's rows of a spilled tile are.
+    fn spill_address(&self, tile: Tile) -> String {
+        format!(
+            "plane(planes, capacity, {}) + u64(row & ~31u) * {}",
+            self.first_plane(tile),
+            self.planes(tile)
+        )
+    }
+
+    fn first_plane(&self, tile: Tile) -> u32 {
+        self.spilled
+            .iter()
+            .take_while(|&&other| other != tile)
+            .map(|&other| self.planes(other))
+            .sum()
+    }
+
+    fn planes(&self, tile: Tile) -> u32 {
+        units(self.width(tile)) * UNIT_WORDS / 32
     }
 
     fn park(&mut self, tile: Tile) -> Range<u32> {

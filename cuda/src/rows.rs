@@ -4,7 +4,7 @@ use hashfield_core::kernel::print::Dialect;
 use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value};
 
 use crate::scalars::{Scalars, pointer};
-use crate::{Pass, Role, Source, Target, dense, grid, kernels, knob, mma};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, mma};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +20,7 @@ pub const COUNTER_WORDS: u32 = 32;
 #[derive(Default)]
 pub struct Tiles {
     /// The engine's `.cu` file.
-    pub library: &'static str,
+    pub library: String,
     /// The text of each step, empty for those that have no tile.
     pub steps: Vec<String>,
     pub before_loop: String,
@@ -32,7 +32,12 @@ pub struct Tiles {
     pub shared_bytes: u32,
     /// The body of a pass that lays out weights beforehand, and the most fragments that a matrix has.
     pub weights_pass: Option<(String, u32)>,
+    /// The body of a pass that sums the gradients of weights afterwards, and how many pieces it sums.
+    pub outer_pass: Option<(String, u32)>,
+    /// Whether the warps of a block never wait for each other.
+    pub independent_warps: bool,
     pub fixed_scratch: u32,
+    pub row_scratch: u32,
     pub block_scratch: u32,
 }
 
@@ -51,7 +56,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         Tiles {
             steps: vec![String::new(); kernel.steps.len()],
             threads: 256,
-            blocks: if kernel.has_primitives() { 2 } else { knob("PBLOCKS", 4) },
+            blocks: if kernel.has_primitives() { 2 } else { 4 },
             ..Tiles::default()
         }
     } else {
@@ -65,11 +70,15 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
     };
     let mut assembly = Assembly { kernel, frame, target, declarations: String::new(), source };
     assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
+    assembly.source.scratch.per_row = tiles.row_scratch;
     assembly.source.scratch.per_block = tiles.block_scratch;
     if let Some((body, fragments)) = &tiles.weights_pass {
         assembly.pass("weights", Role::Weights(*fragments), (128, 1), 0, body);
     }
     assembly.main(&tiles);
+    if let Some((body, pieces)) = &tiles.outer_pass {
+        assembly.pass("outer", Role::Outer(*pieces), (256, 2), 32 << 10, body);
+    }
 
     let Assembly { declarations, mut source, .. } = assembly;
     let has =
@@ -80,7 +89,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         kernels::ROWS,
         has(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)), kernels::GRID),
         has(|step| matches!(step, Step::Scatter(_)), kernels::SCATTER),
-        tiles.library,
+        &tiles.library,
         &rendering.concat(),
         &format!("constexpr u32 ROW_PLANES = {};\n", source.scratch.per_row),
         &declarations,
@@ -110,13 +119,15 @@ impl Assembly<'_> {
         scalars.flush(&mut batch);
         batch.push_str(&tiles.end_of_batch);
 
-        let mut body =
-            "if (blockIdx.x * blockDim.x >= count) return;\n".to_owned() + &tiles.before_loop;
+        let by_warp = tiles.independent_warps || self.frame == Frame::Render;
+        let (rows, each) =
+            if by_warp { (32, "for_each_warp_batch") } else { (tiles.threads, "for_each_batch") };
+        let mut body = format!("if (blockIdx.x * {rows} >= count) return;\n{}", tiles.before_loop);
         let mut after = tiles.after_loop.clone();
         scalars.reductions(&mut body, &mut after);
         match self.frame {
             Frame::Rows => {
-                emit!(body, "for_each_batch(count, [&](u32 row, bool alive) {{\n{batch}}});")
+                emit!(body, "{each}(count, [&](u32 row, bool alive) {{\n{batch}}});")
             }
             Frame::Render => {
                 kernel
@@ -137,7 +148,7 @@ impl Assembly<'_> {
         }
         self.pass(
             "main",
-            Role::Main,
+            Role::Main { rows },
             (tiles.threads, tiles.blocks),
             tiles.shared_bytes,
             &(body + &after),
@@ -169,10 +180,10 @@ impl Assembly<'_> {
             parameters += &format!(", {constness}u32 *__restrict__ s_{name}, u32 s_{name}_rows");
         }
         parameters += match role {
-            Role::Main if self.frame == Frame::Render => {
+            Role::Main { .. } if self.frame == Frame::Render => {
                 ", SAMPLING_PARAMETERS, float cutoff, float *__restrict__ blends"
             }
-            Role::ScatterDirect { .. } => ", u32 first_level",
+
             _ => "",
         };
         let (entry, text) = (format!("{}_{name}", kernel.label), &mut self.source.text);

@@ -14,7 +14,7 @@ use crate::modules::{Function, Loaded};
 const WARP: u32 = 32;
 
 /// The most slices that a level may have and still be scattered through shared memory: each of them visits every row.
-const MAX_SLICES: u32 = 2;
+const MAX_SLICES: u32 = 1;
 
 /// A kernel's parameter. Each is given eight bytes, of which a 32-bit one reads the first four.
 #[derive(Clone, Copy)]
@@ -184,10 +184,15 @@ impl Plan {
             let grid = match function.pass.role {
                 Role::Fixed => continue,
                 Role::Weights(fragments) => [self.blocks(function, (WARP * fragments).into()), 1],
-                Role::Gather(chunks) => [self.blocks(function, capacity), chunks],
-                Role::Main => {
+                Role::Gather(levels) => {
+                    [self.shares(function, levels, count.capacity / function.pass.threads), levels]
+                }
+                Role::Outer(pieces) => {
+                    [self.shares(function, pieces, count.capacity / 256), pieces]
+                }
+                Role::Main { rows } => {
                     let blocks = self
-                        .blocks(function, capacity)
+                        .shares(function, 1, count.capacity.div_ceil(rows))
                         .min(BLOCK_SCRATCH_BUDGET / layout.per_block.max(1))
                         .max(1);
                     let planes = u64::from(layout.per_row) * capacity.next_multiple_of(32);
@@ -206,15 +211,11 @@ impl Plan {
                     let small =
                         layout.levels.iter().take_while(|level| u64::from(level.entries) <= most);
                     owned_levels = small.clone().count() as u32;
-                    let slices: u32 = small.map(|level| level.entries.div_ceil(slice)).sum();
-                    [
-                        slices,
-                        (self.blocks(function, u64::MAX) / slices.max(1))
-                            .clamp(1, count.capacity.div_ceil(function.pass.threads)),
-                    ]
+                    let slices = small.map(|level| level.entries.div_ceil(slice)).sum::<u32>()
+                        * layout.features;
+                    [slices, self.shares(function, slices, count.capacity / function.pass.threads)]
                 }
                 Role::ScatterDirect { levels, lanes } => {
-                    arguments.push(owned_levels.into());
                     [self.blocks(function, capacity * u64::from(lanes)), levels - owned_levels]
                 }
             };
@@ -255,6 +256,11 @@ impl Plan {
         threads
             .div_ceil(function.pass.threads.into())
             .min((function.resident_blocks * self.multiprocessors).into()) as u32
+    }
+
+    /// Into how many shares, `most` at most, to cut each of `tasks` tasks, so that all their blocks run at once.
+    fn shares(&self, function: &Function, tasks: u32, most: u32) -> u32 {
+        (function.resident_blocks * self.multiprocessors / tasks.max(1)).min(most).max(1)
     }
 
     fn need(&mut self, words: u64) {

@@ -36,7 +36,7 @@ impl Program {
         scratch: Arc<Memory>,
     ) -> Result<Self> {
         let mut program = Self { queue, launches, graph: ptr::null_mut(), scratch, _ops: ops };
-        if program.launches.len() > hashfield_cuda_kernels::knob("DIRECT", 0) as usize {
+        if !program.launches.is_empty() {
             program.queue.enter()?;
             let mut template = ptr::null_mut();
             // SAFETY: the template is used only between its creation and its destruction. The graph is a copy of it.
@@ -130,7 +130,7 @@ impl Executable for Program {
     fn run(&self) -> Result<()> {
         let (stream, _alone) = (self.queue.enter()?, self.queue.lock());
         if self.graph.is_null() {
-            return self.launches.iter().try_for_each(|launch| self.launch_alone(launch, stream));
+            return Ok(());
         }
         // SAFETY: the graph is alive, and so is all that its launches use.
         unsafe { sys::cuGraphLaunch(self.graph, stream) }.during("a graph")
