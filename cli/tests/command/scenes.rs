@@ -1,0 +1,98 @@
+use crate::{Sandbox, number, text};
+
+#[test]
+fn a_scene_is_trained_resumed_evaluated_and_inspected() {
+    let sandbox = Sandbox::new();
+    let untrained = sandbox.json("train scene -o model --steps 0 --eval");
+    let trained = sandbox.json("train scene -o model --steps 50 --batch 2^11 --seed 1 --set nerf.rate=1.5 --eval --profile");
+    assert_eq!(
+        (&trained["backend"], &trained["steps"], &trained["interrupted"]),
+        (&"cpu".into(), &50.into(), &false.into())
+    );
+    assert!(trained["device"].is_string() && trained["progress"]["rays"].is_u64());
+    assert!(
+        ["train_seconds", "setup_seconds", "device_bytes"]
+            .iter()
+            .all(|key| number(&trained, key) > 0.0)
+    );
+    assert!(
+        ["step", "occupancy", "frame"].iter().all(|key| trained["profile"][key][0]["us"].is_f64())
+    );
+    assert!(number(&trained, "psnr") >= number(&untrained, "psnr") + 3.0, "{untrained} {trained}");
+
+    let scores = sandbox.json("eval model scene/transforms_train.json");
+    assert_eq!(
+        (&scores["psnr"], &scores["ssim"], &scores["views"]),
+        (&trained["psnr"], &trained["ssim"], &2.into())
+    );
+    assert!(number(&scores, "ms_per_frame") > 0.0);
+
+    assert_eq!(sandbox.json("train scene -o model --resume model --steps 3")["steps"], 53);
+    let model = sandbox.json("inspect model");
+    assert_eq!((&model["parameters"], &model["steps"]), (&trained["parameters"], &53.into()));
+    assert_eq!(model["config"]["nerf"]["rate"], 1.5);
+}
+
+#[test]
+fn views_are_rendered_from_an_orbit_or_a_file() {
+    let sandbox = Sandbox::new();
+    sandbox.json("train scene -o model --steps 20 --batch 1024");
+    sandbox.json("render model --orbit 2 --size 20x10 --layers color --background #ff0000 -o a/b");
+    assert_eq!(sandbox.list("a/b"), ["color_0000.png", "color_0001.png"]);
+    let color = sandbox.picture("a/b/color_0001.png");
+    assert_eq!((color.size(), &color.values()[..3]), ([20, 10], &[1.0, 0.0, 0.0][..]));
+
+    std::fs::remove_dir_all(sandbox.path("scene/test")).unwrap();
+    let scale = number(
+        &sandbox.json("render model --cameras scene/transforms_test.json -o views"),
+        "depth_scale",
+    ) as f32;
+    sandbox.json("render model --cameras scene/transforms_test.json --format exr -o views");
+    assert_eq!(sandbox.list("views").len(), 12);
+    let [shares, distances] =
+        ["png", "exr"].map(|format| sandbox.picture(&format!("views/depth_r_1.{format}")));
+    assert!(distances.values().iter().any(|distance| (3.0..5.0).contains(distance)));
+    assert!(
+        shares
+            .values()
+            .iter()
+            .zip(distances.values())
+            .all(|(share, distance)| (share * scale - distance).abs() <= 1e-3)
+    );
+}
+
+#[test]
+fn missing_photos_are_counted_and_named() {
+    let sandbox = Sandbox::new();
+    std::fs::remove_file(sandbox.path("scene/train/r_3.png")).unwrap();
+    let scene = sandbox.json("inspect scene");
+    assert_eq!((&scene["frames"], &scene["test_frames"]), (&9.into(), &2.into()));
+    assert!(scene["skipped"][0]["name"].as_str().unwrap().contains("r_3"));
+    let training = sandbox.run("train scene -o model --steps 0 --quiet");
+    assert!(training.status.success() && text(&training.stderr).starts_with("warning: train/r_3"));
+
+    ["scene/train", "scene/test"]
+        .iter()
+        .for_each(|folder| std::fs::remove_dir_all(sandbox.path(folder)).unwrap());
+    let poses = sandbox.json("inspect scene/transforms_train.json");
+    assert_eq!((&poses["frames"], &poses["cameras"]), (&0.into(), &8.into()));
+}
+
+#[test]
+fn the_demo_writes_views_and_a_turntable() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.json("demo -o out --size 8 --steps 2");
+    assert!(number(&report, "psnr") > 0.0);
+    assert_eq!(
+        sandbox.list("out"),
+        ["held-out.png", "model.safetensors", "scene", "turntable", "turntable.png"]
+    );
+    assert_eq!(sandbox.picture("out/held-out.png").size(), [6 * 8, 2 * 8]);
+    let animation = png::Decoder::new(std::io::Cursor::new(sandbox.read("out/turntable.png")))
+        .read_info()
+        .unwrap();
+    assert_eq!(
+        animation.info().animation_control.unwrap().num_frames as usize,
+        sandbox.list("out/turntable").len()
+    );
+}
