@@ -104,10 +104,12 @@ pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progres
     }
     drop(meter);
     let progress = trainer.progress()?;
-    if progress.skipped_steps > 0 {
-        log::info!(
-            "{} steps were skipped, as their gradients were not finite",
-            progress.skipped_steps
+    if let Progress { skipped_steps: skipped @ 1.., steps, .. } = progress {
+        // A few are how the loss scale finds its level.
+        let level = if skipped > steps / 10 { log::Level::Warn } else { log::Level::Info };
+        log::log!(
+            level,
+            "{skipped} of {steps} steps changed nothing, as their gradients were not finite"
         );
     }
     saving.iter().try_for_each(|saving| save_or_rescue(trainer, saving.path))?;

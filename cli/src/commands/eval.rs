@@ -19,7 +19,7 @@ Examples:
   hashfield eval fox.safetensors fox/ --downscale 4 --json
   hashfield eval photo.safetensors photo.png
 
-Views are rendered on black, with one ray through each pixel's centre, and their scores are averaged.
+Views are rendered on black, with one ray through each pixel's centre, and their scores are averaged. \
 Give the --holdout that training had, or some of the views will be ones that the model has seen.";
 
 /// What stands in the JSON for the PSNR of an exact match.

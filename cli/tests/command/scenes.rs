@@ -39,8 +39,13 @@ fn views_are_rendered_from_an_orbit_or_a_file() {
     sandbox.json("train scene -o model --steps 20 --batch 1024");
     sandbox.json("render model --orbit 2 --size 20x10 --layers color --background #ff0000 -o a/b");
     assert_eq!(sandbox.list("a/b"), ["color_0000.png", "color_0001.png"]);
-    let color = sandbox.picture("a/b/color_0001.png");
-    assert_eq!((color.size(), &color.values()[..3]), ([20, 10], &[1.0, 0.0, 0.0][..]));
+    sandbox.json("render model --orbit 2 --size 20x10 -o clear");
+    let (red, clear) =
+        (sandbox.picture("a/b/color_0001.png"), sandbox.picture("clear/color_0001.png"));
+    assert_eq!((red.size(), red.channels(), clear.channels()), ([20, 10], 3, 4));
+    // Colour and alpha were each rounded to 8 bits, and so was their blend.
+    let expected = clear.on_background([1.0, 0.0, 0.0]);
+    assert!(red.values().iter().zip(expected.values()).all(|(a, b)| (a - b).abs() <= 1.5 / 255.0));
 
     std::fs::remove_dir_all(sandbox.path("scene/test")).unwrap();
     let scale = number(

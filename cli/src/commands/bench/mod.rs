@@ -23,7 +23,7 @@ Examples:
   hashfield bench --suite --data data/
   hashfield bench --suite --parts fields,eikonal --backend cuda
 
-A training step is forward, loss, backward and optimizer. Each figure is the median of five runs of 100 steps,
+A training step is forward, loss, backward and optimizer. Each figure is the median of five runs of 100 steps, \
 after 50 to warm up; the CPU takes fewer.";
 
 /// Time a field's training step and inference, or run the whole comparison with other libraries

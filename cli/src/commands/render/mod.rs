@@ -21,7 +21,7 @@ Examples:
   hashfield render photo.safetensors --size 3072x2048 -o larger.png
   hashfield render scan.safetensors --format npy -o out/
 
-Each view gives color_NAME, opacity_NAME and depth_NAME. Depth is the distance along the ray: in the input's
+Each view gives color_NAME, opacity_NAME and depth_NAME. Depth is the distance along the ray: in the input's \
 units in an EXR, and as a share of the reported depth_scale in a 16-bit PNG.";
 
 /// Render new views of a radiance field, or a fitted image or volume
