@@ -36,17 +36,17 @@ pub(crate) fn backward(op: &CompositeBackward, capabilities: &Capabilities) -> V
 
 fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Option<Launch> {
     let Samples { count, spans, values, channels } = samples;
-    let lanes = capabilities.subgroups.map_or(1, |lanes| lanes.min.min(MAX_LANES));
+    let (lanes, team) = team(MAX_LANES, capabilities);
     let file = wgsl!("composite")
         .flag("BACKWARD", backward)
         .flag("SUBGROUPS", lanes > 1)
         .number("THREADS", THREADS)
-        .number("LANES", lanes)
         .number("WIDTH", 1 + channels);
     let label = if backward { "composite_backward" } else { "composite" };
     (count.capacity > 0).then(|| {
         Launch::new(label, count, 0..count.capacity, 1024)
             .file(opacity())
+            .file(team)
             .file(file)
             .read("spans", Words(2), spans)
             .read("values", Real, values)
@@ -56,4 +56,13 @@ fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Opt
 
 pub(crate) fn opacity() -> Template {
     wgsl!("opacity").text("MAX_THICKNESS", format!("{MAX_THICKNESS:?}"))
+}
+
+/// The size of a team that has at most `most` lanes, and its `team.wgsl`.
+pub(crate) fn team(most: u32, capabilities: &Capabilities) -> (u32, Template) {
+    let lanes = capabilities.subgroups.map_or(1, |lanes| lanes.min.min(most));
+    (
+        lanes,
+        wgsl!("team").number("LANES", lanes).flag("SUBGROUPS", capabilities.subgroups.is_some()),
+    )
 }

@@ -2,7 +2,7 @@
 
 use hashfield_core::op::{RAY_WORDS, Render};
 
-use crate::composite::opacity;
+use crate::composite::{opacity, team};
 use crate::launch::{Launch, Memory, Scratch, chunks};
 use crate::march::with_lattice;
 use crate::rows::Layout;
@@ -28,8 +28,13 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
     let layout = Layout::new(&field.kernel, capabilities);
     let width = field.kernel.results.len() as u32;
     let cost = SAMPLES_PER_RAY * layout.cost();
+    let (lanes, team) = team(knob("RENDER_LANES", 4), capabilities);
     // Enough threads to fill a GPU. Each stays until the queue is empty, and has a row's scratch to itself.
-    let threads = count.capacity.min(knob("RENDER_THREADS", 1 << 17)).min(layout.most_rows());
+    let threads = count
+        .capacity
+        .saturating_mul(lanes)
+        .min(knob("RENDER_THREADS", 1 << 17))
+        .min(layout.most_rows());
     let groups = threads.div_ceil(layout.rows());
 
     let mut launches = layout.pack_weights(field, threads);
@@ -51,11 +56,12 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
             .groups(length.div_ceil(ENQUEUE_THREADS), 1);
         let file = wgsl!("render")
             .number("WIDTH", width)
-            .number("PATIENCE", knob("PATIENCE", 16))
-            .flag("MATRIX", layout.uses_matrices());
+            .number("PATIENCE", knob("PATIENCE", 8))
+            .flag("SUBGROUPS", capabilities.subgroups.is_some());
         let shade = layout
             .with_steps(launch(label, cost), field, threads)
             .file(opacity())
+            .file(team.clone())
             .file(file)
             .real("cutoff", *cutoff)
             .groups(groups, 1);

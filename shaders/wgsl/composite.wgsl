@@ -1,9 +1,7 @@
 // Blends each ray's samples front to back, or finds the gradient of that.
 //
-// A team of `LANES` lanes of one subgroup owns a ray, and takes as many of its samples at a time. All teams of a
-// subgroup go round together, since shuffles need every lane. Without subgroups a team is one thread.
+// A team owns a ray, and takes as many of its samples at a time as it has members.
 
-const LANES = $LANES;
 const WIDTH = $WIDTH;
 
 struct Invocation {
@@ -15,38 +13,6 @@ struct Invocation {
     @builtin(local_invocation_index) thread: u32,
 #endif
 }
-
-struct Prefix {
-    before: f32,
-    total: f32,
-}
-
-var<private> lane: u32;
-
-#if SUBGROUPS
-fn any_team(flag: bool) -> bool {
-    return subgroupAny(flag);
-}
-
-// The sum over the team's earlier lanes, and over all of them.
-fn prefix(value: f32) -> Prefix {
-    var sums = Prefix(0.0, value);
-    for (var bit = 1u; bit < LANES; bit *= 2u) {
-        let other = subgroupShuffleXor(sums.total, bit);
-        sums.before += select(0.0, other, (lane & bit) != 0u);
-        sums.total += other;
-    }
-    return sums;
-}
-#else
-fn any_team(flag: bool) -> bool {
-    return flag;
-}
-
-fn prefix(value: f32) -> Prefix {
-    return Prefix(0.0, value);
-}
-#endif
 
 // The part of a span that is within the first `rows` rows.
 fn cut(span: vec2u, rows: u32) -> vec2u {
@@ -78,7 +44,7 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
     #end
     var depth = 0.0;
     for (var first = 0u; any_team(first < span.y); first += LANES) {
-        let index = first + lane;
+        let index = first + member;
         var sample = load_sample(span, index);
         let thickness = sample[0];
         let depths = prefix(thickness);
@@ -108,32 +74,28 @@ fn composite(ray: u32, is_live: bool, span: vec2u) {
     var count = 0u;
     var depth = 0.0;
     for (var first = 0u; any_team(first < span.y && exp(-depth) >= params.cutoff); first += LANES) {
-        var sample = load_sample(span, first + lane);
+        var sample = load_sample(span, first + member);
         let depths = prefix(sample[0]);
         let transmittance = exp(-(depth + depths.before));
-        if first + lane < span.y && transmittance >= params.cutoff {
+        if first + member < span.y && transmittance >= params.cutoff {
             let weight = transmittance * opacity(sample[0]);
             sample[0] = 1.0;
             #repeat column $WIDTH
                 blend[column] += weight * sample[column];
             #end
-            count++;
+            count = first + member + 1u;
         }
         depth += depths.total;
     }
     #repeat column $WIDTH
         let total = prefix(blend[column]).total;
-        if is_live && lane == column % LANES {
+        if is_live && member == column % LANES {
             blends[params.blends_at + ray * WIDTH + column] = total;
         }
     #end
-#if SUBGROUPS
-    for (var bit = 1u; bit < LANES; bit *= 2u) {
-        count += subgroupShuffleXor(count, bit);
-    }
-#endif
-    if is_live && lane == 0u {
-        kept[params.kept_at + ray] = count;
+    let total = team_max(count);
+    if is_live && member == 0u {
+        kept[params.kept_at + ray] = total;
     }
 }
 #endif
@@ -146,7 +108,7 @@ fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u, @builtin(nu
     let thread = invocation.thread;
 #endif
     const RAYS = $THREADS / LANES;
-    lane = thread % LANES;
+    member = thread % LANES;
     let rays = live_rows();
     for (var first = group.x * RAYS; first < rays; first += groups.x * RAYS) {
         let is_live = first + thread / LANES < rays;

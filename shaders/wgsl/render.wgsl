@@ -1,13 +1,15 @@
 // Marches, evaluates and blends the queued rays, with no sample in memory.
 //
-// A thread that owns a row owns one ray at a time, and takes the next from the queue when that ends, so batches stay
-// full. In each round it looks for a sample, the kernel's generated `steps` turn `arguments` into `results`, and it
-// blends them. With cooperative matrices, the lanes of a subgroup go round together.
+// A team owns one ray at a time, and takes the next from the queue when that ends, so batches stay full. In each round
+// its members look at consecutive intervals until one finds a sample, the kernel's generated `steps` turn `arguments`
+// into `results`, and the team blends them. A frame lasts as many rounds as its longest ray, which is why teams pay.
 
 const WIDTH = $WIDTH;
 
-// A lane that finds no sample in this many probes sits the round out, so as not to hold up the others.
+// A team that finds no sample in this many attempts sits the round out, so as not to hold up the others.
 const PATIENCE = $PATIENCE;
+
+const NO_SAMPLE = 0xffffffffu;
 
 var<private> arguments: array<f32, 8>;
 var<private> results: array<f32, WIDTH>;
@@ -15,19 +17,28 @@ var<private> results: array<f32, WIDTH>;
 struct Progress {
     ray: Ray,
     index: u32,
+    // The first interval that has not been looked at.
     step: u32,
     depth: f32,
+    // Over this member's samples.
     blend: array<f32, WIDTH>,
 }
 
 var<private> current: Progress;
 var<private> has_ray: bool;
 
-// Returns whether there was a ray left.
-fn take_ray() -> bool {
-    let place = atomicAdd(&queue[TAKEN], 1u);
-    if place >= atomicLoad(&queue[QUEUED]) {
-        return false;
+fn has_intervals() -> bool {
+    return has_ray && current.step < current.ray.steps;
+}
+
+fn take_ray(wanted: bool, queued: u32) {
+    var place = 0u;
+    if wanted && member == 0u {
+        place = atomicAdd(&queue[TAKEN], 1u);
+    }
+    place = team_max(place);
+    if !wanted || place >= queued {
+        return;
     }
     let at = queue_entry(place);
     var front: vec4u;
@@ -38,70 +49,80 @@ fn take_ray() -> bool {
     #end
     let index = atomicLoad(&queue[at + 8u]);
     current = Progress(make_ray(front, back), index, atomicLoad(&queue[at + 9u]), 0.0, array<f32, WIDTH>());
-    return true;
+    has_ray = true;
 }
 
-// Returns whether `current.step` is now a sample.
-fn seek() -> bool {
-    for (var attempt = 0u; attempt < PATIENCE && current.step < current.ray.steps; attempt++) {
-        let next = probe(current.ray, current.step);
-        if next == current.step {
-            return true;
+// The interval that this member is to sample in this round, if any.
+fn seek() -> u32 {
+    var found = NO_SAMPLE;
+    var seeking = has_intervals();
+    for (var attempt = 0u; attempt < PATIENCE && any_team(seeking); attempt++) {
+        let step = current.step + member;
+        var next = current.step;
+        if seeking && step < current.ray.steps {
+            next = probe(current.ray, step);
+            found = select(found, step, next == step);
+            next = max(next, step + 1u);
         }
-        current.step = next;
+        current.step = team_max(next);
+        seeking = team_max(u32(found != NO_SAMPLE)) == 0u && has_intervals();
     }
-    return false;
+    return found;
 }
 
-fn blend_sample() {
-    let thickness = clamp_thickness(results[0]);
-    let weight = exp(-current.depth) * opacity(thickness);
-    results[0] = 1.0;
+fn blend_samples(has_sample: bool) {
+    let thickness = select(0.0, clamp_thickness(results[0]), has_sample);
+    let depths = prefix(thickness);
+    let transmittance = exp(-(current.depth + depths.before));
+    if has_sample && transmittance >= params.cutoff {
+        let weight = transmittance * opacity(thickness);
+        results[0] = 1.0;
+        #repeat column $WIDTH
+            current.blend[column] += weight * results[column];
+        #end
+    }
+    current.depth += depths.total;
+    current.step = select(current.ray.steps, current.step, exp(-current.depth) >= params.cutoff);
+}
+
+fn finish_ray(has_ended: bool) {
     #repeat column $WIDTH
-        current.blend[column] += weight * results[column];
+        let total = prefix(current.blend[column]).total;
+        if has_ended && member == column % LANES {
+            blends[params.blends_at + current.index * WIDTH + column] = total;
+        }
     #end
-    current.depth += thickness;
-    current.step = select(current.ray.steps, current.step + 1u, exp(-current.depth) >= params.cutoff);
-}
-
-fn any_lane(flag: bool) -> bool {
-#if MATRIX
-    return subgroupAny(flag);
-#else
-    return flag;
-#endif
+    has_ray = has_ray && !has_ended;
 }
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u) {
-    // There need be no more threads than rays.
-    if group.x * ROWS >= atomicLoad(&queue[QUEUED]) {
+    let queued = atomicLoad(&queue[QUEUED]);
+    // There need be no more teams than rays.
+    if group.x * (ROWS / LANES) >= queued {
         return;
     }
     enter(invocation);
+#if SUBGROUPS
+    member = invocation.lane % LANES;
+#endif
     batch = group.x * ROWS;
     var working = owns_row;
-    while any_lane(working) {
-        if working && !has_ray {
-            has_ray = take_ray();
-            working = has_ray;
-        }
-        let found = has_ray && seek();
-        if any_lane(found) {
-            let sample = interval(current.ray, current.step);
+    while any_team(working) {
+        take_ray(working && !has_ray, queued);
+        working = has_ray;
+        let step = seek();
+        if any_team(step != NO_SAMPLE) {
+            let sample = interval(current.ray, select(step, 0u, step == NO_SAMPLE));
             let p = point_on(current.ray, sample.middle);
             let d = current.ray.direction;
             arguments = array(p.x, p.y, p.z, d.x, d.y, d.z, sample.middle, sample.length);
-            steps(0u, found);
+            steps(0u, step != NO_SAMPLE);
+            blend_samples(step != NO_SAMPLE);
         }
-        if found {
-            blend_sample();
-        }
-        if has_ray && current.step >= current.ray.steps {
-            #repeat column $WIDTH
-                blends[params.blends_at + current.index * WIDTH + column] = current.blend[column];
-            #end
-            has_ray = false;
+        let has_ended = has_ray && !has_intervals();
+        if any_team(has_ended) {
+            finish_ray(has_ended);
         }
     }
 }

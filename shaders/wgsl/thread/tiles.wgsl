@@ -7,6 +7,9 @@ const ROWS = THREADS;
 
 struct Invocation {
     @builtin(local_invocation_index) thread: u32,
+#if SUBGROUPS
+    @builtin(subgroup_invocation_id) lane: u32,
+#endif
 }
 
 // The batch's first row, counted from the launch's, and the thread's row in the batch.

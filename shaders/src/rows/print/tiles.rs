@@ -27,7 +27,11 @@ impl Printer<'_> {
     pub(super) fn tile_items(&mut self) {
         let layout = self.layout;
         let Some(team) = layout.team else {
-            self.file(wgsl!("thread/tiles").number("THREADS", layout.rows()));
+            self.file(
+                wgsl!("thread/tiles")
+                    .number("THREADS", layout.rows())
+                    .flag("SUBGROUPS", layout.capabilities.subgroups.is_some()),
+            );
             for (home, tile) in layout.homes.iter().zip(0..) {
                 if *home == Home::Private {
                     let quads = layout.quads(Tile(tile));
