@@ -18,14 +18,13 @@ template <int WIDTH> DEVICE void pack(const Tile &tile, const float (&row)[WIDTH
     UNROLL for (int column = 0; column < WIDTH; column++) tile.own(column) = alive ? row[column] : 0.0f;
 }
 
-template <class Then> DEVICE void map(const Tile &output, Then then) {
-    for (u32 column = 0; column < output.width; column++) output.own(column) = then(0.0f, column);
+// output = then(0, others...), element by element.
+template <class Then, class... Others> DEVICE void map(const Tile &output, Then then, Others... others) {
+    for (u32 column = 0; column < output.width; column++) output.own(column) = then(0.0f, others.own(column)...);
 }
 
-// output = then(matrix · input + bias, column). A warp stages 32 outputs' weights for 16 inputs at a time, so that one
-// broadcast load feeds four multiplications.
-template <class Then>
-DEVICE void dense(const Tile &output, const u32 *parameters, const Matrix &matrix, bool transposed, const Tile &input, Then then) {
+// A warp stages 32 outputs' weights for 16 inputs at a time, so that one broadcast load feeds four multiplications.
+static __device__ __noinline__ void multiply(Tile output, const u32 *parameters, Matrix matrix, bool transposed, Tile input) {
     constexpr u32 DEPTH = 16;
     u32 *stage = dynamic_shared + warp() * DEPTH * WARP;
     for (u32 first = 0; first < output.width; first += WARP) {
@@ -47,8 +46,14 @@ DEVICE void dense(const Tile &output, const u32 *parameters, const Matrix &matri
             if (first + n < output.width) output.own(first + n) = sums[n];
         }
     }
-    for (u32 column = 0; column < output.width; column++) {
-        output.own(column) = then(output.own(column) + matrix.bias_at(parameters, column), column);
+}
+
+// output = then(matrix · input + bias, others...)
+template <class Then, class... Others>
+DEVICE void dense(const Tile &output, const u32 *parameters, const Matrix &matrix, bool transposed, const Tile &input, Then then, Others... others) {
+    multiply(output, parameters, matrix, transposed, input);
+    UNROLL_BY(4) for (u32 column = 0; column < output.width; column++) {
+        output.own(column) = then(output.own(column) + matrix.bias_at(parameters, column), others.own(column)...);
     }
 }
 

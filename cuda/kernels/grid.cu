@@ -151,17 +151,26 @@ template <class G> struct Paired {
     }
 };
 
-// Looks up a level that fits in shared memory, ahead of the row kernel, for the block's share of the rows. Random reads
-// cost a quarter there of what they cost in the cache. `place(row)` gives an `Alone`, and `features` gets F halves a row.
-template <class G, class Place> DEVICE void gather_owned(const u32 *table, Level level, u32 count, u32 *features, Place place) {
+// Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied to
+// shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`, and
+// `features` gets F halves a row.
+template <class G, bool STAGED, class Place> DEVICE void gather_ahead(const u32 *table, Level level, u32 count, u32 *features, Place place) {
     constexpr int WORDS = G::F / 2;
     if (blockIdx.x * blockDim.x >= count) return;
-    UNROLL_BY(16) for (u32 i = threadIdx.x; i < level.entries * WORDS; i += blockDim.x) dynamic_shared[i] = table[level.first * WORDS + i];
-    __syncthreads();
+    table += level.first * WORDS;
     level.first = 0;
+    if constexpr (STAGED) {
+        UNROLL_BY(16) for (u32 i = threadIdx.x; i < level.entries * WORDS; i += blockDim.x) dynamic_shared[i] = table[i];
+        __syncthreads();
+        table = dynamic_shared;
+    }
     specialise(level, [&](const Level &level) {
-        UNROLL_BY(2) for (u32 row = blockIdx.x * blockDim.x + threadIdx.x; row < count; row += gridDim.x * blockDim.x) {
-            const auto sums = place(row).gather(dynamic_shared, level, {0u});
+        const u32 stride = gridDim.x * blockDim.x;
+        u32 row = blockIdx.x * blockDim.x + threadIdx.x;
+        for (auto next = place(min(row, count - 1)); row < count; row += stride) {
+            const auto here = next;
+            next = place(min(row + stride, count - 1));
+            const auto sums = here.gather(table, level, {0u});
             Words<WORDS> words;
             UNROLL for (int i = 0; i < WORDS; i++) words.at[i] = pack_halves(sums.at[0][2 * i], sums.at[0][2 * i + 1]);
             store(features + u64(row) * WORDS, words);

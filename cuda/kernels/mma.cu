@@ -184,7 +184,7 @@ DEVICE Fragment weights_of(const u32 *parameters, const Matrix &matrix, bool tra
 // Fills a `Resident`, with the whole block. A barrier must follow.
 template <int WARPS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
     const u32 across = units(matrix.columns), fragments = units(matrix.rows) * across;
-    UNROLL_BY(2) for (u32 first = 0; first < fragments; first += WARPS) {
+    UNROLL_BY(4) for (u32 first = 0; first < fragments; first += WARPS) {
         const u32 fragment = first + warp();
         const Fragment weights = weights_of(parameters, matrix, false, across, fragment);
         if (fragments % WARPS == 0 || fragment < fragments) store_fragment(to + fragment * FRAGMENT_WORDS, weights);
@@ -212,27 +212,42 @@ DEVICE void make_streamed(u32 *to, const u32 *parameters, const Matrix &matrix, 
 
 // ---- Making tiles.
 
-// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then(sum, u, m, i)`
-// finishes each element, and `also(u, sums)` sees the result before it is rounded. Columns past the width are zero.
-template <int WIDTH, class Start, class Then, class Also> DEVICE Tile<WIDTH> make_tile(Start start, Then then, Also also) {
-    Tile<WIDTH> tile;
-    UNROLL for (int u = 0; u < units(WIDTH); u++) {
-        Sums sums[2] = {};
-        start(u, sums);
-        UNROLL for (int m = 0; m < 2; m++) {
-            UNROLL for (int i = 0; i < 8; i++) {
-                const bool inside = 16 * u + 16 <= WIDTH || 16 * u + column_of(i) < WIDTH;
-                sums[m].at[i] = inside ? then(sums[m].at[i], u, m, i) : 0.0f;
+// Drops a tile's first STEP units, and moves the rest forward.
+template <int STEP, int WIDTH> DEVICE void shift(Tile<WIDTH> &tile) {
+    UNROLL for (int u = 0; u + STEP < units(WIDTH); u++) tile.at[u][0] = tile.at[u + STEP][0], tile.at[u][1] = tile.at[u + STEP][1];
+}
+
+// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then(sum, others...)`
+// finishes each element from those of the `others`, and `also(u, sums)` sees the result before it is rounded. Columns
+// past the width are zero.
+//
+// STEP units are unrolled. Registers have no run-time index, so in a real loop the tiles shift past a fixed window: wide
+// layers then compile several times faster, and fit the instruction cache.
+template <int WIDTH, int STEP, class Start, class Then, class Also, class... Others>
+DEVICE Tile<WIDTH> make_tile(Start start, Then then, Also also, Others... others) {
+    Tile<WIDTH> tile = {};
+    UNROLL_BY(1) for (int first = 0; first < units(WIDTH); first += STEP) {
+        shift<STEP>(tile);
+        UNROLL for (int step = 0; step < STEP; step++) {
+            const int u = first + step;
+            Sums sums[2] = {};
+            start(u, sums);
+            UNROLL for (int m = 0; m < 2; m++) {
+                UNROLL for (int i = 0; i < 8; i++) {
+                    const bool inside = WIDTH % 16 == 0 || 16 * u + column_of(i) < WIDTH;
+                    sums[m].at[i] = inside ? then(sums[m].at[i], element(others.at[step][m], i)...) : 0.0f;
+                }
+                tile.at[units(WIDTH) - STEP + step][m] = narrow(sums[m]);
             }
-            tile.at[u][m] = narrow(sums[m]);
+            also(u, sums);
         }
-        also(u, sums);
+        (shift<STEP>(others), ...);
     }
     return tile;
 }
 
-template <int WIDTH, int INPUTS, class Weights, class Then, class Also>
-DEVICE Tile<WIDTH> dense(Weights weights, const u32 *parameters, const Matrix &matrix, const Tile<INPUTS> &input, Then then, Also also) {
+template <int WIDTH, int STEP, int INPUTS, class Weights, class... Rest>
+DEVICE Tile<WIDTH> dense(Weights weights, const u32 *parameters, const Matrix &matrix, const Tile<INPUTS> &input, const Rest &...rest) {
     const auto product = [&](int u, Sums(&sums)[2]) {
         UNROLL for (int i = 0; i < 8; i++) sums[0].at[i] = sums[1].at[i] = matrix.bias_at(parameters, 16 * u + column_of(i));
         UNROLL for (int k = 0; k < units(INPUTS); k++) {
@@ -240,11 +255,11 @@ DEVICE Tile<WIDTH> dense(Weights weights, const u32 *parameters, const Matrix &m
             UNROLL for (int m = 0; m < 2; m++) multiply_add(sums[m], input.at[k][m], w);
         }
     };
-    return make_tile<WIDTH>(product, then, also);
+    return make_tile<WIDTH, STEP>(product, rest...);
 }
 
-template <int WIDTH, class Then, class Also> DEVICE Tile<WIDTH> map(Then then, Also also) {
-    return make_tile<WIDTH>([](int, Sums(&)[2]) {}, then, also);
+template <int WIDTH, int STEP, class... Rest> DEVICE Tile<WIDTH> map(const Rest &...rest) {
+    return make_tile<WIDTH, STEP>([](int, Sums(&)[2]) {}, rest...);
 }
 
 // ---- Gradients of weights.

@@ -11,20 +11,30 @@ template <class G, int N> struct Scatter {
     u32 derivatives[N];
     Gradients &gradients;
 
-    // A row's cell, and what V of its features, from `feature` on, add to the corners `first`, `first + STRIDE`, ...
-    // A row past the count adds zeros.
-    template <int STRIDE, int C, int V>
-    METHOD Cell<G> terms(const Level &level, u32 index, u32 row, u32 first, u32 feature, float (&sums)[C][V]) const {
-        const bool alive = row < count;
+    // A row's position, and the gradients of V of its features on one level.
+    template <int V> struct Row {
         float position[G::D];
-        UNROLL for (int axis = 0; axis < G::D; axis++) position[axis] = alive ? from_bits(plane(planes, capacity, axis)[row]) : 0.0f;
-        const auto cell = locate<G>(level, position);
+        Words<V> slopes[N];
+    };
+
+    // A row past the count is zero.
+    template <int V> METHOD Row<V> fetch(u32 index, u32 row, u32 feature) const {
+        Row<V> fetched = {};
+        if (row >= count) return fetched;
+        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(plane(planes, capacity, axis)[row]);
         UNROLL for (int n = 0; n < N; n++) {
-            const u32 *from = plane(planes, capacity, G::D + (index * N + n) * G::F) + u64(row) * G::F + feature;
-            const auto words = alive ? load<V>(from) : Words<V>{};
+            fetched.slopes[n] = load<V>(plane(planes, capacity, G::D + (index * N + n) * G::F) + u64(row) * G::F + feature);
+        }
+        return fetched;
+    }
+
+    // A row's cell, and what it adds to the corners `first`, `first + STRIDE`, and so on.
+    template <int STRIDE, int C, int V> METHOD Cell<G> terms(const Level &level, const Row<V> &row, u32 first, float (&sums)[C][V]) const {
+        const auto cell = locate<G>(level, row.position);
+        UNROLL for (int n = 0; n < N; n++) {
             UNROLL for (int c = 0; c < C; c++) {
                 const float w = weight(level, cell, derivatives[n], c * STRIDE | first);
-                UNROLL for (int v = 0; v < V; v++) sums[c][v] = fmaf(w, from_bits(words.at[v]), n == 0 ? 0.0f : sums[c][v]);
+                UNROLL for (int v = 0; v < V; v++) sums[c][v] = fmaf(w, from_bits(row.slopes[n].at[v]), n == 0 ? -0.0f : sums[c][v]);
             }
         }
         return cell;
@@ -57,7 +67,8 @@ template <int V, class G, int N> DEVICE void scatter_direct(const Scatter<G, N> 
     const u32 feature = lane() % (G::F / V) * V, side = lane() / (G::F / V) % SIDES, rows = blockDim.x / LANES;
     for (u32 first = blockIdx.x * rows; first < scatter.count; first += gridDim.x * rows) {
         float terms[C][V];
-        const auto cell = scatter.template terms<SIDES>(level, index, first + threadIdx.x / LANES, side, feature, terms);
+        const auto row = scatter.template fetch<V>(index, first + threadIdx.x / LANES, feature);
+const auto cell = scatter.template terms<SIDES>(level, row, side, terms);
         if (!merge_runs<LANES>(cell, terms)) continue;
         UNROLL for (int c = 0; c < C; c++) {
             const u32 at = level.first + entry(level, cell, c * SIDES | side);
@@ -71,7 +82,7 @@ template <int V, class G, int N> DEVICE void scatter_direct(const Scatter<G, N> 
 //
 // Only integer atomics are fast there, so the sums are fixed point, and nothing is lost to that. The unit is 2^-28 of the
 // largest term in the block's first rows. A row too large or too small to keep 14 bits goes to the table directly, and so
-// does the carry of a sum that wraps.
+// does the carry of a sum that wraps. Rows in one cell would queue for its words, so coherent kernels do without this.
 template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, N> &scatter, const Level *levels) {
     constexpr int C = CORNERS<G>;
     constexpr u32 ONE = 1 << 23; // Doubles a float, when added to its bits.
@@ -90,7 +101,9 @@ template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, 
     __shared__ u32 largest[WARP];
     int *slice = reinterpret_cast<int *>(dynamic_shared);
     float terms[C][1];
-    scatter.template terms<1>(levels[index], index, first_row + threadIdx.x, 0, feature, terms);
+    // A block has too few warps to hide a load, so each row is fetched a turn ahead.
+    auto next = scatter.template fetch<1>(index, first_row + threadIdx.x, feature);
+    scatter.template terms<1>(levels[index], next, 0, terms);
     const auto larger = [](u32 a, u32 b) { return max(a, b); };
     const u32 of_warp = warp_reduce(magnitude(terms), larger);
     if (lane() == 0) largest[warp()] = of_warp;
@@ -101,8 +114,8 @@ template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, 
 
     specialise(levels[index], [&](const Level &level) {
         for (u32 first = first_row; first < scatter.count; first += gridDim.y * blockDim.x) {
-            const auto cell = scatter.template terms<1>(level, index, first + threadIdx.x, 0, feature, terms);
-            if (!merge_runs<1>(cell, terms)) continue;
+            const auto cell = scatter.template terms<1>(level, next, 0, terms);
+            next = scatter.template fetch<1>(index, first + gridDim.y * blockDim.x + threadIdx.x, feature);
             // From 2^14 units to just under 2^31.
             const bool fits = magnitude(terms) - (exponent - 13) * ONE < 17 * ONE;
             float rest[C];

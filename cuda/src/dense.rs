@@ -51,7 +51,8 @@ pub fn print(kernel: &Kernel) -> Tiles {
 
 fn print_step(code: &mut String, kernel: &Kernel, step: &Step) {
     let then = |formula, output| {
-        finisher(formula, output, "u32 column", |Tile(tile)| format!("t{tile}.own(column)"))
+        let (lambda, others) = finisher(formula, output);
+        others.iter().fold(lambda, |text, Tile(other)| format!("{text}, t{other}"))
     };
     match *step {
         Step::Pack(Tile(tile), ref columns) => {

@@ -12,7 +12,7 @@ use crate::{Role, knob};
 /// Prints the `Gather` that is step `index`.
 pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) {
     declare(assembly, index, lookup);
-    match position_steps(assembly, lookup).filter(|_| fits_shared_memory(assembly, lookup)) {
+    match position_steps(assembly, lookup).filter(|_| pays_to_gather_ahead(assembly, lookup)) {
         Some(position) => gather_ahead(assembly, code, index, lookup, &position),
         None => {
             place(assembly, code, index, lookup);
@@ -22,17 +22,23 @@ pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: 
     }
 }
 
-/// Whether a pass of its own can look up each level in shared memory, and hand on f16 features.
-fn fits_shared_memory(assembly: &Assembly, lookup: &Lookup) -> bool {
+/// A pass of its own hands on f16 features. It pays if it can keep each level in shared memory, or if coherent rows
+/// would find little cache beside the tiles of a kernel that trains.
+fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
     let (kernel, table) = (assembly.kernel, &lookup.table);
     let plain = matches!(&lookup.features[..], [features] if features.derivative == [0; 4]);
     let rounded =
         kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
-    plain
-        && rounded
-        && assembly.frame == Frame::Rows
-        && largest_level_bytes(lookup) <= slice_bytes(assembly).into()
-        && knob("AHEAD", 1) == 1
+    let pays = if kernel.coherent {
+        kernel.gradients.is_some() && knob("AHEAD", 1) == 1
+    } else {
+        is_staged(assembly, lookup)
+    };
+    plain && rounded && assembly.frame == Frame::Rows && pays
+}
+
+fn is_staged(assembly: &Assembly, lookup: &Lookup) -> bool {
+    !assembly.kernel.coherent && largest_level_bytes(lookup) <= slice_bytes(assembly).into()
 }
 
 fn largest_level_bytes(lookup: &Lookup) -> u64 {
@@ -73,21 +79,17 @@ fn gather_ahead(
 ) {
     let (levels, words) =
         (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
-    let first_plane = assembly.planes(levels * words);
+    let (first_plane, staged) = (assembly.planes(levels * words), is_staged(assembly, lookup));
     let mut body = format!(
-        "gather_owned<Grid{index}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
+        "gather_ahead<Grid{index}, {staged}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
         table_start(assembly, lookup)
     );
     let mut scalars = Scalars::new(assembly.kernel);
     position.iter().for_each(|step| scalars.step(&mut body, step));
     emit!(body, "return Alone<Grid{index}>{{{}}};\n}});", list(&lookup.position));
-    assembly.pass(
-        &format!("gather{index}"),
-        Role::Gather(levels),
-        (1024, 1),
-        largest_level_bytes(lookup) as u32,
-        &body,
-    );
+    let (shape, shared_bytes) =
+        if staged { ((1024, 1), largest_level_bytes(lookup) as u32) } else { ((256, 4), 0) };
+    assembly.pass(&format!("gather{index}"), Role::Gather(levels), shape, shared_bytes, &body);
 
     for level in 0..levels {
         let (name, plane) = (format!("level{index}_{level}"), first_plane + level * words);
@@ -110,11 +112,10 @@ fn table_start(assembly: &Assembly, Lookup { table, .. }: &Lookup) -> String {
 
 fn place(assembly: &Assembly, code: &mut String, index: usize, lookup: &Lookup) {
     let own = format!("Alone<Grid{index}>{{{}}}", list(&lookup.position));
-    let wanted =
-        if assembly.frame == Frame::Render { knob("RPAIR", 1) } else { knob("PAIR", 1) } == 1;
-    // Derivatives multiply the arithmetic, which pairing does twice.
-    if wanted
-        && lookup.features.len() == 1
+    // Pairing does the arithmetic twice, and coherent rows share cache lines without it.
+    let scattered = !assembly.kernel.coherent && assembly.frame == Frame::Rows;
+    if scattered
+        && lookup.features.len() as u32 <= knob("PAIR", 1)
         && lookup.table.layout.interpolation != Interpolation::Nearest
     {
         emit!(code, "const Paired<Grid{index}> place{index}({own});");
@@ -180,7 +181,7 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
     );
 
     // Fixed point keeps more bits than f16, and fewer than f32.
-    if assembly.kernel.half {
+    if assembly.kernel.half && !assembly.kernel.coherent {
         let slice = slice_bytes(assembly) / 4;
         let body = format!("{terms}scatter_owned<{slice}>(scatter, LEVELS{index});\n");
         let (role, threads) = (

@@ -190,7 +190,7 @@ pub struct Pass {
 pub enum Role {
     /// A hand-written kernel, with the parameters that its file gives it.
     Fixed,
-    /// Lays out weights, with a warp for each of at most this many fragments.
+    /// Lays out weights, with a block along y for each of this many matrices.
     Weights(u32),
     /// Looks up a grid ahead of the main pass: a block along y for each of this many levels.
     Gather(u32),

@@ -20,8 +20,10 @@ const FRAGMENT_WORDS: u32 = 128;
 const UNIT_WORDS: u32 = 256;
 /// The most registers that a thread spends on keeping gradients of weights from one batch to the next.
 const SUM_REGISTERS: u32 = 96;
-/// The most columns that wait in registers for the backward pass.
-const WAITING_COLUMNS: u32 = 256;
+/// The most columns that wait in registers for the backward pass at one time.
+const WAITING_COLUMNS: u32 = 320;
+/// A wider layer is a loop.
+const UNROLLED_UNITS: u32 = 4;
 /// The side of outer.cu's pieces, in units.
 const PIECE_UNITS: usize = 8;
 /// Shared memory that the driver and the reductions take from each block.
@@ -53,11 +55,9 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
         (fits && sums <= SUM_REGISTERS).then_some(tiles)
     };
     let partly_parked = |warps| {
-        let waiting = |parked: &usize| {
-            saved[*parked..].iter().map(|tile| kernel.tiles[tile.0 as usize]).sum::<u32>()
-        };
-        let mut counts =
-            (0..=saved.len()).rev().take_while(|parked| waiting(parked) <= WAITING_COLUMNS);
+        let mut counts = (0..=saved.len())
+            .rev()
+            .take_while(|&parked| most_alive(kernel, &saved[parked..]) <= WAITING_COLUMNS);
         counts.find_map(|parked| attempt(warps, 1, true, &saved[..parked], &[]))
     };
     // Two small blocks beat one large one, because one computes while the other waits at a barrier.
@@ -66,21 +66,37 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
     };
     // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
     let most_warps =
-        if kernel.tiles.iter().all(|&width| width <= 64) { knob("WARPS", 16) } else { 8 };
+        if kernel.tiles.iter().all(|&width| width <= 64) { 16 } else { knob("WARPS", 8) };
     let apart = || {
         let mut shapes = [
             (most_warps, true),
             (8, true),
             (6, true),
             (4, true),
+            (most_warps, false),
             (8, false),
             (4, false),
             (2, false),
         ]
         .into_iter();
-        shapes.find_map(|(warps, resident)| attempt(warps, 1, resident, &[], &saved))
+        shapes.find_map(|(warps, resident)| {
+            attempt(warps, 1, resident && knob("RES", 1) == 1, &[], &saved)
+        })
     };
     (!saved.is_empty() && knob("FUSE", 1) == 1).then(fused).flatten().or_else(apart)
+}
+
+/// The most columns of `tiles` that are alive after any one step.
+fn most_alive(kernel: &Kernel, tiles: &[Tile]) -> u32 {
+    let (last_reads, mut alive) = (kernel.last_reads(), Vec::new());
+    let columns = kernel.steps.iter().enumerate().map(|(index, step)| {
+        alive.extend(
+            step.tile_defined().filter(|tile| tiles.contains(tile)).map(|tile| tile.0 as usize),
+        );
+        alive.retain(|&tile| last_reads[tile] > index);
+        alive.iter().map(|&tile| kernel.tiles[tile]).sum()
+    });
+    columns.max().unwrap_or(0)
 }
 
 /// How a block's warps divide a matrix's gradient: mma.cu's `Outer`.
@@ -296,9 +312,16 @@ impl<'k> Printer<'k> {
 
     fn make(&mut self, output: Tile, function: &str, operands: &str, formula: Option<&Formula>) {
         let (Tile(tile), width) = (output, self.width(output));
-        let then = finisher(formula, output, "int u, int m, int i", |input| {
-            format!("element({}.at[u][m], i)", self.read(input))
-        });
+        let (then, others) = finisher(formula, output);
+        let others: String =
+            others.iter().map(|&other| format!(", {}", self.read(other))).collect();
+        // Unpacking indexes registers by the unit.
+        let rolled = units(width) > UNROLLED_UNITS && !self.is_unpacked(output);
+        let step = if rolled {
+            (1..=knob("STEP", 2)).rfind(|step| units(width).is_multiple_of(*step)).unwrap_or(1)
+        } else {
+            units(width)
+        };
         let mut also = String::new();
         if self.is_unpacked(output) {
             let stage = self.claim(2);
@@ -307,7 +330,10 @@ impl<'k> Printer<'k> {
             also = format!("unpack(arena + {} * UNIT_WORDS, u, sums, row{tile});", stage.start);
         }
         let also = format!("[&](int u, const Sums (&sums)[2]) {{ {also} }}");
-        emit!(self.code, "const auto t{tile} = {function}<{width}>({operands}{then}, {also});");
+        emit!(
+            self.code,
+            "const auto t{tile} = {function}<{width}, {step}>({operands}{then}, {also}{others});"
+        );
         self.defined(output);
     }
 
@@ -371,9 +397,12 @@ impl<'k> Printer<'k> {
             if self.resident {
                 emit!(self.tiles.before_loop, "make_resident<{}>({at}, {from});", self.warps);
             } else {
-                let (pass, most) = self.tiles.weights_pass.get_or_insert_default();
-                emit!(pass, "make_streamed({at}, {from}, {transposed});");
-                *most = fragments.max(*most);
+                let (pass, matrices) = self.tiles.weights_pass.get_or_insert_default();
+                emit!(
+                    pass,
+                    "if (blockIdx.y == {matrices}) make_streamed({at}, {from}, {transposed});"
+                );
+                *matrices += 1;
             }
         }
         if self.resident {

@@ -30,7 +30,7 @@ pub struct Tiles {
     /// How many blocks should fit a multiprocessor, which bounds their registers.
     pub blocks: u32,
     pub shared_bytes: u32,
-    /// The body of a pass that lays out weights beforehand, and the most fragments that a matrix has.
+    /// The body of a pass that lays out weights beforehand, and how many matrices it has.
     pub weights_pass: Option<(String, u32)>,
     /// The body of a pass that sums the gradients of weights afterwards, and how many pieces it sums.
     pub outer_pass: Option<(String, u32)>,
@@ -72,8 +72,8 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
     assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
     assembly.source.scratch.per_row = tiles.row_scratch;
     assembly.source.scratch.per_block = tiles.block_scratch;
-    if let Some((body, fragments)) = &tiles.weights_pass {
-        assembly.pass("weights", Role::Weights(*fragments), (128, 1), 0, body);
+    if let Some((body, matrices)) = &tiles.weights_pass {
+        assembly.pass("weights", Role::Weights(*matrices), (128, 1), 0, body);
     }
     assembly.main(&tiles);
     if let Some((body, pieces)) = &tiles.outer_pass {
@@ -219,22 +219,14 @@ pub fn matrix_literal(matrix: Matrix) -> String {
     format!("Matrix{{{offset}, {rows}, {columns}, {}, {}}}", bias.is_some(), bias.unwrap_or(0))
 }
 
-/// A lambda of `float sum` and `indices` that finishes an element of `output`. `element` spells another tile's.
-pub fn finisher(
-    formula: Option<&Formula>,
-    output: Tile,
-    indices: &str,
-    mut element: impl FnMut(Tile) -> String,
-) -> String {
-    let Some(formula) = formula else {
-        return format!("[](float sum, {indices}) {{ return sum; }}");
-    };
-    let mut text = format!("[&](float sum, {indices}) {{ ");
-    for (index, &input) in formula.inputs.iter().enumerate() {
-        text += &format!(
-            "const float a{index} = {}; ",
-            if input == output { "sum".into() } else { element(input) }
-        );
-    }
-    text + &Dialect::Cuda.formula_body(formula) + " }"
+/// A lambda that finishes an element of `output`, from its sum and the elements of the tiles that are returned with it.
+pub fn finisher(formula: Option<&Formula>, output: Tile) -> (String, &[Tile]) {
+    let Some(formula) = formula else { return ("[](float sum) { return sum; }".into(), &[]) };
+    let has_sum = formula.inputs.first() == Some(&output);
+    let arguments = (0..formula.inputs.len()).map(|index| format!("float a{index}"));
+    let parameters: Vec<_> =
+        (!has_sum).then(|| "float".to_owned()).into_iter().chain(arguments).collect();
+    let lambda =
+        format!("[]({}) {{ {} }}", parameters.join(", "), Dialect::Cuda.formula_body(formula));
+    (lambda, &formula.inputs[has_sum.into()..])
 }

@@ -172,6 +172,7 @@ impl<'t> Sample<'t> {
     }
 
     fn load(tape: &'t Tape, row: Row<'t>) -> Self {
+        tape.expect_coherent_rows();
         let ray = tape.row_at(tape.slot("rays", RAY_WORDS), row.int(2));
         let (origin, direction, distance) = (ray.reals::<3>(0), ray.reals(3), row.real(0));
         let position = [0, 1, 2].map(|axis| origin[axis] + direction[axis] * distance);

@@ -198,6 +198,7 @@ fn probe(
     density: impl for<'t> FnOnce(&'t Tape, Triple<'t>) -> Real<'t>,
 ) -> Tape {
     let tape = Tape::new();
+    tape.expect_coherent_rows();
     let (round, row) = (round(&tape), tape.row_number());
     let index = tape.row_at(tape.slot("chosen", 1), row / BRICK).int(0) * BRICK + row % BRICK;
     let mut random = Random::new(round.int(round::SEED), &[round.int(round::NUMBER), index]);

@@ -183,7 +183,7 @@ impl Plan {
             let mut arguments = common.clone();
             let grid = match function.pass.role {
                 Role::Fixed => continue,
-                Role::Weights(fragments) => [self.blocks(function, (WARP * fragments).into()), 1],
+                Role::Weights(matrices) => [16, matrices],
                 Role::Gather(levels) => {
                     [self.shares(function, levels, count.capacity / function.pass.threads), levels]
                 }

@@ -34,6 +34,7 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         tiles,
         gradients: recording.gradients.filter(|_| trains),
         half: recording.half,
+        coherent: recording.coherent,
         fingerprint: 0,
     };
     slots::assign(&mut kernel, &recording.slots)

@@ -256,6 +256,8 @@ pub struct Kernel {
     pub gradients: Option<Gradients>,
     /// Whether weights, tiles and features may be rounded to f16. Sums of gradients stay f32.
     pub half: bool,
+    /// Whether consecutive rows tend to look up neighbouring positions, as samples along rays do. It changes no result.
+    pub coherent: bool,
     fingerprint: u64,
 }
 

@@ -73,6 +73,7 @@ pub(super) struct Recording {
     pub slopes: Vec<Slope>,
     pub gradients: Option<Gradients>,
     pub half: bool,
+    pub coherent: bool,
     /// The first misuse, which `finish` reports.
     pub mistake: Option<String>,
     known: HashMap<(Node, Type), Value>,
@@ -141,6 +142,11 @@ impl Tape {
     /// Lets backends round weights, vectors and features to f16.
     pub fn allow_half(&self, allowed: bool) {
         self.0.borrow_mut().half = allowed;
+    }
+
+    /// Tells backends that consecutive rows tend to look up neighbouring positions, for them to pick their methods by.
+    pub fn expect_coherent_rows(&self) {
+        self.0.borrow_mut().coherent = true;
     }
 
     /// The buffer argument called `name`, whose rows are `stride` words apart. Asking again gives the same slot.
