@@ -152,9 +152,9 @@ template <class G> struct Paired {
 };
 
 // Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied to
-// shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`, and
-// `features` gets F halves a row.
-template <class G, bool STAGED, class Place> DEVICE void gather_ahead(const u32 *table, Level level, u32 count, u32 *features, Place place) {
+// shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`, which is
+// looked up as a `Place`. `features` gets F halves a row.
+template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ahead(const u32 *table, Level level, u32 count, u32 *features, Locate place) {
     constexpr int WORDS = G::F / 2;
     if (blockIdx.x * blockDim.x >= count) return;
     table += level.first * WORDS;
@@ -167,13 +167,13 @@ template <class G, bool STAGED, class Place> DEVICE void gather_ahead(const u32 
     specialise(level, [&](const Level &level) {
         const u32 stride = gridDim.x * blockDim.x;
         u32 row = blockIdx.x * blockDim.x + threadIdx.x;
-        for (auto next = place(min(row, count - 1)); row < count; row += stride) {
-            const auto here = next;
+        for (auto next = place(min(row, count - 1)); row - lane() < count; row += stride) {
+            const Place here(next);
             next = place(min(row + stride, count - 1));
             const auto sums = here.gather(table, level, {0u});
             Words<WORDS> words;
             UNROLL for (int i = 0; i < WORDS; i++) words.at[i] = pack_halves(sums.at[0][2 * i], sums.at[0][2 * i + 1]);
-            store(features + u64(row) * WORDS, words);
+            if (row < count) store(features + u64(row) * WORDS, words);
         }
     });
 }

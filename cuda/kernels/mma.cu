@@ -250,9 +250,10 @@ template <int WIDTH, int STEP, int INPUTS, class Weights, class... Rest>
 DEVICE Tile<WIDTH> dense(Weights weights, const u32 *parameters, const Matrix &matrix, const Tile<INPUTS> &input, const Rest &...rest) {
     const auto product = [&](int u, Sums(&sums)[2]) {
         UNROLL for (int i = 0; i < 8; i++) sums[0].at[i] = sums[1].at[i] = matrix.bias_at(parameters, 16 * u + column_of(i));
+        Right w[units(INPUTS)];
+        UNROLL for (int k = 0; k < units(INPUTS); k++) w[k] = weights.fragment(u, k);
         UNROLL for (int k = 0; k < units(INPUTS); k++) {
-            const Right w = weights.fragment(u, k);
-            UNROLL for (int m = 0; m < 2; m++) multiply_add(sums[m], input.at[k][m], w);
+            UNROLL for (int m = 0; m < 2; m++) multiply_add(sums[m], input.at[k][m], w[k]);
         }
     };
     return make_tile<WIDTH, STEP>(product, rest...);

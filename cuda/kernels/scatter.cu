@@ -77,21 +77,19 @@ const auto cell = scatter.template terms<SIDES>(level, row, side, terms);
     }
 }
 
-// Scatters the small levels, whose entries many rows hit. Block (x, y) owns one feature of a slice of SLICE entries, x
-// counting through the levels, for the y-th share of the rows. It sums in shared memory, and adds to the table once.
+// Scatters the small levels, whose entries many rows hit. Block (x, y) owns the x-th feature, counting through the levels,
+// for the y-th share of the rows. It sums in shared memory, and adds to the table once.
 //
 // Only integer atomics are fast there, so the sums are fixed point, and nothing is lost to that. The unit is 2^-28 of the
 // largest term in the block's first rows. A row too large or too small to keep 14 bits goes to the table directly, and so
 // does the carry of a sum that wraps. Rows in one cell would queue for its words, so coherent kernels do without this.
-template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, N> &scatter, const Level *levels) {
+template <class G, int N> DEVICE void scatter_owned(const Scatter<G, N> &scatter, const Level *levels) {
     constexpr int C = CORNERS<G>;
     constexpr u32 ONE = 1 << 23; // Doubles a float, when added to its bits.
     const u32 feature = blockIdx.x % G::F, first_row = blockIdx.y * blockDim.x;
     if (first_row >= scatter.count) return;
-    u32 index = 0, start = blockIdx.x / G::F * SLICE;
-    for (; start >= levels[index].entries; index++) start -= (levels[index].entries + SLICE - 1) / SLICE * SLICE;
-    const u32 entries = min(SLICE, levels[index].entries - start);
-    const u32 offset = scatter.offset + (levels[index].first + start) * G::F + feature;
+    const u32 index = blockIdx.x / G::F, entries = levels[index].entries;
+    const u32 offset = scatter.offset + levels[index].first * G::F + feature;
     const auto magnitude = [](const float(&terms)[C][1]) {
         u32 bits = 0;
         UNROLL for (int corner = 0; corner < C; corner++) bits = max(bits, to_bits(terms[corner][0]) & 0x7fffffff);
@@ -99,7 +97,7 @@ template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, 
     };
 
     __shared__ u32 largest[WARP];
-    int *slice = reinterpret_cast<int *>(dynamic_shared);
+    int *sums = reinterpret_cast<int *>(dynamic_shared);
     float terms[C][1];
     // A block has too few warps to hide a load, so each row is fetched a turn ahead.
     auto next = scatter.template fetch<1>(index, first_row + threadIdx.x, feature);
@@ -107,7 +105,7 @@ template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, 
     const auto larger = [](u32 a, u32 b) { return max(a, b); };
     const u32 of_warp = warp_reduce(magnitude(terms), larger);
     if (lane() == 0) largest[warp()] = of_warp;
-    for (u32 i = threadIdx.x; i < entries; i += blockDim.x) slice[i] = 0;
+    for (u32 i = threadIdx.x; i < entries; i += blockDim.x) sums[i] = 0;
     __syncthreads();
     const u32 exponent = min(max(warp_reduce(largest[lane() % (blockDim.x / WARP)], larger) / ONE, 32u), 224u);
     const float unit = from_bits((exponent - 27) * ONE), per_unit = from_bits((254 + 27 - exponent) * ONE);
@@ -121,20 +119,20 @@ template <u32 SLICE, class G, int N> DEVICE void scatter_owned(const Scatter<G, 
             float rest[C];
             bool has_rest = !fits;
             UNROLL for (int corner = 0; corner < C; corner++) {
-                const u32 at = entry(level, cell, corner) - start;
+                const u32 at = entry(level, cell, corner);
                 const int term = __float2int_rn(terms[corner][0] * per_unit);
-                const int before = fits && at < entries ? atomicAdd(slice + at, term) : 0, after = u32(before) + u32(term);
+                const int before = fits ? atomicAdd(sums + at, term) : 0, after = u32(before) + u32(term);
                 const bool wrapped = ((before ^ after) & (term ^ after)) < 0;
                 rest[corner] = !fits ? terms[corner][0] : wrapped ? copysignf(0x1p32f * unit, terms[corner][0]) : 0.0f;
                 has_rest |= wrapped;
             }
             if (!has_rest) continue;
             UNROLL for (int corner = 0; corner < C; corner++) {
-                const u32 at = entry(level, cell, corner) - start;
-                if (at < entries) scatter.gradients.add_nonzero(offset + at * G::F, {rest[corner]});
+                const u32 at = entry(level, cell, corner);
+                scatter.gradients.add_nonzero(offset + at * G::F, {rest[corner]});
             }
         }
     });
     __syncthreads();
-    for (u32 i = threadIdx.x; i < entries; i += blockDim.x) scatter.gradients.add_nonzero(offset + i * G::F, {slice[i] * unit});
+    for (u32 i = threadIdx.x; i < entries; i += blockDim.x) scatter.gradients.add_nonzero(offset + i * G::F, {sums[i] * unit});
 }

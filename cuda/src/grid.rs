@@ -15,30 +15,31 @@ pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: 
     match position_steps(assembly, lookup).filter(|_| pays_to_gather_ahead(assembly, lookup)) {
         Some(position) => gather_ahead(assembly, code, index, lookup, &position),
         None => {
-            place(assembly, code, index, lookup);
+            let place = place_type(assembly, index, lookup);
+            emit!(
+                code,
+                "const {place} place{index}(Alone<Grid{index}>{{{}}});",
+                list(&lookup.position)
+            );
             (0..lookup.table.layout.levels.len())
                 .for_each(|level| gather_level(assembly, code, index, lookup, level));
         }
     }
 }
 
-/// A pass of its own hands on f16 features. It pays if it can keep each level in shared memory, or if coherent rows
-/// would find little cache beside the tiles of a kernel that trains.
+/// A pass of its own hands on f16 features. It pays if it can keep each level in shared memory, and for a kernel that
+/// trains, whose tiles leave lookups little cache and whose code is long enough without them.
 fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
     let (kernel, table) = (assembly.kernel, &lookup.table);
     let plain = matches!(&lookup.features[..], [features] if features.derivative == [0; 4]);
     let rounded =
         kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
-    let pays = if kernel.coherent {
-        kernel.gradients.is_some() && knob("AHEAD", 1) == 1
-    } else {
-        is_staged(assembly, lookup)
-    };
+    let pays = (kernel.gradients.is_some() && knob("AHEAD", 1) == 1) || is_staged(assembly, lookup);
     plain && rounded && assembly.frame == Frame::Rows && pays
 }
 
 fn is_staged(assembly: &Assembly, lookup: &Lookup) -> bool {
-    !assembly.kernel.coherent && largest_level_bytes(lookup) <= slice_bytes(assembly).into()
+    !assembly.kernel.coherent && largest_level_bytes(lookup) <= level_room(assembly).into()
 }
 
 fn largest_level_bytes(lookup: &Lookup) -> u64 {
@@ -52,7 +53,7 @@ fn largest_level_bytes(lookup: &Lookup) -> u64 {
 }
 
 /// The shared memory that a block gives a level: a power of two, as hashed levels are, with room to spare.
-fn slice_bytes(assembly: &Assembly) -> u32 {
+fn level_room(assembly: &Assembly) -> u32 {
     1 << (assembly.target.shared_bytes - 1).ilog2()
 }
 
@@ -80,8 +81,10 @@ fn gather_ahead(
     let (levels, words) =
         (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
     let (first_plane, staged) = (assembly.planes(levels * words), is_staged(assembly, lookup));
+    let place =
+        if staged { format!("Alone<Grid{index}>") } else { place_type(assembly, index, lookup) };
     let mut body = format!(
-        "gather_ahead<Grid{index}, {staged}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
+        "gather_ahead<Grid{index}, {place}, {staged}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
         table_start(assembly, lookup)
     );
     let mut scalars = Scalars::new(assembly.kernel);
@@ -110,18 +113,11 @@ fn table_start(assembly: &Assembly, Lookup { table, .. }: &Lookup) -> String {
     format!("{} + {}", pointer(assembly.kernel, table.slot), table.offset >> u32::from(table.half))
 }
 
-fn place(assembly: &Assembly, code: &mut String, index: usize, lookup: &Lookup) {
-    let own = format!("Alone<Grid{index}>{{{}}}", list(&lookup.position));
-    // Pairing does the arithmetic twice, and coherent rows share cache lines without it.
+/// Pairing does the arithmetic twice, and coherent rows share cache lines without it.
+fn place_type(assembly: &Assembly, index: usize, lookup: &Lookup) -> String {
     let scattered = !assembly.kernel.coherent && assembly.frame == Frame::Rows;
-    if scattered
-        && lookup.features.len() as u32 <= knob("PAIR", 1)
-        && lookup.table.layout.interpolation != Interpolation::Nearest
-    {
-        emit!(code, "const Paired<Grid{index}> place{index}({own});");
-    } else {
-        emit!(code, "const auto place{index} = {own};");
-    }
+    let paired = scattered && lookup.table.layout.interpolation != Interpolation::Nearest;
+    format!("{}<Grid{index}>", if paired { "Paired" } else { "Alone" })
 }
 
 fn gather_level(
@@ -182,13 +178,19 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
 
     // Fixed point keeps more bits than f16, and fewer than f32.
     if assembly.kernel.half && !assembly.kernel.coherent {
-        let slice = slice_bytes(assembly) / 4;
-        let body = format!("{terms}scatter_owned<{slice}>(scatter, LEVELS{index});\n");
+        let most_entries = level_room(assembly) / 4;
+        let body = format!("{terms}scatter_owned(scatter, LEVELS{index});\n");
         let (role, threads) = (
-            Role::ScatterOwned { layout: layout.clone(), slice },
+            Role::ScatterOwned { layout: layout.clone(), most_entries },
             if layout.dimensions < 4 { 1024 } else { 512 },
         );
-        assembly.pass(&format!("scatter_owned{index}"), role, (threads, 1), 4 * slice, &body);
+        assembly.pass(
+            &format!("scatter_owned{index}"),
+            role,
+            (threads, 1),
+            4 * most_entries,
+            &body,
+        );
     }
 
     // Finest first, so that the optimizer, which starts with the coarsest, finds their gradients still in the cache.

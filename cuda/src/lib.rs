@@ -108,7 +108,7 @@ impl Module {
             totals::RAYS,
             totals::WANTED
         );
-        emit!(head, "#define REFILL {}", knob("REFILL", 16));
+        emit!(head, "#define REFILL {}", knob("REFILL", 28));
         source.text.insert_str(0, &head);
         source
     }
@@ -201,12 +201,12 @@ pub enum Role {
     },
     /// Sums the gradients of weights: a block along y for each of this many pieces of matrices.
     Outer(u32),
-    /// Scatters the first few levels through shared memory: a block along x for each feature of their slices.
+    /// Scatters the first few levels through shared memory: a block along x for each of their features.
     ScatterOwned {
         /// The grid.
         layout: Arc<GridLayout>,
-        /// Entries in a slice.
-        slice: u32,
+        /// The most entries that such a level has.
+        most_entries: u32,
     },
     /// Scatters the levels that the pass before it left: a block along y for each.
     ScatterDirect {

@@ -65,8 +65,11 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
         attempt(4, 2, true, &saved, &[]).or_else(|| partly_parked(8)).or_else(|| partly_parked(4))
     };
     // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
-    let most_warps =
-        if kernel.tiles.iter().all(|&width| width <= 64) { 16 } else { knob("WARPS", 8) };
+    let narrow = kernel.tiles.iter().all(|&width| units(width) <= UNROLLED_UNITS);
+    let most_warps = if narrow { 16 } else { 8 };
+    // Wide layers run faster from the cache, if no spilled tiles pass through it: 119 against 162 µs for five layers of 128
+    // on an H100.
+    let may_reside = narrow || !saved.is_empty() || knob("RES", 0) == 1;
     let apart = || {
         let mut shapes = [
             (most_warps, true),
@@ -79,11 +82,9 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
             (2, false),
         ]
         .into_iter();
-        shapes.find_map(|(warps, resident)| {
-            attempt(warps, 1, resident && knob("RES", 1) == 1, &[], &saved)
-        })
+        shapes.find_map(|(warps, resident)| attempt(warps, 1, resident && may_reside, &[], &saved))
     };
-    (!saved.is_empty() && knob("FUSE", 1) == 1).then(fused).flatten().or_else(apart)
+    (!saved.is_empty()).then(fused).flatten().or_else(apart)
 }
 
 /// The most columns of `tiles` that are alive after any one step.
@@ -318,7 +319,7 @@ impl<'k> Printer<'k> {
         // Unpacking indexes registers by the unit.
         let rolled = units(width) > UNROLLED_UNITS && !self.is_unpacked(output);
         let step = if rolled {
-            (1..=knob("STEP", 2)).rfind(|step| units(width).is_multiple_of(*step)).unwrap_or(1)
+            (1..=2).rfind(|step| units(width).is_multiple_of(*step)).unwrap_or(1)
         } else {
             units(width)
         };

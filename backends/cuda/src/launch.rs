@@ -13,8 +13,8 @@ use crate::modules::{Function, Loaded};
 
 const WARP: u32 = 32;
 
-/// The most slices that a level may have and still be scattered through shared memory: each of them visits every row.
-const MAX_SLICES: u32 = 1;
+/// Clearing and flushing a level in shared memory pays only if each entry is hit this often.
+const MIN_HITS: u64 = 8;
 
 /// A kernel's parameter. Each is given eight bytes, of which a 32-bit one reads the first four.
 #[derive(Clone, Copy)]
@@ -51,8 +51,6 @@ pub struct Launch {
     function: usize,
     pub grid: [u32; 2],
     pub arguments: Vec<Argument>,
-    /// Whether it may run at the same time as the launch before it.
-    pub beside_previous: bool,
 }
 
 impl Launch {
@@ -184,8 +182,12 @@ impl Plan {
             let grid = match function.pass.role {
                 Role::Fixed => continue,
                 Role::Weights(matrices) => [16, matrices],
-                Role::Gather(levels) => {
+                Role::Gather(levels) if function.pass.shared_bytes > 0 => {
                     [self.shares(function, levels, count.capacity / function.pass.threads), levels]
+                }
+                // One level after another, so that each has the cache to itself.
+                Role::Gather(levels) => {
+                    [self.blocks(function, capacity / u64::from(knob("EACH", 1))).max(1), levels]
                 }
                 Role::Outer(pieces) => {
                     [self.shares(function, pieces, count.capacity / 256), pieces]
@@ -204,26 +206,22 @@ impl Plan {
                     arguments.extend(rest);
                     [blocks, 1]
                 }
-                Role::ScatterOwned { ref layout, slice } => {
-                    // Clearing and flushing a slice pays only if its entries are hit many times.
-                    let most = u64::from(knob("SLICES", MAX_SLICES) * slice)
-                        .min((capacity << layout.dimensions) / u64::from(knob("HITS", 8)));
-                    let small =
-                        layout.levels.iter().take_while(|level| u64::from(level.entries) <= most);
-                    owned_levels = small.clone().count() as u32;
-                    let slices = small.map(|level| level.entries.div_ceil(slice)).sum::<u32>()
-                        * layout.features;
-                    [slices, self.shares(function, slices, count.capacity / function.pass.threads)]
+                Role::ScatterOwned { ref layout, most_entries } => {
+                    let most =
+                        u64::from(most_entries).min((capacity << layout.dimensions) / MIN_HITS);
+                    owned_levels = layout
+                        .levels
+                        .iter()
+                        .take_while(|level| u64::from(level.entries) <= most)
+                        .count() as u32;
+                    let tasks = owned_levels * layout.features;
+                    [tasks, self.shares(function, tasks, count.capacity / function.pass.threads)]
                 }
                 Role::ScatterDirect { levels, lanes } => {
                     [self.blocks(function, capacity * u64::from(lanes)), levels - owned_levels]
                 }
             };
-            let launched = self.push(module, index, grid, arguments);
-            // One waits for the multiprocessors and the other for the cache, and they add to different levels.
-            if let (Some(launch), Role::ScatterDirect { .. }) = (launched, &function.pass.role) {
-                launch.beside_previous = owned_levels > 0 && knob("BESIDE", 1) == 1;
-            }
+            self.push(module, index, grid, arguments);
         }
     }
 
@@ -245,10 +243,10 @@ impl Plan {
         function: usize,
         grid: [u32; 2],
         arguments: Vec<Argument>,
-    ) -> Option<&mut Launch> {
-        let launch =
-            Launch { module: module.clone(), function, grid, arguments, beside_previous: false };
-        (!grid.contains(&0)).then(|| self.launches.push_mut(launch))
+    ) {
+        if !grid.contains(&0) {
+            self.launches.push(Launch { module: module.clone(), function, grid, arguments });
+        }
     }
 
     /// Enough blocks for `threads` threads, or as many as the device holds at once.

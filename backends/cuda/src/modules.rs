@@ -139,16 +139,6 @@ impl Loaded {
                 shared as i32,
             )
             .during(&pass.entry)?;
-            if matches!(pass.role, hashfield_cuda_kernels::Role::ScatterDirect { .. })
-                && hashfield_cuda_kernels::knob("CARVE", 0) > 0
-            {
-                sys::cuFuncSetAttribute(
-                    handle,
-                    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                    hashfield_cuda_kernels::knob("CARVE", 0) as i32,
-                )
-                .during("x")?;
-            }
             sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
                 &mut blocks,
                 handle,

@@ -134,12 +134,8 @@ impl Nvrtc {
         };
         let text = |text: &str| CString::new(text).map_err(|error| Error::device(label, error));
         let (source, name) = (text(source)?, text(&format!("{label}.cu"))?);
-        let options = OPTIONS
-            .into_iter()
-            .chain([&*architecture])
-            .chain((hashfield_cuda_kernels::knob("SPLIT", 0) == 1).then_some("--split-compile=0"))
-            .map(text)
-            .collect::<Result<Vec<_>>>()?;
+        let options =
+            OPTIONS.into_iter().chain([&*architecture]).map(text).collect::<Result<Vec<_>>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
         // SAFETY: the strings outlive the calls, the program is used only between its creation and its destruction,

@@ -53,20 +53,18 @@ impl Program {
         Ok(program)
     }
 
-    /// Adds a node for each launch to `template`, which must be alive.
+    /// Adds a chain of the launches to `template`, which must be alive.
     unsafe fn fill(&self, template: sys::CUgraph) -> Result<()> {
-        let (mut before, mut current) = (Vec::new(), Vec::new());
+        let mut last = None;
         for launch in &self.launches {
-            if !launch.beside_previous {
-                before = std::mem::take(&mut current);
-            }
+            let (after, count) =
+                last.as_ref().map_or((ptr::null(), 0), |node| (ptr::from_ref(node), 1));
             let mut node = ptr::null_mut();
-            let after = if before.is_empty() { ptr::null() } else { before.as_ptr() };
             // SAFETY: see `with_parameters`. The driver copies the parameters.
             self.with_parameters(launch, |call| unsafe {
-                sys::cuGraphAddKernelNode_v2(&mut node, template, after, before.len(), call)
+                sys::cuGraphAddKernelNode_v2(&mut node, template, after, count, call)
             })?;
-            current.push(node);
+            last = Some(node);
         }
         Ok(())
     }
