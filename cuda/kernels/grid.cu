@@ -160,7 +160,10 @@ template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ah
     table += level.first * WORDS;
     level.first = 0;
     if constexpr (STAGED) {
-        UNROLL_BY(16) for (u32 i = threadIdx.x; i < level.entries * WORDS; i += blockDim.x) dynamic_shared[i] = table[i];
+        // Only a tiled grid has levels that cannot move four words at a time.
+        const u32 words = level.entries * WORDS, whole = u64(table) % 16 == 0 ? words / 4 * 4 : 0;
+        UNROLL_BY(8) for (u32 i = 4 * threadIdx.x; i < whole; i += 4 * blockDim.x) store(dynamic_shared + i, load<4>(table + i));
+        for (u32 i = whole + threadIdx.x; i < words; i += blockDim.x) dynamic_shared[i] = table[i];
         __syncthreads();
         table = dynamic_shared;
     }

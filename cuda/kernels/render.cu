@@ -3,10 +3,9 @@
 // A lane owns a ray, and the warp evaluates the field for one sample of each. Lanes whose rays have ended take new ones
 // from a counter, many at a time: neighbouring pixels share cache lines only while they move together.
 
-// How many lanes must be idle before they take new rays.
-#ifndef REFILL
-#define REFILL 16
-#endif
+// How many lanes must be idle before they take new rays. On an H100, a frame of lego takes 2.0 ms with 8, 1.9 ms with
+// 16 and 1.6 ms with 28 or 32.
+constexpr u32 REFILL = 28;
 
 // Moves `i` on towards the ray's next sample, past an empty cell or brick, and says whether it is at one.
 DEVICE bool seek(const Sampling &s, const Ray &ray, u32 &i) {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use hashfield_core::grid::{Interpolation, Level};
 use hashfield_core::kernel::{Lookup, Step, Value};
 
+use crate::Role;
 use crate::rows::{Assembly, Frame, list};
 use crate::scalars::{Scalars, pointer};
-use crate::{Role, knob};
 
 /// Prints the `Gather` that is step `index`.
 pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) {
@@ -34,7 +34,7 @@ fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
     let plain = matches!(&lookup.features[..], [features] if features.derivative == [0; 4]);
     let rounded =
         kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
-    let pays = (kernel.gradients.is_some() && knob("AHEAD", 1) == 1) || is_staged(assembly, lookup);
+    let pays = kernel.gradients.is_some() || is_staged(assembly, lookup);
     plain && rounded && assembly.frame == Frame::Rows && pays
 }
 

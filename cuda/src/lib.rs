@@ -24,11 +24,6 @@ use hashfield_core::grid::GridLayout;
 use hashfield_core::kernel::Kernel;
 use hashfield_core::op::{MAX_THICKNESS, Op, totals};
 
-#[doc(hidden)]
-pub fn knob(name: &str, default: u32) -> u32 {
-    std::env::var(format!("HF_{name}")).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
 /// What assembly needs to know of a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -108,7 +103,7 @@ impl Module {
             totals::RAYS,
             totals::WANTED
         );
-        emit!(head, "#define REFILL {}", knob("REFILL", 28));
+
         source.text.insert_str(0, &head);
         source
     }

@@ -12,7 +12,7 @@ use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile};
 use crate::arena::Arena;
 use crate::rows::{COUNTER_WORDS, Tiles, finisher, list, matrix_literal};
 use crate::scalars::pointer;
-use crate::{Target, kernels, knob};
+use crate::{Target, kernels};
 
 /// A tile takes half its width in registers, and a layer needs two tiles.
 const MAX_WIDTH: u32 = 256;
@@ -67,9 +67,9 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
     // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
     let narrow = kernel.tiles.iter().all(|&width| units(width) <= UNROLLED_UNITS);
     let most_warps = if narrow { 16 } else { 8 };
-    // Wide layers run faster from the cache, if no spilled tiles pass through it: 119 against 162 µs for five layers of 128
+    // Wide layers run faster from the cache, if no spilled tiles pass through it: 121 against 162 µs for five layers of 128
     // on an H100.
-    let may_reside = narrow || !saved.is_empty() || knob("RES", 0) == 1;
+    let may_reside = narrow || !saved.is_empty();
     let apart = || {
         let mut shapes = [
             (most_warps, true),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hashfield_core::View;
 use hashfield_core::op::{Call, Count, Op, SAMPLE_WORDS, Samples, Sampling};
-use hashfield_cuda_kernels::{Role, knob};
+use hashfield_cuda_kernels::Role;
 
 use crate::driver::Memory;
 use crate::modules::{Function, Loaded};
@@ -56,6 +56,14 @@ pub struct Launch {
 impl Launch {
     pub fn function(&self) -> &Function {
         &self.module.functions[self.function]
+    }
+
+    /// Whether it may run at the same time as `previous`. The two passes of a scatter only add, so they may.
+    pub fn overlaps(&self, previous: &Self) -> bool {
+        matches!(
+            (&previous.function().pass.role, &self.function().pass.role),
+            (Role::ScatterOwned { .. }, Role::ScatterDirect { .. })
+        ) && Arc::ptr_eq(&self.module, &previous.module)
     }
 }
 
@@ -186,9 +194,7 @@ impl Plan {
                     [self.shares(function, levels, count.capacity / function.pass.threads), levels]
                 }
                 // One level after another, so that each has the cache to itself.
-                Role::Gather(levels) => {
-                    [self.blocks(function, capacity / u64::from(knob("EACH", 1))).max(1), levels]
-                }
+                Role::Gather(levels) => [self.blocks(function, capacity), levels],
                 Role::Outer(pieces) => {
                     [self.shares(function, pieces, count.capacity / 256), pieces]
                 }

@@ -53,18 +53,19 @@ impl Program {
         Ok(program)
     }
 
-    /// Adds a chain of the launches to `template`, which must be alive.
+    /// Adds the launches, in order, to `template`, which must be alive.
     unsafe fn fill(&self, template: sys::CUgraph) -> Result<()> {
-        let mut last = None;
-        for launch in &self.launches {
-            let (after, count) =
-                last.as_ref().map_or((ptr::null(), 0), |node| (ptr::from_ref(node), 1));
-            let mut node = ptr::null_mut();
-            // SAFETY: see `with_parameters`. The driver copies the parameters.
-            self.with_parameters(launch, |call| unsafe {
-                sys::cuGraphAddKernelNode_v2(&mut node, template, after, count, call)
-            })?;
-            last = Some(node);
+        let mut before = Vec::new();
+        for together in self.launches.chunk_by(|previous, launch| launch.overlaps(previous)) {
+            let after = if before.is_empty() { ptr::null() } else { before.as_ptr() };
+            let mut nodes = vec![ptr::null_mut(); together.len()];
+            for (launch, node) in together.iter().zip(&mut nodes) {
+                // SAFETY: see `with_parameters`. The driver copies the parameters.
+                self.with_parameters(launch, |call| unsafe {
+                    sys::cuGraphAddKernelNode_v2(node, template, after, before.len(), call)
+                })?;
+            }
+            before = nodes;
         }
         Ok(())
     }

@@ -78,7 +78,8 @@ impl Situation {
             near: self.near.max(if is_open { 0.1 } else { 0.0 }) as f32,
             cutoff: 1e-4,
             render_step: if self.is_gpu { 1.0 } else { 0.5 },
-            finest_resolution: (2.0 * self.detail) as u32,
+            // A GPU resolves all that the pictures hold, and cells much finer than their pixels only learn noise.
+            finest_resolution: (if self.is_gpu { 1.35 } else { 2.0 } * self.detail) as u32,
             density_bias: 0.0,
             occupancy_resolution: match self.detail {
                 ..64.0 => 32,
@@ -90,10 +91,10 @@ impl Situation {
             occupancy_interval: 16,
             occupancy_revisit: 8,
             occupancy_warmup: if self.is_gpu { 256 } else { 0 },
-            rate: if self.is_gpu { 1.0 } else { 2.0 },
-            rate_warmup: 16,
-            anneal_start: 0.3,
-            anneal_power: 1.5,
+            rate: 1.0,
+            rate_warmup: if self.is_gpu { 100 } else { 16 },
+            anneal_start: 0.5,
+            anneal_power: 1.0,
             final_rate: 0.01,
             spread: if is_open { 2e-3 } else { 0.0 },
             near_damping: if is_open { 1.0 } else { 0.0 },
@@ -115,8 +116,9 @@ impl Situation {
             aabb_scale: self.aabb_scale,
             density_bias: settings.density_bias,
         };
-        let optimizer =
-            Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6)).ema(0.95);
+        let adam = Optimizer::from(Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
+        // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
+        let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings }
     }
 
