@@ -6,6 +6,8 @@ use glam::DVec3;
 use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions, NerfTrainer, Progress};
 use hashfield::{Bounds, Camera, Frame, Picture, Pose, Scene};
 use hashfield_core::Device;
+use hashfield_core::config::parse_json;
+use serde_json::Value;
 
 use crate::support::{Outcome, ensure};
 
@@ -91,25 +93,19 @@ impl Ball {
     }
 }
 
-/// Options for the small model, with more keys for the section `nerf`. Nothing is left to depend on the device.
-pub fn options_with(settings: &str) -> Outcome<NerfOptions> {
-    let config = NerfConfig::parse(&format!(
-        r#"{{
-            "encoding": {{ "otype": "HashGrid", "n_levels": 4, "n_features_per_level": 4, "log2_hashmap_size": 10,
-                           "base_resolution": 6, "per_level_scale": 1.6 }},
-            "network": {{ "n_neurons": 16, "n_hidden_layers": 1 }},
-            "dir_encoding": {{ "otype": "SphericalHarmonics", "degree": 4 }},
-            "rgb_network": {{ "n_neurons": 16, "n_hidden_layers": 1 }},
-            "nerf": {{ "batch": 2048, "max_marched": 4, "step_length": 0.04, "render_step": 1, "rate": 2, "rate_warmup": 16,
-                       "occupancy_resolution": 16, "occupancy_decay": 0.7, "occupancy_warmup": 0, {settings} }},
-        }}"#
-    ))?;
+/// Options for the small model, with some `settings` changed. Nothing is left to the defaults, which suit the device.
+pub fn options_with(settings: Value) -> Outcome<NerfOptions> {
+    let mut config = parse_json(include_str!("small.json"))?;
+    for (key, value) in settings.as_object().into_iter().flatten() {
+        config["nerf"][key] = value.clone();
+    }
+    let config = NerfConfig::parse(&config.to_string())?;
     ensure(config.warnings().is_empty(), || config.warnings().join("; "))?;
     Ok(NerfTrainer::options().config(config).budget(Budget::Steps(STEPS)))
 }
 
 pub fn options() -> Outcome<NerfOptions> {
-    options_with("")
+    options_with(Value::Null)
 }
 
 pub fn finish(trainer: &mut NerfTrainer) -> Outcome<Progress> {

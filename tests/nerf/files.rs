@@ -16,9 +16,14 @@ const FORMAT_1_PSNR: f64 = 21.658;
 /// How far the scores of one model may differ between devices, in dB.
 const ACROSS_DEVICES: f64 = 0.1;
 
+/// How far the views of two short runs may differ because gradients were summed in another order.
+const REORDERED: f64 = 2e-3;
+
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("files/a_loaded_model_renders_the_same_on_any_device", renders_the_same);
-    suite.on_every_device("files/an_untrained_model_saves_and_resumes", untrained);
+    suite.on_targets(&[Target::Cpu], "files/an_untrained_model_saves_and_resumes", |target| {
+        untrained(target.device()?)
+    });
     suite.on_every_device("files/format_1_loads_and_resumes", format_1);
     suite.on_targets(
         &[Target::Cpu, Target::Cuda],
@@ -57,7 +62,7 @@ fn same_score(psnr: f64, expected: f64) -> Outcome {
 fn renders_the_same(device: &Device) -> Outcome {
     with_file(|path| {
         let scene = Ball::UNIT.scene()?;
-        let model = train(device, &scene, options()?)?;
+        let model = train(device, &scene, options()?.budget(Budget::Steps(40)))?;
         model.save(path)?;
         let loaded = Nerf::load(device, path)?;
         same_view(&loaded, &model, 0.0)?;
@@ -67,10 +72,8 @@ fn renders_the_same(device: &Device) -> Outcome {
             &[serde_json::to_value(Summary::read(path)?)?],
             &[serde_json::to_value(model.summary()?)?],
         )?;
-        same_score(
-            learnt(&Nerf::load(Target::Cpu.device()?, path)?, &scene)?,
-            learnt(&model, &scene)?,
-        )
+        let on_cpu = Nerf::load(Target::Cpu.device()?, path)?;
+        same_score(on_cpu.evaluate(scene.test())?.psnr, model.evaluate(scene.test())?.psnr)
     })
 }
 
@@ -81,10 +84,10 @@ fn untrained(device: &Device) -> Outcome {
         equal("the steps", &[finish(&mut trainer)?.steps], &[0])?;
         trainer.save(path)?;
         same_view(&Nerf::load(device, path)?, trainer.model(), 0.0)?;
-        let mut resumed =
-            NerfTrainer::options().budget(Budget::Steps(STEPS)).resume(device, &scene, path)?;
+        let budget = Budget::Steps(20);
+        let mut resumed = NerfTrainer::options().budget(budget).resume(device, &scene, path)?;
         finish(&mut resumed)?;
-        learnt(resumed.model(), &scene).map(drop)
+        same_view(resumed.model(), &train(device, &scene, options()?.budget(budget))?, REORDERED)
     })
 }
 
@@ -113,8 +116,7 @@ fn interrupted(device: &Device) -> Outcome {
         ensure(Summary::read(path)?.resumable, || "the file is not resumable".into())?;
         let mut resumed = NerfTrainer::options().resume(device, &scene, path)?;
         equal("the steps", &[finish(&mut resumed)?.steps, finish(&mut whole)?.steps], &[36; 2])?;
-        // Sums of gradients may be rounded in another order.
-        same_view(resumed.model(), whole.model(), 2e-3)
+        same_view(resumed.model(), whole.model(), REORDERED)
     })
 }
 

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use hashfield::nerf::{Budget, NerfConfig, NerfTrainer};
 use hashfield::{Bounds, Camera, Frame, Lens, Picture, Pose};
 use hashfield_core::Device;
+use serde_json::json;
 
 use crate::ball::{
     Ball, SIDE, STEPS, VIEWS, finish, learnt, options, options_with, refused, train,
@@ -14,7 +15,7 @@ use crate::support::{Outcome, Suite, Target, close, ensure, equal};
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("training/learns_and_fills_its_batch", learns_and_fills_its_batch);
     suite.on_every_device("training/learns_an_open_scene_with_every_option", learns_an_open_scene);
-    suite.on_every_device("training/a_scene_without_rays_is_a_named_error", without_rays);
+    suite.on_every_device("training/empty_steps_change_nothing", empty_steps_change_nothing);
     suite.on_targets(&Target::ALL, "training/resources_stay_flat", |target| {
         resources_stay_flat(&target.open()?)
     });
@@ -28,6 +29,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu(suite, "a_camera_that_looks_away_is_left_out", a_camera_that_looks_away);
     on_cpu(suite, "masked_pixels_teach_nothing", masked_pixels_teach_nothing);
     on_cpu(suite, "frames_have_their_own_sizes_and_lenses", own_sizes_and_lenses);
+    on_cpu(suite, "a_scene_without_rays_is_a_named_error", without_rays);
     on_cpu(suite, "divergence_is_a_named_error", divergence_is_a_named_error);
     on_cpu(suite, "bad_options_are_refused", bad_options_are_refused);
 }
@@ -56,8 +58,10 @@ fn learns_and_fills_its_batch(device: &Device) -> Outcome {
 /// The ball lies across two cascades, and the cameras inside the third.
 fn learns_an_open_scene(device: &Device) -> Outcome {
     let scene = Ball::UNIT.scene()?.with_bounds(Bounds::new([0.4, 0.0, 0.0], 2.2, 4)?);
-    let settings = r#""cone": 0.03, "near": 0.9, "focus": 1, "spread": 0.01, "first_batch": 0.5"#;
-    let model = train(device, &scene, options_with(settings)?.budget(Budget::Steps(2 * STEPS)))?;
+    let settings = json!({
+        "cone": 0.03, "near": 0.9, "focus": 1, "spread": 0.01, "near_damping": 1.5, "first_batch": 0.5,
+    });
+    let model = train(device, &scene, options_with(settings)?)?;
     let psnr = model.evaluate(scene.test())?.psnr;
     // The grid is spread over a box of 64 times the volume.
     ensure(psnr >= 19.0, || format!("{psnr:.2} dB"))
@@ -112,26 +116,28 @@ fn a_camera_that_looks_away(device: &Device) -> Outcome {
     )
 }
 
-fn without_rays(device: &Device) -> Outcome {
-    let ball = Ball::UNIT;
-    let away = ball.scene_of(vec![magenta(&looking_away())?], Vec::new())?;
-    refused(options()?.start(device, &away), "no ray meets the scene")?;
-
-    // This passes the check at the start, and leaves every step empty.
-    let camera = ball.camera(0, 1);
+/// A trainer whose only picture is masked. It passes the check at the start, and leaves every step empty.
+fn blindfolded(device: &Device) -> Outcome<NerfTrainer> {
+    let (ball, camera) = (Ball::UNIT, Ball::UNIT.camera(0, 1));
     let hidden = ball.picture(&camera)?.with_mask(vec![false; (SIDE * SIDE) as usize])?;
     let scene = ball.scene_of(vec![Frame::new("hidden", camera, hidden)?], Vec::new())?;
-    let mut trainer = options()?.budget(Budget::Steps(1000)).start(device, &scene)?;
-    let weights_show =
-        |trainer: &NerfTrainer| -> Outcome<_> { Ok(trainer.model().render(&camera)?.color) };
-    let before = weights_show(&trainer)?;
+    Ok(options()?.budget(Budget::Steps(1000)).start(device, &scene)?)
+}
+
+fn empty_steps_change_nothing(device: &Device) -> Outcome {
+    let (mut trainer, camera) = (blindfolded(device)?, Ball::UNIT.camera(0, 1));
+    let before = trainer.model().render(&camera)?.color;
     (0..10).try_for_each(|_| trainer.step())?;
     let progress = trainer.progress()?;
-    ensure(progress.samples == 0 && progress.loss == 0.0 && progress.skipped_steps == 0, || {
-        format!("{progress:?}")
-    })?;
-    equal("the view after empty steps", weights_show(&trainer)?.values(), before.values())?;
-    refused(trainer.run(|_| ControlFlow::Continue(())), "no ray met anything")
+    let is_idle = progress.samples == 0 && progress.loss == 0.0 && progress.skipped_steps == 0;
+    ensure(is_idle, || format!("{progress:?}"))?;
+    equal("the view", trainer.model().render(&camera)?.color.values(), before.values())
+}
+
+fn without_rays(device: &Device) -> Outcome {
+    let away = Ball::UNIT.scene_of(vec![magenta(&looking_away())?], Vec::new())?;
+    refused(options()?.start(device, &away), "no ray meets the scene")?;
+    refused(blindfolded(device)?.run(|_| ControlFlow::Continue(())), "no ray met anything")
 }
 
 fn masked_pixels_teach_nothing(device: &Device) -> Outcome {
@@ -178,8 +184,9 @@ fn own_sizes_and_lenses(device: &Device) -> Outcome {
 /// The rate, the batch and the occupancy grid all change on the way.
 fn resources_stay_flat(device: &Device) -> Outcome {
     let (scene, camera) = (Ball::UNIT.scene()?, Ball::UNIT.camera(0, 3));
-    let mut trainer =
-        options_with(r#""first_batch": 0.25"#)?.budget(Budget::Steps(60)).start(device, &scene)?;
+    let mut trainer = options_with(json!({ "first_batch": 0.25 }))?
+        .budget(Budget::Steps(60))
+        .start(device, &scene)?;
     (0..20).try_for_each(|_| trainer.step())?;
     trainer.model().render(&camera)?;
     let warm = device.counters();

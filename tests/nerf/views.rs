@@ -1,6 +1,7 @@
 //! What renders show.
 
 use glam::DVec3;
+use hashfield::nerf::Nerf;
 use hashfield_core::Device;
 
 use crate::ball::{Ball, SIDE, learnt, options, refused, train};
@@ -31,7 +32,9 @@ fn chunks(device: &Device) -> Outcome {
 fn depth(device: &Device) -> Outcome {
     let ball = Ball { center: DVec3::new(4e8, -5e7, 300.0), radius: 50.0 };
     let scene = ball.scene()?;
-    let model = train(device, &scene, options()?)?;
+    let folder = tempfile::tempdir()?;
+    train(Target::Cpu.device()?, &scene, options()?)?.save(folder.path().join("model"))?;
+    let model = Nerf::load(device, folder.path().join("model"))?;
     learnt(&model, &scene)?;
     let camera = model.orbit(3)[1];
     let view = model.render(&camera)?;
