@@ -263,19 +263,33 @@ fn lasting_divergence(device: &Device) -> Outcome {
     near("the loss afterwards", &[trainer.status()?.loss], &[1.0], 1e-2)
 }
 
-/// The first gradients overflow, in f16 or in f32, until the scale has come down. Later it goes up again.
+/// The first gradients overflow until the scale has come down. Later it goes up again.
 fn loss_scale_adapts(device: &Device) -> Outcome {
     let spec = FieldSpec::new(1, Encoding::IDENTITY).network(Network::new(16, 0), 1);
     let objective = Objective::new(|sample| sample.knob(0) * sample.outputs()[0]);
-    let mut trainer = Trainer::new(Field::new(device, &spec)?, objective, &Sgd::new(0.0).into())?;
     let x = Array::new(device, 1, &[0.5])?;
-    let steep = if device.info().prefers_half { 3e4 } else { 1.5e38 };
-    let mut run = |slope, steps| -> Outcome<(u64, f32)> {
+    let start = |precision, rate| {
+        let field = Field::new(device, &spec.clone().precision(precision))?;
+        Trainer::new(field, objective.clone(), &Sgd::new(rate).into())
+    };
+    let run = |trainer: &mut Trainer, slope, steps| -> Outcome<(u64, f32)> {
         trainer.set_knob(0, slope)?;
         (0..steps).try_for_each(|_| trainer.step_on(Batch::new(&x)))?;
         Ok(trainer.status().map(|status| (status.skipped_steps, status.loss_scale))?)
     };
-    equal("skipped steps and scale", &[run(steep, 10)?, run(1.0, 1000)?], &[(4, 2.0), (4, 4.0)])
+    let trainer = &mut start(Precision::F32, 0.0)?;
+    let (steep, flat) = (run(trainer, 1.5e38, 10)?, run(trainer, 1.0, 1000)?);
+    equal("skipped steps and scale", &[steep, flat], &[(4, 2.0), (4, 4.0)])?;
+
+    // This overflows four times on a device that rounds gradients to f16. Every other step must be a whole one.
+    let trainer = &mut start(Precision::F16, 1e-5)?;
+    let before = trainer.field().parameters()?[0];
+    let (skipped, scale) = run(trainer, 3e4, 10)?;
+    ensure([(0, 32.0), (4, 2.0)].contains(&(skipped, scale)), || {
+        format!("{skipped} skipped, scale {scale}")
+    })?;
+    let moved = before - trainer.field().parameters()?[0];
+    near("the weight's change", &[moved], &[(10 - skipped) as f64 * 0.15], 1e-3)
 }
 
 /// Dr.Jit issue 210: values that changed with each step were compiled into kernels, which piled up.
