@@ -23,7 +23,7 @@ pub(super) enum Home {
     /// In workgroup memory from this column on.
     Slab {
         start: u32,
-        /// The last step that finds it there. Later ones read its saved copy.
+        /// The last step that finds it there. Later ones restore its saved copy.
         until: usize,
         /// Where the copy starts in a saved row, if an outer product reads it from there.
         saved: Option<u32>,

@@ -18,9 +18,6 @@ use crate::template::wgsl;
 /// The most quads in all slices together: 32 MiB, so that they stay in a large GPU's cache.
 const MAX_PARTIAL_QUADS: u64 = 2 << 20;
 
-/// Rows that a slice takes at a time from tiles that the kernel left.
-const SAVED_BATCH: u32 = 32;
-
 /// One outer product, and its place in a slice.
 pub(super) struct Outer {
     pub step: usize,
@@ -55,17 +52,23 @@ impl Outers {
 }
 
 impl Layout<'_> {
+    /// Rows that a slice takes at a time.
     fn slice_batch(&self) -> u32 {
-        if self.holds_outers() { self.rows() } else { SAVED_BATCH }
+        match self.team {
+            Some(team) if team.holds_outers => team.rows,
+            // As many as workgroup memory holds: they are all the loads that a workgroup has in flight.
+            Some(_) if self.capabilities.workgroup_bytes >= 48 << 10 => knob("SAVED_BATCH", 64),
+            _ => 32,
+        }
     }
 
     /// How many slices the outer products of chunks of `rows` rows are summed in.
     pub(super) fn slices(&self, rows: u32) -> u32 {
         let wanted = match self.team {
             Some(team) if team.holds_outers => knob("HOLD_GROUPS", 528),
-            Some(_) => (knob("SAVED_GROUPS", 528) / self.outers.all.len().max(1) as u32)
-                .min(rows / (4 * SAVED_BATCH)),
-            None => knob("SLICES", 512).min(rows / SAVED_BATCH),
+            Some(_) => (knob("SAVED_GROUPS", 264) / self.outers.all.len().max(1) as u32)
+                .min(rows / (4 * self.slice_batch())),
+            None => knob("SLICES", 512).min(rows / self.slice_batch()),
         };
         let fitting = (MAX_PARTIAL_QUADS / self.outers.slice_quads.max(1)) as u32;
         wanted.min(fitting).min(rows.div_ceil(self.slice_batch())).max(1)
@@ -164,8 +167,8 @@ impl Layout<'_> {
         let threads = 8 * team.lanes;
         let file = wgsl!("matrix/saved_outer")
             .number("THREADS", threads)
-            .number("ROWS", SAVED_BATCH)
-            .number("FETCHES", SAVED_BATCH * 2 * patch / threads);
+            .number("ROWS", self.slice_batch())
+            .number("FETCHES", self.slice_batch() * 2 * patch / threads);
         let launch = |jobs: &[_]| {
             launch()
                 .matrices(true)

@@ -176,16 +176,17 @@ pub(super) fn arguments(step: &Step) -> &[Tile] {
     }
 }
 
-/// For each tile, the last step that needs it in workgroup memory. Formulas can read a saved copy instead.
+/// For each tile, the last step that needs it in workgroup memory. A formula can restore its only argument.
 fn last_slab_reads(steps: &[Step], is_saved: &[bool]) -> Vec<usize> {
     let mut last = vec![0; is_saved.len()];
     for (index, step) in steps.iter().enumerate() {
-        let operand = match *step {
-            Step::Dense { input: tile, .. } | Step::Unpack(tile, _) => Some(tile),
-            _ => None,
+        let restorable = |tile: &Tile| {
+            let outer = matches!(step, Step::Outer { .. });
+            let multiplied = matches!(step, Step::Dense { input, .. } if input == tile);
+            is_saved[tile.0 as usize] && (outer || arguments(step) == [*tile] && !multiplied)
         };
-        let unsaved = step.tiles_read().into_iter().filter(|tile| !is_saved[tile.0 as usize]);
-        for tile in unsaved.chain(operand).chain(step.tile_defined()) {
+        let needed = step.tiles_read().into_iter().filter(|tile| !restorable(tile));
+        for tile in needed.chain(step.tile_defined()) {
             last[tile.0 as usize] = index;
         }
     }

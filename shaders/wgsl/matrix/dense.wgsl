@@ -1,7 +1,7 @@
 // One dense layer, or one element-wise map, for a batch. `emit_$ID` finishes and stores a quad. All threads must call.
 //
-// A subgroup holds its strip of the input in registers, so the output may take the input's place. It owns every
-// `SHARES`th column of output tiles, and a lane owns the same quads in all tiles of one width.
+// A subgroup holds its strip of the input in registers, so the output may take the input's place. So may a saved
+// argument of the formula, on its way to being replaced by the output. It owns every `SHARES`th column of output tiles.
 
 fn dense_$ID() {
 #if PRODUCT
@@ -14,6 +14,10 @@ fn dense_$ID() {
     #end
 #endif
 #if OVERWRITES
+    sync();
+#endif
+#if RESTORES
+    restore_$ID();
     sync();
 #endif
     const TILES = $QUADS / TILE_QUADS;

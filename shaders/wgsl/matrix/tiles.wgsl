@@ -70,14 +70,3 @@ fn slab_load(row: u32, quad: u32) -> vec4f {
 fn slab_store(row: u32, quad: u32, value: vec4f) {
     slabs[row * PITCH + quad] = vec4<f16>(value);
 }
-
-#if SAVED
-// Tiles kept for `saved_outer.wgsl`, row-major. A thread loads only quads that it stored itself.
-fn saved_load(row: u32, quad: u32) -> vec4f {
-    return vec4f(saved[(batch + row) * $SAVED_QUADS + quad]);
-}
-
-fn saved_store(row: u32, quad: u32, value: vec4f) {
-    saved[(batch + row) * $SAVED_QUADS + quad] = vec4<f16>(value);
-}
-#endif

@@ -48,8 +48,6 @@ impl Printer<'_> {
                 .number("STRIP", team.strip)
                 .number("SHARES", team.shares)
                 .number("PITCH", team.pitch)
-                .number("SAVED_QUADS", layout.saved_quads)
-                .flag("SAVED", layout.saved_quads > 0)
                 .text(
                     "BARRIER",
                     ["", "subgroupBarrier();", "workgroupBarrier();"]
@@ -71,11 +69,13 @@ impl Printer<'_> {
             }
             Step::Map(output, ref formula) => {
                 self.emit(id, output, arguments(step), Some(formula));
-                self.dense(id, self.map(id, output), None, arguments(step), output);
+                let map = self.output(id, output, false).flag("BIASED", false);
+                self.dense(id, map, None, arguments(step), output);
             }
             Step::Outer { .. } if self.layout.holds_outers() => self.outer(id),
             _ => {}
         }
+        step.tile_defined().into_iter().for_each(|tile| self.save(id, tile));
     }
 
     /// The next batch overwrites what this one used last.
@@ -116,13 +116,10 @@ impl Printer<'_> {
         waits
     }
 
-    fn load_quad(&self, id: usize, tile: Tile, row: &str, quad: &str) -> String {
+    fn load_quad(&self, tile: Tile, row: &str, quad: &str) -> String {
         match self.layout.homes[tile.0 as usize] {
             Home::Private => format!("tile_{}[{quad}]", tile.0),
             Home::Planes(start) => format!("plane_load({start}u + {quad})"),
-            Home::Slab { until, saved: Some(start), .. } if id > until => {
-                format!("saved_load({row}, {start}u + {quad})")
-            }
             Home::Slab { start, .. } => format!("slab_load({row}, {start}u + {quad})"),
         }
     }
@@ -135,10 +132,36 @@ impl Printer<'_> {
         }
     }
 
-    /// The statement that saves `value` as quad `quad` of row `row`, if the tile is saved.
-    fn save_quad(&self, tile: Tile, value: &str) -> Option<String> {
-        let Home::Slab { saved, .. } = self.layout.homes[tile.0 as usize] else { return None };
-        saved.map(|start| format!("saved_store(row, {start}u + quad, {value});"))
+    /// Defines a function that saves a tile, or that restores it into the columns of another.
+    fn define_copy(&mut self, name: &str, tile: Tile, restored_into: Option<Tile>) {
+        let homes =
+            [tile, restored_into.unwrap_or(tile)].map(|tile| self.layout.homes[tile.0 as usize]);
+        let [Home::Slab { saved: Some(saved), .. }, Home::Slab { start, .. }] = homes else {
+            unreachable!("only slabs are saved")
+        };
+        self.file(
+            wgsl!("matrix/saved")
+                .text("NAME", name)
+                .flag("RESTORE", restored_into.is_some())
+                .number("QUADS", self.layout.quads(tile))
+                .number("SLAB", start)
+                .number("SAVED", saved)
+                .number("SAVED_QUADS", self.layout.saved_quads),
+        );
+    }
+
+    /// Saves the tile that step `id` has written, if an outer product will look for it there.
+    fn save(&mut self, id: usize, tile: Tile) {
+        if let Home::Slab { saved: Some(_), .. } = self.layout.homes[tile.0 as usize] {
+            self.define_copy(&format!("save_{id}"), tile, None);
+            self.will_read(id, &[tile]);
+            self.line(format_args!("save_{id}();"));
+        }
+    }
+
+    /// Whether step `id` has to restore a tile before it reads it.
+    fn is_evicted(&self, id: usize, tile: Tile) -> bool {
+        self.layout.uses_matrices() && self.columns(id, tile).is_none()
     }
 
     fn pack(&mut self, id: usize, tile: Tile, columns: &[Value]) {
@@ -155,22 +178,13 @@ impl Printer<'_> {
             ));
         }
         self.line("}");
-        // Saved by the lanes that will load it, which also write whole sectors.
-        if let Some(save) = self.save_quad(tile, &self.load_quad(id, tile, "row", "quad")) {
-            self.item(format_args!(
-                "fn emit_{id}(row: u32, quad: u32, product: vec4f) {{ {save} }}"
-            ));
-            self.file(self.map(id, tile).flag("OVERWRITES", false));
-            self.will_read(id, &[tile]);
-            self.line(format_args!("dense_{id}();"));
-        }
     }
 
     fn unpack(&mut self, id: usize, tile: Tile, columns: &[Option<Value>]) {
         self.will_read(id, &[tile]);
         for (index, values) in columns.chunks(4).enumerate() {
             if values.iter().any(Option::is_some) {
-                let load = self.load_quad(id, tile, "own_row", &format!("{index}u"));
+                let load = self.load_quad(tile, "own_row", &format!("{index}u"));
                 self.line(format_args!("let quad_{id}_{index} = {load};"));
             }
             for (value, component) in values.iter().zip("xyzw".chars()) {
@@ -195,7 +209,8 @@ impl Printer<'_> {
             self.item(format_args!("fn formula_{id}({parameters}) -> f32 {{ {statements} }}"));
 
             let product = (inputs.len() > arguments.len()).then_some(value);
-            let loads = arguments.iter().map(|&tile| self.load_quad(id, tile, "row", "quad"));
+            let place = |&tile: &Tile| if self.is_evicted(id, tile) { output } else { tile };
+            let loads = arguments.iter().map(|tile| self.load_quad(place(tile), "row", "quad"));
             for (index, quad) in product.into_iter().chain(loads).enumerate() {
                 _ = writeln!(body, "    let a{index} = {quad};");
             }
@@ -211,9 +226,8 @@ impl Printer<'_> {
             );
         }
         let store = self.store_quad(output, "row", "quad", "value");
-        let save = self.save_quad(output, "value").unwrap_or_default();
         self.item(format_args!(
-            "fn emit_{id}(row: u32, quad: u32, product: vec4f) {{\n{body}    let value = {value};\n    {store} {save}\n}}"
+            "fn emit_{id}(row: u32, quad: u32, product: vec4f) {{\n{body}    let value = {value};\n    {store}\n}}"
         ));
     }
 
@@ -225,10 +239,6 @@ impl Printer<'_> {
             None => wgsl!("thread/dense").number("SPAN", span(quads, self.layout.capabilities)),
         };
         template.text("ID", id).number("QUADS", quads).flag("PRODUCT", has_product)
-    }
-
-    fn map(&self, id: usize, output: Tile) -> Template {
-        self.output(id, output, false).flag("BIASED", false)
     }
 
     fn product(
@@ -252,7 +262,7 @@ impl Printer<'_> {
                 .number("INPUT", columns.start)
                 .number("DEPTH", 4 * layout.quads(input) / team.tile);
         }
-        let load = self.load_quad(id, input, "own_row", "quad");
+        let load = self.load_quad(input, "own_row", "quad");
         self.item(format_args!("fn operand_{id}(quad: u32) -> vec4f {{ return {load}; }}"));
         template
             .number("DEPTH", layout.quads(input))
@@ -275,7 +285,11 @@ impl Printer<'_> {
         self.hazards.read.truncate(self.hazards.read.len() - late.len());
         let overwrites = self.will_write(id, output);
         self.hazards.read.extend(late);
-        self.file(template.flag("OVERWRITES", overwrites));
+        let evicted = arguments.iter().find(|&&tile| self.is_evicted(id, tile));
+        if let Some(&tile) = evicted {
+            self.define_copy(&format!("restore_{id}"), tile, Some(output));
+        }
+        self.file(template.flag("OVERWRITES", overwrites).flag("RESTORES", evicted.is_some()));
         self.line(format_args!("dense_{id}();"));
     }
 
