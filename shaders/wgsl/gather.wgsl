@@ -15,26 +15,30 @@ fn features_$ID(parameter: u32) -> vec4f {
 #endif
 }
 
-fn gather_$ID(position: vec4f) {
-    // Eight features are taken as two parts of four.
+// A part is a level, or half of one that has eight features.
+fn gather_part_$ID(position: vec4f, part: u32) {
     const PARTS = $FEATURES / $PART_FEATURES;
-    #repeat part $PARTS
-        let level = level_$ID(part / PARTS);
-        let place = locate(GRID_$ID, level, position);
-        var corners: array<vec4f, $CORNERS>;
+    let level = level_$ID(part / PARTS);
+    let place = locate(GRID_$ID, level, position);
+    var corners: array<vec4f, $CORNERS>;
+    #repeat corner $CORNERS
+        let entry = level.first + corner_entry(GRID_$ID, level, place.cell, corner);
+        corners[corner] = features_$ID($OFFSET + entry * $FEATURES + part % PARTS * 4u);
+    #end
+    #repeat derivative $DERIVATIVES
+        let weights = blend(GRID_$ID, level, place, ORDERS_$ID[derivative]);
+        var sum = vec4f();
         #repeat corner $CORNERS
-            let entry = level.first + corner_entry(GRID_$ID, level, place.cell, corner);
-            corners[corner] = features_$ID($OFFSET + entry * $FEATURES + part % PARTS * 4u);
+            sum += corner_weight(GRID_$ID, weights, corner) * corners[corner];
         #end
-        #repeat derivative $DERIVATIVES
-            let weights = blend(GRID_$ID, level, place, ORDERS_$ID[derivative]);
-            var sum = vec4f();
-            #repeat corner $CORNERS
-                sum += corner_weight(GRID_$ID, weights, corner) * corners[corner];
-            #end
-            #repeat feature $PART_FEATURES
-                gathered_$ID[derivative * $COLUMNS + part * $PART_FEATURES + feature] = sum[feature];
-            #end
+        #repeat feature $PART_FEATURES
+            gathered_$ID[derivative * $COLUMNS + part * $PART_FEATURES + feature] = sum[feature];
         #end
+    #end
+}
+
+fn gather_$ID(position: vec4f) {
+    #repeat part $PARTS
+        gather_part_$ID(position, part);
     #end
 }

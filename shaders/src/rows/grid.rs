@@ -3,12 +3,13 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use hashfield_core::grid::{GridLayout, Level};
+use hashfield_core::grid::{Derivative, GridLayout, Level};
 use hashfield_core::kernel::print::Dialect::Wgsl;
 use hashfield_core::kernel::{Gradients, Lookup, Step, Type};
 use hashfield_core::op::{Call, Count};
 
 use super::Layout;
+use super::slabs::Team;
 use crate::knob;
 use crate::launch::Launch;
 use crate::shader::Element::{self, AtomicWord, RealQuad};
@@ -21,7 +22,7 @@ const THREADS: u32 = 256;
 const RUN: u32 = 16;
 
 /// The largest level that a workgroup sums by itself, in words. It holds the usual coarsest one, 16³ × 2.
-const MAX_OWNED_WORDS: u32 = 8192;
+const MAX_OWNED_WORDS: u32 = 2048;
 
 /// `GRID_id`, `ORDERS_id` and `level_id`.
 pub(super) fn constants(id: usize, lookup: &Lookup) -> String {
@@ -79,6 +80,25 @@ pub(super) fn gather(id: usize, lookup: &Lookup) -> Template {
         .number("PARTS", grid.columns() / part_features)
 }
 
+/// `matrix/gather.wgsl` for a step, if `team` can share it evenly and has room to pass its results on.
+pub(super) fn shared_gather(id: usize, lookup: &Lookup, team: Team) -> Option<Template> {
+    let grid = &lookup.table.layout;
+    let (columns, shares) = (grid.columns(), team.shares);
+    let suitable = shares > 1
+        && knob("SHARE_GATHER", 1) == 1
+        && matches!(&lookup.features[..], [only] if only.derivative == Derivative::default())
+        && columns.is_multiple_of(8 * shares)
+        && columns / 8 * team.rows <= team.staging_quads();
+    suitable.then(|| {
+        wgsl!("matrix/gather")
+            .text("ID", id)
+            .number("SHARES", shares)
+            .number("PARTS_EACH", columns / grid.features.min(4) / shares)
+            .number("ELEMENTS", columns / 8)
+            .number("ELEMENTS_EACH", columns / 8 / shares)
+    })
+}
+
 impl Layout<'_> {
     /// A launch for each scatter that the kernel has fed with `rows`.
     pub(super) fn scatter(
@@ -96,7 +116,8 @@ impl Layout<'_> {
             let sides = corners(grid).min(2);
             let room = knob("OWNED", MAX_OWNED_WORDS).min(self.capabilities.workgroup_bytes / 4);
             let sizes = grid.levels.iter().map(|level| level.entries * grid.features);
-            let owned_words = sizes.filter(|&words| words <= room).max().unwrap_or(0);
+            let owned_words =
+                sizes.filter(|&words| words <= room && !self.kernel.coherent).max().unwrap_or(0);
             let file = describe(wgsl!("scatter"), 0, lookup)
                 .number("THREADS", THREADS)
                 .number("SIDES", sides)

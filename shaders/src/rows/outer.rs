@@ -65,7 +65,7 @@ impl Layout<'_> {
     /// How many slices the outer products of chunks of `rows` rows are summed in.
     pub(super) fn slices(&self, rows: u32) -> u32 {
         let wanted = match self.team {
-            Some(team) if team.holds_outers => knob("HOLD_GROUPS", 528),
+            Some(team) if team.holds_outers => knob("HOLD_GROUPS", 264),
             Some(_) => (knob("SAVED_GROUPS", 264) / self.outers.all.len().max(1) as u32)
                 .min(rows / (4 * self.slice_batch())),
             None => knob("SLICES", 512).min(rows / self.slice_batch()),

@@ -225,8 +225,12 @@ impl Printer<'_> {
         self.item(grid::constants(id, lookup));
         self.file(grid::gather(id, lookup));
         let position = quad(lookup.position.iter().copied().map(Some));
-        if crate::knob("SKIP", 0) & 1 == 0 {
-            self.line(format_args!("if is_live {{ gather_{id}({position}); }}"));
+        match self.layout.team.and_then(|team| grid::shared_gather(id, lookup, team)) {
+            Some(shared) => {
+                self.file(shared);
+                self.line(format_args!("shared_gather_{id}({position});"));
+            }
+            None => self.line(format_args!("if is_live {{ gather_{id}({position}); }}")),
         }
         let columns = lookup.features.iter().flat_map(|features| &features.columns);
         for (column, value) in columns.enumerate() {

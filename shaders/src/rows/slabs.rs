@@ -12,7 +12,7 @@ use crate::{Capabilities, knob};
 const MAX_WIDTH: u32 = 256;
 
 /// The most sums of outer products that a thread keeps in registers.
-const MAX_HELD_SUMS: u32 = 96;
+const MAX_HELD_SUMS: u32 = 176;
 
 /// How a workgroup shares a batch. See `matrix/tiles.wgsl`.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,8 @@ pub(super) struct Team {
     pub shares: u32,
     /// Quads from one row of the slabs to the next.
     pub pitch: u32,
+    /// Likewise of a staging tile.
+    pub staging_pitch: u32,
     /// Whether outer products are summed in the kernel's registers, or else from saved tiles.
     pub holds_outers: bool,
 }
@@ -61,7 +63,8 @@ impl Team {
         let fixed_lanes = lanes.min == lanes.max;
         let fitting = |holds_outers: bool, shapes: &[(u32, u32)]| {
             let slabs = Slabs::new(steps, widths, tile, holds_outers);
-            let team = |&(rows, shares)| Self {
+            let team = |&(rows, shares): &(u32, u32), padding: u32| Self {
+                staging_pitch: tile / 4 + padding,
                 tile,
                 lanes: lanes.max,
                 fixed_lanes,
@@ -79,16 +82,21 @@ impl Team {
                         || held.sum::<u32>() * tile * tile
                             <= knob("HELD", MAX_HELD_SUMS) * lanes.max)
             };
-            shapes.iter().map(team).find(fits).map(|team| (team, slabs))
+            shapes
+                .iter()
+                .flat_map(|shape| [team(shape, 2), team(shape, 0)])
+                .find(fits)
+                .map(|team| (team, slabs))
         };
         if renders {
             // Subgroups end at different times, and a workgroup holds its memory until the last has.
             return fitting(false, &[(strip, 1)]);
         }
-        let first = (knob("HOLD_ROWS", 64), knob("HOLD_SHARES", 2));
+        let first = (knob("HOLD_ROWS", 64), knob("HOLD_SHARES", 4));
         let holding =
-            outers().next().and_then(|_| fitting(true, &[first, (64, 4), (32, 4), (32, 8)]));
-        holding.or_else(|| fitting(false, &[(knob("ROWS", 128), 1), (64, 1), (32, 1)]))
+            outers().next().and_then(|_| fitting(true, &[first, (64, 2), (32, 4), (32, 8)]));
+        holding
+            .or_else(|| fitting(false, &[(knob("ROWS", 128), knob("SHARES", 1)), (64, 1), (32, 1)]))
     }
 
     pub fn subgroups(&self) -> u32 {
@@ -104,10 +112,13 @@ impl Team {
         self.shares > 1 || self.holds_outers
     }
 
+    pub fn staging_quads(&self) -> u32 {
+        self.subgroups() * self.tile * self.staging_pitch
+    }
+
     /// The slabs, the staging tiles and a reduction.
     fn workgroup_bytes(&self) -> u32 {
-        let staging = self.subgroups() * self.tile * (self.tile / 4 + 2);
-        8 * self.rows * self.pitch + 16 * staging + 4 * self.threads()
+        8 * self.rows * self.pitch + 16 * self.staging_quads() + 4 * self.threads()
     }
 
     /// The height and width, in tiles, of a subgroup's block of a gradient: the smallest, then the squarest.

@@ -45,7 +45,7 @@ fn dense_$ID() {
             if has_tile {
                 coopStoreT(sums[r], &staging[stage], STAGING_PITCH);
             }
-            sync_subgroup();
+            subgroupBarrier();
 #endif
             for (var first = 0u; first < times(TILE * TILE_QUADS); first += lanes) {
                 if has_tile && (lanes <= TILE * TILE_QUADS || lane < TILE * TILE_QUADS) {
@@ -62,7 +62,7 @@ fn dense_$ID() {
                 }
             }
 #if PRODUCT
-            sync_subgroup();
+            subgroupBarrier();
 #endif
         #end
     }

@@ -6,7 +6,7 @@
 fn $NAME() {
     #repeat turn $QUADS
         let index = turn * STRIP + lane;
-        if share == 0u && (lanes == STRIP || lane < STRIP) {
+        if share == turn * SHARES / $QUADS && (lanes == STRIP || lane < STRIP) {
             let row = strip + index / $QUADS;
             let quad = index % $QUADS;
 #if RESTORE

@@ -15,7 +15,7 @@ const PITCH = $PITCH;
 var<workgroup> slabs: array<vec4<f16>, ROWS * PITCH>;
 
 // A matrix has no elements to read, so each subgroup passes its f32 sums through here, a tile at a time.
-const STAGING_PITCH = TILE_QUADS + 2u;
+const STAGING_PITCH = $STAGING_PITCH;
 var<workgroup> staging: array<vec4f, SUBGROUPS * TILE * STAGING_PITCH>;
 
 // The batch's first row, counted from the launch's, and the thread's row in the batch.
@@ -44,16 +44,12 @@ fn enter(invocation: Invocation) {
     owns_row = share == 0u && (lanes == STRIP || lane < STRIP);
 }
 
-fn sync_subgroup() {
-    $BARRIER
-}
-
 // Orders the slab accesses of all threads that share a row.
 fn sync() {
 #if SHARED
     workgroupBarrier();
 #else
-    sync_subgroup();
+    subgroupBarrier();
 #endif
 }
 

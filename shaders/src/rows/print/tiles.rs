@@ -48,11 +48,7 @@ impl Printer<'_> {
                 .number("STRIP", team.strip)
                 .number("SHARES", team.shares)
                 .number("PITCH", team.pitch)
-                .text(
-                    "BARRIER",
-                    ["", "subgroupBarrier();", "workgroupBarrier();"]
-                        [crate::knob("BARRIER", 1) as usize],
-                )
+                .number("STAGING_PITCH", team.staging_pitch)
                 .flag("SHARED", team.is_shared())
                 .flag("FIXED_LANES", team.fixed_lanes),
         );
@@ -315,9 +311,7 @@ impl Printer<'_> {
                 .number("SLICE_QUADS", outers.slice_quads as u32),
         );
         self.will_read(id, &[outer.left, outer.right]);
-        if crate::knob("SKIP", 0) & 2 == 0 {
-            self.line(format_args!("outer_{id}();"));
-        }
+        self.line(format_args!("outer_{id}();"));
         _ = writeln!(self.after, "    flush_{id}(group);");
     }
 }
