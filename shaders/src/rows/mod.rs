@@ -72,7 +72,11 @@ impl Layout<'_> {
             }
         }
         if self.weights.words > 0 && !self.weights_in_scratch {
-            let element = if self.uses_matrices() { Element::HalfQuad } else { Element::Words(4) };
+            let element = if self.uses_matrices() {
+                if knob("W", 0) == 1 { Element::Half } else { Element::HalfQuad }
+            } else {
+                Element::Words(4)
+            };
             launch = launch.read("weights", element, self.weights_memory(rows));
         }
         if self.has_scratch() {
