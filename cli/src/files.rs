@@ -6,8 +6,10 @@ use std::path::Path;
 use hashfield::{Error, Result};
 
 /// The extensions of what users bring. A model never replaces such a file.
-const INPUT_EXTENSIONS: [&str; 11] =
-    ["json", "png", "jpg", "jpeg", "exr", "vol", "npy", "raw", "txt", "ingp", "msgpack"];
+const INPUT_EXTENSIONS: [&str; 15] = [
+    "json", "png", "jpg", "jpeg", "exr", "vol", "npy", "raw", "txt", "ingp", "msgpack", "obj",
+    "ply", "stl", "glb",
+];
 
 /// In lower case; empty if there is none.
 pub fn extension(path: &Path) -> String {

@@ -9,6 +9,7 @@ mod console;
 mod files;
 mod interrupt;
 mod report;
+mod surfaces;
 mod task;
 mod training;
 
@@ -18,7 +19,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, Parser, Subcommand};
 use hashfield::{Error, Result};
 
-use commands::{bench, demo, devices, eval, inspect, render, train};
+use commands::{bench, demo, devices, eval, inspect, mesh, render, train};
 use report::Report;
 
 const EXAMPLES: &str = "\
@@ -27,11 +28,12 @@ Examples:
   hashfield train photos/ -o scene.safetensors --seconds 15
   hashfield eval scene.safetensors photos/
   hashfield render scene.safetensors --orbit 60 -o frames/
+  hashfield mesh scene.safetensors -o scene.glb
   hashfield train photo.png -o photo.safetensors --steps 1000 --eval
 
 `hashfield COMMAND --help` has more.";
 
-/// Neural fields on CUDA, wgpu and the CPU: radiance fields from posed photos, and fitted images and volumes.
+/// Neural fields on CUDA, wgpu and the CPU: radiance fields from posed photos, surfaces, and fitted images and volumes.
 #[derive(Parser)]
 #[command(name = "hashfield", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
@@ -55,6 +57,7 @@ enum Command {
     Train(train::Train),
     Eval(eval::Eval),
     Render(render::Render),
+    Mesh(mesh::Mesh),
     Inspect(inspect::Inspect),
     Bench(bench::Bench),
 }
@@ -67,6 +70,7 @@ impl Command {
             Self::Train(command) => command.run(),
             Self::Eval(command) => command.run(),
             Self::Render(command) => command.run(),
+            Self::Mesh(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Bench(command) => command.run(),
         }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use hashfield::{Error, Result};
+use clap::ValueEnum;
+use hashfield::nerf::Nerf;
+use hashfield::{Error, Mesh, Result};
 use hashfield_core::checkpoint::Checkpoint;
 use serde::Serialize;
 
@@ -11,10 +13,12 @@ use crate::files::extension;
 /// The extensions of instant-ngp's snapshots.
 const SNAPSHOTS: [&str; 2] = ["ingp", "msgpack"];
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Task {
     Nerf,
+    Neus,
+    Sdf,
     Image,
     Volume,
 }
@@ -24,19 +28,22 @@ impl Task {
     pub fn name(self) -> &'static str {
         match self {
             Self::Nerf => "nerf",
+            Self::Neus => "neus",
+            Self::Sdf => "sdf",
             Self::Image => "image",
             Self::Volume => "volume",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Nerf, Self::Image, Self::Volume].into_iter().find(|task| task.name() == name)
+        Self::value_variants().iter().copied().find(|task| task.name() == name)
     }
 
     /// What it trains on, in words.
     pub fn input(self) -> &'static str {
         match self {
-            Self::Nerf => "posed photos",
+            Self::Nerf | Self::Neus => "posed photos",
+            Self::Sdf => "a mesh or a point cloud",
             Self::Image => "an image",
             Self::Volume => "a volume",
         }
@@ -52,15 +59,20 @@ impl Task {
             "npy" if is_llff => Ok(Self::Nerf),
             "png" | "jpg" | "jpeg" | "exr" => Ok(Self::Image),
             "vol" | "npy" | "raw" => Ok(Self::Volume),
+            extension if Mesh::READS.contains(&extension) => Ok(Self::Sdf),
             _ if Self::is_model(path) => {
                 Err(Error::file(path, "this is a model, and what it is trained on belongs here"))
             }
             _ => Err(Error::file(
                 path,
                 "its type is unknown. An input is posed photos (a folder, .json, COLMAP's files or poses_bounds.npy), \
-                 an image (.png, .jpg, .exr) or a volume (.vol, .npy, or bare numbers with --dims)",
+                 a mesh or point cloud (.obj, .ply, .stl), an image (.png, .jpg, .exr) or a volume (.vol, .npy, or bare numbers with --dims)",
             )),
         }
+    }
+
+    pub fn of_nerf(model: &Nerf) -> Self {
+        if model.is_neus() { Self::Neus } else { Self::Nerf }
     }
 
     /// Whether the file is named or begins as a model, sound or not.
@@ -81,8 +93,11 @@ impl Task {
 
     pub fn of_model(path: &Path) -> Result<Self> {
         let kind = Self::kind_of_model(path)?;
-        let cause =
-            || format!("the model's kind is {kind}, and this command takes nerf, image or volume");
+        let cause = || {
+            format!(
+                "the model's kind is {kind}, and this command takes nerf, neus, sdf, image or volume"
+            )
+        };
         Self::named(&kind).ok_or_else(|| Error::file(path, cause()))
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use hashfield::fit::{self, FitTrainer, Signal};
 use hashfield::nerf::{self, NerfTrainer};
+use hashfield::sdf::SdfTrainer;
 use hashfield::{Error, Result};
 use serde_json::{Value, json};
 
@@ -36,8 +37,8 @@ pub struct Progress {
     all: Value,
 }
 
-macro_rules! trainer {
-    ([$($generics:tt)*] $trainer:ty, $progress:ty) => {
+macro_rules! progress {
+    ($progress:ty) => {
         impl From<$progress> for Progress {
             fn from(all: $progress) -> Self {
                 Self {
@@ -51,7 +52,13 @@ macro_rules! trainer {
                 }
             }
         }
+    };
+}
+progress!(nerf::Progress);
+progress!(fit::Progress);
 
+macro_rules! trainer {
+    ([$($generics:tt)*] $trainer:ty) => {
         impl<$($generics)*> Trainer for $trainer {
             fn advance(&mut self) -> Result<Progress> {
                 self.advance().map(Progress::from)
@@ -67,8 +74,9 @@ macro_rules! trainer {
         }
     };
 }
-trainer!([] NerfTrainer, nerf::Progress);
-trainer!([S: Signal] FitTrainer<S>, fit::Progress);
+trainer!([] NerfTrainer);
+trainer!([] SdfTrainer);
+trainer!([S: Signal] FitTrainer<S>);
 
 /// Where the model goes, and how often on the way.
 #[derive(Clone, Copy)]

@@ -143,16 +143,6 @@ impl Checkpoint {
     }
 
     fn replace(&self, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
-        // Through a link, not over it.
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let existing = path.metadata().ok();
-        let folder =
-            path.parent().filter(|_| existing.as_ref().is_none_or(|existing| existing.is_file()));
-        let folder = folder.ok_or("it is not a regular file")?;
-        // Created like any other file, where a temporary one would be private.
-        let create = |path: &Path| File::create_new(path);
-        let temporary = tempfile::Builder::new().prefix(".hashfield").make_in(folder, create)?;
-
         let header = Header {
             version: VERSION,
             kind: self.kind.clone(),
@@ -164,13 +154,7 @@ impl Checkpoint {
             TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view))
         });
         let bytes = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?;
-        std::io::Write::write_all(&mut temporary.as_file(), &bytes)?;
-        if let Some(existing) = existing {
-            temporary.as_file().set_permissions(existing.permissions())?;
-        }
-        temporary.as_file().sync_all()?;
-        temporary.persist(&path).map_err(|failure| failure.error)?;
-        Ok(())
+        Ok(crate::file::replace(path, |file| file.write_all(&bytes))?)
     }
 
     fn crc32(&self) -> u32 {

@@ -8,6 +8,7 @@ pub mod config;
 mod device;
 mod error;
 pub mod field;
+pub mod file;
 pub mod grid;
 pub mod kernel;
 pub mod model;

@@ -4,6 +4,7 @@ mod colmap;
 mod keys;
 mod llff;
 mod locate;
+pub(crate) mod mesh;
 pub(crate) mod snapshot;
 mod transforms;
 pub(crate) mod volume;

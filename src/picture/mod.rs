@@ -8,6 +8,7 @@ use std::path::Path;
 use hashfield_core::{Error, Result};
 
 pub(crate) use codec::{Header, Stored};
+pub(crate) use float::srgb_to_linear;
 pub use float::{ColorSpace, FloatPicture};
 
 /// The longest side of a picture, which is also JPEG's.

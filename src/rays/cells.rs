@@ -1,6 +1,6 @@
 //! The geometry of an occupancy grid's cells, on the host and on a tape.
 
-use hashfield_core::kernel::{Int, Real};
+use hashfield_core::kernel::{Flag, Int, Real};
 use hashfield_core::op::Lattice;
 
 use super::Triple;
@@ -57,6 +57,21 @@ impl Cells {
         let side = f64::from(1 << cascade) / f64::from(across);
         let low = place.map(|i| 0.5 + (f64::from(i) - f64::from(across / 2)) * side);
         (cascade == 0 || !is_central).then_some(Cube { low, side })
+    }
+
+    /// The cell that a point is in, and whether it is in any.
+    pub(super) fn locate<'t>(self, point: Triple<'t>) -> (Int<'t>, Flag<'t>) {
+        let [x, y, z] = point.map(|x| 2.0 * (x - 0.5).abs());
+        let (reach, across) = (x.max(y).max(z), self.resolution / BRICK_SIDE);
+        let is_beyond = |cascade: u32| reach.ge((1 << cascade) as f32).to_int();
+        let cascade = (0..self.cascades - 1).fold(reach.tape().int(0), |sum, k| sum + is_beyond(k));
+        let place = point.map(|x| {
+            let unit = (x - 0.5) / (1 << cascade).to_real() + 0.5;
+            (unit * self.resolution as f32).to_int().min(self.resolution - 1)
+        });
+        let brick = place.iter().rev().fold(cascade, |brick, &i| brick * across + i / BRICK_SIDE);
+        let cell = place.iter().rev().fold(brick, |cell, &i| cell * BRICK_SIDE + i % BRICK_SIDE);
+        (cell, reach.lt(self.side()))
     }
 
     /// Where a cell is.

@@ -1,6 +1,6 @@
 //! The bits that tell rays where to sample, and the box around them.
 
-use hashfield_core::kernel::{Int, Tape};
+use hashfield_core::kernel::{Flag, Int, Tape};
 use hashfield_core::op::{Count, Occupancy, Op};
 use hashfield_core::{Device, Result, View};
 
@@ -49,6 +49,13 @@ impl OccupancyGrid {
             extent.reals(LOW).map(|distance| last - distance),
             extent.reals(HIGH).map(|distance| first + distance),
         ]
+    }
+
+    /// Whether a point's cell is occupied, from the slot `bits`.
+    pub fn is_occupied<'t>(&self, tape: &'t Tape, point: Triple<'t>) -> Flag<'t> {
+        let (cell, is_within) = self.cells.locate(point);
+        let word = tape.row_at(tape.slot("bits", 1), cell / u32::BITS).int(0);
+        is_within & ((word >> (cell % u32::BITS)) & 1).equals(1)
     }
 
     /// The ops that fit the extent to the bits.

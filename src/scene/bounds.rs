@@ -137,7 +137,7 @@ impl Bounds {
                 .any(|ray| meets_box(ray.direction.into()))
     }
 
-    fn rotation(&self) -> DMat3 {
+    pub(crate) fn rotation(&self) -> DMat3 {
         DMat3::from_cols_array_2d(&self.axes)
     }
 

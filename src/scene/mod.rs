@@ -134,6 +134,12 @@ impl Scene {
         self.bounds.map_or_else(|| survey::bounds(self.surveyed(), &self.hints), Ok)
     }
 
+    /// As [`bounds`](Self::bounds), if the pictures are known to show nothing but an object.
+    pub(crate) fn object_bounds(&self) -> Result<Bounds> {
+        let hints = Hints { aabb_scale: self.hints.aabb_scale.or(Some(1)), ..self.hints };
+        self.bounds.map_or_else(|| survey::bounds(self.surveyed(), &hints), Ok)
+    }
+
     /// The training frames in which no part of the box appears. They can teach nothing.
     pub fn blind_frames(&self, bounds: &Bounds) -> Vec<&Frame> {
         self.train.iter().filter(|frame| !bounds.is_seen_by(frame.camera())).collect()

@@ -3,4 +3,10 @@
 mod budget;
 mod clock;
 pub mod fit;
+mod levels;
 pub mod nerf;
+mod neus;
+mod pacer;
+mod probe;
+pub mod sdf;
+mod settings;

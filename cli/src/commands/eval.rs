@@ -5,18 +5,21 @@ use std::path::PathBuf;
 use clap::Args;
 use hashfield::fit::{self, Fit, Signal};
 use hashfield::nerf::{Evaluation, Nerf};
+use hashfield::sdf::Sdf;
 use hashfield::{Error, FloatPicture, Frame, Result};
 use serde_json::json;
 
 use crate::args::{DeviceArgs, InputArgs};
 use crate::console::Meter;
 use crate::report::Report;
+use crate::surfaces;
 use crate::task::Task;
 
 const EXAMPLES: &str = "\
 Examples:
   hashfield eval lego.safetensors lego/
   hashfield eval fox.safetensors fox/ --downscale 4 --json
+  hashfield eval statue.safetensors statue.obj
   hashfield eval photo.safetensors photo.png
 
 Views are rendered on black, with one ray through each pixel's centre, and their scores are averaged. \
@@ -25,13 +28,13 @@ Give the --holdout that training had, or some of the views will be ones that the
 /// What stands in the JSON for the PSNR of an exact match.
 const EXACT_PSNR: f64 = 999.0;
 
-/// Score a model against held-out views, or against all of an image or a volume
+/// Score a model against held-out views, or against all of a mesh, an image or a volume
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Eval {
     /// A model that `hashfield train` wrote, or a snapshot of instant-ngp's
     model: PathBuf,
-    /// The posed photos, the image or the volume
+    /// The posed photos, the mesh, the image or the volume
     input: PathBuf,
     #[command(flatten)]
     reading: InputArgs,
@@ -42,7 +45,7 @@ pub struct Eval {
 impl Eval {
     pub fn run(&self) -> Result<Report> {
         match (Task::of_model(&self.model)?, self.reading.task(&self.input)?) {
-            (model, input) if model != input => Err(Error::file(
+            (model, input) if model.input() != input.input() => Err(Error::file(
                 &self.model,
                 format!(
                     "this is a model of {}, but {} holds {}",
@@ -51,7 +54,8 @@ impl Eval {
                     input.input()
                 ),
             )),
-            (Task::Nerf, _) => self.nerf(),
+            (Task::Nerf | Task::Neus, _) => self.nerf(),
+            (Task::Sdf, _) => self.sdf(),
             (task @ Task::Image, _) => self.fit(task, &FloatPicture::open(&self.input)?),
             (task @ Task::Volume, _) => self.fit(task, &self.reading.volume(&self.input)?),
         }
@@ -69,6 +73,13 @@ impl Eval {
         Ok(report)
     }
 
+    fn sdf(&self) -> Result<Report> {
+        let (reference, device) = (surfaces::open(&self.input)?, self.device.open()?);
+        let (model, mut report) = (Sdf::load(&device, &self.model)?, Report::on(&device));
+        surfaces::add_scores(report.set("task", Task::Sdf), &model, &reference)?;
+        Ok(report)
+    }
+
     fn nerf(&self) -> Result<Report> {
         let scene = self.reading.scene.open_and_warn(&self.input)?;
         let device = self.device.open()?;
@@ -79,7 +90,7 @@ impl Eval {
             frames = scene.train();
         }
         let mut report = Report::on(&device);
-        add_views(report.set("task", Task::Nerf), &views(&model, frames)?);
+        add_views(report.set("task", Task::of_nerf(&model)), &views(&model, frames)?);
         Ok(report)
     }
 }

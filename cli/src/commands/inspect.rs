@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::args::{DimensionArgs, InputArgs};
 use crate::files;
 use crate::report::{Report, dimensions, grouped};
+use crate::surfaces;
 use crate::task::Task;
 
 const EXAMPLES: &str = "\
@@ -71,7 +72,16 @@ impl Inspect {
             {
                 self.json(&mut report)?
             }
-            Ok(Task::Nerf) => self.scene(&mut report)?,
+            Ok(Task::Nerf | Task::Neus) => self.scene(&mut report)?,
+            Ok(Task::Sdf) => {
+                let mesh = hashfield::Mesh::open(&self.path)?;
+                let is_cloud = mesh.triangles().is_empty() && !mesh.positions().is_empty();
+                surfaces::add_mesh(
+                    report.fact("kind", if is_cloud { "points" } else { "mesh" }),
+                    &mesh,
+                );
+                report.fact("closed", mesh.is_closed());
+            }
             Err(error) => return Err(error),
         }
         Ok(report)
@@ -187,7 +197,7 @@ impl Inspect {
         let kind = Task::kind_of_model(&self.path)?;
         report.fact("kind", "model").fact("task", &kind);
         match Task::named(&kind) {
-            Some(Task::Nerf) => {
+            Some(Task::Nerf | Task::Neus) => {
                 let summary = nerf::Summary::read(&self.path)?;
                 report.extend(&summary).parameters(summary.parameters);
                 add_training(report, summary.steps, summary.seconds, summary.resumable);
@@ -199,6 +209,13 @@ impl Inspect {
                         summary.aabb_scale
                     ),
                 );
+                add_config(report, summary.config);
+            }
+            Some(Task::Sdf) => {
+                let summary = hashfield::sdf::Summary::read(&self.path)?;
+                report.extend(&summary).parameters(summary.parameters);
+                add_training(report, summary.steps, summary.seconds, summary.resumable);
+                surfaces::add_extent(report, summary.extent);
                 add_config(report, summary.config);
             }
             Some(Task::Image | Task::Volume) => {

@@ -5,5 +5,6 @@ pub mod demo;
 pub mod devices;
 pub mod eval;
 pub mod inspect;
+pub mod mesh;
 pub mod render;
 pub mod train;

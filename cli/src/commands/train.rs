@@ -6,6 +6,7 @@ use std::time::Instant;
 use clap::Args;
 use hashfield::fit::{Fit, FitConfig, FitOptions, Signal};
 use hashfield::nerf::{NerfConfig, NerfTrainer};
+use hashfield::sdf::{SdfConfig, SdfTrainer};
 use hashfield::{Device, Error, FloatPicture, Result};
 
 use super::eval;
@@ -14,27 +15,32 @@ use crate::config::{self, Overrides};
 use crate::report::{Report, describe, mebibytes};
 use crate::task::Task;
 use crate::training::{self, SAVE_INTERVAL, Saving, Trainer};
-use crate::{console, files, interrupt};
+use crate::{console, files, interrupt, surfaces};
 
 const EXAMPLES: &str = "\
 Examples:
   hashfield train lego/ -o lego.safetensors --seconds 15 --eval
   hashfield train fox/transforms.json -o fox.safetensors --downscale 4 --backend cpu
   hashfield train lego/ -o lego.safetensors --resume lego.safetensors --steps 5000
+  hashfield train lego/ --task neus -o surface.safetensors
+  hashfield train statue.obj -o statue.safetensors --seconds 5 --eval
   hashfield train photo.png -o photo.safetensors --steps 1000
   hashfield train scan.raw --dims 256x256x128 --dtype u16 -o scan.safetensors
 
 Without --steps or --seconds, training takes a minute. Ctrl-C stops it and saves the model.";
 
-/// Train a radiance field on posed photos, or fit a field to an image or a volume
+/// Train a radiance field or a surface on posed photos, or fit a field to a mesh, a point cloud, an image or a volume
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Train {
-    /// Posed photos (a folder or its pose file), an image (.png, .jpg, .exr) or a volume (.vol, .npy, .raw)
+    /// Posed photos (a folder or its pose file), a mesh or point cloud (.obj, .ply, .stl), an image (.png, .jpg, .exr) or a volume (.vol, .npy, .raw)
     input: PathBuf,
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
+    /// What to train. Photos give nerf, for views, or neus, for a mesh [default: by the input]
+    #[arg(long)]
+    task: Option<Task>,
     #[command(flatten)]
     budget: BudgetArgs,
     /// Sections to use instead of the defaults, in the format of tiny-cuda-nn or instant-ngp
@@ -87,8 +93,19 @@ impl Train {
     pub fn run(&self) -> Result<Report> {
         let start = Instant::now();
         files::check_model_path(&self.output)?;
-        match self.reading.task(&self.input)? {
-            Task::Nerf => self.nerf(start),
+        let implied = self.reading.task(&self.input)?;
+        match self.task.unwrap_or(implied) {
+            task if task.input() != implied.input() => Err(Error::file(
+                &self.input,
+                format!(
+                    "--task {} needs {}, and this is {}",
+                    task.name(),
+                    task.input(),
+                    implied.input()
+                ),
+            )),
+            Task::Nerf | Task::Neus => self.nerf(start),
+            Task::Sdf => self.sdf(start),
             Task::Image => self.fit(Task::Image, &FloatPicture::open(&self.input)?, start),
             Task::Volume => self.fit(Task::Volume, &self.reading.volume(&self.input)?, start),
         }
@@ -116,6 +133,27 @@ impl Train {
         Ok(report)
     }
 
+    fn sdf(&self, start: Instant) -> Result<Report> {
+        let config = self.overrides.read(self.config.as_deref(), SdfConfig::from_document)?;
+        config::warn(self.config.as_deref(), config.warnings());
+        let (mesh, device) = (surfaces::open(&self.input)?, self.device.open()?);
+        console::status(format_args!("fitting a signed distance on {}", describe(&device)));
+        let options = configured!(self, SdfTrainer::options().config(config));
+        let mut trainer = match &self.resume {
+            Some(model) => options.resume(&device, &mesh, model)?,
+            None => options.start(&device, &mesh)?,
+        };
+        let parameters = trainer.model().summary()?.parameters;
+        let mut report = self.train(&mut trainer, Task::Sdf, parameters, &device, start)?;
+        if self.eval && !interrupt::is_requested() {
+            surfaces::add_scores(&mut report, trainer.model(), &mesh)?;
+        }
+        if self.profile && !interrupt::is_requested() {
+            report.profile(&[("step", &trainer.profile()?)]);
+        }
+        Ok(report)
+    }
+
     fn nerf(&self, start: Instant) -> Result<Report> {
         let config = self.overrides.read(self.config.as_deref(), NerfConfig::from_document)?;
         config::warn(self.config.as_deref(), config.warnings());
@@ -138,12 +176,19 @@ impl Train {
             describe(&device)
         ));
         let options = configured!(self, NerfTrainer::options().config(config));
+        let options = if self.task == Some(Task::Neus) { options.neus() } else { options };
         let mut trainer = match &self.resume {
             Some(model) => options.resume(&device, &scene, model)?,
             None => options.start(&device, &scene)?,
         };
         let parameters = trainer.model().summary()?.parameters;
-        let mut report = self.train(&mut trainer, Task::Nerf, parameters, &device, start)?;
+        let task = Task::of_nerf(trainer.model());
+        if self.task.is_some_and(|asked| asked != task) {
+            return Err(Error::invalid(
+                "--task is nerf, but the config or the resumed model is a neus",
+            ));
+        }
+        let mut report = self.train(&mut trainer, task, parameters, &device, start)?;
         if self.eval && !interrupt::is_requested() {
             eval::add_views(&mut report, &eval::views(trainer.model(), scene.test())?);
         }

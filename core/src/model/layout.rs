@@ -96,6 +96,16 @@ impl Layout {
         self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(missing)
     }
 
+    /// The most levels that any of its grids has.
+    pub fn levels(&self) -> usize {
+        self.tensors
+            .iter()
+            .flat_map(|tensor| &tensor.grid)
+            .map(|grid| grid.levels.len())
+            .max()
+            .unwrap_or(0)
+    }
+
     /// The length of the buffer, with its gaps. A multiple of 8.
     pub fn words(&self) -> u32 {
         self.words

@@ -33,11 +33,12 @@ use hashfield_core::{Device, Error, Result};
 use serde::Serialize;
 
 pub use super::budget::Budget;
+pub use super::pacer::Progress;
 pub use config::FitConfig;
 pub use file::Summary;
 pub use options::FitOptions;
 pub use raster::Signal;
-pub use trainer::{FitTrainer, Progress};
+pub use trainer::FitTrainer;
 
 use self::raster::{Domain, centre};
 use super::budget::Spent;

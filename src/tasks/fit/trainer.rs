@@ -13,6 +13,7 @@ use super::samples::Samples;
 use super::{Account, Budget, Fit, Signal};
 use crate::tasks::budget::Spent;
 use crate::tasks::clock::Clock;
+use crate::tasks::pacer::Progress;
 use crate::{Batch, Field, Status, Trainer};
 
 /// The steps between changes of the learning rate.
@@ -21,24 +22,6 @@ const PLAN_INTERVAL: u64 = 8;
 /// The rate falls in a straight line over this last share of the budget, to this share of itself.
 const ANNEALED: f32 = 0.5;
 const FINAL_RATE: f32 = 0.01;
-
-/// How a training run is going.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The steps that are done, those before a resumption included.
-    pub steps: u64,
-    /// The time that this trainer has trained for.
-    pub seconds: f64,
-    /// How much of this trainer's budget is spent, from 0 to 1.
-    pub fraction: f64,
-    /// Whether all of it is.
-    pub finished: bool,
-    /// The loss of the last step.
-    pub loss: f32,
-    /// The steps that changed nothing because a value was not finite.
-    pub skipped_steps: u64,
-}
 
 /// What a checkpoint holds of a run, besides the optimizer.
 #[derive(Clone, Copy, Serialize, Deserialize)]

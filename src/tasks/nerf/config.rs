@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::defaults::Situation;
 use super::radiance::{Architecture, Radiance};
 use super::settings::Settings;
+use crate::tasks::neus;
 
 /// The finest resolution that instant-ngp gives a grid, per unit of length, and so what its config files expect.
 const CONVENTIONAL_RESOLUTION: u32 = 2048;
@@ -69,7 +70,9 @@ impl NerfConfig {
 
     /// Whether a document has a section that only a radiance field's config has.
     pub fn recognises(document: &Document) -> bool {
-        ["rgb_network", "dir_encoding", "nerf"].iter().any(|key| !document.value()[key].is_null())
+        ["rgb_network", "dir_encoding", "nerf", "neus"]
+            .iter()
+            .any(|key| !document.value()[key].is_null())
     }
 
     /// One line for each key that is ignored.
@@ -83,6 +86,10 @@ impl NerfConfig {
     /// If the model is too large to lay out.
     pub fn parameters(&self) -> Result<usize> {
         Ok(Radiance::new(&self.recipe(&Situation::nominal(1), None)?.architecture)?.parameters())
+    }
+
+    pub(super) fn is_neus(&self) -> bool {
+        self.document.as_ref().is_some_and(|document| !document.value()["neus"].is_null())
     }
 
     /// The recipe for `situation`. What the config leaves open comes from `base`, or else from the defaults.
@@ -100,6 +107,8 @@ pub(super) struct Recipe {
     pub loss: Loss,
     pub optimizer: Optimizer,
     pub settings: Settings,
+    /// Present if the model is a surface.
+    pub neus: Option<neus::Settings>,
 }
 
 impl Recipe {
@@ -113,7 +122,7 @@ impl Recipe {
     pub fn write(&self) -> Value {
         let Architecture { encoding, network, dir_encoding, rgb_network, precision, .. } =
             &self.architecture;
-        json!({
+        let mut config = json!({
             "encoding": encoding,
             "network": network,
             "dir_encoding": dir_encoding,
@@ -122,10 +131,22 @@ impl Recipe {
             "loss": self.loss,
             "optimizer": self.optimizer,
             "nerf": self.settings.write(),
-        })
+        });
+        if let Some(neus) = self.neus {
+            config["neus"] = neus.write();
+        }
+        config
     }
 
     fn read(root: &mut Section, situation: &Situation, base: Option<&Self>) -> Result<Self> {
+        let neus = base.and_then(|base| base.neus).or(situation.is_neus.then(Default::default));
+        let neus = match root.raw("neus") {
+            Some((value, place)) => {
+                Some(place.object(value, |it| neus.unwrap_or_default().read_keys(it))?)
+            }
+            None => neus,
+        };
+        let situation = &situation.for_neus(neus.is_some());
         let encoding = root.get::<Encoding>("encoding")?;
         let optimizer = root.get::<Optimizer>("optimizer")?;
         let mut settings = base.map_or_else(|| situation.settings(), |base| base.settings);
@@ -158,10 +179,17 @@ impl Recipe {
             precision: root.or("precision", base.architecture.precision)?,
             aabb_scale: situation.aabb_scale,
             density_bias: settings.density_bias,
+            is_neus: situation.is_neus,
         };
         Radiance::new(&architecture)?;
         let loss = root.or("loss", base.loss)?;
         loss.validate("loss", Some(3))?;
-        Ok(Self { architecture, loss, optimizer: optimizer.unwrap_or(base.optimizer), settings })
+        Ok(Self {
+            architecture,
+            loss,
+            optimizer: optimizer.unwrap_or(base.optimizer),
+            settings,
+            neus,
+        })
     }
 }

@@ -26,6 +26,7 @@ const SMALL_MODEL_DETAIL: f64 = 400.0;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Situation {
     pub is_gpu: bool,
+    pub is_neus: bool,
     pub aabb_scale: u32,
     /// The pixels per unit of length that the model should resolve.
     detail: f64,
@@ -35,7 +36,7 @@ pub(super) struct Situation {
 impl Situation {
     /// Large pictures on a GPU.
     pub fn nominal(aabb_scale: u32) -> Self {
-        Self { is_gpu: true, aabb_scale, detail: GPU_DETAIL, near: 0.0 }
+        Self { is_gpu: true, is_neus: false, aabb_scale, detail: GPU_DETAIL, near: 0.0 }
     }
 
     /// `cameras` are in grid space, and there is at least one.
@@ -56,7 +57,17 @@ impl Situation {
             false => CPU_DETAIL * (core_seconds / CPU_CORE_SECONDS).cbrt(),
         };
         let detail = offered[offered.len() / 2].min(affordable).clamp(32.0, GPU_DETAIL);
-        Self { is_gpu: device.is_gpu, aabb_scale: bounds.aabb_scale(), detail, near: bounds.near() }
+        Self {
+            is_gpu: device.is_gpu,
+            is_neus: false,
+            aabb_scale: bounds.aabb_scale(),
+            detail,
+            near: bounds.near(),
+        }
+    }
+
+    pub fn for_neus(self, is_neus: bool) -> Self {
+        Self { is_neus, ..self }
     }
 
     pub fn cascades(&self) -> u32 {
@@ -64,6 +75,25 @@ impl Situation {
     }
 
     pub fn settings(&self) -> Settings {
+        let settings = self.volume_settings();
+        if !self.is_neus {
+            return settings;
+        }
+        Settings {
+            // A distance tells where the surface lies within an interval, and whether a whole cell is near it.
+            step_length: 2.0 * settings.step_length,
+            cone: 2.0 * settings.cone,
+            render_step: 1.0,
+            occupancy_decay: 0.7,
+            cutoff: 1e-3,
+            rate: if self.is_gpu { 0.5 } else { 1.0 },
+            // Cells smaller than a pixel would only roughen the normals.
+            finest_resolution: self.detail as u32,
+            ..settings
+        }
+    }
+
+    fn volume_settings(&self) -> Settings {
         let is_open = self.aabb_scale > 1;
         let step_length = (1.4 / self.detail) as f32;
         Settings {
@@ -115,11 +145,12 @@ impl Situation {
             precision: Precision::F16,
             aabb_scale: self.aabb_scale,
             density_bias: settings.density_bias,
+            is_neus: self.is_neus,
         };
         let adam = Optimizer::from(Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
         let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
-        Recipe { architecture, loss: Loss::HUBER, optimizer, settings }
+        Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None }
     }
 
     fn grid(&self, finest_resolution: u32) -> GridSpec {

@@ -15,15 +15,18 @@ use super::{Nerf, snapshot};
 use crate::formats::snapshot::Snapshot;
 use crate::rays::OccupancyGrid;
 use crate::tasks::budget::Spent;
+use crate::tasks::neus::Backdrop;
 use crate::{Bounds, Orbit};
 
-const KIND: &str = "nerf";
+const NERF: &str = "nerf";
+const NEUS: &str = "neus";
 
 /// The keys of the metadata.
 const CONFIG: &str = "config";
 const BOUNDS: &str = "bounds";
 const ORBIT: &str = "orbit";
 const SPENT: &str = "spent";
+const BACKDROP: &str = "backdrop";
 /// Present if training can go on exactly where it stopped.
 pub(super) const RUN: &str = "run";
 
@@ -83,6 +86,7 @@ pub(super) struct Contents {
     pub orbit: Orbit,
     pub bits: Vec<u32>,
     pub spent: Spent,
+    pub backdrop: Option<Backdrop>,
     pub weights: Weights,
 }
 
@@ -107,7 +111,9 @@ impl Contents {
             return snapshot::read(path);
         }
         let checkpoint = Checkpoint::read(path)?;
-        checkpoint.expect_kind(KIND)?;
+        if checkpoint.kind() != NEUS {
+            checkpoint.expect_kind(NERF)?;
+        }
         let (bounds, spent): (Bounds, Spent) = (checkpoint.get(BOUNDS)?, checkpoint.get(SPENT)?);
         if !(spent.steps < 1 << 62 && spent.seconds >= 0.0) {
             return Err(checkpoint.error(format!("{SPENT}: no model was trained for {spent:?}")));
@@ -120,6 +126,7 @@ impl Contents {
         Ok(Self {
             radiance: Radiance::within(layout, &recipe.architecture).map_err(blame)?,
             orbit: checkpoint.get(ORBIT)?,
+            backdrop: checkpoint.get(BACKDROP)?,
             bits: checkpoint.tensor(BITS, &[cells.count() as usize / 32])?,
             weights: Weights::Named(checkpoint),
             recipe,
@@ -130,7 +137,7 @@ impl Contents {
 
     /// The model on `device`, and what it came from.
     pub fn upload(self, device: &Device) -> Result<(Nerf, Weights)> {
-        let Self { recipe, radiance, bounds, orbit, bits, spent, weights } = self;
+        let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, weights } = self;
         let (layout, precision) = (radiance.layout.clone(), recipe.architecture.precision);
         let parameters = match &weights {
             Weights::Named(checkpoint) => Parameters::load(device, layout, precision, checkpoint)?,
@@ -142,7 +149,10 @@ impl Contents {
         };
         let grid = OccupancyGrid::new(device, recipe.settings.cells(bounds.cascades()), &bits)?;
         let renderer = Mutex::default();
-        Ok((Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, renderer }, weights))
+        Ok((
+            Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, backdrop, renderer },
+            weights,
+        ))
     }
 }
 
@@ -173,7 +183,8 @@ impl Nerf {
 
     /// A checkpoint with all but the parameters.
     pub(super) fn begin_checkpoint(&self) -> Result<Checkpoint> {
-        let mut checkpoint = Checkpoint::new(KIND);
+        let mut checkpoint = Checkpoint::new(if self.is_neus() { NEUS } else { NERF });
+        self.backdrop.iter().try_for_each(|backdrop| checkpoint.set(BACKDROP, backdrop))?;
         checkpoint.set(CONFIG, &self.recipe.write())?;
         checkpoint.set(BOUNDS, &self.bounds)?;
         checkpoint.set(ORBIT, &self.orbit)?;

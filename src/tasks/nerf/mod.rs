@@ -16,6 +16,7 @@ mod config;
 mod control;
 mod defaults;
 mod file;
+mod mesh;
 mod options;
 mod photos;
 mod radiance;
@@ -43,6 +44,7 @@ pub use trainer::{NerfTrainer, Profile, Progress};
 use self::config::Recipe;
 use self::radiance::Radiance;
 use self::render::Renderer;
+use super::neus::Backdrop;
 use crate::rays::OccupancyGrid;
 use crate::tasks::budget::Spent;
 use crate::{Bounds, Camera, Orbit, Scene};
@@ -56,6 +58,7 @@ pub struct Nerf {
     bounds: Bounds,
     orbit: Orbit,
     spent: Spent,
+    backdrop: Option<Backdrop>,
     /// Made for the first view, and kept for those that it suits.
     renderer: Mutex<Option<Renderer>>,
 }
@@ -69,6 +72,11 @@ impl Nerf {
         let mut trainer = NerfTrainer::options().budget(budget).start(device, scene)?;
         trainer.run(|_| ControlFlow::Continue(()))?;
         Ok(trainer.into_model())
+    }
+
+    /// Whether it was trained as a [surface](NerfOptions::neus).
+    pub fn is_neus(&self) -> bool {
+        self.recipe.neus.is_some()
     }
 
     /// The box that the model fills, in the input's frame.

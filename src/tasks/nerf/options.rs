@@ -16,6 +16,7 @@ use super::trainer::{DENSITIES, Run};
 use super::{Budget, Nerf, NerfConfig, NerfTrainer};
 use crate::rays::{OccupancyGrid, seen_cells};
 use crate::tasks::budget::Spent;
+use crate::tasks::neus::Backdrop;
 use crate::{Bounds, Camera, Frame, Scene};
 
 const DEFAULT_SEED: u32 = 1337;
@@ -30,6 +31,7 @@ pub struct NerfOptions {
     budget: Option<Budget>,
     seed: Option<u32>,
     batch: Option<u32>,
+    is_neus: bool,
 }
 
 impl NerfOptions {
@@ -37,6 +39,13 @@ impl NerfOptions {
     #[must_use]
     pub fn config(self, config: NerfConfig) -> Self {
         Self { config, ..self }
+    }
+
+    /// Trains a surface, by the method of NeuS: slower than a radiance field, but with a much better
+    /// [mesh](Nerf::mesh). A config with a section `neus` does the same.
+    #[must_use]
+    pub fn neus(self) -> Self {
+        Self { is_neus: true, ..self }
     }
 
     /// How long to train. The default is a minute.
@@ -66,7 +75,9 @@ impl NerfOptions {
     pub fn start(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
         let horizon = self.budget.unwrap_or_default().checked()?;
         let seed = self.seed.unwrap_or(DEFAULT_SEED);
-        let bounds = scene.bounds()?;
+        let is_neus = self.is_neus || self.config.is_neus();
+        let backdrop = if is_neus { Backdrop::of(scene.train())? } else { None };
+        let bounds = if backdrop.is_some() { scene.object_bounds()? } else { scene.bounds()? };
         let views = Views::of(scene, &bounds)?;
         let recipe =
             self.recipe(&Situation::new(device.info(), &bounds, &views.cameras, horizon), None)?;
@@ -84,6 +95,7 @@ impl NerfOptions {
             )?,
             grid: OccupancyGrid::new(device, cells, &bits)?,
             orbit: scene.orbit(),
+            backdrop,
             recipe,
             radiance,
             bounds,
@@ -129,7 +141,7 @@ impl NerfOptions {
         if model.recipe.architecture != base.architecture || cells != model.grid.cells {
             return Err(Error::file(
                 path,
-                "the config describes another model: on resuming, it cannot change the encodings, the networks, \
+                "the config describes another model: on resuming, it cannot change the task, the encodings, the networks, \
                  precision, density_bias or occupancy_resolution",
             ));
         }
@@ -157,7 +169,7 @@ impl NerfOptions {
     }
 
     fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
-        let mut recipe = self.config.recipe(situation, base)?;
+        let mut recipe = self.config.recipe(&situation.for_neus(self.is_neus), base)?;
         if let Some(batch) = self.batch {
             let (least, most) = Settings::BATCHES.into_inner();
             if !Settings::BATCHES.contains(&batch) {

@@ -1,11 +1,13 @@
 //! The field: density and colour at a point, seen from a direction (Müller et al. 2022, section 5.4).
 
 use hashfield_core::Result;
-use hashfield_core::kernel::Real;
+use hashfield_core::kernel::{Flag, Real};
 use hashfield_core::model::{Encoder, Layout, Mlp, Weights};
 use hashfield_core::spec::{Activation, Encoding, Network, Precision};
 
+use super::settings::Settings;
 use crate::rays::{Sample, Triple};
+use crate::tasks::neus::Geometry;
 
 /// The density network's outputs: the logarithm of the density, then features. All go to the colour network.
 const FEATURES: usize = 16;
@@ -30,6 +32,7 @@ pub(super) struct Architecture {
     /// The side of the cube of grid space that `encoding` covers.
     pub aabb_scale: u32,
     pub density_bias: f32,
+    pub is_neus: bool,
 }
 
 /// The parts of an [`Architecture`], laid out.
@@ -39,8 +42,17 @@ pub(super) struct Radiance {
     network: Mlp,
     dir_encoding: Encoder,
     rgb_network: Mlp,
+    geometry: Option<Geometry>,
     side: f32,
     density_bias: f32,
+}
+
+/// What a sample contributes.
+pub(super) struct Shade<'t> {
+    /// Its optical thickness, and its sRGB values.
+    pub values: [Real<'t>; 4],
+    /// For a surface, its eikonal loss.
+    pub eikonal: Option<Real<'t>>,
 }
 
 impl Radiance {
@@ -61,8 +73,18 @@ impl Radiance {
             FEATURES + dir_encoding.width(),
             3,
         )?;
+        let geometry = architecture.is_neus.then(|| Geometry::new(&mut layout)).transpose()?;
         let (side, density_bias) = (architecture.aabb_scale as f32, architecture.density_bias);
-        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, side, density_bias })
+        Ok(Self {
+            layout,
+            encoding,
+            network,
+            dir_encoding,
+            rgb_network,
+            geometry,
+            side,
+            density_bias,
+        })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -70,19 +92,54 @@ impl Radiance {
         self.layout.flat_len()
     }
 
-    /// The density at a point of grid space, per unit of length.
-    pub fn density<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Real<'t> {
-        self.activate(self.features(weights, position)[0])
+    /// What an occupancy survey finds at a point of grid space: the density, per unit of length. A surface has twice the
+    /// threshold wherever a cell could reach it.
+    pub fn presence<'t>(
+        &self,
+        weights: &Weights<'_, 't>,
+        position: Triple<'t>,
+        settings: &Settings,
+    ) -> Real<'t> {
+        let features = self.features(weights, position);
+        let Some(geometry) = &self.geometry else { return self.activate(features[0]) };
+        let local = geometry.at(weights, position, features[0]);
+        let is_near = local.is_near(1.0 / settings.occupancy_resolution as f32);
+        let presence = is_near.select(2.0 * settings.round(0, 0).threshold, 0.0);
+        local.is_within.select(presence, self.activate(features[1]))
     }
 
-    /// A sample's optical thickness, and its sRGB values.
-    pub fn shade<'t>(&self, weights: &Weights<'_, 't>, sample: Sample<'t>) -> [Real<'t>; 4] {
+    /// A number that is negative inside the body: the signed distance, or else where an occupied cell exceeds `density`.
+    pub fn level<'t>(
+        &self,
+        weights: &Weights<'_, 't>,
+        position: Triple<'t>,
+        density: f32,
+        is_occupied: Flag<'t>,
+    ) -> Real<'t> {
+        let raw = self.features(weights, position)[0];
+        let (is_modelled, level) = match &self.geometry {
+            Some(geometry) => {
+                let local = geometry.at(weights, position, raw);
+                (local.is_within, local.distance)
+            }
+            None => (is_occupied, density.ln() - self.density_bias - raw),
+        };
+        is_modelled.select(level, level.max(1.0))
+    }
+
+    pub fn shade<'t>(&self, weights: &Weights<'_, 't>, sample: Sample<'t>) -> Shade<'t> {
         let mut features = self.features(weights, sample.position);
-        let thickness = self.activate(features[0]) * sample.length;
+        let local = self.geometry.as_ref().map(|it| it.at(weights, sample.position, features[0]));
+        let mut thickness = self.activate(features[usize::from(local.is_some())]) * sample.length;
+        if let Some(local) = &local {
+            thickness = local.is_within.select(local.thickness(sample), thickness);
+            // In place of the last features, so that the colour network keeps its width.
+            features[FEATURES - 3..].copy_from_slice(&local.normal());
+        }
         features.extend(self.dir_encoding.trace(weights, &sample.direction.map(|x| 0.5 * x + 0.5)));
         let raw = self.rgb_network.trace(weights, &features);
         let [red, green, blue] = [0, 1, 2].map(|channel| Activation::Sigmoid.trace(raw[channel]));
-        [thickness, red, green, blue]
+        Shade { values: [thickness, red, green, blue], eikonal: local.map(|local| local.eikonal()) }
     }
 
     fn features<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Vec<Real<'t>> {

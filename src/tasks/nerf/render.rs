@@ -89,7 +89,9 @@ impl Nerf {
         let count = frames.len() as f64;
         for frame in frames {
             let (rendering, time) = self.render_timed(frame.camera())?;
-            let scores = metrics::compare(&rendering.color, &frame.load()?)?;
+            let staged = self.backdrop.map(|behind| rendering.color.on_background(behind.color()));
+            let scores =
+                metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
             means.psnr += scores.psnr / count;
             means.ssim += scores.ssim / count;
             means.ms_per_frame += 1e3 * time.as_secs_f64() / count;
@@ -250,7 +252,8 @@ fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
 fn shade(model: &Nerf) -> Tape {
     let tape = Tape::new();
     let sample = Sample::rendered(&tape);
-    let [thickness, red, green, blue] = model.radiance.shade(&model.parameters.on(&tape), sample);
+    let [thickness, red, green, blue] =
+        model.radiance.shade(&model.parameters.on(&tape), sample).values;
     tape.set_results(&[thickness, red, green, blue, sample.distance]);
     tape
 }

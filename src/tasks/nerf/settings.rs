@@ -1,44 +1,14 @@
 //! Every tunable number of the task: the section `nerf` of a config. `docs/nerf.md` describes them for users.
 
 use hashfield_core::Result;
-use hashfield_core::config::{Section, Setting};
+use hashfield_core::config::Section;
 use hashfield_core::op::Lattice;
-use serde_json::Value;
 
 use crate::rays::Cells;
+use crate::tasks::settings::settings;
 
 /// The most intervals that the marching ops cut a ray into.
 const MAX_STEPS: u32 = 8192;
-
-macro_rules! settings {
-    ($($(#[$doc:meta])* $key:ident: $type:ty = $range:expr,)*) => {
-        /// Lengths are in grid space.
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(super) struct Settings {
-            $($(#[$doc])* pub $key: $type,)*
-        }
-
-        impl Settings {
-            #[cfg(test)]
-            const KEYS: &[&str] = &[$(stringify!($key)),*];
-
-            fn read_keys(self, section: &mut Section) -> Result<Self> {
-                Ok(Self {$($key: {
-                    let (value, range) = (section.or(stringify!($key), self.$key)?, $range);
-                    if !range.contains(&value) {
-                        let cause = format!("is {value}, but must be from {} to {}", range.start(), range.end());
-                        return Err(section.place().key(stringify!($key)).error(cause));
-                    }
-                    value
-                },)*})
-            }
-
-            pub fn write(&self) -> Value {
-                Value::from_iter([$((stringify!($key), self.$key.write())),*])
-            }
-        }
-    };
-}
 
 settings! {
     /// The samples that get a gradient in one step.

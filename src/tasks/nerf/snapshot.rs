@@ -40,6 +40,7 @@ pub(super) fn read(path: &Path) -> Result<Contents> {
     Ok(Contents {
         recipe,
         radiance,
+        backdrop: None,
         bounds,
         orbit: snapshot.orbit(),
         bits: bits(&snapshot),

@@ -83,7 +83,7 @@ fn sizes(settings: &Settings) -> Sizes {
 fn evaluate(model: &Nerf, width: u32) -> Tape {
     let tape = Tape::new();
     let sample = Sample::of_row(&tape);
-    let shade = model.radiance.shade(&model.parameters.on(&tape), sample);
+    let shade = model.radiance.shade(&model.parameters.on(&tape), sample).values;
     let depth = sample.distance.ln();
     let values = [shade.as_slice(), &[depth, depth * depth]].concat();
     tape.row(tape.slot("values", width)).set_reals(0, &values[..width as usize]);
@@ -98,9 +98,14 @@ fn compare(model: &Nerf, width: u32) -> Tape {
     let row = tape.row(tape.slot("blends", width));
     let blends: Vec<_> = (0..width).map(|column| row.real(column)).collect();
     let (target, background) = (Target::of_row(&tape), [(); 3].map(|()| random.uniform()));
+    let [background, truth] = match model.backdrop {
+        Some(backdrop) => {
+            backdrop.stage(&tape, target.over(backdrop.color().map(|x| tape.real(x))), background)
+        }
+        None => [background, target.over(background)],
+    };
     let color =
         [0, 1, 2].map(|channel| blends[1 + channel] + (1.0 - blends[0]) * background[channel]);
-    let truth = target.over(background);
     let loss = sum(model.recipe.loss.trace(&color, &truth, None));
     let penalty = match blends[..] {
         [opacity, _, _, _, first, second] => settings.spread * spread(opacity, first, second),
@@ -159,8 +164,9 @@ fn learn(model: &Nerf, width: u32) -> Tape {
         0.0 => tape.real(1.0),
         reach => (sample.distance * sample.distance / (reach * reach)).min(1.0),
     };
-    let seeds: Vec<_> =
-        shade.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
+    let mut seeds: Vec<_> =
+        shade.values.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
+    seeds.extend(shade.eikonal.zip(model.recipe.neus.map(|neus| tape.real(neus.eikonal))));
     State::on(&tape).backward(&seeds, &[]);
     tape
 }

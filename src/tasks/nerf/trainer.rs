@@ -18,6 +18,7 @@ use crate::Camera;
 use crate::rays::Survey;
 use crate::tasks::budget::Spent;
 use crate::tasks::clock::Clock;
+use crate::tasks::levels::ramp_levels;
 
 /// In a checkpoint, what the survey of the occupancy grid remembers.
 pub(super) const DENSITIES: &str = "occupancy.densities";
@@ -252,12 +253,13 @@ impl NerfTrainer {
 
     /// A trainer for the cells that are `seen`, whose survey has yet to probe them.
     pub(super) fn new(
-        model: Nerf,
+        mut model: Nerf,
         mut training: Training,
         views: &Views,
         seen: &[u64],
         run: Run,
     ) -> Result<Self> {
+        model.follow_levels(0.0)?;
         let (device, settings) = (model.parameters.device(), &model.recipe.settings);
         let photos = Photos::upload(device, &views.frames, &views.cameras)?;
         let Cursor { rays, drawn, mean_error } = run.cursor;
@@ -277,7 +279,9 @@ impl NerfTrainer {
             device,
             &model.grid,
             seen,
-            |tape, position| model.radiance.density(&model.parameters.on(tape), position),
+            |tape, position| {
+                model.radiance.presence(&model.parameters.on(tape), position, settings)
+            },
             &model.parameters.views(Set::Training),
         )?;
         Ok(Self {
@@ -312,7 +316,7 @@ impl NerfTrainer {
         self.model.parameters.device()
     }
 
-    /// Sets the rate and the batch for the steps from `spent` to the next change.
+    /// Sets the rate, the batch and the levels for the steps from `spent` to the next change.
     fn follow_schedule(&mut self, spent: Spent) -> Result<()> {
         let settings = &self.model.recipe.settings;
         let steps = spent.steps - spent.steps % PLAN_INTERVAL;
@@ -328,7 +332,7 @@ impl NerfTrainer {
         if old.is_none_or(|(_, old)| old != batch) {
             self.device().write(&self.control.slice(control::BATCH, 1), &[batch])?;
         }
-        Ok(())
+        self.model.follow_levels(fraction)
     }
 
     fn request(&self) -> Result<Report> {
@@ -384,6 +388,14 @@ impl NerfTrainer {
             self.batch_share =
                 (self.batch_share * slack.min(2.0).powf(0.1)).clamp(MIN_BATCH_SHARE, 1.0);
         }
+    }
+}
+
+impl Nerf {
+    /// Brings a surface's levels in, as far as a `fraction` of the way to the horizon calls for.
+    fn follow_levels(&mut self, fraction: f32) -> Result<()> {
+        let ramp = self.recipe.neus.map(|neus| neus.level_ramp);
+        ramp.map_or(Ok(()), |ramp| ramp_levels(&mut self.parameters, ramp, fraction))
     }
 }
 

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use hashfield::fit::{Fit, Signal};
+use hashfield::nerf::Nerf;
+use hashfield::sdf::Sdf;
 use hashfield::{ColorSpace, Error, FloatPicture, Result, Volume};
 
 use self::views::ViewArgs;
@@ -24,7 +26,7 @@ Examples:
 Each view gives color_NAME, opacity_NAME and depth_NAME. Depth is the distance along the ray: in the input's \
 units in an EXR, and as a share of the reported depth_scale in a 16-bit PNG.";
 
-/// Render new views of a radiance field, or a fitted image or volume
+/// Render new views of a radiance field or a surface, or a fitted image or volume
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Render {
@@ -58,7 +60,8 @@ impl Render {
     pub fn run(&self) -> Result<Report> {
         use Format::{Exr, Npy, Png, Raw, Vol};
         match Task::of_model(&self.model)? {
-            Task::Nerf => self.nerf(),
+            task @ (Task::Nerf | Task::Neus) => self.views::<Nerf>(task),
+            Task::Sdf => self.views::<Sdf>(Task::Sdf),
             Task::Image => {
                 let (picture, report) = self.fit::<FloatPicture, 2>(Task::Image)?;
                 let formats =

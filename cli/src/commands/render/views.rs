@@ -1,11 +1,12 @@
-//! Views of a radiance field.
+//! Views of a radiance field or a surface.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use hashfield::nerf::{Nerf, Rendering};
-use hashfield::{Bounds, Camera, ColorSpace, Error, FloatPicture, Result, Scene};
+use hashfield::sdf::Sdf;
+use hashfield::{Bounds, Camera, ColorSpace, Device, Error, FloatPicture, Result, Scene};
 use rayon::prelude::*;
 
 use super::{Format, Render};
@@ -16,12 +17,12 @@ use crate::report::Report;
 use crate::task::Task;
 
 #[derive(Args)]
-#[command(next_help_heading = "Radiance fields")]
+#[command(next_help_heading = "Radiance fields and surfaces")]
 pub struct ViewArgs {
     /// Render each camera of this pose file or scene; the photos need not exist
     #[arg(long, value_name = "FILE", conflicts_with = "orbit")]
     cameras: Option<PathBuf>,
-    /// Render N views on a closed path among the training cameras
+    /// Render N views on a closed path among the training cameras, or around a distance field
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     orbit: Option<u32>,
     /// Shrink the views by this factor
@@ -56,16 +57,47 @@ impl ViewArgs {
     }
 }
 
+/// A model that cameras can look at.
+pub trait Viewed: Sized {
+    fn load(device: &Device, path: &Path) -> Result<Self>;
+    fn bounds(&self) -> &Bounds;
+    fn orbit(&self, count: usize) -> Vec<Camera>;
+    fn render(&self, camera: &Camera) -> Result<Rendering>;
+}
+
+macro_rules! viewed {
+    ($($model:ty),*) => {$(
+        impl Viewed for $model {
+            fn load(device: &Device, path: &Path) -> Result<Self> {
+                Self::load(device, path)
+            }
+
+            fn bounds(&self) -> &Bounds {
+                self.bounds()
+            }
+
+            fn orbit(&self, count: usize) -> Vec<Camera> {
+                self.orbit(count)
+            }
+
+            fn render(&self, camera: &Camera) -> Result<Rendering> {
+                self.render(camera)
+            }
+        }
+    )*};
+}
+viewed!(Nerf, Sdf);
+
 impl Render {
-    pub(super) fn nerf(&self) -> Result<Report> {
+    pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
         if self.views.cameras.is_none() && self.views.orbit.is_none() {
             return Err(Error::invalid(
                 "say which views to render, with --cameras FILE or --orbit N",
             ));
         }
-        let format = self.format(Task::Nerf, &[Format::Png, Format::Exr], self.format)?;
+        let format = self.format(task, &[Format::Png, Format::Exr], self.format)?;
         let device = self.device.open()?;
-        let model = Nerf::load(&device, &self.model)?;
+        let model = M::load(&device, &self.model)?;
         let (names, cameras) = self.cameras(&model)?;
         files::prepare_folder(&self.output)?;
 
@@ -85,7 +117,7 @@ impl Render {
         }
         let mut report = Report::on(&device);
         report
-            .set("task", Task::Nerf)
+            .set("task", task)
             .fact("views", cameras.len())
             .fact("files", cameras.len() * layers.len());
         if layers.contains(&&Layer::Depth) {
@@ -98,7 +130,7 @@ impl Render {
     }
 
     /// The views' names and cameras. Views are numbered unless their photos' names tell them apart.
-    fn cameras(&self, model: &Nerf) -> Result<(Vec<String>, Vec<Camera>)> {
+    fn cameras(&self, model: &impl Viewed) -> Result<(Vec<String>, Vec<Camera>)> {
         let (mut names, cameras): (Vec<_>, Vec<_>) = match &self.views.cameras {
             Some(file) => {
                 let named = Scene::cameras(file, model.orbit(1)[0].size)?;

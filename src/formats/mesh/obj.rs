@@ -1,0 +1,109 @@
+//! Wavefront OBJ: vertices with optional colours, normals and faces. Materials, textures and curves are passed over.
+
+use std::io::{self, Write};
+
+use hashfield_core::config::decode_text;
+
+use super::{Listing, Parsed, distant_center, lines, number, quoted, triple};
+use crate::Mesh;
+
+#[derive(Default)]
+struct Reader {
+    listing: Listing,
+    colors: Vec<[f64; 3]>,
+    /// Whether some corner's normal has another number than its vertex, so that normals are not the vertices' own.
+    has_corner_normals: bool,
+}
+
+pub(super) fn read(bytes: Vec<u8>) -> Parsed<Listing> {
+    let text = decode_text(bytes);
+    let (mut reader, mut statement, mut is_obj) = (Reader::default(), String::new(), false);
+    for (line, number) in lines(&text) {
+        is_obj |= line.starts_with('#');
+        let line = line.split('#').next().unwrap_or_default().trim_end();
+        // A backslash carries a statement over to the next line, unless it ends a Windows path.
+        match line.strip_suffix('\\').filter(|_| !line.contains("mtl")) {
+            Some(begun) => statement.extend([begun, " "]),
+            None => {
+                statement.push_str(line);
+                reader.statement(&statement).map_err(|cause| format!("line {number}: {cause}"))?;
+                statement.clear();
+            }
+        }
+    }
+    reader.statement(&statement).map_err(|cause| format!("the last line: {cause}"))?;
+
+    let Reader { mut listing, colors, has_corner_normals } = reader;
+    if listing.positions.is_empty() && !is_obj {
+        return Err("this is not an OBJ file: no line starts with \"v\"".into());
+    }
+    if has_corner_normals {
+        listing.normals.clear();
+    }
+    let scale = if colors.as_flattened().iter().any(|&value| value > 1.5) { 1.0 } else { 255.0 };
+    listing.colors = colors.iter().map(|rgb| rgb.map(|x| (x * scale).round() as u8)).collect();
+    Ok(listing)
+}
+
+impl Reader {
+    fn statement(&mut self, statement: &str) -> Parsed<()> {
+        let Listing { positions, normals, corners, faces, .. } = &mut self.listing;
+        let mut words = statement.split_whitespace();
+        match words.next() {
+            Some("v" | "V") => {
+                positions.push(triple(&mut words)?);
+                let rest = words.map(|word| number(Some(word))).collect::<Parsed<Vec<_>>>()?;
+                self.colors.extend(rest.first_chunk());
+            }
+            Some("vn" | "VN") => normals.push(triple(&mut words)?.map(|x| x as f32)),
+            Some("f" | "F") => {
+                let start = corners.len();
+                for word in words {
+                    let mut parts = word.split('/');
+                    let vertex = index(parts.next().unwrap_or_default(), positions.len())?;
+                    let normal = parts.nth(1).and_then(|part| index(part, normals.len()).ok());
+                    self.has_corner_normals |= normal.is_some_and(|normal| normal != vertex);
+                    corners.push(vertex);
+                }
+                match corners.len() - start {
+                    size @ 0..3 => return Err(format!("a face has {size} corners, but needs 3")),
+                    size => faces.push(size as u32),
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// An index from 0, for one that counts from 1 or back from the `count` items so far.
+fn index(word: &str, count: usize) -> Parsed<u32> {
+    let from_zero = |index: i64| if index < 0 { index + count as i64 } else { index - 1 };
+    word.parse().ok().and_then(|index| from_zero(index).try_into().ok()).ok_or_else(|| {
+        format!("{} is no vertex: they count up from 1, or back from -1 to -{count}", quoted(word))
+    })
+}
+
+pub(super) fn write(mesh: &Mesh, file: &mut dyn Write) -> io::Result<()> {
+    let (vertices, triangles) = (mesh.positions().len(), mesh.triangles().len());
+    writeln!(file, "# hashfield: {vertices} vertices, {triangles} triangles")?;
+    let is_distant = distant_center(mesh).is_some();
+    for (index, &[x, y, z]) in mesh.positions().iter().enumerate() {
+        match is_distant {
+            true => write!(file, "v {x} {y} {z}")?,
+            false => write!(file, "v {} {} {}", x as f32, y as f32, z as f32)?,
+        }
+        for &channel in mesh.colors().get(index).into_iter().flatten() {
+            write!(file, " {:.3}", f32::from(channel) / 255.0)?;
+        }
+        writeln!(file)?;
+    }
+    mesh.normals().iter().try_for_each(|[x, y, z]| writeln!(file, "vn {x:.5} {y:.5} {z:.5}"))?;
+    mesh.triangles().iter().try_for_each(|triangle| {
+        let [a, b, c] = triangle.map(|vertex| vertex + 1);
+        match mesh.normals() {
+            [] => writeln!(file, "f {a} {b} {c}"),
+            _ => writeln!(file, "f {a}//{a} {b}//{b} {c}//{c}"),
+        }
+    })
+}

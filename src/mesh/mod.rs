@@ -1,0 +1,186 @@
+//! Triangle meshes and point clouds: what signed distance fields are fitted to, and what all fields can be turned into.
+
+mod cloud;
+mod cubes;
+mod extract;
+mod skin;
+mod solid;
+mod topology;
+mod tree;
+mod triangle;
+
+use std::fmt;
+use std::path::Path;
+
+use glam::DVec3;
+use hashfield_core::{Error, Result};
+
+pub use extract::MeshOptions;
+pub(crate) use extract::Surface;
+pub(crate) use skin::Skin;
+pub(crate) use solid::Solid;
+pub(crate) use triangle::Triangle;
+
+use crate::formats;
+
+/// A triangle mesh or, without triangles, a point cloud. Positions are finite, and triangles run anticlockwise seen
+/// from outside.
+///
+/// ```no_run
+/// let mesh = hashfield::Mesh::open("part.stl")?;
+/// println!("{} triangles, closed: {}", mesh.triangles().len(), mesh.is_closed());
+/// mesh.save("part.glb")?;
+/// # Ok::<(), hashfield::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq)]
+pub struct Mesh {
+    positions: Vec<[f64; 3]>,
+    normals: Vec<[f32; 3]>,
+    colors: Vec<[u8; 3]>,
+    triangles: Vec<[u32; 3]>,
+}
+
+impl Mesh {
+    /// The extensions of the files that [`open`](Self::open) reads.
+    pub const READS: &[&str] = &["obj", "ply", "stl"];
+    /// The extensions of the files that [`save`](Self::save) writes.
+    pub const WRITES: &[&str] = &["ply", "obj", "glb"];
+
+    /// A mesh whose `triangles` index `positions`.
+    ///
+    /// # Errors
+    /// If a position is not finite, an index is out of range, or there are 2³¹ or more of either.
+    pub fn new(positions: Vec<[f64; 3]>, triangles: Vec<[u32; 3]>) -> Result<Self> {
+        let count = positions.len();
+        let cause = if count.max(triangles.len()) > i32::MAX as usize {
+            "a mesh must have fewer than 2^31 vertices and triangles".to_owned()
+        } else if let Some(at) = positions.iter().position(|&p| !DVec3::from(p).is_finite()) {
+            format!("vertex {at} is at {:?}, but must be finite", positions[at])
+        } else if let Some(index) = triangles.iter().flatten().find(|&&i| i as usize >= count) {
+            format!("a triangle uses vertex {index}, but there are only {count}")
+        } else {
+            return Ok(Self { positions, triangles, ..Self::default() });
+        };
+        Err(Error::invalid(cause))
+    }
+
+    /// Gives each vertex an outward normal, which is scaled to unit length. One that has no direction becomes zero.
+    ///
+    /// # Errors
+    /// Unless there is one for each vertex, or none.
+    pub fn with_normals(self, mut normals: Vec<[f32; 3]>) -> Result<Self> {
+        self.expect_one_each("normals", normals.len())?;
+        for normal in &mut normals {
+            *normal = DVec3::from(normal.map(f64::from)).normalize_or_zero().as_vec3().into();
+        }
+        Ok(Self { normals, ..self })
+    }
+
+    /// Gives each vertex an sRGB colour.
+    ///
+    /// # Errors
+    /// Unless there is one for each vertex, or none.
+    pub fn with_colors(self, colors: Vec<[u8; 3]>) -> Result<Self> {
+        self.expect_one_each("colours", colors.len())?;
+        Ok(Self { colors, ..self })
+    }
+
+    /// Reads an OBJ, PLY or STL file, in text or binary. Polygons are cut into triangles. Vertices that are not finite
+    /// are left out with their faces, and a warning is logged.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the file is missing, cut short or malformed. The message names the line or the element.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        formats::mesh::read(path.as_ref())
+    }
+
+    /// Writes a PLY, OBJ or GLB file, as the extension says, with any normals and colours. The file is replaced
+    /// atomically.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the extension is another, or the file cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        formats::mesh::write(self, path.as_ref())
+    }
+
+    /// The vertices.
+    pub fn positions(&self) -> &[[f64; 3]] {
+        &self.positions
+    }
+
+    /// A unit normal for each vertex, or none. Zero stands for an unknown one.
+    pub fn normals(&self) -> &[[f32; 3]] {
+        &self.normals
+    }
+
+    /// An sRGB colour for each vertex, or none.
+    pub fn colors(&self) -> &[[u8; 3]] {
+        &self.colors
+    }
+
+    /// The indices of each triangle's vertices.
+    pub fn triangles(&self) -> &[[u32; 3]] {
+        &self.triangles
+    }
+
+    /// The lowest and highest corners of the box around the triangles, or else around the points.
+    pub fn extent(&self) -> Option<[[f64; 3]; 2]> {
+        let loose = if self.triangles.is_empty() { &self.positions[..] } else { &[] };
+        let corners = self.triangles.iter().flatten().map(|&i| &self.positions[i as usize]);
+        let boxes = corners.chain(loose).map(|&p| [DVec3::from(p); 2]);
+        boxes.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).map(|ends| ends.map(Into::into))
+    }
+
+    /// The area of the triangles.
+    pub fn area(&self) -> f64 {
+        let area = |[a, b, c]: [DVec3; 3]| (b - a).cross(c - a).length() / 2.0;
+        self.triangles.iter().fold(0.0, |sum, &triangle| sum + area(self.corners(triangle)))
+    }
+
+    /// The volume that a closed mesh holds. It is negative if the triangles face inward.
+    pub fn volume(&self) -> f64 {
+        self.triangles.iter().fold(0.0, |sum, &triangle| sum + self.cone(triangle))
+    }
+
+    /// The signed volume between a triangle and a vertex of the mesh, which is near where the origin may not be.
+    fn cone(&self, triangle: [u32; 3]) -> f64 {
+        let apex = self.corners(self.triangles[0])[0];
+        let [a, b, c] = self.corners(triangle).map(|corner| corner - apex);
+        a.dot(b.cross(c)) / 6.0
+    }
+
+    fn corners(&self, triangle: [u32; 3]) -> [DVec3; 3] {
+        triangle.map(|index| self.positions[index as usize].into())
+    }
+
+    /// Removes the vertices that are not `kept`, and the triangles that use them.
+    pub(crate) fn retain(&mut self, kept: &[bool]) {
+        fn filter<T>(values: &mut Vec<T>, kept: &[bool]) {
+            let mut kept = kept.iter();
+            values.retain(|_| kept.next() == Some(&true));
+        }
+        let number = |next: &mut u32, &kept| Some(std::mem::replace(next, *next + u32::from(kept)));
+        let numbers: Vec<_> = kept.iter().scan(0, number).collect();
+        self.triangles.retain(|triangle| triangle.iter().all(|&index| kept[index as usize]));
+        for index in self.triangles.as_flattened_mut() {
+            *index = numbers[*index as usize];
+        }
+        filter(&mut self.positions, kept);
+        filter(&mut self.normals, kept);
+        filter(&mut self.colors, kept);
+    }
+
+    fn expect_one_each(&self, what: &str, count: usize) -> Result<()> {
+        let vertices = self.positions.len();
+        if count == 0 || count == vertices {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{count} {what} were given for {vertices} vertices")))
+    }
+}
+
+impl fmt::Debug for Mesh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Mesh({} vertices, {} triangles)", self.positions.len(), self.triangles.len())
+    }
+}

@@ -1,0 +1,117 @@
+//! The body that a mesh or a point cloud bounds, however imperfectly: what is inside it, and how far its skin is.
+
+use glam::Vec3;
+use hashfield_core::{Error, Result};
+use rayon::prelude::*;
+
+use super::skin::{Skin, placed};
+use super::tree::Winding;
+use super::{Mesh, Triangle, cloud};
+use crate::Bounds;
+
+/// Triangles are cut to at most this share of the area, so that those which pierce another part can be partly hidden.
+const LARGEST_FACET: f32 = 1.0 / 16384.0;
+/// How far to either side of a facet the inside is looked for: a hundred rounding errors.
+const NUDGE: f32 = 1e-5;
+
+/// A body in grid space. It is where the winding number's magnitude exceeds ½, which bridges holes and merges
+/// overlapping parts.
+pub(crate) struct Solid {
+    winding: Winding,
+    skin: Skin,
+    is_cloud: bool,
+}
+
+impl Solid {
+    /// # Errors
+    /// If the mesh has no area, or the cloud too few points.
+    pub fn new(mesh: &Mesh, bounds: &Bounds) -> Result<Self> {
+        let place = |point| placed(point, bounds);
+        let is_cloud = mesh.triangles.is_empty();
+        let mut triangles = if is_cloud {
+            let normals = mesh.normals.iter().map(|&normal| normal.into());
+            let positions = mesh.positions.iter().map(|&position| place(position.into()));
+            cloud::patches(positions.zip(normals.chain(std::iter::repeat(Vec3::ZERO))).collect())
+        } else {
+            mesh.repaired().into_iter().map(|corners| Triangle(corners.map(place))).collect()
+        };
+        triangles.retain(Triangle::is_sound);
+        let winding = Winding::new(triangles);
+        let facets = if is_cloud { outward(winding.triangles()) } else { exposed(&winding) };
+        let skin = Skin::new(facets).ok_or_else(|| {
+            Error::invalid(format!(
+                "there is no surface: it takes a triangle with an area, or {} distinct points",
+                cloud::MIN_POINTS
+            ))
+        })?;
+        Ok(Self { winding, skin, is_cloud })
+    }
+
+    /// The facets that are not buried, facing outward.
+    pub fn skin(&self) -> &Skin {
+        &self.skin
+    }
+
+    /// The typical distance between a point cloud's points.
+    pub fn spacing(&self) -> Option<f64> {
+        let patches = self.skin.facets();
+        self.is_cloud.then(|| (Triangle::total_area(patches) / patches.len() as f64).sqrt())
+    }
+
+    pub fn contains(&self, point: Vec3) -> bool {
+        match self.is_cloud {
+            true => self.distance(point).0 < 0.0,
+            false => is_inside(&self.winding, point),
+        }
+    }
+
+    /// Whether all of a ball is inside, or `None` if that may differ from point to point.
+    pub fn contains_ball(&self, center: Vec3, radius: f32) -> Option<bool> {
+        if self.skin.touches_ball(center, radius) {
+            return None;
+        }
+        // Across a hole the body ends where there is no facet, and the winding number is far from whole.
+        let turns = self.winding.at(center).abs();
+        (!(0.1..0.9).contains(&turns)).then_some(turns > 0.5)
+    }
+
+    /// The signed distance to the skin, negative inside, and its gradient.
+    pub fn distance(&self, point: Vec3) -> (f32, Vec3) {
+        let (facet, closest) = self.skin.closest(point);
+        let offset = point - closest;
+        // Patches leave gaps, in which only their planes tell where the surface is.
+        if self.is_cloud && offset.length_squared() < 2.0 * facet.area() {
+            return (offset.dot(facet.normal()), facet.normal());
+        }
+        let sign = if is_inside(&self.winding, point) { -1.0 } else { 1.0 };
+        (sign * offset.length(), (sign * offset).normalize_or(facet.normal()))
+    }
+}
+
+fn is_inside(winding: &Winding, point: Vec3) -> bool {
+    winding.at(point).abs() > 0.5
+}
+
+/// The patches, all turned over if they face inward on the whole.
+fn outward(patches: &[Triangle]) -> Vec<Triangle> {
+    let flux = |patch: &Triangle| f64::from((patch.center() - 0.5).dot(patch.vector_area()));
+    let is_inward = patches.iter().map(flux).sum::<f64>() < 0.0;
+    patches.iter().map(|patch| if is_inward { patch.turned() } else { *patch }).collect()
+}
+
+/// The facets that are not buried in the body, facing out of it. A sheet that bounds nothing keeps its front.
+fn exposed(winding: &Winding) -> Vec<Triangle> {
+    let largest = LARGEST_FACET * Triangle::total_area(winding.triangles()) as f32;
+    let (mut facets, mut pending) = (Vec::new(), winding.triangles().to_vec());
+    while let Some(triangle) = pending.pop() {
+        match triangle.area() > largest && triangle.is_sound() {
+            true => pending.extend(triangle.halves()),
+            false => facets.push(triangle),
+        }
+    }
+    let expose = |facet: &Triangle| {
+        let side = |sign| is_inside(winding, facet.center() + sign * NUDGE * facet.normal());
+        if side(1.0) { (!side(-1.0)).then(|| facet.turned()) } else { Some(*facet) }
+    };
+    facets.par_iter().filter_map(expose).collect()
+}

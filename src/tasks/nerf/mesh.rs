@@ -1,0 +1,104 @@
+//! A model's surface as a mesh.
+
+use glam::{DVec3, Vec3};
+use hashfield_core::{Error, Result};
+use rayon::prelude::*;
+
+use super::Nerf;
+use crate::mesh::Surface;
+use crate::rays::Sample;
+use crate::tasks::probe::Probe;
+use crate::{Mesh, MeshOptions};
+
+/// The default surface lies where one of the shortest intervals that the model was trained on is this thick.
+const SURFACE_THICKNESS: f32 = 0.1;
+
+impl Nerf {
+    /// The model's surface as a closed mesh with normals and colours, in the input's frame. By default it covers the unit
+    /// cube of the [bounds](Self::bounds). Cavities are filled, as no photo shows them. Waits for the device.
+    ///
+    /// # Errors
+    /// If an option is [invalid](MeshOptions::validate), or is a density and the model is a NeuS.
+    pub fn mesh(&self, options: &MeshOptions) -> Result<Mesh> {
+        options.validate()?;
+        if options.density.is_some() && self.is_neus() {
+            return Err(Error::invalid(
+                "a density was given, but a NeuS's surface is the zero of its distance",
+            ));
+        }
+        let density =
+            options.density.unwrap_or(SURFACE_THICKNESS / self.recipe.settings.step_length);
+        let bits = [("bits", &self.grid.bits)];
+        let levels =
+            Probe::new("nerf_level", usize::MAX, &self.parameters, &bits, |tape, point| {
+                let is_occupied = self.grid.is_occupied(tape, point);
+                [self.radiance.level(&self.parameters.on(tape), point, density, is_occupied)]
+            })?;
+        options.extract(&Shape { model: self, levels })
+    }
+}
+
+struct Shape<'a> {
+    model: &'a Nerf,
+    levels: Probe<3, 1>,
+}
+
+impl Shape<'_> {
+    fn grid_point(&self, point: DVec3) -> [f32; 3] {
+        self.model.bounds.to_grid(point.into()).map(|x| x as f32)
+    }
+}
+
+impl Surface for Shape<'_> {
+    fn extent(&self) -> [DVec3; 2] {
+        let corner = |bits: u8| {
+            self.model.bounds.from_grid([0, 1, 2].map(|axis| f64::from(bits >> axis & 1)))
+        };
+        let corners = (0..8).map(corner).map(DVec3::from);
+        corners.fold([DVec3::MAX, DVec3::MIN], |[low, high], corner| {
+            [low.min(corner), high.max(corner)]
+        })
+    }
+
+    fn has_cavities(&self) -> bool {
+        false
+    }
+
+    fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
+        let rows: Vec<_> = points.par_iter().map(|&point| self.grid_point(point)).collect();
+        Ok(self.levels.run(&rows)?.into_flattened())
+    }
+
+    /// What a camera that faces each vertex squarely sees there.
+    fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
+        const CHUNK: usize = 1 << 18;
+        let Nerf { parameters, radiance, bounds, .. } = self.model;
+        let probe =
+            Probe::new("nerf_color", CHUNK, parameters, &[], |tape, [x, y, z, u, v, w]| {
+                // A radiance field's colour is learned where rays end, which is behind where they first meet it.
+                let depth =
+                    if self.model.is_neus() { 0.0 } else { self.model.recipe.settings.step_length };
+                let [x, y, z] = [x + depth * u, y + depth * v, z + depth * w];
+                let zero = tape.real(0.0);
+                let sample = Sample {
+                    position: [x, y, z],
+                    direction: [u, v, w],
+                    distance: zero,
+                    length: zero,
+                };
+                let [_, color @ ..] = radiance.shade(&parameters.on(tape), sample).values;
+                color
+            })?;
+        let row = |(&position, &normal): (&[f64; 3], &[f32; 3])| {
+            let [x, y, z] = self.grid_point(position.into());
+            let [u, v, w] = (bounds.rotation().as_mat3() * -Vec3::from(normal)).into();
+            [x, y, z, u, v, w]
+        };
+        let mut colors = Vec::with_capacity(positions.len());
+        for (positions, normals) in positions.chunks(CHUNK).zip(normals.chunks(CHUNK)) {
+            let shaded = probe.run(&positions.iter().zip(normals).map(row).collect::<Vec<_>>())?;
+            colors.extend(shaded.into_iter().map(|color| color.map(|x| (255.0 * x).round() as u8)));
+        }
+        Ok(colors)
+    }
+}

@@ -1,0 +1,151 @@
+//! Setting a training run up, from nothing or from a file.
+
+use std::path::Path;
+
+use hashfield_core::checkpoint::Checkpoint;
+use hashfield_core::model::{FieldModel, Layout, Parameters};
+use hashfield_core::optimize::Training;
+use hashfield_core::{Device, Error, Result};
+
+use super::config::{Recipe, Settings};
+use super::file::RUN;
+use super::trainer::Run;
+use super::{Budget, Place, Sdf, SdfConfig, SdfTrainer};
+use crate::Mesh;
+use crate::mesh::Solid;
+use crate::tasks::budget::Spent;
+
+const DEFAULT_SEED: u32 = 1337;
+
+/// How to fit a signed distance field. Made by [`SdfTrainer::options`].
+#[derive(Clone, Debug, Default)]
+pub struct SdfOptions {
+    config: SdfConfig,
+    budget: Option<Budget>,
+    seed: Option<u32>,
+    batch: Option<u32>,
+}
+
+impl SdfOptions {
+    /// Overrides the defaults, which suit the device, the input and the budget.
+    #[must_use]
+    pub fn config(self, config: SdfConfig) -> Self {
+        Self { config, ..self }
+    }
+
+    /// How long to train. The default is a minute.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Decides the initial parameters and the samples that are drawn.
+    #[must_use]
+    pub fn seed(self, seed: u32) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// The samples in each step, from 256 to 2²², whatever the config says.
+    #[must_use]
+    pub fn batch(self, samples: u32) -> Self {
+        Self { batch: Some(samples), ..self }
+    }
+
+    /// Sets up the training of a new model on a mesh or, if that has no triangles, a point cloud: measures it, uploads
+    /// it and compiles the kernels. Logs a warning if the mesh is open or the cloud lacks normals. Waits for the device.
+    ///
+    /// # Errors
+    /// If an option is impossible, the input has no surface, or the device has too little memory.
+    pub fn start(&self, device: &Device, mesh: &Mesh) -> Result<SdfTrainer> {
+        let horizon = self.budget.unwrap_or_default().checked()?;
+        let seed = self.seed.unwrap_or(DEFAULT_SEED);
+        let place = Place::of(mesh)?;
+        let solid = solid(mesh, &place)?;
+        let recipe = self.recipe(Recipe::suiting(device.info(), horizon, solid.spacing()))?;
+        let (spec, mut layout) = (recipe.spec(), Layout::new());
+        let field = FieldModel::new(&spec, &mut layout)?;
+        let mut parameters = Parameters::new(device, layout, spec.precision, seed)?;
+        let training = Training::new(&mut parameters, &recipe.optimizer)?;
+        let model = Sdf { recipe, field, parameters, place, spent: Spent::default() };
+        let is_gpu = device.info().is_gpu;
+        SdfTrainer::new(model, training, &solid, Run { horizon, is_finished: false, is_gpu, seed })
+    }
+
+    /// As [`start`](Self::start), for the model in a file.
+    ///
+    /// A budget is added to the training that the model has had, and the learning rate takes up the schedule of that
+    /// longer run. Without one, an interrupted run is finished, and a finished one gets the default. A config can
+    /// change how the model is trained, but not what it is.
+    ///
+    /// # Errors
+    /// As [`start`](Self::start) and [`Sdf::load`], or if the config describes another model or the input leaves the
+    /// model's box.
+    pub fn resume(
+        &self,
+        device: &Device,
+        mesh: &Mesh,
+        path: impl AsRef<Path>,
+    ) -> Result<SdfTrainer> {
+        let checkpoint = Checkpoint::read(path)?;
+        let mut model = Sdf::from_checkpoint(device, &checkpoint)?;
+        let ([low, high], [from, to]) = (model.place.search_box(), Place::of(mesh)?.extent);
+        if from.cmplt(low).any() || to.cmpgt(high).any() {
+            return Err(checkpoint.error(format!(
+                "the model reaches from {low:.4} to {high:.4}, but the input from {from:.4} to {to:.4}"
+            )));
+        }
+        let saved: Option<Run> = checkpoint.get(RUN)?;
+        let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
+            (None, Some(run)) => run.horizon.checked().map_err(|cause| checkpoint.error(cause))?,
+            (budget, _) => budget.unwrap_or_default().checked()?.after(model.spent),
+        };
+        let (mut base, is_gpu) = (model.recipe.clone(), device.info().is_gpu);
+        if saved.is_none_or(|run| run.is_gpu != is_gpu) {
+            base.settings.batch = Recipe::suiting(device.info(), horizon, None).settings.batch;
+        }
+        model.recipe = self.recipe(base.clone())?;
+        if model.recipe.spec() != base.spec() {
+            return Err(checkpoint.error(
+                "the config describes another model: on resuming, it cannot change the encoding, the network or precision",
+            ));
+        }
+        let training = match saved {
+            Some(_) if model.recipe.optimizer == base.optimizer => {
+                Training::load(&mut model.parameters, &checkpoint)?
+            }
+            _ => Training::new(&mut model.parameters, &model.recipe.optimizer)?,
+        };
+        let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(DEFAULT_SEED);
+        let solid = solid(mesh, &model.place)?;
+        SdfTrainer::new(model, training, &solid, Run { horizon, is_finished: false, is_gpu, seed })
+    }
+
+    fn recipe(&self, base: Recipe) -> Result<Recipe> {
+        let mut recipe = self.config.recipe(base)?;
+        recipe.settings.batch = self.batch.unwrap_or(recipe.settings.batch);
+        if !Settings::BATCHES.contains(&recipe.settings.batch) {
+            let (batch, (least, most)) = (recipe.settings.batch, Settings::BATCHES.into_inner());
+            return Err(Error::invalid(format!(
+                "the batch is {batch} samples, but must be from {least} to {most}"
+            )));
+        }
+        Ok(recipe)
+    }
+}
+
+/// The body to train on, with a warning for what has to be guessed about it.
+fn solid(mesh: &Mesh, place: &Place) -> Result<Solid> {
+    let solid = Solid::new(mesh, &place.bounds)?;
+    if !mesh.triangles().is_empty() {
+        if !mesh.is_closed() {
+            log::warn!(
+                "the mesh is open: its holes are bridged, and the inside is what it mostly surrounds"
+            );
+        }
+    } else if mesh.normals().is_empty() || mesh.normals().contains(&[0.0; 3]) {
+        log::warn!(
+            "the point cloud lacks normals: they are estimated from each point's neighbours"
+        );
+    }
+    Ok(solid)
+}

@@ -1,0 +1,30 @@
+//! Mesh files, signed distance fields, NeuS and meshing, against shapes that are known exactly.
+
+mod distances;
+mod files;
+mod photos;
+mod shapes;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+
+use support::{Outcome, Suite, ensure};
+
+fn main() -> ExitCode {
+    let mut suite = Suite::default();
+    files::add(&mut suite);
+    distances::add(&mut suite);
+    photos::add(&mut suite);
+    suite.run()
+}
+
+fn at_most(what: &str, value: f64, limit: f64) -> Outcome {
+    ensure(value <= limit, || format!("{what} is {value:.3e}, and should be at most {limit:.1e}"))
+}
+
+/// Requires an error whose message has `words` in it.
+fn refused<T>(result: hashfield::Result<T>, words: &str) -> Outcome {
+    let message = result.err().map(|error| error.to_string()).unwrap_or_default();
+    ensure(message.contains(words), || format!("{message:?} does not say {words:?}"))
+}
