@@ -9,6 +9,9 @@ use crate::mesh::Surface;
 use crate::tasks::probe::Probe;
 use crate::{Mesh, MeshOptions};
 
+/// How often the field is asked about a point beyond its cube.
+const SEARCH_ROUNDS: u32 = 4;
+
 /// Where the surface is, seen from a point.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -22,27 +25,46 @@ pub struct Nearest {
 impl Sdf {
     /// The distance and the normal at each of `points`, which are in the input's frame. Waits for the device.
     ///
-    /// Beyond the field's [cube](Self::bounds), the distance is that to the surface point which is nearest to the cube's
-    /// nearest point, so it may be too long. A point that is not finite gives NaN.
+    /// Beyond the field's [cube](Self::bounds), the distance is that to the nearest surface point that a short search from
+    /// the cube's faces finds, so it may be too long. A point that is not finite gives NaN.
     pub fn query(&self, points: &[[f64; 3]]) -> Result<Vec<Nearest>> {
         let probe = Probe::new("sdf_query", points.len(), &self.parameters, &[], |tape, point| {
             let (distance, [x, y, z]) = self.distance_and_slope(tape, point);
             [distance, x, y, z]
         })?;
-        let points: Vec<_> = points.iter().map(|&p| self.place.grid_point(p.into())).collect();
-        let answers =
-            probe.run(&points.iter().map(|&p| within(p).as_vec3().into()).collect::<Vec<_>>())?;
-        let nearest = |(&point, [distance, x, y, z]): (&DVec3, [f32; 4])| {
-            let (mut distance, mut normal) =
-                (f64::from(distance), Vec3::new(x, y, z).as_dvec3().normalize_or_zero());
-            if point != within(point) {
-                let offset = point - (within(point) - distance * normal);
-                (distance, normal) = (offset.length(), offset.normalize());
-            }
-            let distance = if point.is_finite() { distance } else { f64::NAN };
-            Nearest { distance: distance / self.place.bounds.scale(), normal: normal.into() }
+        let ask = |points: &[DVec3]| -> Result<Vec<(f64, DVec3)>> {
+            let rows: Vec<_> = points.iter().map(|&point| within(point).as_vec3().into()).collect();
+            let answer = |[distance, x, y, z]: [f32; 4]| {
+                (distance.into(), Vec3::new(x, y, z).as_dvec3().normalize_or_zero())
+            };
+            Ok(probe.run(&rows)?.into_iter().map(answer).collect())
         };
-        Ok(points.iter().zip(answers).map(nearest).collect())
+        let points: Vec<_> = points.iter().map(|&p| self.place.grid_point(p.into())).collect();
+        let mut answers = ask(&points)?;
+
+        // Each round looks from where the line to the surface point found last enters the cube.
+        let beyond: Vec<_> =
+            (0..points.len()).filter(|&i| points[i] != within(points[i])).collect();
+        let mut posts: Vec<_> = beyond.iter().map(|&i| within(points[i])).collect();
+        beyond.iter().for_each(|&i| answers[i] = (f64::NAN, DVec3::NAN));
+        for _ in 0..SEARCH_ROUNDS {
+            for (((distance, normal), post), &i) in
+                ask(&posts)?.into_iter().zip(&mut posts).zip(&beyond)
+            {
+                let found = within(*post - distance * normal);
+                let offset = points[i] - found;
+                if offset.is_finite() && answers[i].0.min(offset.length()) == offset.length() {
+                    answers[i] = (offset.length(), offset.normalize());
+                }
+                let room = DVec3::select(offset.cmplt(DVec3::ZERO), found, 1.0 - found);
+                *post = within(found + offset * (room / offset.abs()).min_element());
+            }
+        }
+        let nearest = |(distance, normal): (f64, DVec3)| Nearest {
+            distance: distance / self.place.bounds.scale(),
+            normal: normal.into(),
+        };
+        Ok(answers.into_iter().map(nearest).collect())
     }
 
     /// The field's surface as a closed mesh with normals, in the input's frame. Waits for the device.
