@@ -3,9 +3,7 @@
 //! Which kinds of lens occur is part of a kernel, so a pinhole scene pays for no other. All numbers are in the row.
 
 use std::collections::BTreeSet;
-use std::f64::consts::{FRAC_PI_2, PI};
 
-use glam::{DVec2, DVec3};
 use hashfield_core::kernel::{Flag, Real, Row};
 
 use super::Camera;
@@ -21,21 +19,19 @@ const FOCAL: u32 = 12;
 const PRINCIPAL: u32 = 14;
 const SIZE: u32 = 16;
 const KIND: u32 = 18;
-const WIDEST: u32 = 19;
 const TERMS: u32 = 20;
 
 impl Camera {
     /// The row that [`DeviceCamera::load`] reads. The camera should be in grid space, where `f32` is enough.
     pub(crate) fn to_words(self) -> [u32; CAMERA_WORDS as usize] {
         let (kind, terms) = self.lens.terms();
-        let parts: [(u32, &[f64]); 8] = [
+        let parts: [(u32, &[f64]); 7] = [
             (POSITION, &self.pose.position),
             (AXES, self.pose.axes.as_flattened()),
             (FOCAL, &self.focal),
             (PRINCIPAL, &self.principal),
             (SIZE, &self.size.map(f64::from)),
             (KIND, &[f64::from(kind as u8)]),
-            (WIDEST, &[self.widest_cosine(kind)]),
             (TERMS, &terms),
         ];
         let mut words = [0; CAMERA_WORDS as usize];
@@ -46,34 +42,6 @@ impl Camera {
                 .for_each(|(word, &v)| *word = (v as f32).to_bits());
         }
         words
-    }
-
-    /// The cosine of the angle off the axis beyond which projections are not to be trusted. It stands in for the
-    /// round trip of [`Camera::project`], at a fraction of its cost.
-    fn widest_cosine(&self, kind: LensKind) -> f64 {
-        // The lattice may just miss the widest ray.
-        let seen = || {
-            1.05 * self
-                .lattice(9)
-                .map(|pixel| self.last_ray_towards(pixel).z)
-                .fold(1.0, f64::min)
-                .acos()
-        };
-        let almost_sideways = FRAC_PI_2 - 1e-4;
-        match kind {
-            LensKind::Pinhole => almost_sideways.cos(),
-            LensKind::Distorted => seen().min(almost_sideways).cos(),
-            LensKind::Fisheye => seen().min(PI).cos(),
-            LensKind::Equirectangular | LensKind::EqualArea => -2.0,
-        }
-    }
-
-    /// The local ray at a pixel position or, if the lens's image ends on the way there from the axis, at its rim.
-    fn last_ray_towards(&self, pixel: [f64; 2]) -> DVec3 {
-        let ray = |t: f64| self.local_ray(DVec2::from(self.principal).lerp(pixel.into(), t).into());
-        let step =
-            |t: f64, k: i32| Some(t + 0.5f64.powi(k)).filter(|&t| ray(t).is_some()).unwrap_or(t);
-        ray(1.0).or_else(|| ray((1..=16).fold(0.0, step))).unwrap_or(DVec3::Z)
     }
 }
 
@@ -98,7 +66,6 @@ pub(crate) struct DeviceCamera<'t> {
     focal: [Real<'t>; 2],
     principal: [Real<'t>; 2],
     kind: Real<'t>,
-    widest: Real<'t>,
     terms: Terms<Real<'t>>,
     kinds: LensKinds,
 }
@@ -113,7 +80,6 @@ impl<'t> DeviceCamera<'t> {
             focal: row.reals(FOCAL),
             principal: row.reals(PRINCIPAL),
             kind: row.real(KIND),
-            widest: row.real(WIDEST),
             terms: row.reals(TERMS),
             kinds: kinds.clone(),
         }
@@ -134,22 +100,6 @@ impl<'t> DeviceCamera<'t> {
                 .map(|i| valid.select(right[i] * x + down[i] * y + forward[i] * z, forward[i])),
             valid,
         )
-    }
-
-    /// The pixel position at which a point appears, and whether that can be trusted. It may lie outside the picture.
-    pub fn project(&self, point: [Real<'t>; 3]) -> ([Real<'t>; 2], Flag<'t>) {
-        let dot = |a: [Real<'t>; 3], b: [Real<'t>; 3]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-        let offset = [0, 1, 2].map(|i| point[i] - self.position[i]);
-        let inverse = 1.0 / (dot(offset, offset) + f32::MIN_POSITIVE).sqrt();
-        let local = self.axes.map(|axis| dot(axis, offset) * inverse);
-        let plane = self.by_kind(|kind| optics::project(kind, &self.terms, local));
-        ([0, 1].map(|i| plane[i] * self.focal[i] + self.principal[i]), local[2].gt(self.widest))
-    }
-
-    /// Whether a point appears inside the picture.
-    pub fn sees(&self, point: [Real<'t>; 3]) -> Flag<'t> {
-        let (pixel, valid) = self.project(point);
-        (0..2).fold(valid, |inside, i| inside & pixel[i].ge(0.0) & pixel[i].le(self.size[i]))
     }
 
     /// Records `formula` for each kind in use, and selects the results for this row's.
@@ -189,7 +139,9 @@ impl Scalar for Real<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::f64::consts::PI;
 
+    use glam::DVec3;
     use hashfield_core::kernel::Tape;
     use hashfield_core::op::{Count, Op};
 
@@ -262,38 +214,6 @@ mod tests {
                 assert!(
                     direction.distance(expected.into()) <= 1e-5,
                     "{:?} at {x}, {y}: {direction}",
-                    camera.lens
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn projections_match_the_hosts() {
-        let cameras = cameras();
-        let points =
-            (0..1000).map(|n| [n % 10, n / 10 % 10, n / 100].map(|k| 0.43 * f64::from(k) - 1.2));
-        let queries: Vec<_> =
-            (0..cameras.len()).flat_map(|i| points.clone().map(move |point| (i, point))).collect();
-        let results = run(&cameras, &queries, |camera, point| {
-            let ([x, y], _) = camera.project(point);
-            ([x, y, y], camera.sees(point))
-        });
-        for (&(i, point), (pixel, sees)) in queries.iter().zip(results) {
-            let camera = cameras[i];
-            if camera.sees(point) {
-                let expected = DVec2::from(camera.project(point).unwrap());
-                assert!(
-                    sees && pixel.truncate().distance(expected) <= 1e-2,
-                    "{:?}: {pixel} for {point:?}",
-                    camera.lens
-                );
-            } else if sees {
-                // Only just past the fold, which is at 49°, may the device see more than the host.
-                let off_axis = camera.pose.to_local(point.into()).angle_between(DVec3::Z);
-                assert!(
-                    i == 2 && off_axis <= 52f64.to_radians(),
-                    "{:?} sees {point:?}",
                     camera.lens
                 );
             }

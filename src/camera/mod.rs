@@ -1,6 +1,5 @@
 //! Cameras: where a picture was taken from, and which ray each of its pixels saw.
 
-#[allow(dead_code)]
 pub(crate) mod device;
 mod lens;
 mod optics;
