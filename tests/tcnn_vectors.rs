@@ -17,7 +17,7 @@ use safetensors::SafeTensors;
 use support::{Outcome, Suite, ensure};
 
 fn main() -> ExitCode {
-    let mut suite = Suite::default();
+    let mut suite = Suite::end_to_end(&[]);
     match files() {
         Err(stop) => suite.add("tcnn-vectors", || Err(stop)),
         Ok(files) => files.into_iter().for_each(|path| add_trials(&mut suite, path)),

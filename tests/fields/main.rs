@@ -21,7 +21,7 @@ use hashfield_core::Device;
 use support::{Outcome, Rng, Suite, ensure};
 
 fn main() -> ExitCode {
-    let mut suite = Suite::default();
+    let mut suite = Suite::end_to_end(&["model/f16", "checkpoint/version-1"]);
     for add in [
         configs::add,
         models::add,

@@ -11,7 +11,7 @@ mod views;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let mut suite = support::Suite::default();
+    let mut suite = support::Suite::end_to_end(&["training/learns_and_fills_its_batch"]);
     training::add(&mut suite);
     views::add(&mut suite);
     files::add(&mut suite);

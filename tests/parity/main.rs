@@ -2,8 +2,7 @@
 //!
 //! Trials are named `target/group/case`. The targets are `cpu`, `cpu-portable`, `wgpu-TIER` and `cuda`; `naga-*` and
 //! `nvrtc-*`, which compile each case's ops without a GPU; and `reference`, which checks the oracle. The cases that take
-//! long under a sanitizer have `large` in their names. Most of NVRTC's work for sm_75 and sm_86 takes minutes, and runs
-//! only with `--include-ignored`.
+//! long under a sanitizer have `large` in their names.
 //!
 //! ```text
 //! cargo test --test parity -- cuda/ --skip large

@@ -11,9 +11,20 @@ use super::{Outcome, Stop, Target, require};
 #[derive(Default)]
 pub struct Suite {
     trials: Vec<Trial>,
+    /// The only cases that run on every tier of a software adapter, if not all do.
+    on_every_tier: Option<&'static [&'static str]>,
 }
 
 impl Suite {
+    /// A suite for code that is the same on every tier.
+    ///
+    /// Software Vulkan takes seconds to compile a kernel, so there only the cases named in `on_every_tier` go beyond the
+    /// native tier, unless `--include-ignored` asks for all. Hardware runs all.
+    pub fn end_to_end(on_every_tier: &'static [&'static str]) -> Self {
+        let on_every_tier = (!Arguments::from_args().include_ignored).then_some(on_every_tier);
+        Self { trials: Vec::new(), on_every_tier }
+    }
+
     /// Adds a trial with exactly this name.
     pub fn add(&mut self, name: &str, body: impl FnOnce() -> Outcome + Send + 'static) {
         self.trials.push(Trial::ignorable_test(name, || match body() {
@@ -21,15 +32,6 @@ impl Suite {
             Err(Stop::Skipped(cause)) => Ok(Completion::ignored_with(cause)),
             Err(Stop::Failed(cause)) => Err(cause.into()),
         }));
-    }
-
-    /// Runs the trials added so far whose names are `costly` only on request, with `--include-ignored`.
-    pub fn on_request(&mut self, costly: impl Fn(&str) -> bool) {
-        let mark = |trial: Trial| {
-            let is_ignored = trial.has_ignored_flag() || costly(trial.name());
-            trial.with_ignored_flag(is_ignored)
-        };
-        self.trials = self.trials.drain(..).map(mark).collect();
     }
 
     /// Adds `target/name` for each of `targets`.
@@ -40,9 +42,17 @@ impl Suite {
         body: impl Fn(Target) -> Outcome + Send + Sync + 'static,
     ) {
         let body = Arc::new(body);
+        let one_tier_is_enough = self.on_every_tier.is_some_and(|names| !names.contains(&name));
         for &target in targets {
             let body = body.clone();
-            self.add(&format!("{}/{name}", target.name()), move || body(target));
+            self.add(&format!("{}/{name}", target.name()), move || {
+                if one_tier_is_enough && target.is_spare_software_tier() {
+                    return Err(Stop::Skipped(
+                        "slow in software; --include-ignored runs it".into(),
+                    ));
+                }
+                body(target)
+            });
         }
     }
 

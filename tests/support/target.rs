@@ -60,6 +60,12 @@ impl Target {
         }
     }
 
+    /// Whether it is a tier of a software adapter whose native tier can stand for it.
+    pub fn is_spare_software_tier(self) -> bool {
+        matches!(self, Self::WgpuBaseline | Self::WgpuMatrix)
+            && Self::WgpuNative.device().is_ok_and(|device| !device.info().is_gpu)
+    }
+
     #[cfg(feature = "wgpu")]
     fn open_wgpu(self, tier: Tier) -> Outcome<Device> {
         static BEST: OnceLock<Option<Adapter>> = OnceLock::new();

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use support::{Outcome, Suite, ensure};
 
 fn main() -> ExitCode {
-    let mut suite = Suite::default();
+    let mut suite = Suite::end_to_end(&[]);
     files::add(&mut suite);
     distances::add(&mut suite);
     photos::add(&mut suite);

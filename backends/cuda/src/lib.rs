@@ -61,8 +61,8 @@ pub fn open(ordinal: usize) -> Result<Device> {
 pub fn compile_check(op: &Op, capability: u32) -> Result<()> {
     let module = Module::of(op);
     let source = module.assemble(Target::typical(capability));
-    let compiled = Nvrtc::get()?.compile(module.label(), &source.text, capability)?;
-    if compiled.log.is_empty() { Ok(()) } else { Err(Error::device(module.label(), compiled.log)) }
+    let warnings = Nvrtc::get()?.check(module.label(), &source.text, capability)?;
+    if warnings.is_empty() { Ok(()) } else { Err(Error::device(module.label(), warnings)) }
 }
 
 fn unavailable(cause: impl ToString) -> Error {

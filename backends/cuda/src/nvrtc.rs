@@ -120,6 +120,22 @@ impl Nvrtc {
 
     /// Compiles to a cubin, which any driver of the same major version loads, or to PTX for a GPU newer than NVRTC.
     pub fn compile(&self, label: &str, source: &str, capability: u32) -> Result<Compiled> {
+        self.compile_with(label, source, capability, None)
+    }
+
+    /// The warnings about `source`. From version 12.9 on it is assembled without being optimised, in half the time.
+    pub fn check(&self, label: &str, source: &str, capability: u32) -> Result<String> {
+        let haste = (self.version >= (12, 9)).then_some("--Ofast-compile=max");
+        Ok(self.compile_with(label, source, capability, haste)?.log)
+    }
+
+    fn compile_with(
+        &self,
+        label: &str,
+        source: &str,
+        capability: u32,
+        option: Option<&str>,
+    ) -> Result<Compiled> {
         let known = self
             .capabilities
             .iter()
@@ -134,8 +150,12 @@ impl Nvrtc {
         };
         let text = |text: &str| CString::new(text).map_err(|error| Error::device(label, error));
         let (source, name) = (text(source)?, text(&format!("{label}.cu"))?);
-        let options =
-            OPTIONS.into_iter().chain([&*architecture]).map(text).collect::<Result<Vec<_>>>()?;
+        let options = OPTIONS
+            .into_iter()
+            .chain([&*architecture])
+            .chain(option)
+            .map(text)
+            .collect::<Result<Vec<_>>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
         // SAFETY: the strings outlive the calls, the program is used only between its creation and its destruction,
