@@ -18,8 +18,7 @@ fn main() -> hashfield::Result<()> {
 
         // The rest of the model: the three features are to add up to x².
         let features = forward.outputs().to_vec()?;
-        let errors: Vec<_> =
-            features.chunks(3).zip(&x).map(|(row, x)| row.iter().sum::<f32>() - x * x).collect();
+        let errors: Vec<_> = features.chunks(3).zip(&x).map(|(row, x)| row.iter().sum::<f32>() - x * x).collect();
         let d_features: Vec<_> = errors.iter().map(|error| [2.0 * error; 3]).collect();
         let d_features = Array::from_rows(&device, &d_features)?;
 
@@ -27,10 +26,7 @@ fn main() -> hashfield::Result<()> {
         field.backward(&forward).outputs(&d_features).run()?;
         trainer.apply()?;
         if step % 50 == 0 {
-            println!(
-                "step {step}: squared error {:.1e}",
-                errors.iter().map(|e| e * e).sum::<f32>()
-            );
+            println!("step {step}: squared error {:.1e}", errors.iter().map(|e| e * e).sum::<f32>());
         }
     }
     Ok(())

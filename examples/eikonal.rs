@@ -46,10 +46,6 @@ fn main() -> hashfield::Result<()> {
 
     let probe = Array::from_rows(&device, &[[0.5, 0.5, 0.5 + RADIUS + 0.1]])?;
     let (distance, normal) = trainer.field().infer_with_gradient(&probe, 0)?;
-    println!(
-        "0.1 above the top: distance {:.3?}, normal {:.2?}",
-        distance.to_vec()?,
-        normal.to_vec()?
-    );
+    println!("0.1 above the top: distance {:.3?}, normal {:.2?}", distance.to_vec()?, normal.to_vec()?);
     Ok(())
 }

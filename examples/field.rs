@@ -18,12 +18,9 @@ fn main() -> hashfield::Result<()> {
     let config = FieldConfig::parse(CONFIG)?.inputs(2).outputs(1);
     let mut trainer = Trainer::from_config(&device, &config)?;
 
-    let points: Vec<_> = (0..128 * 128)
-        .map(|i| [i % 128, i / 128].map(|cell| (cell as f32 + 0.5) / 128.0))
-        .collect();
+    let points: Vec<_> = (0..128 * 128).map(|i| [i % 128, i / 128].map(|cell| (cell as f32 + 0.5) / 128.0)).collect();
     let values: Vec<_> = points.iter().copied().map(ripples).collect();
-    let (inputs, targets) =
-        (Array::from_rows(&device, &points)?, Array::from_rows(&device, &values)?);
+    let (inputs, targets) = (Array::from_rows(&device, &points)?, Array::from_rows(&device, &values)?);
     for _ in 0..200 {
         trainer.step(&inputs, &targets)?;
     }

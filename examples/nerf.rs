@@ -13,15 +13,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let seconds = arguments.next().map_or(Ok(15.0), |text| text.parse())?;
 
     let device = Backend::Auto.open()?;
-    let mut trainer =
-        NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, &scene)?;
+    let mut trainer = NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, &scene)?;
     trainer.run(|progress| {
-        eprint!(
-            "\r{:3.0}%  step {}  {:.1} dB ",
-            100.0 * progress.fraction,
-            progress.steps,
-            progress.psnr
-        );
+        eprint!("\r{:3.0}%  step {}  {:.1} dB ", 100.0 * progress.fraction, progress.steps, progress.psnr);
         ControlFlow::Continue(())
     })?;
 

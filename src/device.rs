@@ -103,27 +103,19 @@ impl DeviceRequest {
             (Backend::Wgpu, index, tier) | (Backend::Auto, index, tier @ Some(_)) => {
                 wgpu::open(index.unwrap_or(0), tier)
             }
-            (backend, _, Some(_)) => {
-                Err(Error::invalid(format!("wgpu has tiers, and {backend} has none")))
-            }
+            (backend, _, Some(_)) => Err(Error::invalid(format!("wgpu has tiers, and {backend} has none"))),
             (Backend::Auto, None, None) => Ok(automatic()),
-            (Backend::Auto, Some(_), None) => {
-                Err(Error::invalid("each backend numbers its own devices, so name one"))
-            }
+            (Backend::Auto, Some(_), None) => Err(Error::invalid("each backend numbers its own devices, so name one")),
             (Backend::Cuda, index, None) => cuda::open(index.unwrap_or(0)),
             (Backend::Cpu, None | Some(0), None) => Ok(hashfield_cpu::open()),
-            (Backend::Cpu, Some(index), None) => {
-                Err(Error::unavailable("cpu", format!("there is no device {index}")))
-            }
+            (Backend::Cpu, Some(index), None) => Err(Error::unavailable("cpu", format!("there is no device {index}"))),
         }
     }
 }
 
 fn automatic() -> Device {
     let passed_over = |error: &Error| log::info!("{error}");
-    let gpu = cuda::open(0)
-        .inspect_err(passed_over)
-        .or_else(|_| wgpu::open_hardware().inspect_err(passed_over));
+    let gpu = cuda::open(0).inspect_err(passed_over).or_else(|_| wgpu::open_hardware().inspect_err(passed_over));
     gpu.unwrap_or_else(|_| hashfield_cpu::open())
 }
 
@@ -171,19 +163,13 @@ const SOFTWARE: &str = "it emulates a GPU, far more slowly than the cpu backend 
 /// Every backend's devices, in the order that [`Backend::Auto`] tries them. Each is opened for a moment, so the list
 /// says what works and not only what is installed.
 pub fn devices() -> Vec<DeviceListing> {
-    let counts =
-        [(Backend::Cuda, cuda::count()), (Backend::Wgpu, wgpu::count()), (Backend::Cpu, 1)];
-    let indices = counts
-        .into_iter()
-        .flat_map(|(backend, count)| (0..count.max(1)).map(move |index| (backend, index)));
+    let counts = [(Backend::Cuda, cuda::count()), (Backend::Wgpu, wgpu::count()), (Backend::Cpu, 1)];
+    let indices = counts.into_iter().flat_map(|(backend, count)| (0..count.max(1)).map(move |index| (backend, index)));
     let mut list: Vec<_> = indices
-        .map(|(backend, index)| {
-            DeviceListing::new(backend, index, DeviceRequest::new(backend).index(index).open())
-        })
+        .map(|(backend, index)| DeviceListing::new(backend, index, DeviceRequest::new(backend).index(index).open()))
         .collect();
-    let usable = |listing: &&mut DeviceListing| {
-        listing.index == 0 && listing.unavailable.is_none() && listing.note.is_none()
-    };
+    let usable =
+        |listing: &&mut DeviceListing| listing.index == 0 && listing.unavailable.is_none() && listing.note.is_none();
     list.iter_mut().find(usable).into_iter().for_each(|listing| listing.automatic = true);
     list
 }
@@ -235,10 +221,7 @@ mod wgpu {
     pub fn open_hardware() -> Result<Device> {
         match adapter(0)? {
             best if best.is_hardware() => best.open(best.tier()),
-            best => Err(Error::unavailable(
-                "wgpu",
-                format!("the best adapter is {}, and {SOFTWARE}", best.name()),
-            )),
+            best => Err(Error::unavailable("wgpu", format!("the best adapter is {}, and {SOFTWARE}", best.name()))),
         }
     }
 

@@ -65,12 +65,8 @@ impl<'a> Pair<'a> {
     fn new(a: &'a FloatPicture, b: &'a FloatPicture, mask: Option<&'a [bool]>) -> Result<Self> {
         let shape = |picture: &FloatPicture| (picture.size(), picture.color_channels());
         if shape(a) != shape(b) {
-            let [a, b] = [a, b]
-                .map(shape)
-                .map(|([width, height], colors)| format!("{width}×{height}×{colors}"));
-            return Err(Error::invalid(format!(
-                "cannot compare a picture of {a} colour values with one of {b}"
-            )));
+            let [a, b] = [a, b].map(shape).map(|([width, height], colors)| format!("{width}×{height}×{colors}"));
+            return Err(Error::invalid(format!("cannot compare a picture of {a} colour values with one of {b}")));
         }
         let [width, height] = a.size().map(|side| side as usize);
         Ok(Self { a, b, mask, width, height })
@@ -86,11 +82,7 @@ impl<'a> Pair<'a> {
             f64::from(picture.values()[pixel * picture.channels() + channel].clamp(0.0, 1.0))
         };
         let both = move |pixel| {
-            if self.is_used(pixel) {
-                (value(self.a, pixel), value(self.b, pixel))
-            } else {
-                (0.0, 0.0)
-            }
+            if self.is_used(pixel) { (value(self.a, pixel), value(self.b, pixel)) } else { (0.0, 0.0) }
         };
         (y * self.width..(y + 1) * self.width).map(both)
     }
@@ -115,13 +107,8 @@ impl<'a> Pair<'a> {
         let mut recent = std::collections::VecDeque::new();
         let (mut sum, mut count) = (0.0, 0usize);
         for y in 0..self.height {
-            let row: Vec<_> =
-                self.row(y, channel).map(|(a, b)| [a, b, a * a + b * b, a * b]).collect();
-            recent.push_back(
-                row.windows(across.len())
-                    .map(|window| blur(&across, window.iter()))
-                    .collect::<Vec<_>>(),
-            );
+            let row: Vec<_> = self.row(y, channel).map(|(a, b)| [a, b, a * a + b * b, a * b]).collect();
+            recent.push_back(row.windows(across.len()).map(|window| blur(&across, window.iter())).collect::<Vec<_>>());
             if recent.len() < down.len() {
                 continue;
             }
@@ -129,8 +116,7 @@ impl<'a> Pair<'a> {
             for x in (0..recent[0].len()).filter(|x| self.is_used(first_center + x)) {
                 let [a, b, squares, product] = blur(&down, recent.iter().map(|row| &row[x]));
                 let (variances, covariance) = (squares - a * a - b * b, product - a * b);
-                sum += (2.0 * a * b + C1) * (2.0 * covariance + C2)
-                    / ((a * a + b * b + C1) * (variances + C2));
+                sum += (2.0 * a * b + C1) * (2.0 * covariance + C2) / ((a * a + b * b + C1) * (variances + C2));
                 count += 1;
             }
             recent.pop_front();
@@ -142,15 +128,13 @@ impl<'a> Pair<'a> {
 /// The window's weights along a side of this length.
 fn gaussian(side: usize) -> Vec<f64> {
     let taps = WINDOW.min(side);
-    let weights =
-        (0..taps).map(|i| (-0.5 * ((i as f64 - (taps - 1) as f64 / 2.0) / SIGMA).powi(2)).exp());
+    let weights = (0..taps).map(|i| (-0.5 * ((i as f64 - (taps - 1) as f64 / 2.0) / SIGMA).powi(2)).exp());
     let total: f64 = weights.clone().sum();
     weights.map(|weight| weight / total).collect()
 }
 
 fn blur<'a>(weights: &[f64], moments: impl Iterator<Item = &'a [f64; 4]>) -> [f64; 4] {
-    let add = |[a, b, c, d]: [f64; 4], (w, m): (&f64, &[f64; 4])| {
-        [a + w * m[0], b + w * m[1], c + w * m[2], d + w * m[3]]
-    };
+    let add =
+        |[a, b, c, d]: [f64; 4], (w, m): (&f64, &[f64; 4])| [a + w * m[0], b + w * m[1], c + w * m[2], d + w * m[3]];
     weights.iter().zip(moments).fold([0.0; 4], add)
 }

@@ -61,11 +61,7 @@ impl Volume {
     ///
     /// # Errors
     /// As [`open`](Self::open), and if the file's length does not fit.
-    pub fn open_raw(
-        path: impl AsRef<Path>,
-        size: [u32; 3],
-        scalar: Option<Scalar>,
-    ) -> Result<Self> {
+    pub fn open_raw(path: impl AsRef<Path>, size: [u32; 3], scalar: Option<Scalar>) -> Result<Self> {
         volume::read_raw(path.as_ref(), size, scalar)
     }
 
@@ -110,8 +106,7 @@ impl Volume {
 
     /// The number of values in a volume of this shape, if there can be one.
     pub(crate) fn count(size @ [x, y, z]: [u32; 3], channels: usize) -> Result<usize> {
-        let count =
-            size.iter().try_fold(channels as u64, |count, &side| count.checked_mul(side.into()));
+        let count = size.iter().try_fold(channels as u64, |count, &side| count.checked_mul(side.into()));
         match count {
             Some(count @ 1..=MAX_VALUES) if channels <= MAX_CHANNELS => Ok(count as usize),
             _ => Err(Error::invalid(format!(

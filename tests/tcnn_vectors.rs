@@ -27,8 +27,7 @@ fn main() -> ExitCode {
 
 fn files() -> Outcome<Vec<PathBuf>> {
     let folder = support::data("tcnn-vectors")?;
-    let mut files =
-        std::fs::read_dir(&folder)?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
+    let mut files = std::fs::read_dir(&folder)?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
     files.retain(|path| path.extension().is_some_and(|extension| extension == "safetensors"));
     files.sort();
     ensure(!files.is_empty(), || format!("{} holds no vectors", folder.display()))?;
@@ -40,9 +39,7 @@ fn add_trials(suite: &mut Suite, path: PathBuf) {
     let precisions = [("f32", Precision::F32), ("f16", Precision::F16)];
     for (label, precision) in &precisions[..if name.starts_with("enc-") { 1 } else { 2 }] {
         let (path, precision) = (path.clone(), *precision);
-        suite.on_every_device(&format!("{name}/{label}"), move |device| {
-            Vectors::read(&path, precision)?.check(device)
-        });
+        suite.on_every_device(&format!("{name}/{label}"), move |device| Vectors::read(&path, precision)?.check(device));
     }
 }
 
@@ -56,26 +53,15 @@ impl Vectors {
     fn read(path: &Path, precision: Precision) -> Outcome<Self> {
         let bytes = std::fs::read(path)?;
         let (_, index) = SafeTensors::read_metadata(&bytes)?;
-        let json = index
-            .metadata()
-            .as_ref()
-            .and_then(|metadata| metadata.get("config"))
-            .ok_or("no config")?;
+        let json = index.metadata().as_ref().and_then(|metadata| metadata.get("config")).ok_or("no config")?;
         let mut config = FieldConfig::parse(json)?;
         config.precision = precision;
         if path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("enc-")) {
             config.network = None;
         }
-        let tensors =
-            SafeTensors::deserialize(&bytes)?.tensors().into_iter().map(|(name, view)| {
-                (
-                    name,
-                    (
-                        view.shape().last().copied().unwrap_or(1),
-                        bytemuck::pod_collect_to_vec(view.data()),
-                    ),
-                )
-            });
+        let tensors = SafeTensors::deserialize(&bytes)?.tensors().into_iter().map(|(name, view)| {
+            (name, (view.shape().last().copied().unwrap_or(1), bytemuck::pod_collect_to_vec(view.data())))
+        });
         Ok(Self { config, tensors: tensors.collect() })
     }
 
@@ -91,11 +77,7 @@ impl Vectors {
             None if has_grid(&self.config.encoding) => (1e-4, 1e-4),
             None => (1e-5, 1e-5),
             // A few hidden units are so near zero that f16 gave them the other sign.
-            Some(network)
-                if is_kinked(network.activation) || is_kinked(network.output_activation) =>
-            {
-                (3e-3, 8e-2)
-            }
+            Some(network) if is_kinked(network.activation) || is_kinked(network.output_activation) => (3e-3, 8e-2),
             Some(_) => (3e-3, 5e-3),
         };
         let of_output = if self.is_flat()? { 5e-4 } else { of_output };
@@ -116,27 +98,13 @@ impl Vectors {
         }
 
         if self.has("v") {
-            let (forward, v) =
-                (field.forward_with_gradient(&inputs, &d_outputs)?, self.array(field, "v")?);
-            self.compare(
-                "d_input",
-                &forward.input_gradient().ok_or("no input gradient")?.to_vec()?,
-                of_gradients,
-            )?;
-            let second = field
-                .backward(&forward)
-                .input_gradient(&v)
-                .overwrite()
-                .with_inputs()
-                .with_output_weights()
-                .run()?;
+            let (forward, v) = (field.forward_with_gradient(&inputs, &d_outputs)?, self.array(field, "v")?);
+            self.compare("d_input", &forward.input_gradient().ok_or("no input gradient")?.to_vec()?, of_gradients)?;
+            let second =
+                field.backward(&forward).input_gradient(&v).overwrite().with_inputs().with_output_weights().run()?;
             self.compare("dd_params", &field.gradients()?, of_gradients)?;
             self.compare("dd_input", &second.inputs.ok_or("no dd_input")?.to_vec()?, of_gradients)?;
-            self.compare(
-                "dd_d_output",
-                &second.output_weights.ok_or("no dd_d_output")?.to_vec()?,
-                of_gradients,
-            )?;
+            self.compare("dd_d_output", &second.output_weights.ok_or("no dd_d_output")?.to_vec()?, of_gradients)?;
         }
         Ok(())
     }
@@ -154,16 +122,10 @@ impl Vectors {
             let status = trainer.status()?;
             ensure(status.skipped_steps == 0, || format!("step {step} was skipped"))?;
             let tolerance = if step == 0 { 1e-4 } else { of_losses };
-            self.require(
-                &format!("loss {step}"),
-                relative_error(&[status.loss], &[expected]),
-                tolerance,
-            )?;
+            self.require(&format!("loss {step}"), relative_error(&[status.loss], &[expected]), tolerance)?;
         }
         match self.has("final_output") {
-            true => {
-                self.compare("final_output", &trainer.field().infer(&inputs)?.to_vec()?, of_output)
-            }
+            true => self.compare("final_output", &trainer.field().infer(&inputs)?.to_vec()?, of_output),
             false => Ok(()),
         }
     }
@@ -199,11 +161,8 @@ impl Vectors {
     }
 
     fn require(&self, what: &str, error: f64, tolerance: f64) -> Outcome {
-        let tolerance =
-            if self.config.precision == Precision::F16 { 2.0 * tolerance } else { tolerance };
-        ensure(error <= tolerance, || {
-            format!("{what}: the error is {error:.2e}, above {tolerance:.0e}")
-        })
+        let tolerance = if self.config.precision == Precision::F16 { 2.0 * tolerance } else { tolerance };
+        ensure(error <= tolerance, || format!("{what}: the error is {error:.2e}, above {tolerance:.0e}"))
     }
 }
 

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use hashfield::nerf::Budget;
-use hashfield::{
-    Backend, Device, DeviceRequest, Error, FieldConfig, Result, Scalar, Scene, Tier, Volume,
-};
+use hashfield::{Backend, Device, DeviceRequest, Error, FieldConfig, Result, Scalar, Scene, Tier, Volume};
 
 use crate::task::Task;
 
@@ -74,10 +72,9 @@ impl InputArgs {
     pub fn task(&self, path: &Path) -> Result<Task> {
         let task = if self.dims.is_some() { Task::Volume } else { Task::of_input(path)? };
         match self.scene.given().filter(|_| task != Task::Nerf) {
-            Some(option) => Err(Error::file(
-                path,
-                format!("{option} is for posed photos, and this is {}", task.input()),
-            )),
+            Some(option) => {
+                Err(Error::file(path, format!("{option} is for posed photos, and this is {}", task.input())))
+            }
             None => Ok(task),
         }
     }
@@ -197,18 +194,16 @@ pub struct Size(pub Vec<u32>);
 
 /// `800x600` or `64x64x32`.
 pub fn size(text: &str) -> Result<Size, String> {
-    let sides: Result<_, _> =
-        text.split(['x', 'X', '×', ',']).map(|side| positive(side.trim())).collect();
-    sides
-        .map(Size)
-        .map_err(|_| "it must be positive lengths, such as 800x600 or 64x64x32".to_owned())
+    let sides: Result<_, _> = text.split(['x', 'X', '×', ',']).map(|side| positive(side.trim())).collect();
+    sides.map(Size).map_err(|_| "it must be positive lengths, such as 800x600 or 64x64x32".to_owned())
 }
 
 impl Size {
     /// The lengths, if the `option` has as many as there are axes.
     pub fn axes<const N: usize>(&self, option: &str) -> Result<[u32; N]> {
-        self.0.as_slice().try_into().map_err(|_| {
-            Error::invalid(format!("{option} needs {N} lengths here, but has {}", self.0.len()))
-        })
+        self.0
+            .as_slice()
+            .try_into()
+            .map_err(|_| Error::invalid(format!("{option} needs {N} lengths here, but has {}", self.0.len())))
     }
 }

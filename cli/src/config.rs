@@ -8,8 +8,7 @@ use hashfield_core::config::{Document, parse_json};
 use serde_json::{Value, json};
 
 /// The sections that replace a default whole, so that one key alone would not mean what it seems to.
-const TYPED_SECTIONS: [&str; 6] =
-    ["encoding", "network", "dir_encoding", "rgb_network", "loss", "optimizer"];
+const TYPED_SECTIONS: [&str; 6] = ["encoding", "network", "dir_encoding", "rgb_network", "loss", "optimizer"];
 
 #[derive(Args)]
 pub struct Overrides {
@@ -20,11 +19,7 @@ pub struct Overrides {
 
 impl Overrides {
     /// Hands the config to `read`: the file's or an empty one, with the keys changed.
-    pub fn read<T>(
-        &self,
-        file: Option<&Path>,
-        read: impl FnOnce(&Document) -> Result<T>,
-    ) -> Result<T> {
+    pub fn read<T>(&self, file: Option<&Path>, read: impl FnOnce(&Document) -> Result<T>) -> Result<T> {
         let document = file.map_or_else(|| Document::from_value(json!({})), Document::read)?;
         if self.assignments.is_empty() {
             return read(&document);
@@ -34,9 +29,7 @@ impl Overrides {
             *place(&mut config, key)? = value.clone();
         }
         let is_untyped = |&section: &&str| {
-            document.value()[section].is_null()
-                && config[section].is_object()
-                && config[section]["otype"].is_null()
+            document.value()[section].is_null() && config[section].is_object() && config[section]["otype"].is_null()
         };
         if let Some(section) = TYPED_SECTIONS.into_iter().find(is_untyped) {
             return Err(Error::invalid(format!(
@@ -45,9 +38,7 @@ impl Overrides {
             )));
         }
         read(&Document::from_value(config)?).map_err(|error| match (file, &error) {
-            (Some(file), Error::Config { .. }) => {
-                Error::invalid(format!("{} with --set: {error}", file.display()))
-            }
+            (Some(file), Error::Config { .. }) => Error::invalid(format!("{} with --set: {error}", file.display())),
             _ => error,
         })
     }
@@ -99,10 +90,7 @@ mod tests {
         }
         let nested = json!([{ "n": 1, "otype": "HashGrid" }, { "n": 0.01 }]);
         assert_eq!(config, json!({ "a": { "nested": nested }, "b": { "c": { "d": [true] } } }));
-        assert!(
-            place(&mut config, "a.nested.2").is_err()
-                && place(&mut config, "a.nested.0.n.x").is_err()
-        );
+        assert!(place(&mut config, "a.nested.2").is_err() && place(&mut config, "a.nested.0.n.x").is_err());
         assert!(["a", "a=", "=1", "a..b=1", "a={"].iter().all(|text| assignment(text).is_err()));
     }
 }

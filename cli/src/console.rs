@@ -74,12 +74,11 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(job: &'static str) -> Self {
-        let bar = (std::io::stderr().is_terminal() && !BARS.is_hidden() && !QUIET.load(Relaxed))
-            .then(|| {
-                let style = ProgressStyle::with_template("{prefix} {bar:14.cyan/blue} {wide_msg}");
-                let style = style.expect("the template is valid").progress_chars("━╸─");
-                BARS.add(ProgressBar::new(TICKS as u64).with_style(style).with_prefix(job))
-            });
+        let bar = (std::io::stderr().is_terminal() && !BARS.is_hidden() && !QUIET.load(Relaxed)).then(|| {
+            let style = ProgressStyle::with_template("{prefix} {bar:14.cyan/blue} {wide_msg}");
+            let style = style.expect("the template is valid").progress_chars("━╸─");
+            BARS.add(ProgressBar::new(TICKS as u64).with_style(style).with_prefix(job))
+        });
         Self { job, bar, start: Instant::now(), next_line: LINE_INTERVAL }
     }
 

@@ -6,10 +6,8 @@ use std::path::Path;
 use hashfield::{Error, Result};
 
 /// The extensions of what users bring. A model never replaces such a file.
-const INPUT_EXTENSIONS: [&str; 15] = [
-    "json", "png", "jpg", "jpeg", "exr", "vol", "npy", "raw", "txt", "ingp", "msgpack", "obj",
-    "ply", "stl", "glb",
-];
+const INPUT_EXTENSIONS: [&str; 15] =
+    ["json", "png", "jpg", "jpeg", "exr", "vol", "npy", "raw", "txt", "ingp", "msgpack", "obj", "ply", "stl", "glb"];
 
 /// In lower case; empty if there is none.
 pub fn extension(path: &Path) -> String {
@@ -34,8 +32,7 @@ pub fn check_model_path(path: &Path) -> Result<()> {
     }
     // Saving follows a link, and renames a file that it has made in the same folder.
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder =
-        target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
     if !folder.is_dir() {
         return refuse(&format!("there is no folder {}", folder.display()));
     }

@@ -83,8 +83,7 @@ impl Report {
             };
             let rows = launches.iter().map(|(label, time)| row(label, *time));
             self.block(table([name, "µs", "share"], rows.chain([row("total", total)])));
-            let entry =
-                |(label, time): &(String, _)| json!({ "launch": label, "us": microseconds(*time) });
+            let entry = |(label, time): &(String, _)| json!({ "launch": label, "us": microseconds(*time) });
             profile.insert(name.to_owned(), launches.iter().map(entry).collect());
         }
         self.set("profile", profile)
@@ -115,15 +114,11 @@ impl Display for Report {
 }
 
 /// Aligned columns. One whose cells all start with a digit, or are empty, is set to the right.
-pub fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
     let layout: [_; N] = std::array::from_fn(|column| {
         let cells = || rows.iter().map(|row| &row[column]);
-        let is_numeric =
-            cells().skip(1).all(|cell| cell.chars().next().is_none_or(|c| c.is_ascii_digit()));
+        let is_numeric = cells().skip(1).all(|cell| cell.chars().next().is_none_or(|c| c.is_ascii_digit()));
         (cells().map(|cell| cell.chars().count()).max().unwrap_or(0), is_numeric)
     });
     let line = |row: &[String; N]| {

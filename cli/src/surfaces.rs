@@ -10,17 +10,11 @@ use crate::report::{Report, grouped};
 /// Opens a mesh or a point cloud to train or evaluate on.
 pub fn open(path: &Path) -> Result<Mesh> {
     let mesh = Mesh::open(path)?;
-    if mesh.positions().is_empty() {
-        Err(Error::file(path, "it has no vertices"))
-    } else {
-        Ok(mesh)
-    }
+    if mesh.positions().is_empty() { Err(Error::file(path, "it has no vertices")) } else { Ok(mesh) }
 }
 
 pub fn add_mesh(report: &mut Report, mesh: &Mesh) {
-    for (key, count) in
-        [("vertices", mesh.positions().len()), ("triangles", mesh.triangles().len())]
-    {
+    for (key, count) in [("vertices", mesh.positions().len()), ("triangles", mesh.triangles().len())] {
         report.set(key, count).line(key, grouped(count as u64));
     }
     report.fact("normals", !mesh.normals().is_empty()).fact("colors", !mesh.colors().is_empty());

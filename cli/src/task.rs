@@ -51,8 +51,7 @@ impl Task {
 
     pub fn of_input(path: &Path) -> Result<Self> {
         let is_folder = path.metadata().map_err(|cause| Error::file(path, cause))?.is_dir();
-        let is_llff =
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("poses"));
+        let is_llff = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("poses"));
         match extension(path).as_str() {
             _ if is_folder => Ok(Self::Nerf),
             "json" | "jsonc" | "json5" | "bin" | "txt" => Ok(Self::Nerf),
@@ -78,9 +77,7 @@ impl Task {
     /// Whether the file is named or begins as a model, sound or not.
     pub fn is_model(path: &Path) -> bool {
         let extension = extension(path);
-        extension == "safetensors"
-            || SNAPSHOTS.contains(&extension.as_str())
-            || Checkpoint::sniff(path)
+        extension == "safetensors" || SNAPSHOTS.contains(&extension.as_str()) || Checkpoint::sniff(path)
     }
 
     /// The name of a model's task, or `field` for a bare one.
@@ -93,11 +90,7 @@ impl Task {
 
     pub fn of_model(path: &Path) -> Result<Self> {
         let kind = Self::kind_of_model(path)?;
-        let cause = || {
-            format!(
-                "the model's kind is {kind}, and this command takes nerf, neus, sdf, image or volume"
-            )
-        };
+        let cause = || format!("the model's kind is {kind}, and this command takes nerf, neus, sdf, image or volume");
         Self::named(&kind).ok_or_else(|| Error::file(path, cause()))
     }
 }

@@ -98,13 +98,9 @@ pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progres
         }
         if steps > first_step {
             let rate = (steps - first_step) as f64 / seconds;
-            meter.show(
-                fraction,
-                format_args!("step {steps}  loss {loss:.2e}  {} steps/s", rounded(rate)),
-            );
+            meter.show(fraction, format_args!("step {steps}  loss {loss:.2e}  {} steps/s", rounded(rate)));
         }
-        let is_due =
-            |saving: &Saving| saving.interval > 0.0 && seconds >= saved_at + saving.interval;
+        let is_due = |saving: &Saving| saving.interval > 0.0 && seconds >= saved_at + saving.interval;
         if let Some(Saving { path, .. }) = saving.filter(is_due) {
             saved_at = seconds;
             trainer.save(path).unwrap_or_else(|error| log::warn!("{error}; training goes on"));
@@ -115,10 +111,7 @@ pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progres
     if let Progress { skipped_steps: skipped @ 1.., steps, .. } = progress {
         // A few are how the loss scale finds its level.
         let level = if skipped > steps / 10 { log::Level::Warn } else { log::Level::Info };
-        log::log!(
-            level,
-            "{skipped} of {steps} steps changed nothing, as their gradients were not finite"
-        );
+        log::log!(level, "{skipped} of {steps} steps changed nothing, as their gradients were not finite");
     }
     saving.iter().try_for_each(|saving| save_or_rescue(trainer, saving.path))?;
     Ok(progress)
@@ -135,19 +128,11 @@ fn save_or_rescue(trainer: &mut impl Trainer, path: &Path) -> Result<()> {
 }
 
 /// Runs a trainer whose set-up began at `start`, saves its model, and reports on both.
-pub fn run_and_report(
-    trainer: &mut impl Trainer,
-    start: Instant,
-    saving: Saving,
-    report: &mut Report,
-) -> Result<()> {
+pub fn run_and_report(trainer: &mut impl Trainer, start: Instant, saving: Saving, report: &mut Report) -> Result<()> {
     let setup = start.elapsed().as_secs_f64();
     let Progress { steps, seconds, finished, loss, all, .. } = run(trainer, Some(saving))?;
     if !finished {
-        console::status(format_args!(
-            "interrupted; to go on, train with --resume {}",
-            saving.path.display()
-        ));
+        console::status(format_args!("interrupted; to go on, train with --resume {}", saving.path.display()));
     }
     report.set("steps", steps).set("train_seconds", seconds).set("setup_seconds", setup);
     report.set("interrupted", !finished).set("progress", all);

@@ -107,13 +107,6 @@ impl DeviceInfo {
     /// A device that is no GPU and has the largest buffers that a view can describe. Backends correct the rest.
     #[doc(hidden)]
     pub fn new(backend: &'static str, name: String, tier: String) -> Self {
-        Self {
-            backend,
-            name,
-            tier,
-            is_gpu: false,
-            prefers_half: false,
-            max_buffer_words: i32::MAX as u32,
-        }
+        Self { backend, name, tier, is_gpu: false, prefers_half: false, max_buffer_words: i32::MAX as u32 }
     }
 }

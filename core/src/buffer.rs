@@ -35,11 +35,7 @@ pub struct View {
 }
 
 impl View {
-    pub(crate) fn whole(
-        storage: Box<dyn Any + Send + Sync>,
-        words: u32,
-        ledger: Arc<Ledger>,
-    ) -> Self {
+    pub(crate) fn whole(storage: Box<dyn Any + Send + Sync>, words: u32, ledger: Arc<Ledger>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         ledger.buffers.fetch_add(1, Relaxed);
         ledger.bytes.fetch_add(4 * u64::from(words), Relaxed);
@@ -50,11 +46,7 @@ impl View {
     /// `words` words from `start` on, cut short at this view's end. An op refuses a view too short for it.
     pub fn slice(&self, start: u32, words: u32) -> Self {
         let start = start.min(self.words);
-        Self {
-            allocation: self.allocation.clone(),
-            offset: self.offset + start,
-            words: words.min(self.words - start),
-        }
+        Self { allocation: self.allocation.clone(), offset: self.offset + start, words: words.min(self.words - start) }
     }
 
     /// Where the view starts in its buffer, in words.

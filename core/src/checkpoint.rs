@@ -65,19 +65,13 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// An empty checkpoint of a `kind` of model, such as `field` or `nerf`.
     pub fn new(kind: &str) -> Self {
-        Self {
-            kind: kind.into(),
-            metadata: Map::new(),
-            tensors: BTreeMap::new(),
-            path: "checkpoint".into(),
-        }
+        Self { kind: kind.into(), metadata: Map::new(), tensors: BTreeMap::new(), path: "checkpoint".into() }
     }
 
     /// Whether the file begins as a safetensors file does. Reads nine bytes.
     pub fn sniff(path: impl AsRef<Path>) -> bool {
         let mut start = [0; 9];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && start[4..] == *b"\0\0\0\0{"
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start[4..] == *b"\0\0\0\0{"
     }
 
     /// Reads a file.
@@ -92,42 +86,24 @@ impl Checkpoint {
             return Err(refuse("not a hashfield model, nor any safetensors file".into()));
         }
         let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
-        let damaged = |cause: &dyn std::fmt::Display| {
-            refuse(format!("the model is truncated or damaged: {cause}"))
-        };
+        let damaged = |cause: &dyn std::fmt::Display| refuse(format!("the model is truncated or damaged: {cause}"));
         let (_, index) = SafeTensors::read_metadata(&bytes).map_err(|cause| damaged(&cause))?;
         let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
-        let header =
-            header.ok_or_else(|| refuse("a safetensors file, but not a hashfield model".into()))?;
+        let header = header.ok_or_else(|| refuse("a safetensors file, but not a hashfield model".into()))?;
         let header: Value = serde_json::from_str(header).map_err(|cause| damaged(&cause))?;
         if let Some(version) = header["version"].as_u64().filter(|&version| version > VERSION) {
             return Err(refuse(format!(
                 "the model has format {version}, and this hashfield reads up to {VERSION}: upgrade it"
             )));
         }
-        let Header { kind, metadata, crc32, .. } =
-            Header::deserialize(header).map_err(|cause| damaged(&cause))?;
+        let Header { kind, metadata, crc32, .. } = Header::deserialize(header).map_err(|cause| damaged(&cause))?;
         let store = |(name, view): (String, TensorView)| {
-            (
-                name,
-                Stored {
-                    dtype: view.dtype(),
-                    shape: view.shape().into(),
-                    bytes: view.data().into(),
-                },
-            )
+            (name, Stored { dtype: view.dtype(), shape: view.shape().into(), bytes: view.data().into() })
         };
         let tensors = SafeTensors::deserialize(&bytes).map_err(|cause| damaged(&cause))?.tensors();
-        let checkpoint = Self {
-            kind,
-            metadata,
-            tensors: tensors.into_iter().map(store).collect(),
-            path: path.into(),
-        };
+        let checkpoint = Self { kind, metadata, tensors: tensors.into_iter().map(store).collect(), path: path.into() };
         match crc32 {
-            Some(expected) if expected != checkpoint.crc32() => {
-                Err(damaged(&"its checksum is wrong"))
-            }
+            Some(expected) if expected != checkpoint.crc32() => Err(damaged(&"its checksum is wrong")),
             _ => Ok(checkpoint),
         }
     }
@@ -138,8 +114,7 @@ impl Checkpoint {
     /// [`Error::File`] if the folder is missing or cannot be written.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        self.replace(path)
-            .map_err(|cause| Error::file(path, format!("cannot write the model: {cause}")))
+        self.replace(path).map_err(|cause| Error::file(path, format!("cannot write the model: {cause}")))
     }
 
     fn replace(&self, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
@@ -150,9 +125,10 @@ impl Checkpoint {
             crc32: Some(self.crc32()),
         };
         let header = HashMap::from([(HEADER_KEY.to_owned(), serde_json::to_string(&header)?)]);
-        let views = self.tensors.iter().map(|(name, t)| {
-            TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view))
-        });
+        let views = self
+            .tensors
+            .iter()
+            .map(|(name, t)| TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view)));
         let bytes = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?;
         Ok(crate::file::replace(path, |file| file.write_all(&bytes))?)
     }
@@ -193,8 +169,7 @@ impl Checkpoint {
 
     /// Sets the metadata under `key`.
     pub fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
-        let value = serde_json::to_value(value)
-            .map_err(|cause| Error::invalid(format!("{key}: {cause}")))?;
+        let value = serde_json::to_value(value).map_err(|cause| Error::invalid(format!("{key}: {cause}")))?;
         self.metadata.insert(key.into(), value);
         Ok(())
     }
@@ -202,11 +177,8 @@ impl Checkpoint {
     /// The metadata under `key`. An absent key reads as `null`, so ask for an `Option` if it may be missing.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         match self.metadata.get(key) {
-            Some(value) => {
-                T::deserialize(value).map_err(|cause| self.error(format!("{key}: {cause}")))
-            }
-            None => T::deserialize(Value::Null)
-                .map_err(|_| self.error(format!("the model has no {key}"))),
+            Some(value) => T::deserialize(value).map_err(|cause| self.error(format!("{key}: {cause}"))),
+            None => T::deserialize(Value::Null).map_err(|_| self.error(format!("the model has no {key}"))),
         }
     }
 
@@ -224,40 +196,27 @@ impl Checkpoint {
     fn bytes<T: Element>(&self, name: &str, shape: &[usize]) -> Result<&[u8]> {
         match self.tensors.get(name) {
             Some(tensor) if tensor.dtype == T::DTYPE && tensor.shape == shape => Ok(&tensor.bytes),
-            Some(Stored { dtype, shape: found, .. }) => Err(self.error(format!(
-                "tensor {name} is {dtype:?} {found:?}, but must be {:?} {shape:?}",
-                T::DTYPE
-            ))),
+            Some(Stored { dtype, shape: found, .. }) => {
+                Err(self.error(format!("tensor {name} is {dtype:?} {found:?}, but must be {:?} {shape:?}", T::DTYPE)))
+            }
             None => Err(self.error(format!("the model has no tensor {name}"))),
         }
     }
 
     /// Adds each tensor of a buffer with an element for each word of `layout`, with `prefix` before its name.
-    pub(crate) fn insert_buffer<T: Element>(
-        &mut self,
-        prefix: &str,
-        layout: &Layout,
-        buffer: &[T],
-    ) {
+    pub(crate) fn insert_buffer<T: Element>(&mut self, prefix: &str, layout: &Layout, buffer: &[T]) {
         for tensor in layout.tensors() {
-            self.insert(
-                &format!("{prefix}{}", tensor.name),
-                &tensor.shape,
-                &buffer[tensor.range()],
-            );
+            self.insert(&format!("{prefix}{}", tensor.name), &tensor.shape, &buffer[tensor.range()]);
         }
     }
 
     /// Undoes [`insert_buffer`](Self::insert_buffer), as words. Allocates only if the file really holds that much.
     pub(crate) fn buffer<T: Element>(&self, prefix: &str, layout: &Layout) -> Result<Vec<u32>> {
-        let find = |tensor: &crate::model::Tensor| {
-            self.bytes::<T>(&format!("{prefix}{}", tensor.name), &tensor.shape)
-        };
+        let find = |tensor: &crate::model::Tensor| self.bytes::<T>(&format!("{prefix}{}", tensor.name), &tensor.shape);
         let parts = layout.tensors().iter().map(find).collect::<Result<Vec<_>>>()?;
         let mut words = vec![0u32; layout.words() as usize * size_of::<T>() / 4];
         for (tensor, bytes) in layout.tensors().iter().zip(parts) {
-            bytemuck::cast_slice_mut(&mut words)[tensor.offset as usize * size_of::<T>()..]
-                [..bytes.len()]
+            bytemuck::cast_slice_mut(&mut words)[tensor.offset as usize * size_of::<T>()..][..bytes.len()]
                 .copy_from_slice(bytes);
         }
         Ok(words)

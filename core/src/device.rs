@@ -75,11 +75,7 @@ impl Device {
                 4 * limit
             )));
         }
-        Ok(View::whole(
-            self.backend.allocate(label, words as u32)?,
-            words as u32,
-            self.ledger.clone(),
-        ))
+        Ok(View::whole(self.backend.allocate(label, words as u32)?, words as u32, self.ledger.clone()))
     }
 
     /// A buffer that holds `data`, whose elements are made of 32-bit words.
@@ -97,10 +93,7 @@ impl Device {
         match words.len() {
             0 => Ok(()),
             n if n <= view.words() as usize => self.backend.write(&view.slice(0, n as u32), words),
-            n => Err(Error::invalid(format!(
-                "cannot write {n} words to a buffer of {}",
-                view.words()
-            ))),
+            n => Err(Error::invalid(format!("cannot write {n} words to a buffer of {}", view.words()))),
         }
     }
 
@@ -117,8 +110,7 @@ impl Device {
         convert: impl FnOnce(Vec<u32>) -> Result<T> + Send + 'static,
     ) -> Result<Readback<T>> {
         self.owns(view, "a read")?;
-        let pending =
-            if view.words() == 0 { Box::new(Vec::new()) } else { self.backend.read(view)? };
+        let pending = if view.words() == 0 { Box::new(Vec::new()) } else { self.backend.read(view)? };
         Ok(Readback { state: Some((pending, Box::new(convert))) })
     }
 
@@ -193,9 +185,7 @@ impl<T> Readback<T> {
     }
 
     fn take_state(&mut self) -> Result<(Box<dyn Pending>, Convert<T>)> {
-        self.state
-            .take()
-            .ok_or_else(|| Error::invalid("this read-back has given its value already"))
+        self.state.take().ok_or_else(|| Error::invalid("this read-back has given its value already"))
     }
 }
 

@@ -6,15 +6,11 @@ use std::path::Path;
 
 /// Has `write` fill a new file beside `path` and then renames it, so that `path` holds its old contents or the new
 /// ones, whole.
-pub fn replace(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     // Through a link, not over it.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let existing = path.metadata().ok();
-    let folder =
-        path.parent().filter(|_| existing.as_ref().is_none_or(|existing| existing.is_file()));
+    let folder = path.parent().filter(|_| existing.as_ref().is_none_or(|existing| existing.is_file()));
     let folder = folder.ok_or_else(|| io::Error::other("it is not a regular file"))?;
     // Created like any other file, where a temporary one would be private.
     let create = |path: &Path| File::create_new(path);

@@ -132,8 +132,7 @@ impl GridShape {
     /// The level table. Fails if the shape is impossible or has 2³¹ parameters or more.
     pub fn layout(&self) -> Result<GridLayout> {
         let &Self { dimensions, features, interpolation, periodic, .. } = self;
-        let mut layout =
-            GridLayout { dimensions, features, interpolation, periodic, levels: Vec::new() };
+        let mut layout = GridLayout { dimensions, features, interpolation, periodic, levels: Vec::new() };
         check_counts(dimensions, features, self.levels as usize)?;
         let mut first = 0u32;
         for index in 0..self.levels {
@@ -147,8 +146,7 @@ impl GridShape {
 
     fn level(&self, index: u32, first: u32) -> Level {
         // In f32 and in this order: 16 · 1.5³ must give 54 vertices, where f64 gives 55.
-        let scale =
-            (index as f32 * self.per_level_scale.log2()).exp2() * self.base_resolution as f32 - 1.0;
+        let scale = (index as f32 * self.per_level_scale.log2()).exp2() * self.base_resolution as f32 - 1.0;
         let resolution = (scale.ceil() as u32).saturating_add(1);
         let vertices = resolution.checked_pow(self.dimensions);
         let dense = vertices.unwrap_or(u32::MAX).min(i32::MAX as u32).next_multiple_of(8);
@@ -157,8 +155,7 @@ impl GridShape {
             Storage::Dense => dense,
             Storage::Tiled => self.base_resolution.saturating_pow(self.dimensions),
         });
-        let hashed = matches!(self.storage, Storage::Hash { .. })
-            && vertices.is_none_or(|count| count > entries);
+        let hashed = matches!(self.storage, Storage::Hash { .. }) && vertices.is_none_or(|count| count > entries);
         let factors = std::array::from_fn(|axis| match vertices {
             _ if axis as u32 >= self.dimensions => 0,
             _ if hashed => self.primes[axis],
@@ -194,15 +191,11 @@ impl GridLayout {
                 && u64::from(level.first) == first
                 && (!level.hashed || level.entries.is_power_of_two());
             if !sound {
-                return Err(Error::invalid(format!(
-                    "level {index} of the grid is impossible: {level:?}"
-                )));
+                return Err(Error::invalid(format!("level {index} of the grid is impossible: {level:?}")));
             }
             first += u64::from(level.entries);
             if first * u64::from(self.features) > i32::MAX as u64 {
-                return Err(Error::invalid(format!(
-                    "the grid passes 2^31 parameters at level {index}"
-                )));
+                return Err(Error::invalid(format!("the grid passes 2^31 parameters at level {index}")));
             }
         }
         Ok(())
@@ -223,12 +216,8 @@ impl GridLayout {
         let wrap = |coordinate: u32| {
             if self.periodic { coordinate % level.resolution } else { coordinate }
         };
-        let terms = vertex
-            .iter()
-            .zip(level.factors)
-            .map(|(&coordinate, factor)| wrap(coordinate).wrapping_mul(factor));
-        terms.fold(0, |all, term| if level.hashed { all ^ term } else { all.wrapping_add(term) })
-            % level.entries
+        let terms = vertex.iter().zip(level.factors).map(|(&coordinate, factor)| wrap(coordinate).wrapping_mul(factor));
+        terms.fold(0, |all, term| if level.hashed { all ^ term } else { all.wrapping_add(term) }) % level.entries
     }
 }
 
@@ -252,15 +241,12 @@ mod tests {
 
     #[test]
     fn sizes_are_tiny_cuda_nns() {
-        for (shape, parameters) in [
-            (shape(16, 2, 2.0), 14_229_504),
-            (shape(8, 4, 2.0), 11_681_792),
-            (shape(16, 2, 1.381_912_8), 12_196_240),
-        ] {
+        for (shape, parameters) in
+            [(shape(16, 2, 2.0), 14_229_504), (shape(8, 4, 2.0), 11_681_792), (shape(16, 2, 1.381_912_8), 12_196_240)]
+        {
             assert_eq!(shape.layout().unwrap().parameters(), parameters);
         }
-        let resolutions: Vec<_> =
-            shape(6, 2, 1.5).layout().unwrap().levels.iter().map(|l| l.resolution).collect();
+        let resolutions: Vec<_> = shape(6, 2, 1.5).layout().unwrap().levels.iter().map(|l| l.resolution).collect();
         assert_eq!(resolutions, [16, 24, 36, 54, 81, 122]);
     }
 

@@ -78,9 +78,7 @@ impl Call {
     pub fn new(kernel: &Arc<Kernel>, views: &[(&str, &View)]) -> Result<Self> {
         let view = |name: &str| match views.iter().find(|(offered, _)| *offered == name) {
             Some(&(_, view)) => Ok(view.clone()),
-            None => {
-                Err(Error::invalid(format!("{}: no buffer was given for {name}", kernel.label)))
-            }
+            None => Err(Error::invalid(format!("{}: no buffer was given for {name}", kernel.label))),
         };
         let views = kernel.slots.iter().map(|slot| view(&slot.name)).collect::<Result<_>>()?;
         Ok(Self { kernel: kernel.clone(), views })

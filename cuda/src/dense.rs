@@ -19,16 +19,10 @@ pub fn print(kernel: &Kernel) -> Tiles {
         if let Some(Tile(tile)) = step.tile_defined() {
             let width = kernel.tiles[tile as usize];
             places[tile as usize] = arena.take(width);
-            emit!(
-                code,
-                "const Tile t{tile} = {{tiles + {} * BATCH, {width}}};",
-                places[tile as usize].start
-            );
+            emit!(code, "const Tile t{tile} = {{tiles + {} * BATCH, {width}}};", places[tile as usize].start);
         }
         print_step(&mut code, kernel, step);
-        for tile in
-            step.tiles_read().into_iter().filter(|tile| last_reads[tile.0 as usize] == index)
-        {
+        for tile in step.tiles_read().into_iter().filter(|tile| last_reads[tile.0 as usize] == index) {
             arena.release(&places[tile.0 as usize]);
         }
         steps.push(code);
@@ -60,19 +54,13 @@ fn print_step(code: &mut String, kernel: &Kernel, step: &Step) {
         }
         Step::Unpack(Tile(tile), ref columns) => {
             for (column, value) in columns.iter().enumerate() {
-                value
-                    .iter()
-                    .for_each(|value| emit!(code, "const float {value} = t{tile}.own({column});"));
+                value.iter().for_each(|value| emit!(code, "const float {value} = t{tile}.own({column});"));
             }
         }
         Step::Dense { output, matrix, transposed, input: Tile(input), then: ref formula } => {
             let (parameters, matrix) = (pointer(kernel, matrix.slot), matrix_literal(matrix));
             let then = then(formula.as_ref(), output);
-            emit!(
-                code,
-                "dense(t{}, {parameters}, {matrix}, {transposed}, t{input}, {then});",
-                output.0
-            );
+            emit!(code, "dense(t{}, {parameters}, {matrix}, {transposed}, t{input}, {then});", output.0);
         }
         Step::Map(output, ref formula) => {
             emit!(code, "map(t{}, {});", output.0, then(Some(formula), output))

@@ -16,13 +16,8 @@ pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: 
         Some(position) => gather_ahead(assembly, code, index, lookup, &position),
         None => {
             let place = place_type(assembly, index, lookup);
-            emit!(
-                code,
-                "const {place} place{index}(Alone<Grid{index}>{{{}}});",
-                list(&lookup.position)
-            );
-            (0..lookup.table.layout.levels.len())
-                .for_each(|level| gather_level(assembly, code, index, lookup, level));
+            emit!(code, "const {place} place{index}(Alone<Grid{index}>{{{}}});", list(&lookup.position));
+            (0..lookup.table.layout.levels.len()).for_each(|level| gather_level(assembly, code, index, lookup, level));
         }
     }
 }
@@ -32,8 +27,7 @@ pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: 
 fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
     let (kernel, table) = (assembly.kernel, &lookup.table);
     let plain = matches!(&lookup.features[..], [features] if features.derivative == [0; 4]);
-    let rounded =
-        kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
+    let rounded = kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
     let pays = kernel.gradients.is_some() || is_staged(assembly, lookup);
     plain && rounded && assembly.frame == Frame::Rows && pays
 }
@@ -44,12 +38,7 @@ fn is_staged(assembly: &Assembly, lookup: &Lookup) -> bool {
 
 fn largest_level_bytes(lookup: &Lookup) -> u64 {
     let layout = &lookup.table.layout;
-    layout
-        .levels
-        .iter()
-        .map(|level| 2 * u64::from(level.entries * layout.features))
-        .max()
-        .unwrap_or(0)
+    layout.levels.iter().map(|level| 2 * u64::from(level.entries * layout.features)).max().unwrap_or(0)
 }
 
 /// The shared memory that a block gives a level: a power of two, as hashed levels are, with room to spare.
@@ -71,18 +60,10 @@ fn position_steps<'k>(assembly: &Assembly<'k>, lookup: &Lookup) -> Option<Vec<&'
     needed.is_empty().then_some(steps)
 }
 
-fn gather_ahead(
-    assembly: &mut Assembly,
-    code: &mut String,
-    index: usize,
-    lookup: &Lookup,
-    position: &[&Step],
-) {
-    let (levels, words) =
-        (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
+fn gather_ahead(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup, position: &[&Step]) {
+    let (levels, words) = (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
     let (first_plane, staged) = (assembly.planes(levels * words), is_staged(assembly, lookup));
-    let place =
-        if staged { format!("Alone<Grid{index}>") } else { place_type(assembly, index, lookup) };
+    let place = if staged { format!("Alone<Grid{index}>") } else { place_type(assembly, index, lookup) };
     let mut body = format!(
         "gather_ahead<Grid{index}, {place}, {staged}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
         table_start(assembly, lookup)
@@ -90,21 +71,15 @@ fn gather_ahead(
     let mut scalars = Scalars::new(assembly.kernel);
     position.iter().for_each(|step| scalars.step(&mut body, step));
     emit!(body, "return Alone<Grid{index}>{{{}}};\n}});", list(&lookup.position));
-    let (shape, shared_bytes) =
-        if staged { ((1024, 1), largest_level_bytes(lookup) as u32) } else { ((256, 4), 0) };
+    let (shape, shared_bytes) = if staged { ((1024, 1), largest_level_bytes(lookup) as u32) } else { ((256, 4), 0) };
     assembly.pass(&format!("gather{index}"), Role::Gather(levels), shape, shared_bytes, &body);
 
     for level in 0..levels {
         let (name, plane) = (format!("level{index}_{level}"), first_plane + level * words);
-        emit!(
-            code,
-            "const auto {name} = load<{words}>(plane(planes, capacity, {plane}) + u64(row) * {words});"
-        );
+        emit!(code, "const auto {name} = load<{words}>(plane(planes, capacity, {plane}) + u64(row) * {words});");
         for (feature, value) in level_columns(lookup, level as usize).flatten().enumerate() {
             let (convert, word) = (["from_half", "from_high_half"][feature % 2], feature / 2);
-            value.iter().for_each(|value| {
-                emit!(code, "const float {value} = {convert}({name}.at[{word}]);")
-            });
+            value.iter().for_each(|value| emit!(code, "const float {value} = {convert}({name}.at[{word}]);"));
         }
     }
 }
@@ -120,26 +95,14 @@ fn place_type(assembly: &Assembly, index: usize, lookup: &Lookup) -> String {
     format!("{}<Grid{index}>", if paired { "Paired" } else { "Alone" })
 }
 
-fn gather_level(
-    assembly: &Assembly,
-    code: &mut String,
-    index: usize,
-    lookup: &Lookup,
-    level: usize,
-) {
+fn gather_level(assembly: &Assembly, code: &mut String, index: usize, lookup: &Lookup, level: usize) {
     let (table, name) = (&lookup.table, format!("level{index}_{level}"));
     let start = table_start(assembly, lookup);
     let literal = level_literal(&table.layout.levels[level]);
-    emit!(
-        code,
-        "const auto {name} = place{index}.gather({start}, Level{literal}, {});",
-        derivatives(lookup)
-    );
+    emit!(code, "const auto {name} = place{index}.gather({start}, Level{literal}, {});", derivatives(lookup));
     for (derivative, columns) in level_columns(lookup, level).enumerate() {
         for (feature, value) in columns.iter().enumerate() {
-            value.iter().for_each(|value| {
-                emit!(code, "const float {value} = {name}.at[{derivative}][{feature}];")
-            });
+            value.iter().for_each(|value| emit!(code, "const float {value} = {name}.at[{derivative}][{feature}];"));
         }
     }
 }
@@ -147,19 +110,14 @@ fn gather_level(
 /// Prints the main pass's part in a `Scatter`, and returns the first of the planes that it fills.
 pub fn keep_terms(assembly: &mut Assembly, code: &mut String, lookup: &Lookup) -> u32 {
     let layout = &lookup.table.layout;
-    let first =
-        assembly.planes(layout.dimensions + layout.columns() * lookup.features.len() as u32);
+    let first = assembly.planes(layout.dimensions + layout.columns() * lookup.features.len() as u32);
     let position: Vec<_> = lookup.position.iter().copied().map(Some).collect();
     let terms = (0..layout.levels.len()).flat_map(|level| level_columns(lookup, level));
     let mut plane = first;
     for values in position.chunks(1).chain(terms) {
-        let words: Vec<_> =
-            values.iter().map(|&value| format!("to_bits({})", or_zero(value))).collect();
+        let words: Vec<_> = values.iter().map(|&value| format!("to_bits({})", or_zero(value))).collect();
         let (size, words) = (words.len() as u32, words.join(", "));
-        emit!(
-            code,
-            "if (alive) store<{size}>(plane(planes, capacity, {plane}) + u64(row) * {size}, {{{words}}});"
-        );
+        emit!(code, "if (alive) store<{size}>(plane(planes, capacity, {plane}) + u64(row) * {size}, {{{words}}});");
         plane += size;
     }
     first
@@ -184,22 +142,14 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
             Role::ScatterOwned { layout: layout.clone(), most_entries },
             if layout.dimensions < 4 { 1024 } else { 512 },
         );
-        assembly.pass(
-            &format!("scatter_owned{index}"),
-            role,
-            (threads, 1),
-            4 * most_entries,
-            &body,
-        );
+        assembly.pass(&format!("scatter_owned{index}"), role, (threads, 1), 4 * most_entries, &body);
     }
 
     // Finest first, so that the optimizer, which starts with the coarsest, finds their gradients still in the cache.
     let levels = layout.levels.len() as u32;
     let vector = if assembly.target.capability >= 90 { layout.features.min(4) } else { 1 };
     let sides = if layout.interpolation == Interpolation::Nearest { 1 } else { 2 };
-    let body = format!(
-        "{terms}scatter_direct<{vector}>(scatter, LEVELS{index}, {levels} - 1 - blockIdx.y);\n"
-    );
+    let body = format!("{terms}scatter_direct<{vector}>(scatter, LEVELS{index}, {levels} - 1 - blockIdx.y);\n");
     let role = Role::ScatterDirect { levels, lanes: sides * layout.features / vector };
     assembly.pass(&format!("scatter{index}"), role, (256, 1), 0, &body);
 }
@@ -216,37 +166,24 @@ fn declare(assembly: &mut Assembly, index: usize, lookup: &Lookup) {
         layout.features,
         layout.interpolation.degree()
     );
-    emit!(
-        code,
-        "static constexpr bool PERIODIC = {}, HALF = {};\n}};",
-        layout.periodic,
-        lookup.table.half
-    );
+    emit!(code, "static constexpr bool PERIODIC = {}, HALF = {};\n}};", layout.periodic, lookup.table.half);
 }
 
 /// A level's columns, for each derivative.
 fn level_columns(lookup: &Lookup, level: usize) -> impl Iterator<Item = &[Option<Value>]> {
     let features = lookup.table.layout.features as usize;
-    lookup
-        .features
-        .iter()
-        .map(move |derivative| &derivative.columns[level * features..][..features])
+    lookup.features.iter().map(move |derivative| &derivative.columns[level * features..][..features])
 }
 
 fn derivatives(lookup: &Lookup) -> String {
-    let words: Vec<_> = lookup
-        .features
-        .iter()
-        .map(|each| format!("{:#x}u", u32::from_le_bytes(each.derivative)))
-        .collect();
+    let words: Vec<_> =
+        lookup.features.iter().map(|each| format!("{:#x}u", u32::from_le_bytes(each.derivative))).collect();
     format!("{{{}}}", words.join(", "))
 }
 
 fn level_literal(level: &Level) -> String {
     let Level { scale, resolution, entries, first, hashed, factors: [x, y, z, w] } = level;
-    format!(
-        "{{{scale:e}f, {resolution}u, {entries}u, {first}u, {hashed}, {{{x}u, {y}u, {z}u, {w}u}}}}"
-    )
+    format!("{{{scale:e}f, {resolution}u, {entries}u, {first}u, {hashed}, {{{x}u, {y}u, {z}u, {w}u}}}}")
 }
 
 fn or_zero(value: Option<Value>) -> String {

@@ -142,17 +142,8 @@ pub struct Source {
 impl Source {
     /// Hand-written kernels.
     fn of(parts: &[&str], entries: &[&str]) -> Self {
-        let pass = |&entry: &&str| Pass {
-            entry: entry.into(),
-            threads: 256,
-            shared_bytes: 0,
-            role: Role::Fixed,
-        };
-        Self {
-            text: parts.concat(),
-            passes: entries.iter().map(pass).collect(),
-            scratch: Scratch::default(),
-        }
+        let pass = |&entry: &&str| Pass { entry: entry.into(), threads: 256, shared_bytes: 0, role: Role::Fixed };
+        Self { text: parts.concat(), passes: entries.iter().map(pass).collect(), scratch: Scratch::default() }
     }
 }
 

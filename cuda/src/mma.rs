@@ -41,10 +41,7 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
     let saved: Vec<Tile> = (0..kernel.tiles.len() as u32)
         .map(Tile)
         .filter(|tile| {
-            kernel
-                .steps
-                .iter()
-                .any(|step| matches!(step, Step::Outer { .. }) && step.tiles_read().contains(tile))
+            kernel.steps.iter().any(|step| matches!(step, Step::Outer { .. }) && step.tiles_read().contains(tile))
         })
         .collect();
     let attempt = |warps, blocks, resident, parked: &[Tile], spilled: &[Tile]| {
@@ -55,15 +52,12 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
         (fits && sums <= SUM_REGISTERS).then_some(tiles)
     };
     let partly_parked = |warps| {
-        let mut counts = (0..=saved.len())
-            .rev()
-            .take_while(|&parked| most_alive(kernel, &saved[parked..]) <= WAITING_COLUMNS);
+        let mut counts =
+            (0..=saved.len()).rev().take_while(|&parked| most_alive(kernel, &saved[parked..]) <= WAITING_COLUMNS);
         counts.find_map(|parked| attempt(warps, 1, true, &saved[..parked], &[]))
     };
     // Two small blocks beat one large one, because one computes while the other waits at a barrier.
-    let fused = || {
-        attempt(4, 2, true, &saved, &[]).or_else(|| partly_parked(8)).or_else(|| partly_parked(4))
-    };
+    let fused = || attempt(4, 2, true, &saved, &[]).or_else(|| partly_parked(8)).or_else(|| partly_parked(4));
     // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
     let narrow = kernel.tiles.iter().all(|&width| units(width) <= UNROLLED_UNITS);
     let most_warps = if narrow { 16 } else { 8 };
@@ -91,9 +85,7 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
 fn most_alive(kernel: &Kernel, tiles: &[Tile]) -> u32 {
     let (last_reads, mut alive) = (kernel.last_reads(), Vec::new());
     let columns = kernel.steps.iter().enumerate().map(|(index, step)| {
-        alive.extend(
-            step.tile_defined().filter(|tile| tiles.contains(tile)).map(|tile| tile.0 as usize),
-        );
+        alive.extend(step.tile_defined().filter(|tile| tiles.contains(tile)).map(|tile| tile.0 as usize));
         alive.retain(|&tile| last_reads[tile] > index);
         alive.iter().map(|&tile| kernel.tiles[tile]).sum()
     });
@@ -112,8 +104,7 @@ impl Division {
     /// The division with the fewest products for a warp, and then the fewest registers and loads.
     fn best(matrix: Matrix, warps: u32) -> Self {
         let powers = || (0..=warps.ilog2()).map(|power| 1 << power);
-        let all =
-            powers().flat_map(|down| powers().map(move |across| Self { matrix, down, across }));
+        let all = powers().flat_map(|down| powers().map(move |across| Self { matrix, down, across }));
         let cost = |division: &Self| {
             let (high, wide) = division.fragments();
             (high * wide * division.down * division.across, high * wide, high + wide)
@@ -124,10 +115,7 @@ impl Division {
     }
 
     fn fragments(self) -> (u32, u32) {
-        (
-            units(self.matrix.rows).div_ceil(self.down),
-            units(self.matrix.columns).div_ceil(self.across),
-        )
+        (units(self.matrix.rows).div_ceil(self.down), units(self.matrix.columns).div_ceil(self.across))
     }
 
     fn registers(self) -> u32 {
@@ -171,13 +159,7 @@ struct Printer<'k> {
 }
 
 impl<'k> Printer<'k> {
-    fn new(
-        kernel: &'k Kernel,
-        warps: u32,
-        resident: bool,
-        parked: &'k [Tile],
-        spilled: &'k [Tile],
-    ) -> Self {
+    fn new(kernel: &'k Kernel, warps: u32, resident: bool, parked: &'k [Tile], spilled: &'k [Tile]) -> Self {
         let mut divisions = Vec::<Division>::new();
         for step in &kernel.steps {
             if let &Step::Outer { matrix, .. } = step
@@ -223,27 +205,16 @@ impl<'k> Printer<'k> {
         let Self { mut tiles, warps, .. } = self;
         tiles.independent_warps = self.divisions.is_empty();
         if !self.pieces.is_empty() {
-            let has_bias =
-                |step: &Step| matches!(step, Step::Outer { matrix, .. } if matrix.bias.is_some());
-            emit!(
-                tiles.library,
-                "constexpr bool PIECES_HAVE_BIAS = {};",
-                self.kernel.steps.iter().any(has_bias)
-            );
-            emit!(
-                tiles.library,
-                "{}__constant__ Piece PIECES[] = {{{}}};",
-                kernels::OUTER,
-                self.pieces.join(", ")
-            );
+            let has_bias = |step: &Step| matches!(step, Step::Outer { matrix, .. } if matrix.bias.is_some());
+            emit!(tiles.library, "constexpr bool PIECES_HAVE_BIAS = {};", self.kernel.steps.iter().any(has_bias));
+            emit!(tiles.library, "{}__constant__ Piece PIECES[] = {{{}}};", kernels::OUTER, self.pieces.join(", "));
             let body = "outer_piece(gradients, PIECES[blockIdx.y], planes, capacity, count);\n";
             tiles.outer_pass = Some((body.into(), self.pieces.len() as u32));
         }
         let arena = self.arena.peak() * UNIT_WORDS;
         let (resident_words, streamed_words) =
             if self.resident { (self.weight_words, 0) } else { (0, self.weight_words) };
-        (tiles.shared_bytes, tiles.fixed_scratch) =
-            (4 * (resident_words + warps * arena), streamed_words);
+        (tiles.shared_bytes, tiles.fixed_scratch) = (4 * (resident_words + warps * arena), streamed_words);
         emit!(tiles.before_loop, "constexpr u32 ARENA = {arena};");
         emit!(
             tiles.before_loop,
@@ -255,11 +226,7 @@ impl<'k> Printer<'k> {
         }
         for (number, division) in self.divisions.iter().enumerate() {
             emit!(tiles.before_loop, "{} sums{number};", division.type_name(warps));
-            emit!(
-                tiles.after_loop,
-                "sums{number}.flush(gradients, {});",
-                matrix_literal(division.matrix)
-            );
+            emit!(tiles.after_loop, "sums{number}.flush(gradients, {});", matrix_literal(division.matrix));
         }
         tiles
     }
@@ -269,12 +236,7 @@ impl<'k> Printer<'k> {
             Step::Pack(tile, ref columns) => {
                 let place = self.claim(units(self.width(tile)));
                 let alive = if self.kernel.gradients.is_some() { "alive" } else { "true" };
-                emit!(
-                    self.code,
-                    "pack(arena + {} * UNIT_WORDS, {}, {alive});",
-                    place.start,
-                    list(columns)
-                );
+                emit!(self.code, "pack(arena + {} * UNIT_WORDS, {}, {alive});", place.start, list(columns));
                 if self.is_unpacked(tile) {
                     emit!(self.code, "const float row{}[] = {};", tile.0, list(columns));
                 }
@@ -288,24 +250,17 @@ impl<'k> Printer<'k> {
             }
             Step::Unpack(Tile(tile), ref columns) => {
                 for (column, value) in columns.iter().enumerate() {
-                    value.iter().for_each(|value| {
-                        emit!(self.code, "const float {value} = row{tile}[{column}];")
-                    });
+                    value.iter().for_each(|value| emit!(self.code, "const float {value} = row{tile}[{column}];"));
                 }
             }
             Step::Dense { output, matrix, transposed, input, ref then } => {
                 let (weights, input) = (self.weights(matrix, transposed), self.read(input));
-                let operands = format!(
-                    "{weights}, {}, {}, {input}, ",
-                    pointer(self.kernel, matrix.slot),
-                    matrix_literal(matrix)
-                );
+                let operands =
+                    format!("{weights}, {}, {}, {input}, ", pointer(self.kernel, matrix.slot), matrix_literal(matrix));
                 self.make(output, "dense", &operands, then.as_ref());
             }
             Step::Map(output, ref formula) => self.make(output, "map", "", Some(formula)),
-            Step::Outer { matrix, left, right } if self.spilled.is_empty() => {
-                self.outer(matrix, [left, right])
-            }
+            Step::Outer { matrix, left, right } if self.spilled.is_empty() => self.outer(matrix, [left, right]),
             Step::Outer { matrix, left, right } => self.add_pieces(matrix, [left, right]),
             _ => {}
         }
@@ -314,15 +269,11 @@ impl<'k> Printer<'k> {
     fn make(&mut self, output: Tile, function: &str, operands: &str, formula: Option<&Formula>) {
         let (Tile(tile), width) = (output, self.width(output));
         let (then, others) = finisher(formula, output);
-        let others: String =
-            others.iter().map(|&other| format!(", {}", self.read(other))).collect();
+        let others: String = others.iter().map(|&other| format!(", {}", self.read(other))).collect();
         // Unpacking indexes registers by the unit.
         let rolled = units(width) > UNROLLED_UNITS && !self.is_unpacked(output);
-        let step = if rolled {
-            (1..=2).rfind(|step| units(width).is_multiple_of(*step)).unwrap_or(1)
-        } else {
-            units(width)
-        };
+        let step =
+            if rolled { (1..=2).rfind(|step| units(width).is_multiple_of(*step)).unwrap_or(1) } else { units(width) };
         let mut also = String::new();
         if self.is_unpacked(output) {
             let stage = self.claim(2);
@@ -331,10 +282,7 @@ impl<'k> Printer<'k> {
             also = format!("unpack(arena + {} * UNIT_WORDS, u, sums, row{tile});", stage.start);
         }
         let also = format!("[&](int u, const Sums (&sums)[2]) {{ {also} }}");
-        emit!(
-            self.code,
-            "const auto t{tile} = {function}<{width}, {step}>({operands}{then}, {also}{others});"
-        );
+        emit!(self.code, "const auto t{tile} = {function}<{width}, {step}>({operands}{then}, {also}{others});");
         self.defined(output);
     }
 
@@ -349,8 +297,7 @@ impl<'k> Printer<'k> {
     }
 
     fn add_pieces(&mut self, matrix: Matrix, operands: [Tile; 2]) {
-        let ([left, right], literal) =
-            (operands.map(|tile| self.first_plane(tile)), matrix_literal(matrix));
+        let ([left, right], literal) = (operands.map(|tile| self.first_plane(tile)), matrix_literal(matrix));
         for top in (0..units(matrix.rows)).step_by(PIECE_UNITS) {
             for edge in (0..units(matrix.columns)).step_by(PIECE_UNITS) {
                 self.pieces.push(format!("{{{literal}, {left}, {right}, {top}, {edge}}}"));
@@ -359,24 +306,15 @@ impl<'k> Printer<'k> {
     }
 
     fn outer(&mut self, matrix: Matrix, operands: [Tile; 2]) {
-        let places = operands
-            .map(|tile| self.places[tile.0 as usize].clone().unwrap_or_else(|| self.park(tile)));
+        let places = operands.map(|tile| self.places[tile.0 as usize].clone().unwrap_or_else(|| self.park(tile)));
         if self.wrote {
             self.barrier();
         }
-        let [left, right] =
-            places.each_ref().map(|place| format!("arenas + {} * UNIT_WORDS", place.start));
-        let number = self
-            .divisions
-            .iter()
-            .position(|division| division.matrix == matrix)
-            .expect("every Outer has one");
+        let [left, right] = places.each_ref().map(|place| format!("arenas + {} * UNIT_WORDS", place.start));
+        let number = self.divisions.iter().position(|division| division.matrix == matrix).expect("every Outer has one");
         emit!(self.code, "sums{number}.add({left}, {right}, ARENA);");
         self.lent.extend(places);
-        operands
-            .into_iter()
-            .filter(|tile| !self.parked.contains(tile))
-            .for_each(|tile| self.release(tile));
+        operands.into_iter().filter(|tile| !self.parked.contains(tile)).for_each(|tile| self.release(tile));
     }
 
     /// An expression for a matrix's fragments, which are laid out on first use.
@@ -399,10 +337,7 @@ impl<'k> Printer<'k> {
                 emit!(self.tiles.before_loop, "make_resident<{}>({at}, {from});", self.warps);
             } else {
                 let (pass, matrices) = self.tiles.weights_pass.get_or_insert_default();
-                emit!(
-                    pass,
-                    "if (blockIdx.y == {matrices}) make_streamed({at}, {from}, {transposed});"
-                );
+                emit!(pass, "if (blockIdx.y == {matrices}) make_streamed({at}, {from}, {transposed});");
                 *matrices += 1;
             }
         }
@@ -417,8 +352,7 @@ impl<'k> Printer<'k> {
     fn read(&mut self, tile: Tile) -> String {
         let index = tile.0 as usize;
         if self.in_registers[index] {
-            self.in_registers[index] =
-                !self.parked.contains(&tile) && !self.spilled.contains(&tile);
+            self.in_registers[index] = !self.parked.contains(&tile) && !self.spilled.contains(&tile);
             return format!("t{index}");
         }
         let width = self.width(tile);
@@ -433,19 +367,11 @@ impl<'k> Printer<'k> {
 
     /// Where this warp's rows of a spilled tile are.
     fn spill_address(&self, tile: Tile) -> String {
-        format!(
-            "plane(planes, capacity, {}) + u64(row & ~31u) * {}",
-            self.first_plane(tile),
-            self.planes(tile)
-        )
+        format!("plane(planes, capacity, {}) + u64(row & ~31u) * {}", self.first_plane(tile), self.planes(tile))
     }
 
     fn first_plane(&self, tile: Tile) -> u32 {
-        self.spilled
-            .iter()
-            .take_while(|&&other| other != tile)
-            .map(|&other| self.planes(other))
-            .sum()
+        self.spilled.iter().take_while(|&&other| other != tile).map(|&other| self.planes(other)).sum()
     }
 
     fn planes(&self, tile: Tile) -> u32 {
@@ -486,9 +412,6 @@ impl<'k> Printer<'k> {
     }
 
     fn is_unpacked(&self, tile: Tile) -> bool {
-        self.kernel
-            .steps
-            .iter()
-            .any(|step| matches!(*step, Step::Unpack(unpacked, _) if unpacked == tile))
+        self.kernel.steps.iter().any(|step| matches!(*step, Step::Unpack(unpacked, _) if unpacked == tile))
     }
 }

@@ -63,11 +63,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         mma::print(kernel, target).unwrap_or_else(|| dense::print(kernel))
     };
     // A render starts by clearing its ray counter.
-    let source = if frame == Frame::Render {
-        Source::of(&[kernels::MEMORY], &["clear"])
-    } else {
-        Source::default()
-    };
+    let source = if frame == Frame::Render { Source::of(&[kernels::MEMORY], &["clear"]) } else { Source::default() };
     let mut assembly = Assembly { kernel, frame, target, declarations: String::new(), source };
     assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
     assembly.source.scratch.per_row = tiles.row_scratch;
@@ -81,10 +77,8 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
     }
 
     let Assembly { declarations, mut source, .. } = assembly;
-    let has =
-        |wanted: fn(&Step) -> bool, file| if kernel.steps.iter().any(wanted) { file } else { "" };
-    let rendering =
-        if frame == Frame::Render { [kernels::LATTICE, kernels::RENDER] } else { [""; 2] };
+    let has = |wanted: fn(&Step) -> bool, file| if kernel.steps.iter().any(wanted) { file } else { "" };
+    let rendering = if frame == Frame::Render { [kernels::LATTICE, kernels::RENDER] } else { [""; 2] };
     source.text = [
         kernels::ROWS,
         has(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)), kernels::GRID),
@@ -102,17 +96,12 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
 impl Assembly<'_> {
     fn main(&mut self, tiles: &Tiles) {
         let kernel = self.kernel;
-        let (mut scalars, mut batch, mut scatters) =
-            (Scalars::new(kernel), String::new(), Vec::new());
+        let (mut scalars, mut batch, mut scatters) = (Scalars::new(kernel), String::new(), Vec::new());
         for (index, step) in kernel.steps.iter().enumerate() {
             match step {
-                Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => {
-                    scalars.step(&mut batch, step)
-                }
+                Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => scalars.step(&mut batch, step),
                 Step::Gather(lookup) => grid::gather(self, &mut batch, index, lookup),
-                Step::Scatter(lookup) => {
-                    scatters.push((index, lookup, grid::keep_terms(self, &mut batch, lookup)))
-                }
+                Step::Scatter(lookup) => scatters.push((index, lookup, grid::keep_terms(self, &mut batch, lookup))),
                 _ => batch.push_str(&tiles.steps[index]),
             }
         }
@@ -120,8 +109,7 @@ impl Assembly<'_> {
         batch.push_str(&tiles.end_of_batch);
 
         let by_warp = tiles.independent_warps || self.frame == Frame::Render;
-        let (rows, each) =
-            if by_warp { (32, "for_each_warp_batch") } else { (tiles.threads, "for_each_batch") };
+        let (rows, each) = if by_warp { (32, "for_each_warp_batch") } else { (tiles.threads, "for_each_batch") };
         let mut body = format!("if (blockIdx.x * {rows} >= count) return;\n{}", tiles.before_loop);
         let mut after = tiles.after_loop.clone();
         scalars.reductions(&mut body, &mut after);
@@ -135,27 +123,12 @@ impl Assembly<'_> {
                     .iter()
                     .enumerate()
                     .for_each(|(index, value)| emit!(batch, "results[{index}] = {value};"));
-                emit!(
-                    body,
-                    "render<{}>(SAMPLING, count, scratch, cutoff, blends,",
-                    kernel.results.len()
-                );
-                emit!(
-                    body,
-                    "[&](const float *arguments, bool alive, float *results) {{\n{batch}}});"
-                );
+                emit!(body, "render<{}>(SAMPLING, count, scratch, cutoff, blends,", kernel.results.len());
+                emit!(body, "[&](const float *arguments, bool alive, float *results) {{\n{batch}}});");
             }
         }
-        self.pass(
-            "main",
-            Role::Main { rows },
-            (tiles.threads, tiles.blocks),
-            tiles.shared_bytes,
-            &(body + &after),
-        );
-        scatters
-            .into_iter()
-            .for_each(|(index, lookup, planes)| grid::scatter(self, index, lookup, planes));
+        self.pass("main", Role::Main { rows }, (tiles.threads, tiles.blocks), tiles.shared_bytes, &(body + &after));
+        scatters.into_iter().for_each(|(index, lookup, planes)| grid::scatter(self, index, lookup, planes));
     }
 
     /// Sets `count` planes of the scratch memory aside, and returns the first one's index.
@@ -165,14 +138,7 @@ impl Assembly<'_> {
     }
 
     /// Adds a launch whose blocks have `threads` threads, and of which `blocks` should fit a multiprocessor.
-    pub fn pass(
-        &mut self,
-        name: &str,
-        role: Role,
-        (threads, blocks): (u32, u32),
-        shared_bytes: u32,
-        body: &str,
-    ) {
+    pub fn pass(&mut self, name: &str, role: Role, (threads, blocks): (u32, u32), shared_bytes: u32, body: &str) {
         let kernel = self.kernel;
         let mut parameters = "u32 capacity, const u32 *live, u32 *__restrict__ scratch".to_owned();
         for slot in &kernel.slots {
@@ -187,16 +153,12 @@ impl Assembly<'_> {
             _ => "",
         };
         let (entry, text) = (format!("{}_{name}", kernel.label), &mut self.source.text);
-        emit!(
-            text,
-            "\nextern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {entry}({parameters}) {{"
-        );
+        emit!(text, "\nextern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {entry}({parameters}) {{");
         emit!(text, "const u32 count = live_rows(capacity, live);");
         emit!(text, "u32 *const planes = scratch + {};", self.source.scratch.fixed);
         if let Some(gradients) = kernel.gradients {
             let [sums, factor, fault] =
-                [gradients.sums, gradients.factor.slot, gradients.fault.slot]
-                    .map(|slot| pointer(kernel, slot));
+                [gradients.sums, gradients.factor.slot, gradients.fault.slot].map(|slot| pointer(kernel, slot));
             let (factor_column, fault_column) = (gradients.factor.column, gradients.fault.column);
             emit!(
                 text,
@@ -224,9 +186,7 @@ pub fn finisher(formula: Option<&Formula>, output: Tile) -> (String, &[Tile]) {
     let Some(formula) = formula else { return ("[](float sum) { return sum; }".into(), &[]) };
     let has_sum = formula.inputs.first() == Some(&output);
     let arguments = (0..formula.inputs.len()).map(|index| format!("float a{index}"));
-    let parameters: Vec<_> =
-        (!has_sum).then(|| "float".to_owned()).into_iter().chain(arguments).collect();
-    let lambda =
-        format!("[]({}) {{ {} }}", parameters.join(", "), Dialect::Cuda.formula_body(formula));
+    let parameters: Vec<_> = (!has_sum).then(|| "float".to_owned()).into_iter().chain(arguments).collect();
+    let lambda = format!("[]({}) {{ {} }}", parameters.join(", "), Dialect::Cuda.formula_body(formula));
     (lambda, &formula.inputs[has_sum.into()..])
 }

@@ -24,13 +24,7 @@ pub struct Scalars<'k> {
 
 impl<'k> Scalars<'k> {
     pub fn new(kernel: &'k Kernel) -> Self {
-        Self {
-            kernel,
-            types: HashMap::new(),
-            loaded: HashMap::new(),
-            waiting: Vec::new(),
-            reductions: Vec::new(),
-        }
+        Self { kernel, types: HashMap::new(), loaded: HashMap::new(), waiting: Vec::new(), reductions: Vec::new() }
     }
 
     /// Prints a `Let`, `Guard`, `Store` or `Reduce`.
@@ -76,12 +70,7 @@ impl<'k> Scalars<'k> {
                 Reduction::IntOr => ("u32", "reduce_int_or"),
             };
             emit!(before, "{ty} total{number} = 0;");
-            emit!(
-                after,
-                "{function}({} + {}, total{number});",
-                pointer(self.kernel, cell.slot),
-                cell.column
-            );
+            emit!(after, "{function}({} + {}, total{number});", pointer(self.kernel, cell.slot), cell.column);
         }
     }
 
@@ -114,15 +103,13 @@ impl<'k> Scalars<'k> {
             self.flush(code);
         }
         let (group, size) = self.group(slot, index, column);
-        let position =
-            self.waiting.iter().position(|(waiting, _)| *waiting == group).unwrap_or_else(|| {
-                self.waiting.push((group, vec![None; size as usize]));
-                self.waiting.len() - 1
-            });
+        let position = self.waiting.iter().position(|(waiting, _)| *waiting == group).unwrap_or_else(|| {
+            self.waiting.push((group, vec![None; size as usize]));
+            self.waiting.len() - 1
+        });
         let is_int = self.types.get(&value) == Some(&Type::Int);
         let words = &mut self.waiting[position].1;
-        words[(column % size) as usize] =
-            Some(if is_int { value.to_string() } else { format!("to_bits({value})") });
+        words[(column % size) as usize] = Some(if is_int { value.to_string() } else { format!("to_bits({value})") });
         if let Some(words) = words.iter().cloned().collect::<Option<Vec<_>>>() {
             self.waiting.remove(position);
             self.write(code, group, &words);
@@ -134,13 +121,7 @@ impl<'k> Scalars<'k> {
             Index::At(row) => format!(" && {row} < {}_rows", pointer(self.kernel, slot)),
             Index::This | Index::First => String::new(),
         };
-        emit!(
-            code,
-            "if (alive{inside}) store<{}>({}, {{{}}});",
-            words.len(),
-            self.address(group),
-            words.join(", ")
-        );
+        emit!(code, "if (alive{inside}) store<{}>({}, {{{}}});", words.len(), self.address(group), words.join(", "));
     }
 
     /// The group that holds a column, and its size.
@@ -152,8 +133,7 @@ impl<'k> Scalars<'k> {
 
     /// A view has fewer than 2³¹ words, so 32 bits index it.
     fn address(&self, (slot, index, column): Group) -> String {
-        let (name, stride) =
-            (pointer(self.kernel, slot), self.kernel.slots[slot.0 as usize].stride);
+        let (name, stride) = (pointer(self.kernel, slot), self.kernel.slots[slot.0 as usize].stride);
         match index {
             Index::This => format!("{name} + row * {stride} + {column}"),
             Index::First => format!("{name} + {column}"),

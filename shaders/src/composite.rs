@@ -14,11 +14,7 @@ const MAX_LANES: u32 = 16;
 
 pub(crate) fn forward(op: &Composite, capabilities: &Capabilities) -> Vec<Launch> {
     let finish = |launch: Launch| {
-        launch.real("cutoff", op.cutoff).write("blends", Real, &op.blends).write(
-            "kept",
-            Words(1),
-            &op.kept,
-        )
+        launch.real("cutoff", op.cutoff).write("blends", Real, &op.blends).write("kept", Words(1), &op.kept)
     };
     launch(&op.samples, false, capabilities).map(finish).into_iter().collect()
 }
@@ -61,8 +57,5 @@ pub(crate) fn opacity() -> Template {
 /// The size of a team that has at most `most` lanes, and its `team.wgsl`.
 pub(crate) fn team(most: u32, capabilities: &Capabilities) -> (u32, Template) {
     let lanes = capabilities.subgroups.map_or(1, |lanes| lanes.min.min(most));
-    (
-        lanes,
-        wgsl!("team").number("LANES", lanes).flag("SUBGROUPS", capabilities.subgroups.is_some()),
-    )
+    (lanes, wgsl!("team").number("LANES", lanes).flag("SUBGROUPS", capabilities.subgroups.is_some()))
 }

@@ -10,12 +10,7 @@ use crate::template::wgsl;
 const THREADS: u32 = 256;
 
 /// Sets the first `words` words of `destination` to those of `source`, or else to zero.
-pub(crate) fn plan(
-    label: &str,
-    source: Option<&View>,
-    destination: Memory,
-    words: u32,
-) -> Vec<Launch> {
+pub(crate) fn plan(label: &str, source: Option<&View>, destination: Memory, words: u32) -> Vec<Launch> {
     if words == 0 {
         return Vec::new();
     }

@@ -18,9 +18,7 @@ pub(crate) fn plan(march: &March, capabilities: &Capabilities) -> Vec<Launch> {
     let March { sampling, spans, samples, totals } = march;
     let (count, lattice) = (&sampling.count, &sampling.lattice);
     let ray_words = lattice.max_steps.div_ceil(LANES);
-    let masks = |rays: &Range<u32>| {
-        Memory::Scratch(Scratch::Rows, rays.len() as u64 * u64::from(ray_words))
-    };
+    let masks = |rays: &Range<u32>| Memory::Scratch(Scratch::Rows, rays.len() as u64 * u64::from(ray_words));
     let counts = Memory::Scratch(Scratch::Counts, count.capacity.into());
     let launch = |label: &str, rays: &Range<u32>, occupancy: Option<&Occupancy>| {
         let launch = Launch::new(label, count, rays.clone(), 16 * u64::from(lattice.max_steps));
@@ -31,15 +29,18 @@ pub(crate) fn plan(march: &March, capabilities: &Capabilities) -> Vec<Launch> {
             .groups((rays.len() as u32).div_ceil(THREADS / LANES).min(2 * MAX_GROUPS), 1)
     };
     let mark = |rays: &Range<u32>| {
-        launch("march/mark", rays, Some(&sampling.occupancy))
-            .write("masks", Words(1), masks(rays))
-            .write("counts", Words(1), counts.clone())
+        launch("march/mark", rays, Some(&sampling.occupancy)).write("masks", Words(1), masks(rays)).write(
+            "counts",
+            Words(1),
+            counts.clone(),
+        )
     };
     let expand = |rays: &Range<u32>| {
-        launch("march/expand", rays, None)
-            .read("masks", Words(1), masks(rays))
-            .read("spans", Words(2), spans)
-            .write("samples", Words(1), samples)
+        launch("march/expand", rays, None).read("masks", Words(1), masks(rays)).read("spans", Words(2), spans).write(
+            "samples",
+            Words(1),
+            samples,
+        )
     };
 
     let chunks = chunks(count.capacity, capabilities.scratch_words() / ray_words, 1);

@@ -30,11 +30,7 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
     let cost = SAMPLES_PER_RAY * layout.cost();
     let (lanes, team) = team(knob("RENDER_LANES", 4), capabilities);
     // Enough threads to fill a GPU. Each stays until the queue is empty, and has a row's scratch to itself.
-    let threads = count
-        .capacity
-        .saturating_mul(lanes)
-        .min(knob("RENDER_THREADS", 1 << 17))
-        .min(layout.most_rows());
+    let threads = count.capacity.saturating_mul(lanes).min(knob("RENDER_THREADS", 1 << 17)).min(layout.most_rows());
     let groups = threads.div_ceil(layout.rows());
 
     let mut launches = layout.pack_weights(field, threads);

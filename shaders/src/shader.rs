@@ -116,29 +116,17 @@ impl Shader {
     }
 
     fn declare(&self, out: &mut String) {
-        let mut fields: Vec<_> =
-            self.parameters.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
+        let mut fields: Vec<_> = self.parameters.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
         if !self.job_fields.is_empty() {
-            _ = writeln!(
-                out,
-                "struct Job {{ @align(16) {}: u32 }}",
-                self.job_fields.join(": u32, ")
-            );
+            _ = writeln!(out, "struct Job {{ @align(16) {}: u32 }}", self.job_fields.join(": u32, "));
             fields.push(format!("@align(16) jobs: array<Job, {MAX_JOBS}>"));
         }
         _ = writeln!(out, "struct Params {{ {} }}", fields.join(", "));
         *out += "@group(0) @binding(0) var<uniform> params: Params;\n";
-        _ = writeln!(
-            out,
-            "@group(0) @binding(1) var<uniform> live: array<vec4u, {}>;",
-            WINDOW_WORDS / 4
-        );
+        _ = writeln!(out, "@group(0) @binding(1) var<uniform> live: array<vec4u, {}>;", WINDOW_WORDS / 4);
         for (Buffer { name, element, written }, binding) in self.buffers.iter().zip(2..) {
             let (access, element) = (if *written { "read_write" } else { "read" }, element.name());
-            _ = writeln!(
-                out,
-                "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;"
-            );
+            _ = writeln!(out, "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;");
         }
     }
 }

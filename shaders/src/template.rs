@@ -72,13 +72,7 @@ impl Template {
     }
 
     /// Expands, or passes over, the lines up to the directive that closes the current block. Returns that directive.
-    fn block(
-        &self,
-        lines: &mut std::str::Lines<'static>,
-        keep: bool,
-        unroll: bool,
-        out: &mut String,
-    ) -> &'static str {
+    fn block(&self, lines: &mut std::str::Lines<'static>, keep: bool, unroll: bool, out: &mut String) -> &'static str {
         while let Some(line) = lines.next() {
             let code = line.trim_start();
             if let Some(name) = code.strip_prefix("#if ") {
@@ -110,11 +104,7 @@ impl Template {
         if count == 1 || (unroll && count <= MAX_UNROLLED) {
             (0..count).for_each(|i| _ = writeln!(out, "{{ const {index} = {i}u;\n{body}}}"));
         } else {
-            let count = if count > crate::knob("SMALL", 4) {
-                format!("times({count}u)")
-            } else {
-                format!("{count}u")
-            };
+            let count = if count > crate::knob("SMALL", 4) { format!("times({count}u)") } else { format!("{count}u") };
             _ = writeln!(out, "for (var {index} = 0u; {index} < {count}; {index}++) {{\n{body}}}");
         }
     }

@@ -36,10 +36,7 @@ impl Camera {
         ];
         let mut words = [0; CAMERA_WORDS as usize];
         for (start, values) in parts {
-            words[start as usize..]
-                .iter_mut()
-                .zip(values)
-                .for_each(|(word, &v)| *word = (v as f32).to_bits());
+            words[start as usize..].iter_mut().zip(values).for_each(|(word, &v)| *word = (v as f32).to_bits());
         }
         words
     }
@@ -95,18 +92,11 @@ impl<'t> DeviceCamera<'t> {
         });
         let valid = error.is_finite() & error.le(optics::TOLERANCE as f32);
         let [right, down, forward] = self.axes;
-        (
-            [0, 1, 2]
-                .map(|i| valid.select(right[i] * x + down[i] * y + forward[i] * z, forward[i])),
-            valid,
-        )
+        ([0, 1, 2].map(|i| valid.select(right[i] * x + down[i] * y + forward[i] * z, forward[i])), valid)
     }
 
     /// Records `formula` for each kind in use, and selects the results for this row's.
-    fn by_kind<const N: usize>(
-        &self,
-        formula: impl Fn(LensKind) -> [Real<'t>; N],
-    ) -> [Real<'t>; N] {
+    fn by_kind<const N: usize>(&self, formula: impl Fn(LensKind) -> [Real<'t>; N]) -> [Real<'t>; N] {
         let mut kinds = self.kinds.0.iter().copied();
         let first = formula(kinds.next().unwrap_or(LensKind::Pinhole));
         kinds.fold(first, |earlier, kind| {
@@ -154,10 +144,7 @@ mod tests {
             (Lens::Pinhole, [300.0, 310.0]),
             (Lens::OpenCv { k: [-0.11, 0.03, 0.01, 0.002], p: [0.004, -0.007] }, [300.0, 310.0]),
             (Lens::OpenCv { k: [-0.25, 0.0, 0.0, 0.0], p: [0.0; 2] }, [280.0, 280.0]),
-            (
-                Lens::FullOpenCv { k: [-0.11, 0.03, 0.02, 0.1, -0.04, 0.015], p: [0.004, -0.007] },
-                [300.0, 310.0],
-            ),
+            (Lens::FullOpenCv { k: [-0.11, 0.03, 0.02, 0.1, -0.04, 0.015], p: [0.004, -0.007] }, [300.0, 310.0]),
             (Lens::Fisheye { k: [0.05, -0.01, 0.001, 0.0] }, [120.0, 125.0]),
             (Lens::Equirectangular, [200.0 / PI, 300.0 / PI]),
             (Lens::EqualArea, [200.0 / PI, 150.0]),
@@ -173,25 +160,21 @@ mod tests {
         kernel: impl for<'t> Fn(&DeviceCamera<'t>, [Real<'t>; 3]) -> ([Real<'t>; 3], Flag<'t>),
     ) -> Vec<(DVec3, bool)> {
         let tape = Tape::new();
-        let (query, result) =
-            (tape.row(tape.slot("queries", 4)), tape.row(tape.slot("results", 4)));
+        let (query, result) = (tape.row(tape.slot("queries", 4)), tape.row(tape.slot("results", 4)));
         let row = tape.row_at(tape.slot("cameras", CAMERA_WORDS), query.real(3).to_int());
-        let ([x, y, z], flag) =
-            kernel(&DeviceCamera::load(row, &LensKinds::of(cameras)), query.reals(0));
+        let ([x, y, z], flag) = kernel(&DeviceCamera::load(row, &LensKinds::of(cameras)), query.reals(0));
         result.set_reals(0, &[x, y, z, flag.select(1.0, 0.0)]);
 
         let device = hashfield_cpu::open();
         let rows: Vec<_> = cameras.iter().map(|camera| camera.to_words()).collect();
-        let queries: Vec<_> =
-            queries.iter().map(|&(i, [x, y, z])| [x, y, z, i as f64].map(|v| v as f32)).collect();
+        let queries: Vec<_> = queries.iter().map(|&(i, [x, y, z])| [x, y, z, i as f64].map(|v| v as f32)).collect();
         let results = device.zeros("results", 4 * queries.len() as u64).unwrap();
         let views = [
             ("cameras", &device.upload("cameras", &rows).unwrap()),
             ("queries", &device.upload("queries", &queries).unwrap()),
             ("results", &results),
         ];
-        let op =
-            Op::rows(&tape.finish("camera").unwrap(), Count::fixed(queries.len() as u32), &views);
+        let op = Op::rows(&tape.finish("camera").unwrap(), Count::fixed(queries.len() as u32), &views);
         device.run(&[op.unwrap()]).unwrap();
         let words = device.read::<f32>(&results).unwrap().wait().unwrap();
         words.chunks(4).map(|row| (glam::Vec3::from_slice(row).as_dvec3(), row[3] == 1.0)).collect()
@@ -201,9 +184,7 @@ mod tests {
     fn rays_match_the_hosts() {
         let all = cameras();
         for cameras in all.chunks(1).chain([&all[..]]) {
-            let pixels = |(i, camera): (usize, &Camera)| {
-                camera.lattice(9).map(move |[x, y]| (i, [x, y, 0.0]))
-            };
+            let pixels = |(i, camera): (usize, &Camera)| camera.lattice(9).map(move |[x, y]| (i, [x, y, 0.0]));
             let queries: Vec<_> = cameras.iter().enumerate().flat_map(pixels).collect();
             let results = run(cameras, &queries, |camera, [x, y, _]| camera.ray([x, y]));
             for (&(i, [x, y, _]), (direction, valid)) in queries.iter().zip(results) {
@@ -211,11 +192,7 @@ mod tests {
                 assert_eq!(valid, ray.is_some(), "{:?} at {x}, {y}", camera.lens);
                 let expected = ray.map_or(camera.pose.axes[2], |ray| ray.direction);
                 // Some tens of f32 roundings; a pixel is 3e-3.
-                assert!(
-                    direction.distance(expected.into()) <= 1e-5,
-                    "{:?} at {x}, {y}: {direction}",
-                    camera.lens
-                );
+                assert!(direction.distance(expected.into()) <= 1e-5, "{:?} at {x}, {y}: {direction}", camera.lens);
             }
         }
     }

@@ -53,9 +53,7 @@ impl Lens {
             Self::FullOpenCv { k: [k1, k2, k3, k4, k5, k6], p: [p1, p2] } => {
                 (LensKind::Distorted, [k1, k2, k3, 0.0, k4, k5, k6, p1, p2])
             }
-            Self::Fisheye { k: [k1, k2, k3, k4] } => {
-                (LensKind::Fisheye, [k1, k2, k3, k4, 0.0, 0.0, 0.0, 0.0, 0.0])
-            }
+            Self::Fisheye { k: [k1, k2, k3, k4] } => (LensKind::Fisheye, [k1, k2, k3, k4, 0.0, 0.0, 0.0, 0.0, 0.0]),
             Self::Equirectangular => (LensKind::Equirectangular, [0.0; 9]),
             Self::EqualArea => (LensKind::EqualArea, [0.0; 9]),
         }

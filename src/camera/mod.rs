@@ -76,8 +76,7 @@ impl Camera {
     /// The same view stretched over another number of pixels.
     #[must_use]
     pub fn resized(self, size: [u32; 2]) -> Self {
-        let stretch =
-            |v: [f64; 2]| [0, 1].map(|i| v[i] * f64::from(size[i]) / f64::from(self.size[i]));
+        let stretch = |v: [f64; 2]| [0, 1].map(|i| v[i] * f64::from(size[i]) / f64::from(self.size[i]));
         Self { size, focal: stretch(self.focal), principal: stretch(self.principal), ..self }
     }
 
@@ -111,9 +110,7 @@ impl Camera {
 
     /// Whether a point appears inside the picture.
     pub fn sees(&self, point: [f64; 3]) -> bool {
-        self.project(point).is_some_and(|pixel| {
-            (0..2).all(|i| (0.0..=f64::from(self.size[i])).contains(&pixel[i]))
-        })
+        self.project(point).is_some_and(|pixel| (0..2).all(|i| (0.0..=f64::from(self.size[i])).contains(&pixel[i])))
     }
 
     /// Checks a camera whose fields were set by hand.

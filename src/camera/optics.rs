@@ -79,11 +79,7 @@ pub(crate) fn project<T: Scalar>(kind: LensKind, terms: &Terms<T>, [x, y, z]: [T
 
 /// The unit direction that lands at a point of the image plane, and an error that is at most [`TOLERANCE`]
 /// if there is one.
-pub(crate) fn unproject<T: Scalar>(
-    kind: LensKind,
-    terms: &Terms<T>,
-    [u, v]: [T; 2],
-) -> ([T; 3], T) {
+pub(crate) fn unproject<T: Scalar>(kind: LensKind, terms: &Terms<T>, [u, v]: [T; 2]) -> ([T; 3], T) {
     let (zero, one) = (u.constant(0.0), u.constant(1.0));
     let through = |x: T, y: T| {
         let z = one / (x * x + y * y + one).sqrt();
@@ -115,14 +111,11 @@ pub(crate) fn unproject<T: Scalar>(
                 angle = angle - (reached - radius) / slope;
             }
             let (reached, slope) = fisheye(terms, angle);
-            let error =
-                (reached - radius).abs() + excess(zero - slope) + excess(angle - u.constant(PI));
+            let error = (reached - radius).abs() + excess(zero - slope) + excess(angle - u.constant(PI));
             let (sin, cos) = angle.sin_cos();
             ([u * sin / radius, v * sin / radius, cos], error)
         }
-        LensKind::Equirectangular => {
-            (on_sphere(v.sin_cos()), excess(v.abs() - u.constant(PI / 2.0)))
-        }
+        LensKind::Equirectangular => (on_sphere(v.sin_cos()), excess(v.abs() - u.constant(PI / 2.0))),
         LensKind::EqualArea => (on_sphere((v, excess(one - v * v).sqrt())), excess(v.abs() - one)),
     }
 }
@@ -146,10 +139,8 @@ fn distort<T: Scalar>(terms: &Terms<T>, [u, v]: [T; 2]) -> ([T; 2], [T; 3]) {
     let (below, below_slope) = series(&terms[4..7], uu + vv);
     let radial = above / below;
     let slope = (above_slope - radial * below_slope) / below;
-    let point = [
-        u * radial + two * p1 * uv + p2 * (three * uu + vv),
-        v * radial + two * p2 * uv + p1 * (three * vv + uu),
-    ];
+    let point =
+        [u * radial + two * p1 * uv + p2 * (three * uu + vv), v * radial + two * p2 * uv + p1 * (three * vv + uu)];
     let jacobian = [
         radial + two * (uu * slope + p1 * v + three * p2 * u),
         two * (uv * slope + p1 * u + p2 * v),

@@ -18,8 +18,7 @@ pub struct Pose {
 
 impl Pose {
     /// At the origin, looking along +z, with +y down.
-    pub const IDENTITY: Self =
-        Self { axes: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], position: [0.0; 3] };
+    pub const IDENTITY: Self = Self { axes: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], position: [0.0; 3] };
 
     /// At `eye`, facing `target`, with `up` towards the top of the picture.
     /// Where these leave a direction open, one is picked.
@@ -46,8 +45,7 @@ impl Pose {
             ));
         }
         // Newton's iteration for the polar decomposition, which finds the nearest orthogonal matrix.
-        let nearest =
-            (0..4).fold(DMat3::from_cols(x, y, z), |m, _| (m + m.inverse().transpose()) * 0.5);
+        let nearest = (0..4).fold(DMat3::from_cols(x, y, z), |m, _| (m + m.inverse().transpose()) * 0.5);
         let pose = Self::new(nearest, column(3));
         if pose.is_rigid() {
             Ok(pose)
@@ -93,7 +91,6 @@ impl Pose {
 
     pub(crate) fn is_rigid(&self) -> bool {
         let rotation = self.rotation();
-        self.eye().is_finite()
-            && (rotation.transpose() * rotation).abs_diff_eq(DMat3::IDENTITY, 1e-4)
+        self.eye().is_finite() && (rotation.transpose() * rotation).abs_diff_eq(DMat3::IDENTITY, 1e-4)
     }
 }

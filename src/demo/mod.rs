@@ -66,8 +66,7 @@ impl Demo {
     /// If the size is impossible or there are no views.
     pub fn scene(&self) -> Result<Scene> {
         let [train, test] = self.splits().map(|(split, cameras)| {
-            let frame =
-                |(i, camera)| Frame::new(format!("{split}/r_{i}.png"), camera, trace(&camera)?);
+            let frame = |(i, camera)| Frame::new(format!("{split}/r_{i}.png"), camera, trace(&camera)?);
             cameras.into_par_iter().enumerate().map(frame).collect::<Result<Vec<_>>>()
         });
         Ok(Scene::new(train?, test?)?.with_bounds(Bounds::new([0.0; 3], USUAL_SCALE.recip(), 1)?))
@@ -83,18 +82,16 @@ impl Demo {
         for (split, frames) in [("train", scene.train()), ("test", scene.test())] {
             let images = folder.join(split);
             std::fs::create_dir_all(&images).map_err(|cause| Error::file(&images, cause))?;
-            frames
-                .par_iter()
-                .try_for_each(|frame| frame.load()?.save(folder.join(frame.name())))?;
+            frames.par_iter().try_for_each(|frame| frame.load()?.save(folder.join(frame.name())))?;
             let entry = |frame: &Frame| {
                 let [x, y, z] = frame.camera().pose.to_opengl();
                 let stem = frame.name().trim_end_matches(".png");
                 json!({ "file_path": format!("./{stem}"), "transform_matrix": [x, y, z, [0, 0, 0, 1]] })
             };
-            let poses = json!({ "camera_angle_x": FIELD_OF_VIEW, "frames": frames.iter().map(entry).collect::<Vec<_>>() });
+            let poses =
+                json!({ "camera_angle_x": FIELD_OF_VIEW, "frames": frames.iter().map(entry).collect::<Vec<_>>() });
             let path = folder.join(format!("transforms_{split}.json"));
-            std::fs::write(&path, format!("{poses:#}\n"))
-                .map_err(|cause| Error::file(&path, cause))?;
+            std::fs::write(&path, format!("{poses:#}\n")).map_err(|cause| Error::file(&path, cause))?;
         }
         Ok(())
     }
@@ -104,26 +101,13 @@ impl Demo {
         let camera = |azimuth: f64, height: f64| {
             let level = (1.0 - height * height).sqrt();
             let eye = [level * azimuth.cos(), level * azimuth.sin(), height].map(|v| v * DISTANCE);
-            Camera::pinhole([self.size; 2], FIELD_OF_VIEW).with_pose(Pose::look_at(
-                eye,
-                [0.0; 3],
-                [0.0, 0.0, 1.0],
-            ))
+            Camera::pinhole([self.size; 2], FIELD_OF_VIEW).with_pose(Pose::look_at(eye, [0.0; 3], [0.0, 0.0, 1.0]))
         };
         let golden_angle = PI * (3.0 - 5f64.sqrt());
-        let spiral = |i: usize| {
-            camera(golden_angle * i as f64, 0.02 + 0.93 * (i as f64 + 0.5) / self.train as f64)
-        };
-        let ring = |i: usize| {
-            camera(
-                TAU * i as f64 / self.test as f64 - 1.0,
-                if i.is_multiple_of(2) { 0.45 } else { 0.6 },
-            )
-        };
-        [
-            ("train", (0..self.train).map(spiral).collect()),
-            ("test", (0..self.test).map(ring).collect()),
-        ]
+        let spiral = |i: usize| camera(golden_angle * i as f64, 0.02 + 0.93 * (i as f64 + 0.5) / self.train as f64);
+        let ring =
+            |i: usize| camera(TAU * i as f64 / self.test as f64 - 1.0, if i.is_multiple_of(2) { 0.45 } else { 0.6 });
+        [("train", (0..self.train).map(spiral).collect()), ("test", (0..self.test).map(ring).collect())]
     }
 }
 
@@ -136,9 +120,7 @@ pub fn trace(camera: &Camera) -> Result<Picture> {
     let scene = StillLife::new();
     let [width, height] = camera.size;
     let pixel = |i: u32| {
-        let rays = SAMPLES
-            .iter()
-            .filter_map(|[x, y]| camera.ray([f64::from(i % width) + x, f64::from(i / width) + y]));
+        let rays = SAMPLES.iter().filter_map(|[x, y]| camera.ray([f64::from(i % width) + x, f64::from(i / width) + y]));
         let colors = rays.filter_map(|ray| scene.radiance(ray.origin.into(), ray.direction.into()));
         let sum: glam::DVec4 = colors.map(|color| color.extend(1.0)).sum();
         (sum / SAMPLES.len() as f64).as_vec4().to_array()

@@ -45,16 +45,12 @@ impl Shape {
             Self::Sphere { center, radius } => round(origin - center, direction, radius)?,
             Self::Rod { base, axis, length, radius } => {
                 let from = origin - base;
-                let tube = round(
-                    from.reject_from_normalized(axis),
-                    direction.reject_from_normalized(axis),
-                    radius,
-                )?;
+                let tube = round(from.reject_from_normalized(axis), direction.reject_from_normalized(axis), radius)?;
                 tube.overlap(slab(from - axis * (length / 2.0), direction, axis, length / 2.0))?
             }
             Self::Cube { center, side, half } => {
-                let [x, y, z] = [side, DVec3::Z.cross(side), DVec3::Z]
-                    .map(|axis| slab(origin - center, direction, axis, half));
+                let [x, y, z] =
+                    [side, DVec3::Z.cross(side), DVec3::Z].map(|axis| slab(origin - center, direction, axis, half));
                 x.overlap(y)?.overlap(z)?
             }
         };
@@ -78,11 +74,7 @@ pub(super) fn round(from: DVec3, direction: DVec3, radius: f64) -> Option<Span> 
     let slack = radius * radius - (from + direction * closest).length_squared();
     (slack > 0.0).then(|| {
         let half = (slack / speed).sqrt();
-        Span {
-            enter: closest - half,
-            exit: closest + half,
-            normal: (from + direction * (closest - half)) / radius,
-        }
+        Span { enter: closest - half, exit: closest + half, normal: (from + direction * (closest - half)) / radius }
     })
 }
 

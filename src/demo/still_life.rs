@@ -18,10 +18,8 @@ const BLUE: DVec3 = dvec3(0.06, 0.20, 0.72);
 const AMBER: DVec3 = dvec3(0.95, 0.52, 0.05);
 
 /// The direction to each light, and its colour: a warm key and a cool fill, so that shadows overlap in two tints.
-const LIGHTS: [(DVec3, DVec3); 2] = [
-    (dvec3(-0.36, -0.48, 0.8), dvec3(0.78, 0.70, 0.58)),
-    (dvec3(0.8, 0.0, 0.6), dvec3(0.17, 0.21, 0.28)),
-];
+const LIGHTS: [(DVec3, DVec3); 2] =
+    [(dvec3(-0.36, -0.48, 0.8), dvec3(0.78, 0.70, 0.58)), (dvec3(0.8, 0.0, 0.6), dvec3(0.17, 0.21, 0.28))];
 
 /// The colour at a point of a surface with this normal.
 type Paint = fn(DVec3, DVec3) -> DVec3;
@@ -64,12 +62,8 @@ impl StillLife {
     }
 
     fn hits(&self, origin: DVec3, direction: DVec3) -> impl Iterator<Item = (&Part, Span)> {
-        let near = self
-            .0
-            .iter()
-            .filter(move |group| round(origin - group.center, direction, group.radius).is_some());
-        near.flat_map(|group| &group.parts)
-            .filter_map(move |part| Some((part, part.shape.hit(origin, direction)?)))
+        let near = self.0.iter().filter(move |group| round(origin - group.center, direction, group.radius).is_some());
+        near.flat_map(|group| &group.parts).filter_map(move |part| Some((part, part.shape.hit(origin, direction)?)))
     }
 }
 
@@ -98,23 +92,13 @@ fn pavilion() -> Group {
     let brass = |shape| Part { shape, paint: |_, _| BRASS, gloss: 0.4 };
     let apex = floor + DVec3::Z * 1.25;
     let mut parts = vec![
-        Part {
-            shape: Shape::rod(floor, floor + DVec3::Z * 0.08, 0.54),
-            paint: |_, _| CREAM,
-            gloss: 0.0,
-        },
-        Part {
-            shape: Shape::Sphere { center: floor + DVec3::Z * 0.38, radius: 0.3 },
-            paint: |_, _| CORAL,
-            gloss: 0.7,
-        },
+        Part { shape: Shape::rod(floor, floor + DVec3::Z * 0.08, 0.54), paint: |_, _| CREAM, gloss: 0.0 },
+        Part { shape: Shape::Sphere { center: floor + DVec3::Z * 0.38, radius: 0.3 }, paint: |_, _| CORAL, gloss: 0.7 },
         brass(Shape::Sphere { center: apex, radius: 0.075 }),
     ];
     for i in 0..COLUMNS {
         let top = at(i, 0.88);
-        parts.extend(
-            [at(i, 0.0), at(i + 1, 0.88), apex].map(|end| brass(Shape::rod(top, end, 0.024))),
-        );
+        parts.extend([at(i, 0.0), at(i + 1, 0.88), apex].map(|end| brass(Shape::rod(top, end, 0.024))));
         parts.push(brass(Shape::Sphere { center: top, radius: 0.045 }));
     }
     Group { center: floor + DVec3::Z * 0.55, radius: 0.79, parts }
@@ -122,22 +106,16 @@ fn pavilion() -> Group {
 
 fn ball() -> Group {
     let (center, radius) = (dvec3(0.62, -0.2, TABLE + 0.27), 0.27);
-    let paint: Paint = |_, normal| {
-        blend(BLUE, DVec3::splat(0.88), (normal.dot(dvec3(0.5, 0.3, 0.81)) * 8.0).sin(), 1.5)
-    };
-    Group {
-        center,
-        radius,
-        parts: vec![Part { shape: Shape::Sphere { center, radius }, paint, gloss: 0.5 }],
-    }
+    let paint: Paint =
+        |_, normal| blend(BLUE, DVec3::splat(0.88), (normal.dot(dvec3(0.5, 0.3, 0.81)) * 8.0).sin(), 1.5);
+    Group { center, radius, parts: vec![Part { shape: Shape::Sphere { center, radius }, paint, gloss: 0.5 }] }
 }
 
 /// A toy block with a dot on each face.
 fn block() -> Group {
     const HALF: f64 = 0.18;
     const CENTER: DVec3 = dvec3(-0.2, -0.64, TABLE + HALF);
-    let paint: Paint =
-        |point, normal| blend(WALNUT, AMBER, point.distance(CENTER + normal * HALF) - 0.09, 40.0);
+    let paint: Paint = |point, normal| blend(WALNUT, AMBER, point.distance(CENTER + normal * HALF) - 0.09, 40.0);
     let shape = Shape::Cube { center: CENTER, side: dvec3(0.96, 0.28, 0.0), half: HALF };
     Group { center: CENTER, radius: 1.75 * HALF, parts: vec![Part { shape, paint, gloss: 0.15 }] }
 }

@@ -35,19 +35,14 @@ impl<'a> Keys<'a> {
         convert: impl FnOnce(&'a Value) -> Option<T>,
     ) -> Parsed<Option<T>> {
         let Some(value) = self.get(key) else { return Ok(None) };
-        let refusal = || {
-            format!("{} is {}; expected {expected}", self.name(key), excerpt(&value.to_string()))
-        };
+        let refusal = || format!("{} is {}; expected {expected}", self.name(key), excerpt(&value.to_string()));
         convert(value).map(Some).ok_or_else(refusal)
     }
 
     /// The object at a key, which is empty if the key is absent.
     pub fn child(&self, key: &'static str) -> Parsed<Self> {
         static EMPTY: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
-        Ok(Self::new(
-            self.read(key, "an object", Value::as_object)?.unwrap_or(&EMPTY),
-            self.name(key) + ".",
-        ))
+        Ok(Self::new(self.read(key, "an object", Value::as_object)?.unwrap_or(&EMPTY), self.name(key) + "."))
     }
 
     pub fn number(&self, key: &'static str) -> Parsed<Option<f64>> {
@@ -65,9 +60,7 @@ impl<'a> Keys<'a> {
     pub fn flag(&self, key: &'static str) -> Parsed<Option<bool>> {
         self.read(key, "true or false", |value| match value {
             Value::Bool(flag) => Some(*flag),
-            Value::String(text) if number(value).is_none() => {
-                text.trim().to_lowercase().parse().ok()
-            }
+            Value::String(text) if number(value).is_none() => text.trim().to_lowercase().parse().ok(),
             _ => number(value).map(|number| number != 0.0),
         })
     }
@@ -79,11 +72,7 @@ impl<'a> Keys<'a> {
 
     /// The keys that nobody asked for.
     pub fn unasked(&self) -> Vec<&'a str> {
-        self.object
-            .keys()
-            .map(String::as_str)
-            .filter(|key| !self.asked.borrow().contains(key))
-            .collect()
+        self.object.keys().map(String::as_str).filter(|key| !self.asked.borrow().contains(key)).collect()
     }
 }
 
@@ -95,10 +84,7 @@ pub(super) fn excerpt(text: &str) -> String {
 
 /// A finite number, which may be written as a string.
 pub(super) fn number(value: &Value) -> Option<f64> {
-    value
-        .as_f64()
-        .or_else(|| value.as_str()?.trim().parse().ok())
-        .filter(|number: &f64| number.is_finite())
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number: &f64| number.is_finite())
 }
 
 /// An array of exactly `N` finite numbers.
@@ -108,7 +94,5 @@ pub(super) fn numbers<const N: usize>(value: &Value) -> Option<[f64; N]> {
 
 /// A whole number from 1 to `most`, which may be written as `800.0`.
 pub(super) fn count(value: &Value, most: u32) -> Option<u32> {
-    number(value)
-        .filter(|n| n.fract() == 0.0 && (1.0..=f64::from(most)).contains(n))
-        .map(|n| n as u32)
+    number(value).filter(|n| n.fract() == 0.0 && (1.0..=f64::from(most)).contains(n)).map(|n| n as u32)
 }

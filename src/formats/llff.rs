@@ -24,29 +24,20 @@ const NEAR_MARGIN: f64 = 0.9;
 pub(super) fn read(path: &Path, images: Option<&Path>) -> Result<Listing> {
     let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
     let rows = rows(&bytes).map_err(|cause| Error::file(path, cause))?;
-    let folders =
-        images.map_or_else(|| image_folders(folder_of(path)), |images| vec![images.to_owned()]);
+    let folders = images.map_or_else(|| image_folders(folder_of(path)), |images| vec![images.to_owned()]);
     let photos = photos(&folders, rows.len()).map_err(|cause| Error::file(path, cause))?;
 
     let mut views = Vec::new();
     for (i, row) in rows.iter().enumerate() {
         let name = photos.get(i).map_or_else(|| format!("frame_{i:04}"), |photo| file_name(photo));
-        let view =
-            view(&name, row).map_err(|cause| Error::file(path, format!("row {i}: {cause}")))?;
+        let view = view(&name, row).map_err(|cause| Error::file(path, format!("row {i}: {cause}")))?;
         views.push(View { image: photos.get(i).cloned().ok_or(()).or(view.image), ..view });
     }
-    let folder = photos
-        .first()
-        .map(|photo| folder_of(photo))
-        .filter(|folder| images.is_none() && file_name(folder) != "images");
-    let notes = Vec::from_iter(
-        folder.map(|folder| format!("the images are taken from {}", folder.display())),
-    );
+    let folder =
+        photos.first().map(|photo| folder_of(photo)).filter(|folder| images.is_none() && file_name(folder) != "images");
+    let notes = Vec::from_iter(folder.map(|folder| format!("the images are taken from {}", folder.display())));
     // Detail follows disparity, so the typical depth is the one halfway in 1/z.
-    let ranges: Vec<_> = rows
-        .iter()
-        .map(|&[.., near, far]| [near, 2.0 / (near.recip() + far.recip()), far])
-        .collect();
+    let ranges: Vec<_> = rows.iter().map(|&[.., near, far]| [near, 2.0 / (near.recip() + far.recip()), far]).collect();
     let hints = Hints { depths: Depths::from_ranges(&ranges, NEAR_MARGIN), ..Hints::default() };
     Ok(Listing { format: "LLFF", views, hints, notes })
 }
@@ -57,23 +48,18 @@ fn rows(bytes: &[u8]) -> Parsed<Vec<[f64; COLUMNS]>> {
     let count = match *file.shape() {
         [count, 17] if count > 0 => count as usize,
         ref shape => {
-            return Err(format!(
-                "its shape is {shape:?}; expected one row of {COLUMNS} numbers for each image"
-            ));
+            return Err(format!("its shape is {shape:?}; expected one row of {COLUMNS} numbers for each image"));
         }
     };
     let (order, kind) = (file.order(), file.dtype().descr());
     let values: std::io::Result<Vec<f64>> = match file.try_data() {
         Ok(doubles) => doubles.take(bytes.len()).collect(),
         Err(file) => {
-            let singles = file
-                .data::<f32>()
-                .map_err(|_| format!("it holds {kind}; expected 32- or 64-bit floats"))?;
+            let singles = file.data::<f32>().map_err(|_| format!("it holds {kind}; expected 32- or 64-bit floats"))?;
             singles.take(bytes.len()).map(|value| value.map(f64::from)).collect()
         }
     };
-    let values =
-        values.map_err(|_| format!("it is too short for the {count} rows that it announces"))?;
+    let values = values.map_err(|_| format!("it is too short for the {count} rows that it announces"))?;
     let at = |row: usize, column: usize| {
         values[if order == Order::C { row * COLUMNS + column } else { column * count + row }]
     };
@@ -97,9 +83,7 @@ fn check_header(bytes: &[u8]) -> Parsed<()> {
 
 fn view(name: &str, row: &[f64; COLUMNS]) -> Parsed<View> {
     let matrix: [[f64; 5]; 3] = std::array::from_fn(|i| row.as_chunks().0[i]);
-    let pose = Pose::from_opencv(
-        matrix.map(|[down, right, back, position, _]| [right, down, -back, position]),
-    );
+    let pose = Pose::from_opencv(matrix.map(|[down, right, back, position, _]| [right, down, -back, position]));
     let [height, width, focal] = matrix.map(|row| row[4]);
     let size = [width, height].map(|side| side.round() as u32);
     check_size(size)?;
@@ -107,21 +91,22 @@ fn view(name: &str, row: &[f64; COLUMNS]) -> Parsed<View> {
         return Err(format!("the focal length is {focal}; it must be positive"));
     }
     let focal = [Some(Focal::Pixels(focal)), None];
-    let intrinsics =
-        Intrinsics { size: Some(size), focal, principal: [None; 2], lens: Lens::Pinhole };
+    let intrinsics = Intrinsics { size: Some(size), focal, principal: [None; 2], lens: Lens::Pinhole };
     Ok(View::new(name, intrinsics, pose.map_err(|cause| cause.to_string())?))
 }
 
 /// The images of the first folder that has one for each pose, or none if no folder has any.
 fn photos(folders: &[PathBuf], poses: usize) -> Parsed<Vec<PathBuf>> {
-    let sets = folders.iter().map(|folder| {
-        entries(folder).into_iter().filter(|path| is_image(path)).collect::<Vec<_>>()
-    });
+    let sets =
+        folders.iter().map(|folder| entries(folder).into_iter().filter(|path| is_image(path)).collect::<Vec<_>>());
     let sets: Vec<_> = sets.filter(|photos| !photos.is_empty()).collect();
     let Some(first) = sets.first() else { return Ok(Vec::new()) };
     let mut photos = sets.iter().find(|photos| photos.len() == poses).cloned().ok_or_else(|| {
         let folder = folder_of(&first[0]).display();
-        format!("it has {poses} poses, but {folder} has {} images; they are matched by order, so the counts must agree", first.len())
+        format!(
+            "it has {poses} poses, but {folder} has {} images; they are matched by order, so the counts must agree",
+            first.len()
+        )
     })?;
     // LLFF sorts names as plain text: 10.png comes before 2.png.
     photos.sort();

@@ -33,30 +33,17 @@ impl Locator {
 
     /// The image file at `name` below `root`. Its extension may be missing, or have changed in a conversion.
     pub fn image(&mut self, root: &Path, name: &str) -> Option<PathBuf> {
-        let is_extension = |text: &str| {
-            (3..=4).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphabetic())
-        };
-        let stem =
-            name.rsplit_once('.').filter(|(_, last)| is_extension(last)).map(|(stem, _)| stem);
-        let extended = [name]
-            .into_iter()
-            .chain(stem)
-            .flat_map(|stem| EXTENSIONS.map(|e| format!("{stem}.{e}")));
-        [name.to_owned()]
-            .into_iter()
-            .chain(extended)
-            .find_map(|name| self.find(root, &name).filter(|p| p.is_file()))
+        let is_extension = |text: &str| (3..=4).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphabetic());
+        let stem = name.rsplit_once('.').filter(|(_, last)| is_extension(last)).map(|(stem, _)| stem);
+        let extended = [name].into_iter().chain(stem).flat_map(|stem| EXTENSIONS.map(|e| format!("{stem}.{e}")));
+        [name.to_owned()].into_iter().chain(extended).find_map(|name| self.find(root, &name).filter(|p| p.is_file()))
     }
 
     /// The images with these names, and the folder that holds them: the first of `roots` below which any is found.
     ///
     /// Failing that, leading folders are dropped from the names, as they may be another machine's. One choice
     /// holds for all names and must keep them apart, so an image is never replaced by its namesake from elsewhere.
-    pub fn images(
-        &mut self,
-        roots: &[PathBuf],
-        names: &[&str],
-    ) -> Option<(PathBuf, Vec<Option<PathBuf>>)> {
+    pub fn images(&mut self, roots: &[PathBuf], names: &[&str]) -> Option<(PathBuf, Vec<Option<PathBuf>>)> {
         let names: Vec<_> = names.iter().map(|name| name.replace('\\', "/")).collect();
         let depth = names.iter().map(|name| parts(name).count()).max()?;
         (0..depth.min(MAX_DEPTH)).find_map(|dropped| {
@@ -70,8 +57,7 @@ impl Locator {
                 return None;
             }
             roots.iter().find_map(|root| {
-                let image =
-                    |name: &String| if name.is_empty() { None } else { self.image(root, name) };
+                let image = |name: &String| if name.is_empty() { None } else { self.image(root, name) };
                 let found: Vec<_> = shortened.iter().map(image).collect();
                 found.iter().any(Option::is_some).then(|| (root.clone(), found))
             })
@@ -85,9 +71,7 @@ impl Locator {
         }
         let by_name = self.folders.entry(folder.to_owned()).or_insert_with(|| {
             let mut by_name = HashMap::<_, Vec<_>>::new();
-            entries(folder)
-                .into_iter()
-                .for_each(|path| by_name.entry(fold(&file_name(&path))).or_default().push(path));
+            entries(folder).into_iter().for_each(|path| by_name.entry(fold(&file_name(&path))).or_default().push(path));
             by_name
         });
         // Between two names that differ only in case, either would be a guess.
@@ -119,26 +103,21 @@ pub(super) fn folder_of(path: &Path) -> &Path {
 /// What a folder holds, in natural order and without hidden files. Empty if it cannot be read.
 pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     let all = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut named: Vec<_> = all
-        .map(|path| (file_name(&path), path))
-        .filter(|(name, _)| !name.starts_with('.'))
-        .collect();
+    let mut named: Vec<_> =
+        all.map(|path| (file_name(&path), path)).filter(|(name, _)| !name.starts_with('.')).collect();
     named.sort_by(|a, b| natural_order(&a.0, &b.0));
     named.into_iter().map(|(_, path)| path).collect()
 }
 
 pub(super) fn is_image(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
 /// The folders in `project` that hold its photos by convention, largest first: `images`, then `images_2` and so on.
 pub(super) fn image_folders(project: &Path) -> Vec<PathBuf> {
     let is_conventional = |name: &str| {
         let rest = name.strip_prefix("images");
-        rest.is_some_and(|rest| {
-            rest.is_empty() || rest.strip_prefix('_').is_some_and(|k| k.parse::<u32>().is_ok())
-        })
+        rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('_').is_some_and(|k| k.parse::<u32>().is_ok()))
     };
     let mut folders = entries(project);
     folders.retain(|path| is_conventional(&file_name(path).to_lowercase()) && path.is_dir());

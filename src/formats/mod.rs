@@ -103,12 +103,7 @@ impl Intrinsics {
             Lens::EqualArea => 2.0,
             _ => return None,
         };
-        Some(Self {
-            size,
-            focal: [TAU, height].map(|extent| Some(Focal::Extent(extent))),
-            principal: [None; 2],
-            lens,
-        })
+        Some(Self { size, focal: [TAU, height].map(|extent| Some(Focal::Extent(extent))), principal: [None; 2], lens })
     }
 }
 
@@ -116,15 +111,7 @@ impl View {
     fn new(name: &str, intrinsics: Intrinsics, pose: Pose) -> Self {
         let name = Self::clean_name(name);
         let image = Err(Unusable::Missing);
-        Self {
-            name,
-            image,
-            mask: None,
-            key_colors: Vec::new(),
-            split: Split::Train,
-            intrinsics,
-            pose,
-        }
+        Self { name, image, mask: None, key_colors: Vec::new(), split: Split::Train, intrinsics, pose }
     }
 
     fn clean_name(name: &str) -> String {
@@ -133,14 +120,9 @@ impl View {
 
     /// Finds the views' images below one of `roots`, and returns that one.
     fn locate(views: &mut [Self], roots: &[PathBuf], locator: &mut Locator) -> Option<PathBuf> {
-        let wanted: Vec<_> =
-            views.iter_mut().filter(|view| view.image == Err(Unusable::Missing)).collect();
-        let (root, found) =
-            locator.images(roots, &wanted.iter().map(|view| &view.name[..]).collect::<Vec<_>>())?;
-        wanted
-            .into_iter()
-            .zip(found)
-            .for_each(|(view, image)| view.image = image.ok_or(Unusable::Missing));
+        let wanted: Vec<_> = views.iter_mut().filter(|view| view.image == Err(Unusable::Missing)).collect();
+        let (root, found) = locator.images(roots, &wanted.iter().map(|view| &view.name[..]).collect::<Vec<_>>())?;
+        wanted.into_iter().zip(found).for_each(|(view, image)| view.image = image.ok_or(Unusable::Missing));
         Some(root)
     }
 
@@ -154,11 +136,9 @@ impl View {
                 Focal::Extent(extent) => f64::from(stated[i]) / extent,
             })
         });
-        let mut camera =
-            Camera::new(stated, [x.or(y), y.or(x)].map(Option::unwrap_or_default), lens);
+        let mut camera = Camera::new(stated, [x.or(y), y.or(x)].map(Option::unwrap_or_default), lens);
         camera.principal = [0, 1].map(|i| principal[i].unwrap_or(camera.principal[i]));
-        let camera =
-            if stated == size { camera } else { camera.resized(size) }.with_pose(self.pose);
+        let camera = if stated == size { camera } else { camera.resized(size) }.with_pose(self.pose);
         camera.validate().map(|()| camera)
     }
 }
@@ -188,28 +168,17 @@ pub(crate) fn read(path: &Path, images: Option<&Path>) -> Result<Listing> {
 
 /// As [`read`], but a `transforms.json` file stands for itself and not for its scene.
 pub(crate) fn read_alone(path: &Path) -> Result<Listing> {
-    if path.is_file() {
-        read_file(path, &[(path.to_owned(), Split::Train)], None)
-    } else {
-        read(path, None)
-    }
+    if path.is_file() { read_file(path, &[(path.to_owned(), Split::Train)], None) } else { read(path, None) }
 }
 
 /// Reads a pose file of any format. If it is JSON, `json_files` are read in its place.
-fn read_file(
-    path: &Path,
-    json_files: &[(PathBuf, Split)],
-    images: Option<&Path>,
-) -> Result<Listing> {
+fn read_file(path: &Path, json_files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<Listing> {
     if let Some(model) = colmap::Model::of_file(path) {
         colmap::read(&[model], images)
     } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
         llff::read(path, images)
     } else if is_image(path) || snapshot::Snapshot::is_named(path) {
-        Err(Error::file(
-            path,
-            format!("this is no scene: expected a folder with {POSE_FILES}, or one of those files"),
-        ))
+        Err(Error::file(path, format!("this is no scene: expected a folder with {POSE_FILES}, or one of those files")))
     } else {
         transforms::read(json_files, images)
     }
@@ -226,10 +195,7 @@ fn read_colmap(folder: &Path, images: Option<&Path>) -> Result<Option<Listing>> 
 }
 
 fn read_llff(folder: &Path, images: Option<&Path>) -> Result<Option<Listing>> {
-    Locator::default()
-        .find(folder, llff::FILE_NAME)
-        .map(|path| llff::read(&path, images))
-        .transpose()
+    Locator::default().find(folder, llff::FILE_NAME).map(|path| llff::read(&path, images)).transpose()
 }
 
 /// The error for a folder without poses, with what to do about it.
@@ -244,10 +210,7 @@ fn no_poses(folder: &Path) -> Error {
     let advice = if let Some(scene) = inside.iter().find(is_scene) {
         format!("Did you mean {}?", scene.display())
     } else {
-        let photos = [image_folders(folder), vec![folder.to_owned()], inside]
-            .concat()
-            .into_iter()
-            .find(has_photos);
+        let photos = [image_folders(folder), vec![folder.to_owned()], inside].concat().into_iter().find(has_photos);
         format!(
             "To compute poses from photos, install COLMAP and run: \
              colmap automatic_reconstructor --workspace_path \"{}\" --image_path \"{}\" --dense 0",

@@ -29,12 +29,10 @@ pub(super) fn patches(mut points: Vec<(Vec3, Vec3)>) -> Vec<Triangle> {
     }
     let tree = Tree::new(points, |&(position, _)| [position; 2]);
     let (positions, given): (Vec<_>, Vec<_>) = tree.items.iter().copied().unzip();
-    let neighbors: Vec<_> =
-        (0..positions.len()).into_par_iter().map(|i| nearest(&tree, i)).collect();
+    let neighbors: Vec<_> = (0..positions.len()).into_par_iter().map(|i| nearest(&tree, i)).collect();
 
     // The disc out to a point's k-th neighbour holds k points' shares of the surface.
-    let areas: Vec<_> =
-        neighbors.iter().map(|near| PI * near[NEIGHBORS - 1].0 / NEIGHBORS as f32).collect();
+    let areas: Vec<_> = neighbors.iter().map(|near| PI * near[NEIGHBORS - 1].0 / NEIGHBORS as f32).collect();
     let normal = |index: usize| match given[index] {
         Vec3::ZERO => plane(&neighbors[index].map(|(_, other)| positions[other as usize])),
         given => given,
@@ -73,8 +71,7 @@ fn plane(points: &[Vec3]) -> Vec3 {
     let mean = points.iter().sum::<Vec3>() / points.len() as f32;
     let outer = |v: Vec3| Mat3::from_cols(v * v.x, v * v.y, v * v.z);
     let unit_trace = |m: Mat3| m / (m.x_axis.x + m.y_axis.y + m.z_axis.z);
-    let Mat3 { x_axis: x, y_axis: y, z_axis: z } =
-        unit_trace(points.iter().map(|&point| outer(point - mean)).sum());
+    let Mat3 { x_axis: x, y_axis: y, z_axis: z } = unit_trace(points.iter().map(|&point| outer(point - mean)).sum());
     // The covariance's smallest eigenvalue is the largest of its adjugate, whose powers leave only that eigenvector.
     let adjugate = unit_trace(Mat3::from_cols(y.cross(z), z.cross(x), x.cross(y)));
     let power = (0..4).fold(adjugate, |m, _| unit_trace(m * m));
@@ -84,13 +81,7 @@ fn plane(points: &[Vec3]) -> Vec3 {
 
 /// Makes neighbours' normals agree, the surest pairs first (Hoppe et al. 1992). Each connected part then follows the
 /// normals that were `given` in it, or else faces outward on the whole.
-fn orient(
-    normals: &mut [Vec3],
-    given: &[Vec3],
-    positions: &[Vec3],
-    areas: &[f32],
-    neighbors: &[Neighbors],
-) {
+fn orient(normals: &mut [Vec3], given: &[Vec3], positions: &[Vec3], areas: &[f32], neighbors: &[Neighbors]) {
     // On a circular arc, one end's normal is the mirror image of the other's. Unlike plain parallelism, that holds
     // across creases and between the two sides of a thin wall (Xie et al. 2003).
     let pair = |a: u32, b: u32| {
@@ -101,19 +92,15 @@ fn orient(
         let steepness = from.dot(chord).abs().max(to.dot(chord).abs());
         (agreement.abs() - steepness, agreement < 0.0, a, b)
     };
-    let mut pairs: Vec<_> = (0..normals.len())
-        .into_par_iter()
-        .flat_map_iter(|a| neighbors[a].map(|(_, b)| pair(a as u32, b)))
-        .collect();
+    let mut pairs: Vec<_> =
+        (0..normals.len()).into_par_iter().flat_map_iter(|a| neighbors[a].map(|(_, b)| pair(a as u32, b))).collect();
     pairs.par_sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut parts = Sets::new(normals.len());
     pairs.into_iter().for_each(|(_, against, a, b)| parts.join(a, b, against));
 
     let middle = positions.iter().map(Vec3::as_dvec3).sum::<glam::DVec3>() / positions.len() as f64;
     let turned = parts.orient(|index| match given[index] {
-        Vec3::ZERO => {
-            (areas[index] * normals[index].dot(positions[index] - middle.as_vec3())).into()
-        }
+        Vec3::ZERO => (areas[index] * normals[index].dot(positions[index] - middle.as_vec3())).into(),
         _ => 1e3,
     });
     for ((normal, &given), turned) in normals.iter_mut().zip(given).zip(turned) {

@@ -9,8 +9,7 @@ use std::sync::LazyLock;
 pub(super) type Edge = (usize, usize);
 
 /// The triangles for each set of inside corners, as the edges that their vertices lie on.
-pub(super) static CASES: LazyLock<Vec<Vec<[Edge; 3]>>> =
-    LazyLock::new(|| (0..256).map(triangles).collect());
+pub(super) static CASES: LazyLock<Vec<Vec<[Edge; 3]>>> = LazyLock::new(|| (0..256).map(triangles).collect());
 
 fn triangles(inside: usize) -> Vec<[Edge; 3]> {
     let (mut lines, mut triangles) = (lines(inside), Vec::new());
@@ -22,9 +21,7 @@ fn triangles(inside: usize) -> Vec<[Edge; 3]> {
         }
         // A diagonal within a face could be the neighbouring cube's too, and four triangles would meet in it.
         let count = ring.len();
-        let is_clear = |&apex: &usize| {
-            (2..count - 1).all(|k| !share_face(ring[apex], ring[(apex + k) % count]))
-        };
+        let is_clear = |&apex: &usize| (2..count - 1).all(|k| !share_face(ring[apex], ring[(apex + k) % count]));
         let apex = (0..count).find(is_clear).expect("every loop has such a fan");
         ring.rotate_left(apex);
         triangles.extend(ring[1..].windows(2).map(|side| [ring[0], side[0], side[1]]));

@@ -90,9 +90,7 @@ impl MeshOptions {
         let cause = if !(2..=4096).contains(&resolution) {
             format!("the resolution is {resolution}, but must be from 2 to 4096")
         } else if let Some([low, high]) = crop.filter(|crop| !is_box(crop)) {
-            format!(
-                "the crop is from {low:?} to {high:?}, but must be finite and rise on each axis"
-            )
+            format!("the crop is from {low:?} to {high:?}, but must be finite and rise on each axis")
         } else if !(0.0..=1.0).contains(&min_piece) {
             format!("the smallest piece is {min_piece} of the largest, but must be from 0 to 1")
         } else if let Some(density) = density.filter(|&d| !(d.is_finite() && d > 0.0)) {
@@ -113,9 +111,7 @@ impl MeshOptions {
         }
         if mesh.triangles.is_empty() {
             let [low, high] = extent;
-            log::warn!(
-                "the model has no surface between {low:.4} and {high:.4}: the mesh is empty"
-            );
+            log::warn!("the model has no surface between {low:.4} and {high:.4}: the mesh is empty");
         }
         mesh.normals = normals(&mesh, lattice.cell.max_element());
         mesh.colors = surface.colors(&mesh.positions, &mesh.normals)?;
@@ -152,14 +148,8 @@ impl Lattice {
     }
 
     /// The levels at `offsets` from each tile's corner, tile by tile. They are infinite beyond the box.
-    fn levels(
-        &self,
-        surface: &impl Surface,
-        tiles: &[UVec3],
-        offsets: &[UVec3],
-    ) -> Result<Vec<f32>> {
-        let indices =
-            || tiles.par_iter().flat_map_iter(|tile| offsets.iter().map(move |o| tile * TILE + o));
+    fn levels(&self, surface: &impl Surface, tiles: &[UVec3], offsets: &[UVec3]) -> Result<Vec<f32>> {
+        let indices = || tiles.par_iter().flat_map_iter(|tile| offsets.iter().map(move |o| tile * TILE + o));
         let points: Vec<_> = indices().map(|index| self.position(index.as_dvec3())).collect();
         let mut levels = surface.levels(&points)?;
         levels.par_chunks_mut(offsets.len()).zip(tiles).for_each(|(levels, tile)| {
@@ -183,9 +173,7 @@ impl Lattice {
         for wave in tiles.chunks(WAVE / offsets.len()) {
             let levels = self.levels(surface, wave, &offsets)?;
             let each = wave.iter().zip(levels.chunks(offsets.len()));
-            found.extend(
-                each.filter(|(_, own)| is_mixed(own.iter().copied())).map(|(tile, _)| tile),
-            );
+            found.extend(each.filter(|(_, own)| is_mixed(own.iter().copied())).map(|(tile, _)| tile));
         }
         Ok(found)
     }
@@ -201,9 +189,7 @@ impl Lattice {
             let patches: Vec<_> = levels.par_chunks(offsets.len()).map(Patch::new).collect();
             for (tile, patch) in wave.into_iter().zip(patches) {
                 if mesh.triangles.len() + patch.triangles.len() > i32::MAX as usize {
-                    return Err(Error::invalid(
-                        "the mesh has too many triangles: lower the resolution",
-                    ));
+                    return Err(Error::invalid("the mesh has too many triangles: lower the resolution"));
                 }
                 let place = |vertex: &Vertex| {
                     let start = tile * TILE + vertex.start;
@@ -221,8 +207,7 @@ impl Lattice {
                     }
                 };
                 let numbers: Vec<_> = patch.vertices.iter().map(place).collect();
-                mesh.triangles
-                    .extend(patch.triangles.iter().map(|t| t.map(|local| numbers[local])));
+                mesh.triangles.extend(patch.triangles.iter().map(|t| t.map(|local| numbers[local])));
             }
         }
         Ok(mesh)
@@ -262,18 +247,13 @@ impl Patch {
         let (mut patch, mut numbers) = (Self::default(), vec![[None; 3]; levels.len()]);
         for cell in cube(TILE) {
             let first = index(cell);
-            let inside =
-                (0..8).fold(0, |set, c| set | usize::from(levels[first + steps[c]] < 0.0) << c);
+            let inside = (0..8).fold(0, |set, c| set | usize::from(levels[first + steps[c]] < 0.0) << c);
             for edges in &CASES[inside] {
                 let triangle = edges.map(|(corner, axis)| {
                     let at = first + steps[corner];
                     *numbers[at][axis].get_or_insert_with(|| {
                         let fraction = crossing(levels[at], levels[at + steps[1 << axis]]);
-                        patch.vertices.push(Vertex {
-                            start: cell + corners[corner],
-                            axis,
-                            fraction,
-                        });
+                        patch.vertices.push(Vertex { start: cell + corners[corner], axis, fraction });
                         patch.vertices.len() - 1
                     })
                 });
@@ -343,8 +323,7 @@ mod tests {
 
     #[test]
     fn the_surface_is_followed_from_one_tile_into_all() {
-        let (lattice, ball) =
-            (Lattice::new([DVec3::ZERO, DVec3::ONE], 48), Formula(|p| ball(p, 0.5, 0.4)));
+        let (lattice, ball) = (Lattice::new([DVec3::ZERO, DVec3::ONE], 48), Formula(|p| ball(p, 0.5, 0.4)));
         let mesh = lattice.follow(&ball, vec![UVec3::new(0, 1, 1)]).unwrap();
         assert_manifold(&mesh);
         assert!((mesh.volume() / (4.0 / 3.0 * std::f64::consts::PI * 0.064) - 1.0).abs() <= 0.005);

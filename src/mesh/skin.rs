@@ -17,8 +17,7 @@ pub(super) fn placed(point: DVec3, bounds: &Bounds) -> Vec3 {
 impl Skin {
     /// The triangles of `mesh` as they are, unless it has none with an area.
     pub fn of(mesh: &Mesh, bounds: &Bounds) -> Option<Self> {
-        let facet =
-            |&triangle| Triangle(mesh.corners(triangle).map(|corner| placed(corner, bounds)));
+        let facet = |&triangle| Triangle(mesh.corners(triangle).map(|corner| placed(corner, bounds)));
         Self::new(mesh.triangles.iter().map(facet).collect())
     }
 

@@ -76,9 +76,7 @@ impl Mesh {
     fn welded(&self) -> Vec<[u32; 3]> {
         let [low, high] = self.extent().unwrap_or_default().map(DVec3::from);
         let grain = WELD * (high - low).max_element();
-        let key = |&position: &[f64; 3]| {
-            ((DVec3::from(position) - low) / grain).round().as_i64vec3().to_array()
-        };
+        let key = |&position: &[f64; 3]| ((DVec3::from(position) - low) / grain).round().as_i64vec3().to_array();
         let mut order: Vec<_> = self.positions.iter().map(key).zip(0u32..).collect();
         order.par_sort_unstable();
         let mut first = vec![0; order.len()];
@@ -110,9 +108,7 @@ impl Mesh {
             let [a, b, c] = self.corners(triangles[index]);
             (b - a).cross(c - a).length()
         });
-        let corners = |([a, b, c], turned): ([u32; 3], bool)| {
-            self.corners(if turned { [a, c, b] } else { [a, b, c] })
-        };
+        let corners = |([a, b, c], turned): ([u32; 3], bool)| self.corners(if turned { [a, c, b] } else { [a, b, c] });
         triangles.into_iter().zip(turned).map(corners).collect()
     }
 

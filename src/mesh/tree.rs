@@ -21,8 +21,7 @@ pub(super) struct Tree<T> {
 
 fn children(node: usize, items: &Range<usize>) -> Option<[(usize, Range<usize>); 2]> {
     let middle = items.start + items.len() / 2;
-    (items.len() > LEAF)
-        .then_some([(2 * node, items.start..middle), (2 * node + 1, middle..items.end)])
+    (items.len() > LEAF).then_some([(2 * node, items.start..middle), (2 * node + 1, middle..items.end)])
 }
 
 impl<T> Tree<T> {
@@ -33,10 +32,9 @@ impl<T> Tree<T> {
         let mut pending = vec![(1, 0..items.len())];
         while let Some((node, range)) = pending.pop() {
             let run = &mut items[range.clone()];
-            let [low, high] =
-                run.iter().fold([Vec3::MAX, Vec3::MIN], |[low, high], (extent, _)| {
-                    [low.min(extent[0]), high.max(extent[1])]
-                });
+            let [low, high] = run
+                .iter()
+                .fold([Vec3::MAX, Vec3::MIN], |[low, high], (extent, _)| [low.min(extent[0]), high.max(extent[1])]);
             boxes[node] = [low, high];
             if let Some(halves) = children(node, &range) {
                 let axis = (high - low).max_position();

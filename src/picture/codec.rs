@@ -4,9 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
-use exr::prelude::{
-    AnyChannel, AnyChannels, FlatSamples, Image, MetaData, ReadChannels, ReadLayers, WritableImage,
-};
+use exr::prelude::{AnyChannel, AnyChannels, FlatSamples, Image, MetaData, ReadChannels, ReadLayers, WritableImage};
 use hashfield_core::{Error, Result};
 use image::metadata::Orientation;
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageFormat, ImageReader};
@@ -44,10 +42,7 @@ impl Header {
         check_size(self.size)?;
         if area(self.size) as u64 > bytes.saturating_mul(MAX_PIXELS_PER_BYTE) {
             let [width, height] = self.size;
-            return Err(format!(
-                "{bytes} bytes cannot hold the {width}×{height} pixels that it claims"
-            )
-            .into());
+            return Err(format!("{bytes} bytes cannot hold the {width}×{height} pixels that it claims").into());
         }
         Ok(self)
     }
@@ -72,13 +67,10 @@ impl Stored {
             if format == ImageFormat::Jpeg && !jpeg_is_whole(&bytes) {
                 return Err("the JPEG data is cut short".into());
             }
-            let mut decoder =
-                ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
+            let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
             let header = image_header(&mut decoder).checked(bytes.len() as u64)?;
             let mut image = DynamicImage::from_decoder(decoder)?;
-            if let Some(orientation) =
-                Orientation::from_exif(header.orientation).filter(|_| upright)
-            {
+            if let Some(orientation) = Orientation::from_exif(header.orientation).filter(|_| upright) {
                 image.apply_orientation(orientation);
             }
             Ok(Self::Integer(image))
@@ -92,8 +84,7 @@ impl Stored {
             Self::Integer(image) => {
                 let size = [image.width(), image.height()];
                 let bytes = image.into_rgba8().into_raw();
-                let pixels = bytemuck::try_cast_vec(bytes)
-                    .unwrap_or_else(|(_, bytes)| bytes.as_chunks().0.to_vec());
+                let pixels = bytemuck::try_cast_vec(bytes).unwrap_or_else(|(_, bytes)| bytes.as_chunks().0.to_vec());
                 Picture { size, pixels, mask: None }
             }
         }
@@ -107,15 +98,9 @@ impl Stored {
                 let values = if color.bytes_per_pixel() == color.channel_count() {
                     bytes.iter().map(|&v| f32::from(v) / 255.0).collect()
                 } else {
-                    bytes
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&v| f32::from(u16::from_ne_bytes(v)) / 65_535.0)
-                        .collect()
+                    bytes.as_chunks().0.iter().map(|&v| f32::from(u16::from_ne_bytes(v)) / 65_535.0).collect()
                 };
-                let (size, channels) =
-                    ([image.width(), image.height()], color.channel_count().into());
+                let (size, channels) = ([image.width(), image.height()], color.channel_count().into());
                 let mut picture = FloatPicture { size, channels, space: ColorSpace::Srgb, values };
                 picture.map_colors(|color, alpha| color * alpha);
                 picture
@@ -130,9 +115,7 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 fn sniff(start: &[u8]) -> Fallible<ImageFormat> {
     match image::guess_format(start) {
         Ok(format @ (ImageFormat::Png | ImageFormat::Jpeg | ImageFormat::OpenExr)) => Ok(format),
-        Ok(format) => {
-            Err(format!("this is a {format:?} image; convert it to PNG, JPEG or EXR").into())
-        }
+        Ok(format) => Err(format!("this is a {format:?} image; convert it to PNG, JPEG or EXR").into()),
         Err(_) if start.is_empty() => Err("the file is empty".into()),
         Err(_) => Err("this is not a PNG, JPEG or EXR image".into()),
     }
@@ -166,9 +149,8 @@ fn exr_channels(names: &[String]) -> Fallible<Vec<usize>> {
     // Blender writes names such as `ViewLayer.Combined.R`.
     let find = |letter: &str| {
         let rank = |name: &str| (name != letter, !name.contains("Combined"));
-        let named = (0..names.len()).filter(|&i| {
-            names[i].rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case(letter))
-        });
+        let named = (0..names.len())
+            .filter(|&i| names[i].rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case(letter)));
         named.min_by_key(|&i| rank(&names[i]))
     };
     let mut chosen = match (find("R"), find("G"), find("B"), find("Y")) {
@@ -176,10 +158,7 @@ fn exr_channels(names: &[String]) -> Fallible<Vec<usize>> {
         (.., Some(grey)) => vec![grey],
         _ if names.len() == 1 => return Ok(vec![0]),
         _ => {
-            return Err(format!(
-                "its channels are {names:?}; expected R, G and B, or Y, or only one"
-            )
-            .into());
+            return Err(format!("its channels are {names:?}; expected R, G and B, or Y, or only one").into());
         }
     };
     chosen.extend(find("A"));
@@ -189,37 +168,25 @@ fn exr_channels(names: &[String]) -> Fallible<Vec<usize>> {
 fn exr_header(file: impl Read) -> Fallible<Header> {
     let meta = MetaData::read_from_buffered(file, false)?;
     let layer = meta.headers.iter().find(|layer| !layer.deep).ok_or("it holds no flat image")?;
-    let names: Vec<_> =
-        layer.channels.list.iter().map(|channel| channel.name.to_string()).collect();
-    let size = [layer.layer_size.0, layer.layer_size.1]
-        .map(|side| u32::try_from(side).unwrap_or(u32::MAX));
+    let names: Vec<_> = layer.channels.list.iter().map(|channel| channel.name.to_string()).collect();
+    let size = [layer.layer_size.0, layer.layer_size.1].map(|side| u32::try_from(side).unwrap_or(u32::MAX));
     Ok(Header { size, has_alpha: exr_channels(&names)?.len() % 2 == 0, orientation: 1 })
 }
 
 fn read_exr(bytes: &[u8]) -> Fallible<FloatPicture> {
-    fn read(
-        source: impl Read + Seek,
-    ) -> exr::error::Result<exr::prelude::Layer<AnyChannels<FlatSamples>>> {
+    fn read(source: impl Read + Seek) -> exr::error::Result<exr::prelude::Layer<AnyChannels<FlatSamples>>> {
         let layers = exr::prelude::read().no_deep_data().largest_resolution_level().all_channels();
         Ok(layers.first_valid_layer().all_attributes().from_buffered(source)?.layer_data)
     }
     let layer = read(Cursor::new(bytes))?;
     let planes = &layer.channel_data.list;
-    let chosen =
-        exr_channels(&planes.iter().map(|plane| plane.name.to_string()).collect::<Vec<_>>())?;
+    let chosen = exr_channels(&planes.iter().map(|plane| plane.name.to_string()).collect::<Vec<_>>())?;
     let mut values = vec![0.0; layer.size.area() * chosen.len()];
     for (channel, &plane) in chosen.iter().enumerate() {
         let slots = values.iter_mut().skip(channel).step_by(chosen.len());
-        slots
-            .zip(planes[plane].sample_data.values_as_f32())
-            .for_each(|(slot, value)| *slot = value);
+        slots.zip(planes[plane].sample_data.values_as_f32()).for_each(|(slot, value)| *slot = value);
     }
-    Ok(FloatPicture::new(
-        [layer.size.0 as u32, layer.size.1 as u32],
-        chosen.len(),
-        ColorSpace::Linear,
-        values,
-    )?)
+    Ok(FloatPicture::new([layer.size.0 as u32, layer.size.1 as u32], chosen.len(), ColorSpace::Linear, values)?)
 }
 
 pub(super) fn save_picture(picture: &Picture, path: &Path) -> Result<()> {
@@ -234,8 +201,7 @@ pub(super) fn save_float(picture: &FloatPicture, path: &Path) -> Result<()> {
         straight.unpremultiply();
         let (values, layout) = (straight.values.iter(), picture.channels - 1);
         if picture.space == ColorSpace::Data {
-            let bytes: Vec<_> =
-                values.flat_map(|v| ((v * 65_535.0).round() as u16).to_ne_bytes()).collect();
+            let bytes: Vec<_> = values.flat_map(|v| ((v * 65_535.0).round() as u16).to_ne_bytes()).collect();
             encode_png(picture.size, &bytes, [L16, La16, Rgb16, Rgba16][layout])
         } else {
             let bytes: Vec<_> = values.map(|v| (v * 255.0).round() as u8).collect();
@@ -245,26 +211,16 @@ pub(super) fn save_float(picture: &FloatPicture, path: &Path) -> Result<()> {
     save(path, png, || encode_exr(picture))
 }
 
-fn save(
-    path: &Path,
-    png: impl Fn() -> Fallible<Vec<u8>>,
-    exr: impl Fn() -> Fallible<Vec<u8>>,
-) -> Result<()> {
+fn save(path: &Path, png: impl Fn() -> Fallible<Vec<u8>>, exr: impl Fn() -> Fallible<Vec<u8>>) -> Result<()> {
     let bytes = match ImageFormat::from_path(path) {
         Ok(ImageFormat::Png) => png(),
         Ok(ImageFormat::OpenExr) => exr(),
         _ => Err("a picture's name must end in .png or .exr".into()),
     };
-    bytes
-        .and_then(|bytes| Ok(std::fs::write(path, bytes)?))
-        .map_err(|cause| Error::file(path, cause))
+    bytes.and_then(|bytes| Ok(std::fs::write(path, bytes)?)).map_err(|cause| Error::file(path, cause))
 }
 
-fn encode_png(
-    [width, height]: [u32; 2],
-    bytes: &[u8],
-    color: ExtendedColorType,
-) -> Fallible<Vec<u8>> {
+fn encode_png([width, height]: [u32; 2], bytes: &[u8], color: ExtendedColorType) -> Fallible<Vec<u8>> {
     let mut file = Cursor::new(Vec::new());
     image::write_buffer_with_format(&mut file, bytes, width, height, color, ImageFormat::Png)?;
     Ok(file.into_inner())
@@ -277,10 +233,7 @@ fn encode_exr(picture: &FloatPicture) -> Fallible<Vec<u8>> {
         let plane = values.iter().skip(channel).step_by(channels).copied().collect();
         AnyChannel::new(names[channel], FlatSamples::F32(plane))
     });
-    let image = Image::from_channels(
-        (size[0] as usize, size[1] as usize),
-        AnyChannels::sort(planes.collect()),
-    );
+    let image = Image::from_channels((size[0] as usize, size[1] as usize), AnyChannels::sort(planes.collect()));
     let mut file = Cursor::new(Vec::new());
     image.write().to_buffered(&mut file)?;
     Ok(file.into_inner())

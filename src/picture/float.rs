@@ -36,12 +36,7 @@ impl FloatPicture {
     ///
     /// # Errors
     /// If the size is one that [`Picture::new`] refuses, `channels` is not 1 to 4, or `values` has another length.
-    pub fn new(
-        size: [u32; 2],
-        channels: usize,
-        space: ColorSpace,
-        values: Vec<f32>,
-    ) -> Result<Self> {
+    pub fn new(size: [u32; 2], channels: usize, space: ColorSpace, values: Vec<f32>) -> Result<Self> {
         if !(1..=4).contains(&channels) {
             return Err(Error::invalid(format!("a picture has 1 to 4 channels, not {channels}")));
         }
@@ -94,9 +89,7 @@ impl FloatPicture {
             (ColorSpace::Linear, ColorSpace::Srgb) => linear_to_srgb,
             _ => return picture,
         };
-        picture.map_colors(
-            |color, alpha| if alpha > 0.0 { curve(color / alpha) * alpha } else { 0.0 },
-        );
+        picture.map_colors(|color, alpha| if alpha > 0.0 { curve(color / alpha) * alpha } else { 0.0 });
         picture
     }
 
@@ -111,8 +104,7 @@ impl FloatPicture {
     pub fn to_picture(&self) -> Picture {
         let mut straight = self.to_space(ColorSpace::Srgb);
         straight.unpremultiply();
-        let pixels =
-            straight.rgba().map(|pixel| pixel.map(|v| (v * 255.0).round() as u8)).collect();
+        let pixels = straight.rgba().map(|pixel| pixel.map(|v| (v * 255.0).round() as u8)).collect();
         Picture { size: self.size, pixels, mask: None }
     }
 

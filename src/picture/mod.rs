@@ -93,11 +93,8 @@ impl Picture {
             let corner = (i / width * stride + i % width) * k;
             (0..k).map(move |row| corner + row * stride..corner + row * stride + k)
         });
-        let pixels =
-            blocks.clone().map(|rows| average(rows.map(|row| &self.pixels[row]))).collect();
-        let mask = self.mask.map(|mask| {
-            blocks.map(|mut rows| rows.all(|row| !mask[row].contains(&false))).collect()
-        });
+        let pixels = blocks.clone().map(|rows| average(rows.map(|row| &self.pixels[row]))).collect();
+        let mask = self.mask.map(|mask| blocks.map(|mut rows| rows.all(|row| !mask[row].contains(&false))).collect());
         Ok(Self { size, pixels, mask })
     }
 
@@ -107,12 +104,7 @@ impl Picture {
         for &[r, g, b, a] in &self.pixels {
             let alpha = f32::from(a) / 255.0;
             let weight = alpha / 255.0;
-            values.extend_from_slice(&[
-                f32::from(r) * weight,
-                f32::from(g) * weight,
-                f32::from(b) * weight,
-                alpha,
-            ]);
+            values.extend_from_slice(&[f32::from(r) * weight, f32::from(g) * weight, f32::from(b) * weight, alpha]);
         }
         FloatPicture { size: self.size, channels: 4, space: ColorSpace::Srgb, values }
     }
@@ -154,10 +146,7 @@ fn area([width, height]: [u32; 2]) -> usize {
 
 pub(crate) fn check_size([width, height]: [u32; 2]) -> Result<(), String> {
     let sides = 1..=MAX_SIDE;
-    if sides.contains(&width)
-        && sides.contains(&height)
-        && u64::from(width) * u64::from(height) <= MAX_PIXELS
-    {
+    if sides.contains(&width) && sides.contains(&height) && u64::from(width) * u64::from(height) <= MAX_PIXELS {
         return Ok(());
     }
     Err(format!(
@@ -169,9 +158,7 @@ fn check_length(size: [u32; 2], per_pixel: usize, length: usize, what: &str) -> 
     check_size(size).map_err(Error::invalid)?;
     let ([width, height], expected) = (size, area(size) * per_pixel);
     if length != expected {
-        return Err(Error::invalid(format!(
-            "a {width}×{height} picture takes {expected} {what}, not {length}"
-        )));
+        return Err(Error::invalid(format!("a {width}×{height} picture takes {expected} {what}, not {length}")));
     }
     Ok(())
 }

@@ -80,8 +80,7 @@ impl Cells {
         let brick = index / BRICK;
         let side = (1 << (brick / across.pow(3))).to_real() / self.resolution as f32;
         let low: Triple = [0, 1, 2].map(|axis| {
-            let place =
-                brick / across.pow(axis) % across * BRICK_SIDE + ((index >> (2 * axis)) & 3);
+            let place = brick / across.pow(axis) % across * BRICK_SIDE + ((index >> (2 * axis)) & 3);
             0.5 + (place.to_real() - (self.resolution / 2) as f32) * side
         });
         Cube { low, side }

@@ -37,12 +37,7 @@ pub(crate) struct Ray<'t> {
 impl<'t> Ray<'t> {
     /// The part of a half-line that is inside the box from `low` to `high`, and at least `near` from its origin.
     /// There is none if some `low` exceeds its `high`.
-    pub fn within(
-        origin: Triple<'t>,
-        direction: Triple<'t>,
-        near: Real<'t>,
-        [low, high]: [Triple<'t>; 2],
-    ) -> Self {
+    pub fn within(origin: Triple<'t>, direction: Triple<'t>, near: Real<'t>, [low, high]: [Triple<'t>; 2]) -> Self {
         let whole = Self { origin, direction, near, far: near.constant(f32::MAX) };
         (0..3).fold(whole, |ray, axis| {
             let backward = direction[axis].lt(0.0);

@@ -45,10 +45,7 @@ impl OccupancyGrid {
     pub fn extent<'t>(&self, tape: &'t Tape) -> [Triple<'t>; 2] {
         let extent = tape.first(tape.slot("extent", EXTENT_WORDS));
         let [first, last] = self.faces();
-        [
-            extent.reals(LOW).map(|distance| last - distance),
-            extent.reals(HIGH).map(|distance| first + distance),
-        ]
+        [extent.reals(LOW).map(|distance| last - distance), extent.reals(HIGH).map(|distance| first + distance)]
     }
 
     /// Whether a point's cell is occupied, from the slot `bits`.
@@ -76,10 +73,7 @@ impl OccupancyGrid {
         }
         let views = [("bits", &self.bits), ("extent", &self.extent)];
         let rows = Count::fixed(self.bits.words());
-        Ok([
-            Op::Clear(self.extent.clone()),
-            Op::rows(&tape.finish("occupancy_extent")?, rows, &views)?,
-        ])
+        Ok([Op::Clear(self.extent.clone()), Op::rows(&tape.finish("occupancy_extent")?, rows, &views)?])
     }
 
     /// Where the last cascade begins and ends on each axis.

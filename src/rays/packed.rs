@@ -2,8 +2,8 @@
 
 use hashfield_core::kernel::{Int, Real, Row, Tape};
 use hashfield_core::op::{
-    Composite, CompositeBackward, Count, Lattice, March, Op, RAY_WORDS, SAMPLE_WORDS, SPAN_WORDS,
-    Samples, Sampling, Scan, totals,
+    Composite, CompositeBackward, Count, Lattice, March, Op, RAY_WORDS, SAMPLE_WORDS, SPAN_WORDS, Samples, Sampling,
+    Scan, totals,
 };
 use hashfield_core::{Device, Result, View};
 
@@ -43,8 +43,7 @@ pub(crate) struct Packed {
 
 impl Packed {
     pub fn new(device: &Device, sizes: Sizes) -> Result<Self> {
-        let rows =
-            |label, rows: u32, words: u32| device.zeros(label, u64::from(rows) * u64::from(words));
+        let rows = |label, rows: u32, words: u32| device.zeros(label, u64::from(rows) * u64::from(words));
         let width = 1 + sizes.channels;
         Ok(Self {
             sizes,
@@ -95,12 +94,7 @@ impl Packed {
     /// Lists the samples of the first `count` rays.
     pub fn march(&self, count: Count, lattice: Lattice, grid: &OccupancyGrid) -> Op {
         Op::March(March {
-            sampling: Sampling {
-                count,
-                rays: self.rays.clone(),
-                lattice,
-                occupancy: grid.occupancy(),
-            },
+            sampling: Sampling { count, rays: self.rays.clone(), lattice, occupancy: grid.occupancy() },
             spans: self.spans.clone(),
             samples: self.samples.clone(),
             totals: self.march_totals.clone(),
@@ -163,12 +157,7 @@ impl<'t> Sample<'t> {
     /// The sample that [`Op::Render`] hands its kernel.
     pub fn rendered(tape: &'t Tape) -> Self {
         let triple = |first: u32| [0, 1, 2].map(|axis| tape.argument(first + axis));
-        Self {
-            position: triple(0),
-            direction: triple(3),
-            distance: tape.argument(6),
-            length: tape.argument(7),
-        }
+        Self { position: triple(0), direction: triple(3), distance: tape.argument(6), length: tape.argument(7) }
     }
 
     fn load(tape: &'t Tape, row: Row<'t>) -> Self {

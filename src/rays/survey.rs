@@ -77,9 +77,7 @@ impl Survey {
         let bricks = u64::from(grid.cells.bricks());
         let mut densities = vec![EXCLUDED; grid.cells.count() as usize];
         for (cells, mask) in densities.chunks_mut(BRICK as usize).zip(seen) {
-            (0..cells.len())
-                .filter(|cell| mask >> cell & 1 == 1)
-                .for_each(|cell| cells[cell] = 0.0);
+            (0..cells.len()).filter(|cell| mask >> cell & 1 == 1).for_each(|cell| cells[cell] = 0.0);
         }
         let any_seen: Vec<u32> = seen.iter().map(|&mask| u32::from(mask != 0)).collect();
         let buffers = Buffers {
@@ -176,8 +174,7 @@ fn choose() -> Tape {
     let bits = tape.row(tape.slot("bits", 2));
     let is_occupied = !(bits.int(0) | bits.int(1)).equals(0);
     let turn = Random::new(tape.row_number(), &[]).bits() >> 1;
-    let is_due =
-        ((turn + round(&tape).int(round::NUMBER)) % round(&tape).int(round::REVISIT)).equals(0);
+    let is_due = ((turn + round(&tape).int(round::NUMBER)) % round(&tape).int(round::REVISIT)).equals(0);
     let cells = tape.row(tape.slot("seen", 1)).int(0) * BRICK;
     tape.row(tape.slot("counts", 1)).set_int(0, (is_occupied | is_due).select_int(cells, 0));
     tape
@@ -193,10 +190,7 @@ fn list() -> Tape {
 }
 
 /// Per cell of a listed brick, so that neighbouring rows read neighbouring parameters.
-fn probe(
-    grid: &OccupancyGrid,
-    density: impl for<'t> FnOnce(&'t Tape, Triple<'t>) -> Real<'t>,
-) -> Tape {
+fn probe(grid: &OccupancyGrid, density: impl for<'t> FnOnce(&'t Tape, Triple<'t>) -> Real<'t>) -> Tape {
     let tape = Tape::new();
     tape.expect_coherent_rows();
     let (round, row) = (round(&tape), tape.row_number());
@@ -207,8 +201,7 @@ fn probe(
 
     let cell = tape.row_at(tape.slot("densities", 1), index);
     let old = cell.real(0);
-    let new =
-        (old * round.real(round::DECAY)).max(found.min(round.real(round::THRESHOLD) * CEILING));
+    let new = (old * round.real(round::DECAY)).max(found.min(round.real(round::THRESHOLD) * CEILING));
     cell.set_real(0, (found.is_finite() & old.ge(0.0)).select(new, old));
     tape
 }
@@ -221,9 +214,8 @@ fn word_of_densities(tape: &Tape) -> [Real<'_>; 32] {
 /// Per word of bits: adds up its cells.
 fn sum() -> Tape {
     let tape = Tape::new();
-    let (total, cells) = word_of_densities(&tape)
-        .iter()
-        .fold((tape.real(0.0), tape.int(0)), |(total, cells), density| {
+    let (total, cells) =
+        word_of_densities(&tape).iter().fold((tape.real(0.0), tape.int(0)), |(total, cells), density| {
             (total + density.max(0.0), cells + density.ge(0.0).to_int())
         });
     let sums = tape.first(tape.slot("sums", 2));
@@ -239,9 +231,9 @@ fn pack() -> Tape {
     // Just below the mean, so that a field which is the same everywhere keeps all its cells despite rounding.
     let mean = 0.99 * sums.real(0) / sums.int(1).max(1).to_real();
     let threshold = round(&tape).real(round::THRESHOLD).min(mean);
-    let word = (0..).zip(word_of_densities(&tape)).fold(tape.int(0), |word, (bit, density)| {
-        word | density.ge(threshold).select_int(1u32 << bit, 0)
-    });
+    let word = (0..)
+        .zip(word_of_densities(&tape))
+        .fold(tape.int(0), |word, (bit, density)| word | density.ge(threshold).select_int(1u32 << bit, 0));
     tape.row(tape.slot("bits", 1)).set_int(0, word);
     tape
 }

@@ -21,8 +21,7 @@ pub(crate) fn seen_cells(cells: Cells, cameras: &[Camera], near: f64) -> Vec<u64
                 return u64::MAX;
             }
             for cell in 0..BRICK {
-                seen |=
-                    u64::from(seen >> cell & 1 == 0 && frustum.touches(brick.cell(cell))) << cell;
+                seen |= u64::from(seen >> cell & 1 == 0 && frustum.touches(brick.cell(cell))) << cell;
             }
         }
         seen
@@ -40,14 +39,12 @@ struct Frustum {
 
 impl Frustum {
     fn new(camera: &Camera, near: f64) -> Self {
-        let slope =
-            |pixel| camera.local_ray(pixel).filter(|ray| ray.z > WIDEST).map(|ray| ray / ray.z);
+        let slope = |pixel| camera.local_ray(pixel).filter(|ray| ray.z > WIDEST).map(|ray| ray / ray.z);
         let slopes: Option<Vec<_>> = camera.lattice(9).map(slope).collect();
         let normals = slopes.map_or(Vec::new(), |slopes| {
             let low = slopes.iter().copied().fold(DVec3::MAX, DVec3::min);
             let high = slopes.iter().copied().fold(DVec3::MIN, DVec3::max);
-            let sides =
-                [[1.0, 0.0, -low.x], [-1.0, 0.0, high.x], [0.0, 1.0, -low.y], [0.0, -1.0, high.y]];
+            let sides = [[1.0, 0.0, -low.x], [-1.0, 0.0, high.x], [0.0, 1.0, -low.y], [0.0, -1.0, high.y]];
             sides.map(|normal| camera.pose.rotation() * DVec3::from(normal)).into()
         });
         Self { eye: camera.pose.eye(), near, normals }
@@ -67,9 +64,7 @@ impl Frustum {
     fn reaches(&self, Cube { low, side }: Cube<f64>, sign: f64) -> bool {
         let offset = DVec3::from(low) + side / 2.0 - self.eye;
         let slack = sign * side / 2.0;
-        self.normals
-            .iter()
-            .all(|normal| normal.dot(offset) + slack * normal.abs().element_sum() >= 0.0)
+        self.normals.iter().all(|normal| normal.dot(offset) + slack * normal.abs().element_sum() >= 0.0)
             && offset.length() + slack * 3f64.sqrt() >= self.near
     }
 }

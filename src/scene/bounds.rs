@@ -48,8 +48,7 @@ impl Bounds {
     /// # Errors
     /// If `center` is not finite, `side` is not positive, or `aabb_scale` is not a power of two from 1 to 128.
     pub fn new(center: [f64; 3], side: f64, aabb_scale: u32) -> Result<Self> {
-        Self { center, axes: Pose::IDENTITY.axes, scale: side.recip(), aabb_scale, near: 0.0 }
-            .checked()
+        Self { center, axes: Pose::IDENTITY.axes, scale: side.recip(), aabb_scale, near: 0.0 }.checked()
     }
 
     /// States that nothing lies within `distance` of a training camera, in the input's units.
@@ -87,33 +86,24 @@ impl Bounds {
 
     /// A point of the input's frame in grid space.
     pub fn to_grid(&self, point: [f64; 3]) -> [f64; 3] {
-        (self.rotation() * (DVec3::from(point) - DVec3::from(self.center)) * self.scale + 0.5)
-            .into()
+        (self.rotation() * (DVec3::from(point) - DVec3::from(self.center)) * self.scale + 0.5).into()
     }
 
     /// A point of grid space in the input's frame.
     pub fn from_grid(&self, point: [f64; 3]) -> [f64; 3] {
-        (self.rotation().transpose() * (DVec3::from(point) - 0.5) / self.scale
-            + DVec3::from(self.center))
-        .into()
+        (self.rotation().transpose() * (DVec3::from(point) - 0.5) / self.scale + DVec3::from(self.center)).into()
     }
 
     /// A camera of the input's frame in grid space.
     pub fn camera_to_grid(&self, camera: &Camera) -> Camera {
         let pose = camera.pose;
-        camera.with_pose(Pose::new(
-            self.rotation() * pose.rotation(),
-            self.to_grid(pose.position).into(),
-        ))
+        camera.with_pose(Pose::new(self.rotation() * pose.rotation(), self.to_grid(pose.position).into()))
     }
 
     /// A camera of grid space in the input's frame.
     pub fn camera_from_grid(&self, camera: &Camera) -> Camera {
         let pose = camera.pose;
-        camera.with_pose(Pose::new(
-            self.rotation().transpose() * pose.rotation(),
-            self.from_grid(pose.position).into(),
-        ))
+        camera.with_pose(Pose::new(self.rotation().transpose() * pose.rotation(), self.from_grid(pose.position).into()))
     }
 
     /// The same box, with grid space turned about its middle.
@@ -131,10 +121,7 @@ impl Bounds {
         };
         // A distant box can slip between the rays, and a close one can have its centre out of view.
         camera.sees([0.5; 3])
-            || camera
-                .lattice(17)
-                .filter_map(|pixel| camera.ray(pixel))
-                .any(|ray| meets_box(ray.direction.into()))
+            || camera.lattice(17).filter_map(|pixel| camera.ray(pixel)).any(|ray| meets_box(ray.direction.into()))
     }
 
     pub(crate) fn rotation(&self) -> DMat3 {
@@ -144,15 +131,11 @@ impl Bounds {
     fn checked(self) -> Result<Self> {
         let Self { center, axes, scale, aabb_scale, near } = self;
         let cause = if !(Pose { axes, position: center }).is_rigid() {
-            format!(
-                "the scene's centre is {center:?} and its axes are {axes:?}; they must be finite and orthonormal"
-            )
+            format!("the scene's centre is {center:?} and its axes are {axes:?}; they must be finite and orthonormal")
         } else if !(scale.is_normal() && scale > 0.0) {
             format!("the scene's side is {}; it must be positive and finite", scale.recip())
         } else if !aabb_scale.is_power_of_two() || aabb_scale > MAX_AABB_SCALE {
-            format!(
-                "aabb_scale is {aabb_scale}; it must be a power of two from 1 to {MAX_AABB_SCALE}"
-            )
+            format!("aabb_scale is {aabb_scale}; it must be a power of two from 1 to {MAX_AABB_SCALE}")
         } else if !(0.0..f64::INFINITY).contains(&near) {
             format!("the near distance is {}; it must be finite and not negative", near / scale)
         } else {

@@ -49,9 +49,7 @@ impl Frame {
         camera.validate().map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
         if camera.size != picture.size() {
             let ([w, h], [width, height]) = (camera.size, picture.size());
-            return Err(Error::invalid(format!(
-                "{name}: the camera is {w}×{h}, but the picture is {width}×{height}"
-            )));
+            return Err(Error::invalid(format!("{name}: the camera is {w}×{h}, but the picture is {width}×{height}")));
         }
         Ok(Self { name, camera, source: Source::Memory(Arc::new(picture)) })
     }
@@ -112,19 +110,13 @@ impl ImageFile {
         let picture = Stored::read(&mask.path, self.upright)?.into_picture();
         if !same_shape(picture.size(), self.size) {
             let ([w, h], [width, height]) = (picture.size(), self.size);
-            return Err(Error::file(
-                &mask.path,
-                format!("the mask is {w}×{h}, but its image is {width}×{height}"),
-            ));
+            return Err(Error::file(&mask.path, format!("the mask is {w}×{h}, but its image is {width}×{height}")));
         }
         // Masks come as 0 and 1, as 0 and 255, and with JPEG's ripple around either value.
         let level = |&[r, g, b, a]: &[u8; 4]| r.max(g).max(b).min(a);
         let threshold = picture.pixels().iter().map(level).max().unwrap_or(0) / 2;
-        let ([w, h], [width, height]) =
-            (picture.size().map(|v| v as usize), self.size.map(|v| v as usize));
-        let nearest = |i: usize| {
-            (2 * (i / width) + 1) * h / (2 * height) * w + (2 * (i % width) + 1) * w / (2 * width)
-        };
+        let ([w, h], [width, height]) = (picture.size().map(|v| v as usize), self.size.map(|v| v as usize));
+        let nearest = |i: usize| (2 * (i / width) + 1) * h / (2 * height) * w + (2 * (i % width) + 1) * w / (2 * width);
         Ok((0..width * height)
             .map(|i| (level(&picture.pixels()[nearest(i)]) > threshold) != mask.white_hides)
             .collect())

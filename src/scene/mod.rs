@@ -96,10 +96,7 @@ impl Scene {
     ///
     /// # Errors
     /// If the poses are missing or malformed.
-    pub fn cameras(
-        path: impl AsRef<Path>,
-        fallback_size: [u32; 2],
-    ) -> Result<Vec<(String, Camera)>> {
+    pub fn cameras(path: impl AsRef<Path>, fallback_size: [u32; 2]) -> Result<Vec<(String, Camera)>> {
         open::cameras(path.as_ref(), fallback_size)
     }
 

@@ -52,35 +52,26 @@ impl SceneOptions {
     /// fit its camera, or the downscale factor is 0 or leaves no pixel.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Scene> {
         let path = path.as_ref();
-        let Listing { format, mut views, hints, notes } =
-            formats::read(path, self.images.as_deref())?;
+        let Listing { format, mut views, hints, notes } = formats::read(path, self.images.as_deref())?;
         let mut report = Report { format, skipped: Vec::new(), notes };
         views.sort_by(|a, b| natural_order(&a.name, &b.name));
 
         let listed = views.len();
         let views = usable(views, &mut report.skipped);
         if views.is_empty() {
-            let first = report
-                .skipped
-                .first()
-                .map(|s| format!(" ({}: {})", s.name, s.cause))
-                .unwrap_or_default();
+            let first = report.skipped.first().map(|s| format!(" ({}: {})", s.name, s.cause)).unwrap_or_default();
             let cause = format!(
                 "none of its {listed} cameras has an image{first}; if they are elsewhere, name their folder (--images)"
             );
             return Err(Error::file(path, cause));
         }
 
-        let fitted: Vec<_> =
-            views.par_iter().map(|(view, image)| self.frame(view, image)).collect();
+        let fitted: Vec<_> = views.par_iter().map(|(view, image)| self.frame(view, image)).collect();
         let fitted: Vec<_> = fitted.into_iter().collect::<Result<_>>()?;
-        report
-            .notes
-            .extend(summarize(fitted.iter().map(|(frame, notes)| (frame.name(), &notes[..]))));
+        report.notes.extend(summarize(fitted.iter().map(|(frame, notes)| (frame.name(), &notes[..]))));
 
         let splits: Vec<_> = views.iter().map(|(view, _)| view.split).collect();
-        let held_out =
-            [Split::Test, Split::Validation].into_iter().find(|split| splits.contains(split));
+        let held_out = [Split::Test, Split::Validation].into_iter().find(|split| splits.contains(split));
         let (mut train, mut test, mut unused) = (Vec::new(), Vec::new(), 0);
         for (i, ((frame, _), split)) in fitted.into_iter().zip(splits).enumerate() {
             match (held_out, split) {
@@ -91,9 +82,7 @@ impl SceneOptions {
             }
         }
         if unused > 0 {
-            report
-                .notes
-                .push(format!("{unused} validation views are not used, as there are test views"));
+            report.notes.push(format!("{unused} validation views are not used, as there are test views"));
         }
         Ok(Scene { train, test, hints, bounds: None, report })
     }
@@ -107,17 +96,12 @@ impl SceneOptions {
         // The tools that compute poses see pixels as they are stored. Only a stated size shows that one did not.
         let turned = [header.size[1], header.size[0]];
         let upright = header.orientation >= 5
-            && stated.is_some_and(|stated| {
-                !same_shape(stated, header.size) && same_shape(stated, turned)
-            });
+            && stated.is_some_and(|stated| !same_shape(stated, header.size) && same_shape(stated, turned));
         let size = if upright { turned } else { header.size };
         match header.orientation {
             1 => {}
-            tag if upright => notes
-                .push(format!("EXIF orientation {tag} is applied, as the stated size requires")),
-            tag => notes.push(format!(
-                "EXIF orientation {tag} is ignored: poses refer to the pixels as stored"
-            )),
+            tag if upright => notes.push(format!("EXIF orientation {tag} is applied, as the stated size requires")),
+            tag => notes.push(format!("EXIF orientation {tag} is ignored: poses refer to the pixels as stored")),
         }
 
         if let Some(stated @ [w, h]) = stated.filter(|&stated| stated != size) {
@@ -128,9 +112,7 @@ impl SceneOptions {
                 );
                 return Err(Error::file(image, cause));
             }
-            notes.push(format!(
-                "a camera stated for {w}×{h} pixels is rescaled to {width}×{height}"
-            ));
+            notes.push(format!("a camera stated for {w}×{h} pixels is rescaled to {width}×{height}"));
         }
         let camera = view.camera(size).and_then(|camera| camera.downscaled(self.downscale));
         let camera = camera.map_err(|cause| Error::file(image, cause))?;
@@ -188,8 +170,7 @@ fn summarize<'a>(frames: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<S
     for (name, notes) in frames {
         notes.iter().for_each(|note| groups.entry(note).or_insert((name, 0)).1 += 1);
     }
-    let line =
-        |(note, (first, count)): (_, (_, usize))| format!("{}: {note}", and_more(first, count - 1));
+    let line = |(note, (first, count)): (_, (_, usize))| format!("{}: {note}", and_more(first, count - 1));
     groups.into_iter().map(line).collect()
 }
 
@@ -200,9 +181,7 @@ pub(super) fn cameras(path: &Path, fallback_size: [u32; 2]) -> Result<Vec<(Strin
             (None, Ok(image)) => Header::read(image)?.size,
             (None, Err(_)) => fallback_size,
         };
-        let camera = view
-            .camera(size)
-            .map_err(|cause| Error::file(path, format!("{}: {cause}", view.name)))?;
+        let camera = view.camera(size).map_err(|cause| Error::file(path, format!("{}: {cause}", view.name)))?;
         Ok((view.name, camera))
     };
     formats::read_alone(path)?.views.into_iter().map(camera).collect()

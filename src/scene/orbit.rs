@@ -38,19 +38,13 @@ impl Orbit {
         let Rig { layout, center, distance, up } = Rig::of(cameras, depths);
         let outward = layout == Layout::Outward;
         let bearing = |Camera { pose, .. }: &Camera| {
-            if outward {
-                pose.forward()
-            } else {
-                (pose.eye() - center).normalize_or(-pose.forward())
-            }
+            if outward { pose.forward() } else { (pose.eye() - center).normalize_or(-pose.forward()) }
         };
         let bearings: Vec<_> = cameras.iter().map(bearing).collect();
         let front = mean(bearings.iter().copied()).reject_from_normalized(up);
-        let front =
-            if front.length() > 1e-6 { front.normalize() } else { up.any_orthonormal_vector() };
+        let front = if front.length() > 1e-6 { front.normalize() } else { up.any_orthonormal_vector() };
 
-        let mut azimuths: Vec<_> =
-            bearings.iter().map(|b| b.dot(up.cross(front)).atan2(b.dot(front))).collect();
+        let mut azimuths: Vec<_> = bearings.iter().map(|b| b.dot(up.cross(front)).atan2(b.dot(front))).collect();
         azimuths.sort_by(f64::total_cmp);
         let around_the_back = azimuths[0] + TAU - azimuths[azimuths.len() - 1];
         let gap = azimuths.windows(2).map(|pair| pair[1] - pair[0]).fold(around_the_back, f64::max);
@@ -81,9 +75,7 @@ impl Orbit {
         let [center, up, front] = [self.center, self.up, self.front].map(DVec3::from);
         let (azimuth, elevation) = match self.swing {
             None => (TAU * t, self.elevation),
-            Some([sideways, upward]) => {
-                (sideways * (TAU * t).sin(), self.elevation + upward * (TAU * t).cos())
-            }
+            Some([sideways, upward]) => (sideways * (TAU * t).sin(), self.elevation + upward * (TAU * t).cos()),
         };
         let level = front * azimuth.cos() + up.cross(front) * azimuth.sin();
         let bearing = level * elevation.cos() + up * elevation.sin();

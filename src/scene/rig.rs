@@ -49,8 +49,7 @@ impl Rig {
 
         let focus = convergence(cameras, middle).filter(|&focus| {
             let watching = cameras.iter().filter(|camera| is_facing(camera, focus)).count();
-            let plausible =
-                depths.map_or(0.1 * spread..20.0 * spread, |depths| depths.near / 2.0..depths.far);
+            let plausible = depths.map_or(0.1 * spread..20.0 * spread, |depths| depths.near / 2.0..depths.far);
             3 * watching >= 2 * cameras.len() && plausible.contains(&from(focus))
         });
         let typical = depths.map(|depths| depths.typical);
@@ -61,11 +60,7 @@ impl Rig {
         } else if let Some(focus) = focus {
             (Layout::Inward, focus, from(focus))
         } else {
-            (
-                Layout::Outward,
-                middle,
-                typical.map_or(OUTWARD_DISTANCE * spread, |depth| depth.max(spread)),
-            )
+            (Layout::Outward, middle, typical.map_or(OUTWARD_DISTANCE * spread, |depth| depth.max(spread)))
         };
         Self { layout, center, distance, up: up(cameras) }
     }
@@ -91,8 +86,7 @@ fn is_facing(camera: &Camera, point: DVec3) -> bool {
 /// the mean of the pictures' own up vectors decides.
 fn up(cameras: &[Camera]) -> DVec3 {
     let axis = |camera: &Camera, i: usize| DVec3::from(camera.pose.axes[i]);
-    let level: DMat3 =
-        cameras.iter().map(|camera| outer(axis(camera, 0)) / cameras.len() as f64).sum();
+    let level: DMat3 = cameras.iter().map(|camera| outer(axis(camera, 0)) / cameras.len() as f64).sum();
     let own = -mean(cameras.iter().map(|camera| axis(camera, 1)));
     ((level + DMat3::IDENTITY * 0.02).inverse() * own).normalize_or(-axis(&cameras[0], 1))
 }

@@ -61,11 +61,7 @@ pub(super) fn bounds(frames: &[Frame], hints: &Hints) -> Result<Bounds> {
     };
     let is_object = backdrop != Backdrop::Opaque && rig.layout != Layout::Outward;
     // An object fills the pictures, give or take; 4% more reproduces the usual box for the Blender scenes.
-    let side = if is_object {
-        1.04 * view_width(&cameras, rig.center)
-    } else {
-        rig.distance / CAMERA_DISTANCE
-    };
+    let side = if is_object { 1.04 * view_width(&cameras, rig.center) } else { rig.distance / CAMERA_DISTANCE };
 
     let is_stated = hints.scale.is_some() || hints.offset.is_some();
     let is_usual = hints.usual_units
@@ -83,8 +79,7 @@ pub(super) fn bounds(frames: &[Frame], hints: &Hints) -> Result<Bounds> {
         (true, _) => 1,
         (false, _) => enclosing_scale(&cameras, hints.depths, center, side),
     });
-    Bounds::new(center.into(), side, aabb_scale)?
-        .with_near(hints.depths.map_or(0.0, |depths| depths.near))
+    Bounds::new(center.into(), side, aabb_scale)?.with_near(hints.depths.map_or(0.0, |depths| depths.near))
 }
 
 /// Whether the cameras stand about 4 units from the origin and look at it.
@@ -110,9 +105,7 @@ fn enclosing_scale(cameras: &[Camera], depths: Option<Depths>, center: DVec3, si
     let reach = |camera: &Camera| {
         let rays = camera.lattice(3).filter_map(|pixel| camera.ray(pixel));
         let ends = rays.map(|ray| camera.pose.eye() + DVec3::from(ray.direction) * far);
-        ends.chain([camera.pose.eye()])
-            .map(|end| (end - center).abs().max_element())
-            .fold(0.0, f64::max)
+        ends.chain([camera.pose.eye()]).map(|end| (end - center).abs().max_element()).fold(0.0, f64::max)
     };
     let needed = (2.0 * quantile(cameras.iter().map(reach), 0.9) / side).ceil() as u32;
     let least = if depths.is_some() { 4 } else { OPEN_AABB_SCALE };
@@ -132,8 +125,7 @@ impl Backdrop {
     fn of(picture: &Picture) -> Self {
         let [width, height] = picture.size().map(|side| side as usize);
         let clear_share = |indices: Vec<usize>| {
-            indices.iter().filter(|&&i| picture.pixels()[i][3] < 128).count() as f64
-                / indices.len() as f64
+            indices.iter().filter(|&&i| picture.pixels()[i][3] < 128).count() as f64 / indices.len() as f64
         };
         let rows = (0..width).flat_map(|x| [x, (height - 1) * width + x]);
         let columns = (0..height).flat_map(|y| [y * width, y * width + width - 1]);
@@ -156,8 +148,7 @@ impl Depths {
             let seen = points.iter().filter(|point| camera.sees(point.to_array()));
             let distances: Vec<_> = seen.map(|point| point.distance(camera.pose.eye())).collect();
             // The extremes are mismatches, as a rule.
-            (distances.len() >= 10)
-                .then(|| [0.01, 0.5, 0.97].map(|q| quantile(distances.iter().copied(), q)))
+            (distances.len() >= 10).then(|| [0.01, 0.5, 0.97].map(|q| quantile(distances.iter().copied(), q)))
         });
         // Plain surfaces yield no points, so something may well be closer than the closest.
         Self::from_ranges(&ranges.collect::<Vec<_>>(), 0.4)
@@ -165,14 +156,8 @@ impl Depths {
 
     /// From each camera's nearest, typical and farthest depth. `margin` is the share of the nearest to trust.
     pub fn from_ranges(ranges: &[[f64; 3]], margin: f64) -> Option<Self> {
-        let over_cameras =
-            |i: usize, fraction: f64| quantile(ranges.iter().map(|range| range[i]), fraction);
-        let (near, typical, far) =
-            (margin * over_cameras(0, 0.0), over_cameras(1, 0.5), over_cameras(2, 0.75));
-        (0.0 < near && near <= typical && typical <= far && far.is_finite()).then_some(Self {
-            near,
-            typical,
-            far,
-        })
+        let over_cameras = |i: usize, fraction: f64| quantile(ranges.iter().map(|range| range[i]), fraction);
+        let (near, typical, far) = (margin * over_cameras(0, 0.0), over_cameras(1, 0.5), over_cameras(2, 0.75));
+        (0.0 < near && near <= typical && typical <= far && far.is_finite()).then_some(Self { near, typical, far })
     }
 }

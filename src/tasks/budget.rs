@@ -32,9 +32,7 @@ impl Budget {
     pub(super) fn checked(self) -> Result<Self> {
         match self {
             Self::Seconds(seconds) if !(0.0..f64::INFINITY).contains(&seconds) => {
-                Err(Error::invalid(format!(
-                    "the budget is {seconds} seconds, but must be finite and not negative"
-                )))
+                Err(Error::invalid(format!("the budget is {seconds} seconds, but must be finite and not negative")))
             }
             _ => Ok(self),
         }
@@ -51,9 +49,7 @@ impl Budget {
     /// How far `spent` is along the way from `start` to this horizon, from 0 to 1.
     pub(super) fn fraction(self, start: Spent, spent: Spent) -> f64 {
         let (done, whole) = match self {
-            Self::Steps(steps) => {
-                ((spent.steps - start.steps) as f64, steps.saturating_sub(start.steps) as f64)
-            }
+            Self::Steps(steps) => ((spent.steps - start.steps) as f64, steps.saturating_sub(start.steps) as f64),
             Self::Seconds(seconds) => (spent.seconds - start.seconds, seconds - start.seconds),
         };
         if done < whole { done / whole } else { 1.0 }

@@ -10,8 +10,7 @@ const FIRST_LEVELS: f32 = 0.25;
 /// taken away again, as the later horizon of a resumed run would have it.
 pub(super) fn ramp_levels(parameters: &mut Parameters, ramp: f32, fraction: f32) -> Result<()> {
     let levels = parameters.layout().levels() as f32;
-    let share =
-        if fraction < ramp { FIRST_LEVELS + (1.0 - FIRST_LEVELS) * fraction / ramp } else { 1.0 };
+    let share = if fraction < ramp { FIRST_LEVELS + (1.0 - FIRST_LEVELS) * fraction / ramp } else { 1.0 };
     let count = (share * levels).max(1.0);
     match parameters.active_levels() {
         Some(active) if active >= count => Ok(()),

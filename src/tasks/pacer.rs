@@ -44,15 +44,7 @@ pub(super) struct Pacer {
 impl Pacer {
     pub fn new(horizon: Budget, start: Spent) -> Self {
         let (clock, progress) = (Clock::new(start), Progress::default());
-        Self {
-            horizon,
-            start,
-            clock,
-            queued: start.steps,
-            is_finished: false,
-            pending: None,
-            progress,
-        }
+        Self { horizon, start, clock, queued: start.steps, is_finished: false, pending: None, progress }
     }
 
     /// How many steps to queue now.

@@ -30,10 +30,7 @@ fn photo() -> Picture {
 
 /// An opaque block of these columns and rows on a transparent background.
 fn cutout(columns: std::ops::Range<u32>, rows: std::ops::Range<u32>) -> Picture {
-    painted(
-        [20, 20],
-        |x, y| if columns.contains(&x) && rows.contains(&y) { [255; 4] } else { [0; 4] },
-    )
+    painted([20, 20], |x, y| if columns.contains(&x) && rows.contains(&y) { [255; 4] } else { [0; 4] })
 }
 
 fn object() -> Picture {
@@ -41,23 +38,14 @@ fn object() -> Picture {
 }
 
 fn scene(cameras: &[Camera], picture: &Picture) -> Scene {
-    Scene::new(
-        cameras
-            .iter()
-            .map(|&camera| Frame::new("view", camera, picture.clone()).unwrap())
-            .collect(),
-        Vec::new(),
-    )
-    .unwrap()
+    Scene::new(cameras.iter().map(|&camera| Frame::new("view", camera, picture.clone()).unwrap()).collect(), Vec::new())
+        .unwrap()
 }
 
 fn scene_from_json(cameras: &[Camera], picture: &Picture, top: Value) -> Outcome<(Scene, Bounds)> {
     let folder = Folder::new();
     (0..cameras.len()).for_each(|i| folder.picture(&format!("images/{i}.png"), picture));
-    folder.json(
-        "transforms.json",
-        &transforms(cameras, merged(top, json!({ "camera_angle_x": 0.69 }))),
-    );
+    folder.json("transforms.json", &transforms(cameras, merged(top, json!({ "camera_angle_x": 0.69 }))));
     let scene = Scene::options().holdout(0).open(folder.root())?;
     let bounds = scene.bounds()?;
     Ok((scene, bounds))
@@ -71,9 +59,7 @@ fn forward() -> Vec<Camera> {
 
 /// Cameras on the unit circle that look away from its middle.
 fn outward() -> Vec<Camera> {
-    let at = |(y, x): (f64, f64)| {
-        lens().with_pose(Pose::look_at([x, y, 0.0], [2.0 * x, 2.0 * y, 0.0], UP))
-    };
+    let at = |(y, x): (f64, f64)| lens().with_pose(Pose::look_at([x, y, 0.0], [2.0 * x, 2.0 * y, 0.0], UP));
     (0..8).map(|i| at((TAU * f64::from(i) / 8.0).sin_cos())).collect()
 }
 
@@ -104,25 +90,16 @@ fn stated_bounds_are_honoured() -> Outcome {
 
 fn derived_bounds_follow_the_capture_anywhere() -> Outcome {
     let turn = DMat3::from_axis_angle(DVec3::new(0.6, 0.0, 0.8), 2.0);
-    let places =
-        [(1000.0, DVec3::ZERO), (1e-3, DVec3::X), (0.4, DVec3::new(451_234.5, 5_412_345.6, 310.0))];
-    for (cameras, picture) in [
-        (ring(6, lens()), object()),
-        (ring(6, lens()), photo()),
-        (forward(), photo()),
-        (outward(), photo()),
-    ] {
+    let places = [(1000.0, DVec3::ZERO), (1e-3, DVec3::X), (0.4, DVec3::new(451_234.5, 5_412_345.6, 310.0))];
+    for (cameras, picture) in
+        [(ring(6, lens()), object()), (ring(6, lens()), photo()), (forward(), photo()), (outward(), photo())]
+    {
         let home = scene(&cameras, &picture).bounds()?;
         for (scale, shift) in places {
-            let (scene, bounds) =
-                scene_from_json(&moved(&cameras, scale, turn, shift), &picture, json!({}))?;
+            let (scene, bounds) = scene_from_json(&moved(&cameras, scale, turn, shift), &picture, json!({}))?;
             assert_eq!(bounds.aabb_scale(), home.aabb_scale());
             assert_near([bounds.scale() * scale / home.scale()], [1.0], 1e-8);
-            assert_near(
-                bounds.to_grid((turn * DVec3::from(home.center()) * scale + shift).into()),
-                [0.5; 3],
-                1e-7,
-            );
+            assert_near(bounds.to_grid((turn * DVec3::from(home.center()) * scale + shift).into()), [0.5; 3], 1e-7);
             assert!(scene.blind_frames(&bounds).is_empty());
             // A point comes back in place, though grid space is only f32 on the device.
             let point = shift + DVec3::splat(0.5 * scale);
@@ -137,18 +114,14 @@ fn derived_bounds_follow_the_capture_anywhere() -> Outcome {
 }
 
 fn the_backdrop_sets_the_cascades() -> Outcome {
-    let cases =
-        [(object(), 1), (cutout(5..15, 5..20), 2), (photo(), 16), (cutout(0..20, 8..20), 16)];
+    let cases = [(object(), 1), (cutout(5..15, 5..20), 2), (photo(), 16), (cutout(0..20, 8..20), 16)];
     for (picture, aabb_scale) in cases {
         let bounds = scene(&ring(6, lens()), &picture).bounds()?;
         assert_eq!(bounds.aabb_scale(), aabb_scale);
         assert_near(bounds.center(), [0.0; 3], 1e-9);
         assert_near([bounds.scale()], [0.33], 0.005);
     }
-    let rim = painted(
-        [200, 200],
-        |x, y| if x.min(y) == 0 || x.max(y) == 199 { [0; 4] } else { [255; 4] },
-    );
+    let rim = painted([200, 200], |x, y| if x.min(y) == 0 || x.max(y) == 199 { [0; 4] } else { [255; 4] });
     assert_eq!(scene(&ring(6, lens().resized([200, 200])), &rim).bounds()?.aabb_scale(), 16);
     Ok(())
 }
@@ -161,8 +134,7 @@ fn depths_set_the_extent() -> Outcome {
         let depth = (0.01 + 0.09 * f64::from(i) / 500.0).recip();
         [rng.uniform(-0.2, 0.2), 1.0, rng.uniform(-0.2, 0.2)].map(|v| f64::from(v) * depth)
     };
-    model.points =
-        (0..500).map(point).chain([[0.0, 0.01, 0.0], [0.0, 1e6, 0.0], [f64::NAN; 3]]).collect();
+    model.points = (0..500).map(point).chain([[0.0, 0.01, 0.0], [0.0, 1e6, 0.0], [f64::NAN; 3]]).collect();
     let (llff_folder, colmap_folder) = (Folder::new(), Folder::new());
     llff_folder.write("poses_bounds.npy", llff(&forward(), 10.0, 100.0));
     Colmap::write(&colmap_folder, "sparse/0", "bin", model.binary());
@@ -172,10 +144,7 @@ fn depths_set_the_extent() -> Outcome {
         assert_near(bounds.center(), [0.0, 18.2, 0.0], 0.5);
         assert!((3.0..10.0).contains(&(bounds.near() / bounds.scale())), "{bounds:?}");
         let half = f64::from(bounds.aabb_scale()) / 2.0;
-        assert!(
-            (half / 4.0..half).contains(&(bounds.to_grid([0.0, 100.0, 0.0])[1] - 0.5)),
-            "{bounds:?}"
-        );
+        assert!((half / 4.0..half).contains(&(bounds.to_grid([0.0, 100.0, 0.0])[1] - 0.5)), "{bounds:?}");
     }
     Ok(())
 }
@@ -185,12 +154,8 @@ fn blind_cameras_are_reported() -> Outcome {
     cameras[2].pose = Pose::look_at([4.0, 0.0, 0.0], [8.0, 0.0, 0.0], UP);
     cameras[3].pose = Pose::look_at([4.0, 0.0, 0.0], [0.0, 2.5, 0.0], UP);
     cameras[4].pose = Pose::look_at([900.0, 0.0, 0.0], [0.0, 20.0, 20.0], UP);
-    let (scene, bounds) =
-        scene_from_json(&cameras, &object(), json!({ "scale": 0.33, "aabb_scale": 1 }))?;
-    assert_eq!(
-        scene.blind_frames(&bounds).iter().map(|frame| frame.name()).collect::<Vec<_>>(),
-        ["images/2.png"]
-    );
+    let (scene, bounds) = scene_from_json(&cameras, &object(), json!({ "scale": 0.33, "aabb_scale": 1 }))?;
+    assert_eq!(scene.blind_frames(&bounds).iter().map(|frame| frame.name()).collect::<Vec<_>>(), ["images/2.png"]);
     Ok(())
 }
 
@@ -208,11 +173,7 @@ fn degenerate_captures_get_usable_bounds() -> Outcome {
         let scene = scene(&cameras, &photo());
         let bounds = scene.bounds()?;
         for camera in &cameras {
-            assert_near(
-                bounds.to_grid(camera.pose.position),
-                [0.5; 3],
-                f64::from(bounds.aabb_scale()) / 2.0,
-            );
+            assert_near(bounds.to_grid(camera.pose.position), [0.5; 3], f64::from(bounds.aabb_scale()) / 2.0);
         }
         scene.orbit().cameras(5).iter().try_for_each(Camera::validate)?;
     }
@@ -252,12 +213,9 @@ fn saved_bounds_are_checked() -> Outcome {
     let bounds = Bounds::new([1e7, 0.1, -3.0], 0.7, 4)?.with_near(0.2)?;
     let saved = serde_json::to_value(bounds)?;
     assert_eq!(serde_json::from_str::<Bounds>(&saved.to_string())?, bounds);
-    for change in [
-        json!({ "aabb_scale": 0 }),
-        json!({ "aabb_scale": 256 }),
-        json!({ "scale": 0 }),
-        json!({ "near": -1 }),
-    ] {
+    for change in
+        [json!({ "aabb_scale": 0 }), json!({ "aabb_scale": 256 }), json!({ "scale": 0 }), json!({ "near": -1 })]
+    {
         assert!(serde_json::from_value::<Bounds>(merged(saved.clone(), change)).is_err());
     }
     Ok(())

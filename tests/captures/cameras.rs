@@ -22,11 +22,7 @@ const RECORDED: [(&str, &str, [f64; 2]); 12] = [
     ("SIMPLE_RADIAL", "300 210 140 -0.11", [340.17375, 38.75375]),
     ("RADIAL", "300 210 140 -0.11 0.03", [340.60153125, 38.42103125]),
     ("OPENCV", "300 310 210 140 -0.11 0.03 0.004 -0.007", [338.69053125, 36.425415625]),
-    (
-        "OPENCV_FISHEYE",
-        "300 310 210 140 0.05 -0.02 0.01 0.1",
-        [334.2548392048494, 40.13592552795437],
-    ),
+    ("OPENCV_FISHEYE", "300 310 210 140 0.05 -0.02 0.01 0.1", [334.2548392048494, 40.13592552795437]),
     (
         "FULL_OPENCV",
         "300 310 210 140 -0.11 0.03 0.004 -0.007 0.02 0.1 -0.04 0.015",
@@ -44,8 +40,7 @@ fn projections_match_colmap() -> Outcome {
     folder.write("images.txt", "1 1 0 0 0 0 0 0 1 a.png\n\n");
     for (model, parameters, pixel) in RECORDED {
         folder.write("cameras.txt", format!("1 {model} 400 300 {parameters}\n"));
-        let (camera, point) =
-            (Scene::cameras(folder.root(), [1, 1])?[0].1, DVec3::new(0.9, -0.7, 2.0));
+        let (camera, point) = (Scene::cameras(folder.root(), [1, 1])?[0].1, DVec3::new(0.9, -0.7, 2.0));
         assert_near(camera.project(point.into()).unwrap(), pixel, 1e-9);
         assert_near(camera.ray(pixel).unwrap().direction, point.normalize().into(), 1e-12);
     }
@@ -56,17 +51,12 @@ fn rays_project_back_to_their_pixels() -> Outcome {
     let action_camera = Lens::OpenCv { k: [-0.28, 0.09, -0.012, 0.001], p: [0.0; 2] };
     for lens in LENSES.into_iter().chain([action_camera]) {
         let camera = ring(3, calibrated(lens))[1];
-        let centers =
-            (0..SIZE[0] * SIZE[1]).map(|i| [i % SIZE[0], i / SIZE[0]].map(|v| f64::from(v) + 0.5));
+        let centers = (0..SIZE[0] * SIZE[1]).map(|i| [i % SIZE[0], i / SIZE[0]].map(|v| f64::from(v) + 0.5));
         for pixel in centers.chain([camera.principal]) {
             let ray = camera.ray(pixel).unwrap();
             let direction = DVec3::from(ray.direction);
             assert_near([direction.length()], [1.0], 1e-12);
-            assert_near(
-                camera.project((DVec3::from(ray.origin) + 3.0 * direction).into()).unwrap(),
-                pixel,
-                1e-9,
-            );
+            assert_near(camera.project((DVec3::from(ray.origin) + 3.0 * direction).into()).unwrap(), pixel, 1e-9);
         }
     }
     Ok(())
@@ -74,11 +64,7 @@ fn rays_project_back_to_their_pixels() -> Outcome {
 
 fn a_fisheye_sees_behind_itself() -> Outcome {
     let camera = Camera::new([400, 400], [100.0; 2], Lens::Fisheye { k: [0.0; 4] });
-    assert_near(
-        camera.ray([380.0, 200.0]).unwrap().direction,
-        [1.8f64.sin(), 0.0, 1.8f64.cos()],
-        1e-12,
-    );
+    assert_near(camera.ray([380.0, 200.0]).unwrap().direction, [1.8f64.sin(), 0.0, 1.8f64.cos()], 1e-12);
     assert!(camera.sees([1.0, 0.0, -0.2]));
     assert_eq!(camera.ray([200.0 + 320.0, 200.0]), None);
     Ok(())
@@ -88,11 +74,7 @@ fn what_a_lens_cannot_see_has_no_pixel() -> Outcome {
     assert_eq!(Camera::pinhole(SIZE, 1.0).project([0.1, 0.1, -1.0]), None);
     assert_eq!(Camera::pinhole(SIZE, 1.0).project([0.0; 3]), None);
     // r·(1 − r²/4) peaks at 0.77 and is back at the middle of the picture for r = 2.
-    let barrel = Camera::new(
-        [400, 400],
-        [200.0; 2],
-        Lens::OpenCv { k: [-0.25, 0.0, 0.0, 0.0], p: [0.0; 2] },
-    );
+    let barrel = Camera::new([400, 400], [200.0; 2], Lens::OpenCv { k: [-0.25, 0.0, 0.0, 0.0], p: [0.0; 2] });
     assert!(barrel.sees([0.5, 0.0, 1.0]) && !barrel.sees([2.0, 0.0, 1.0]));
     assert!((355..400).all(|x| barrel.ray([x.into(), 200.0]).is_none()));
     Ok(())
@@ -103,11 +85,7 @@ fn downscaled_pixels_keep_their_rays() -> Outcome {
         let camera = calibrated(lens);
         let small = camera.downscaled(5)?;
         assert_eq!(small.size, [4, 3]);
-        assert_near(
-            small.ray([3.5, 2.5]).unwrap().direction,
-            camera.ray([17.5, 12.5]).unwrap().direction,
-            1e-12,
-        );
+        assert_near(small.ray([3.5, 2.5]).unwrap().direction, camera.ray([17.5, 12.5]).unwrap().direction, 1e-12);
     }
     assert_refused(calibrated(Lens::Pinhole).downscaled(0), &["downscale is 0", "1 to 16"]);
     assert_refused(calibrated(Lens::Pinhole).downscaled(17), &["downscale is 17", "24×16"]);
@@ -117,15 +95,9 @@ fn downscaled_pixels_keep_their_rays() -> Outcome {
 fn impossible_cameras_are_refused() -> Outcome {
     assert_refused(Camera::pinhole([0, 5], 1.0).validate(), &["0×5"]);
     assert_refused(Camera::pinhole(SIZE, 0.0).validate(), &["focal"]);
-    assert_refused(
-        Camera::new(SIZE, [9.0; 2], Lens::Fisheye { k: [f64::NAN; 4] }).validate(),
-        &["lens"],
-    );
-    let stretched =
-        Pose { axes: [[2.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], position: [0.0; 3] };
+    assert_refused(Camera::new(SIZE, [9.0; 2], Lens::Fisheye { k: [f64::NAN; 4] }).validate(), &["lens"]);
+    let stretched = Pose { axes: [[2.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], position: [0.0; 3] };
     assert_refused(Camera::pinhole(SIZE, 1.0).with_pose(stretched).validate(), &["orthonormal"]);
-    Camera::pinhole(SIZE, 1.0)
-        .with_pose(Pose::look_at([0.0, 0.0, 3.0], [0.0; 3], UP))
-        .validate()?;
+    Camera::pinhole(SIZE, 1.0).with_pose(Pose::look_at([0.0, 0.0, 3.0], [0.0; 3], UP)).validate()?;
     Ok(())
 }

@@ -15,23 +15,14 @@ const ROUNDS: usize = 120;
 /// Calls `check` on a file after each of many kinds of damage, saying whether it was cut short; then restores it.
 fn damage(path: &Path, check: impl Fn(bool)) {
     let (whole, mut rng) = (std::fs::read(path).unwrap(), Rng::new(8));
-    let extremes: [&[u8]; 6] = [
-        &[0xff; 8],
-        &[0xff, 0xff, 0xff, 0x7f],
-        &[0; 8],
-        &f64::MAX.to_le_bytes(),
-        b"e300",
-        b"99999999999",
-    ];
+    let extremes: [&[u8]; 6] =
+        [&[0xff; 8], &[0xff, 0xff, 0xff, 0x7f], &[0; 8], &f64::MAX.to_le_bytes(), b"e300", b"99999999999"];
     for round in 0..ROUNDS {
         let (mut bytes, at) = (whole.clone(), rng.below(whole.len() as u32) as usize);
         match round % 3 {
             0 => bytes.truncate(at),
             1 => bytes[at] ^= 1 << rng.below(8),
-            _ => bytes[at..]
-                .iter_mut()
-                .zip(extremes[rng.below(6) as usize])
-                .for_each(|(byte, new)| *byte = *new),
+            _ => bytes[at..].iter_mut().zip(extremes[rng.below(6) as usize]).for_each(|(byte, new)| *byte = *new),
         }
         std::fs::write(path, bytes).unwrap();
         check(round % 3 == 0);
@@ -47,20 +38,13 @@ fn damage_scene(folder: &Folder, files: &[&str], has_end: bool) -> Outcome {
         damage(&folder.path(name), |is_cut| match Scene::open(folder.root()) {
             Ok(scene) => {
                 assert!(!(is_cut && has_end), "a part of {name} passed for the whole");
-                scene
-                    .train()
-                    .iter()
-                    .chain(scene.test())
-                    .map(Frame::camera)
-                    .try_for_each(Camera::validate)
-                    .unwrap();
+                scene.train().iter().chain(scene.test()).map(Frame::camera).try_for_each(Camera::validate).unwrap();
                 scene.orbit().cameras(2);
                 let _ = scene.bounds().map(|bounds| scene.blind_frames(&bounds));
             }
-            Err(error) => assert!(
-                matches!(&error, Error::File { path, .. } if path.starts_with(folder.root())),
-                "{error}"
-            ),
+            Err(error) => {
+                assert!(matches!(&error, Error::File { path, .. } if path.starts_with(folder.root())), "{error}")
+            }
         });
     }
     Ok(())
@@ -75,8 +59,7 @@ fn model() -> Colmap {
 
 fn transforms_json() -> Outcome {
     let (folder, cameras) = (Folder::new(), model().cameras);
-    let top =
-        merged(intrinsics(&cameras[0]), json!({ "k1": 0.01, "scale": 0.25, "aabb_scale": 4 }));
+    let top = merged(intrinsics(&cameras[0]), json!({ "k1": 0.01, "scale": 0.25, "aabb_scale": 4 }));
     folder.write("transforms.json", transforms(&cameras, top).to_string());
     damage_scene(&folder, &["transforms.json"], true)
 }
@@ -90,11 +73,7 @@ fn colmap_binary() -> Outcome {
 fn colmap_text() -> Outcome {
     let folder = Folder::new();
     Colmap::write(&folder, "sparse", "txt", model().text());
-    damage_scene(
-        &folder,
-        &["sparse/cameras.txt", "sparse/images.txt", "sparse/points3D.txt"],
-        false,
-    )
+    damage_scene(&folder, &["sparse/cameras.txt", "sparse/images.txt", "sparse/points3D.txt"], false)
 }
 
 fn llff_array() -> Outcome {
@@ -104,23 +83,15 @@ fn llff_array() -> Outcome {
 }
 
 fn image_files() -> Outcome {
-    let (folder, picture) =
-        (Folder::new(), painted(SIZE, |x, y| [(x * y) as u8, (9 * x) as u8, 7, 255]));
+    let (folder, picture) = (Folder::new(), painted(SIZE, |x, y| [(x * y) as u8, (9 * x) as u8, 7, 255]));
     picture.save(folder.path("a.png"))?;
     picture.save(folder.path("a.exr"))?;
     folder.write("a.jpg", jpeg(&picture, 6));
     for path in ["a.png", "a.exr", "a.jpg"].map(|name| folder.path(name)) {
         let whole = Picture::open(&path)?;
         damage(&path, |is_cut| match Picture::open(&path) {
-            Ok(read) => assert!(
-                !is_cut || read == whole,
-                "a part of {} passed for the whole",
-                path.display()
-            ),
-            Err(error) => assert!(
-                matches!(&error, Error::File { path: named, .. } if *named == path),
-                "{error}"
-            ),
+            Ok(read) => assert!(!is_cut || read == whole, "a part of {} passed for the whole", path.display()),
+            Err(error) => assert!(matches!(&error, Error::File { path: named, .. } if *named == path), "{error}"),
         });
     }
     Ok(())

@@ -62,21 +62,12 @@ fn every_format_and_lens_gives_the_traced_views() -> Outcome {
     let simple = Camera::pinhole(SIZE, 0.8);
     for template in LENSES.map(calibrated).into_iter().chain([simple]) {
         let cameras = ring(2, template);
-        let json =
-            |top: Value| ("transforms.json", transforms(&cameras, top).to_string().into_bytes());
-        let mut formats: Vec<_> = [nerfstudio(&template), instant_ngp(&template)]
-            .into_iter()
-            .flatten()
-            .map(|top| vec![json(top)])
-            .collect();
+        let json = |top: Value| ("transforms.json", transforms(&cameras, top).to_string().into_bytes());
+        let mut formats: Vec<_> =
+            [nerfstudio(&template), instant_ngp(&template)].into_iter().flatten().map(|top| vec![json(top)]).collect();
         if template.lens != Lens::EqualArea {
             let model = Colmap::new(&cameras);
-            formats.push(
-                ["sparse/0/cameras.bin", "sparse/0/images.bin"]
-                    .into_iter()
-                    .zip(model.binary())
-                    .collect(),
-            );
+            formats.push(["sparse/0/cameras.bin", "sparse/0/images.bin"].into_iter().zip(model.binary()).collect());
             formats.push(
                 ["sparse/cameras.txt", "sparse/images.txt"]
                     .into_iter()
@@ -87,9 +78,7 @@ fn every_format_and_lens_gives_the_traced_views() -> Outcome {
         if template == simple {
             formats.push(vec![json(json!({ "camera_angle_x": 0.8 }))]);
             formats.push(vec![json(json!({ "x_fov": 0.8f64.to_degrees(), "fl_x": 1 }))]);
-            formats.push(vec![json(
-                json!({ "camera_angle_y": 2.0 * (0.4f64.tan() * 16.0 / 24.0).atan() }),
-            )]);
+            formats.push(vec![json(json!({ "camera_angle_y": 2.0 * (0.4f64.tan() * 16.0 / 24.0).atan() }))]);
             formats.push(vec![("poses_bounds.npy", llff(&cameras, 2.0, 6.0))]);
         }
         let pictures = [trace(&cameras[0])?, trace(&cameras[1])?];
@@ -116,10 +105,7 @@ fn each_frame_may_have_its_own_camera() -> Outcome {
     Colmap::write(&folder, "sparse/0", "bin", Colmap::new(&cameras).binary());
     assert_same_rays(&folder.frames(), &cameras, EXACT);
 
-    let mut json = transforms(
-        &cameras,
-        json!({ "fl_x": 5, "fl_y": 6, "w": 7, "h": 8, "camera_model": "OPENCV" }),
-    );
+    let mut json = transforms(&cameras, json!({ "fl_x": 5, "fl_y": 6, "w": 7, "h": 8, "camera_model": "OPENCV" }));
     for (i, camera) in cameras.iter().enumerate() {
         json["frames"][i] = merged(json["frames"][i].take(), nerfstudio(camera).unwrap());
     }
@@ -150,8 +136,7 @@ fn json_as_people_save_it() -> Outcome {
     let with_matrices = |map: fn([[f64; 4]; 4]) -> Value| {
         let mut json = clean.clone();
         for frame in json["frames"].as_array_mut().unwrap() {
-            frame["transform_matrix"] =
-                map(serde_json::from_value(frame["transform_matrix"].take()).unwrap());
+            frame["transform_matrix"] = map(serde_json::from_value(frame["transform_matrix"].take()).unwrap());
         }
         json.to_string()
     };
@@ -188,9 +173,7 @@ fn colmap_text_as_people_save_it() -> Outcome {
     let mut model = Colmap::new(&cameras);
     // The accent is one character in the model and two on disk, as after a copy to macOS.
     model.names = (0..4).map(|i| format!("left cam/Caf\u{e9}  {i}.JPG")).collect();
-    (0..4).for_each(|i| {
-        folder.picture(&format!("images/Left Cam/cafe\u{301}  {i}.jpg"), &plain(SIZE, [255; 4]))
-    });
+    (0..4).for_each(|i| folder.picture(&format!("images/Left Cam/cafe\u{301}  {i}.jpg"), &plain(SIZE, [255; 4])));
     let variants: [fn(&str) -> Vec<u8>; 9] = [
         |text| text.into(),
         |text| format!("\u{feff}{}", text.replace('\n', " \r\n")).into(),
@@ -216,12 +199,7 @@ fn llff_in_any_number_format() -> Outcome {
     let by_column = (0..17).flat_map(|column| rows.iter().map(move |row| row[column]));
     let files = [
         npy(">f8", "True", "(11, 17)", by_column.flat_map(f64::to_be_bytes)),
-        npy(
-            "<f4",
-            "False",
-            "(11, 17)",
-            rows.concat().into_iter().flat_map(|v| (v as f32).to_le_bytes()),
-        ),
+        npy("<f4", "False", "(11, 17)", rows.concat().into_iter().flat_map(|v| (v as f32).to_le_bytes())),
     ];
     // Rows follow the names as plain text: 0, 1, 10, 2 and so on.
     let expected = [0, 1, 3, 4, 5, 6, 7, 8, 9, 10, 2].map(|row| cameras[row]);
@@ -237,11 +215,7 @@ fn the_demo_folder_holds_the_demo_scene() -> Outcome {
     demo.write(folder.root())?;
     let (read, made) = (Scene::open(folder.root())?, demo.scene()?);
     for (read, made) in [(read.train(), made.train()), (read.test(), made.test())] {
-        assert_same_rays(
-            read,
-            &made.iter().map(|frame| *frame.camera()).collect::<Vec<_>>(),
-            EXACT,
-        );
+        assert_same_rays(read, &made.iter().map(|frame| *frame.camera()).collect::<Vec<_>>(), EXACT);
         assert_eq!(Frame::load_all(read)?, Frame::load_all(made)?);
     }
     assert_eq!((read.bounds()?.aabb_scale(), made.bounds()?.aabb_scale()), (1, 1));
@@ -258,10 +232,7 @@ fn bad_json_values_are_named() -> Outcome {
         (json!({ "frames": null }), &["\"frames\" is missing"]),
         (json!({ "frames": [] }), &["frames is empty"]),
         (json!({ "frames": [{}] }), &["frames[0].transform_matrix is missing"]),
-        (
-            matrix(json!([[1, 0, 0], [0, 1, 0], [0, 0, 1]])),
-            &["frames[0].transform_matrix", "rows of 4"],
-        ),
+        (matrix(json!([[1, 0, 0], [0, 1, 0], [0, 0, 1]])), &["frames[0].transform_matrix", "rows of 4"]),
         (matrix(json!([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [1, 2, 3, 1]])), &["transposed"]),
         (matrix(json!([[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]])), &["perpendicular"]),
         (matrix(json!([[0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])), &["not zero"]),
@@ -286,11 +257,7 @@ fn bad_json_values_are_named() -> Outcome {
 fn bad_colmap_models_are_named() -> Outcome {
     let (camera, image) = ("1 PINHOLE 24 16 20 20 12 8", "1 1 0 0 0 0 0 0 1 0.png");
     let cases: [(&str, &str, &[&str]); 8] = [
-        (
-            "#\n1 FOV 24 16 20 20 12 8 0.9",
-            image,
-            &["cameras.txt", "line 2", "FOV is not supported"],
-        ),
+        ("#\n1 FOV 24 16 20 20 12 8 0.9", image, &["cameras.txt", "line 2", "FOV is not supported"]),
         ("1 PINHOLE 24 16 20 12 8", image, &["takes 4 parameters, not 3"]),
         ("1 PINHOLE 24 16 20,5 20 12 8", image, &["\"20,5\""]),
         ("1 PINHOLE 24 16 nan 20 12 8", image, &["finite"]),
@@ -307,10 +274,7 @@ fn bad_colmap_models_are_named() -> Outcome {
     let mut files = Colmap::new(&ring(2, calibrated(Lens::Pinhole))).binary();
     files[0][12] = 10;
     Colmap::write(&folder, "sparse", "bin", files);
-    assert_refused(
-        Scene::open(folder.root()),
-        &["cameras.bin", "camera 1 of 2", "THIN_PRISM_FISHEYE is not"],
-    );
+    assert_refused(Scene::open(folder.root()), &["cameras.bin", "camera 1 of 2", "THIN_PRISM_FISHEYE is not"]);
     Ok(())
 }
 

@@ -58,9 +58,7 @@ impl Folder {
 
     /// Writes `0.png`, `1.png` and so on into a folder.
     pub fn photos(&self, folder: &str, count: usize, size: [u32; 2]) {
-        (0..count).for_each(|i| {
-            self.picture(&format!("{folder}/{i}.png"), &plain(size, [i as u8, 90, 200, 255]))
-        });
+        (0..count).for_each(|i| self.picture(&format!("{folder}/{i}.png"), &plain(size, [i as u8, 90, 200, 255])));
     }
 
     /// All frames, in the order of their names.
@@ -74,8 +72,7 @@ pub fn plain(size: [u32; 2], color: [u8; 4]) -> Picture {
 }
 
 pub fn painted(size: [u32; 2], paint: impl Fn(u32, u32) -> [u8; 4]) -> Picture {
-    Picture::new(size, (0..size[0] * size[1]).map(|i| paint(i % size[0], i / size[0])).collect())
-        .unwrap()
+    Picture::new(size, (0..size[0] * size[1]).map(|i| paint(i % size[0], i / size[0])).collect()).unwrap()
 }
 
 /// Cameras 4 units from the origin that look at it from all round.
@@ -149,29 +146,20 @@ impl Colmap {
 
     fn pose(camera: &Camera) -> [f64; 7] {
         let to_camera = DMat3::from_cols_array_2d(&camera.pose.axes).transpose();
-        let (q, t) =
-            (DQuat::from_mat3(&to_camera), -(to_camera * DVec3::from(camera.pose.position)));
+        let (q, t) = (DQuat::from_mat3(&to_camera), -(to_camera * DVec3::from(camera.pose.position)));
         [q.w, q.x, q.y, q.z, t.x, t.y, t.z]
     }
 
     /// `cameras.txt`, `images.txt` and `points3D.txt`.
     pub fn text(&self) -> [String; 3] {
-        let words =
-            |values: &[f64]| values.iter().map(f64::to_string).collect::<Vec<_>>().join(" ");
-        let [mut cameras, mut images, mut points] =
-            ["# Cameras\n", "# Images\n", "# Points\n"].map(String::from);
+        let words = |values: &[f64]| values.iter().map(f64::to_string).collect::<Vec<_>>().join(" ");
+        let [mut cameras, mut images, mut points] = ["# Cameras\n", "# Images\n", "# Points\n"].map(String::from);
         for (i, (camera, name)) in self.cameras.iter().zip(&self.names).enumerate() {
             let ((_, model, parameters), [w, h]) = (Self::model(camera), camera.size);
             writeln!(cameras, "{} {model} {w} {h} {}", 90 - 7 * i, words(&parameters)).unwrap();
             let keypoints = if i % 2 == 0 { "1.5 2.5 -1 3.5 4.5 1 5 6 2 7 8 -1" } else { "" };
-            writeln!(
-                images,
-                "{} {} {} {name}\n{keypoints}",
-                3 * i + 2,
-                words(&Self::pose(camera)),
-                90 - 7 * i
-            )
-            .unwrap();
+            writeln!(images, "{} {} {} {name}\n{keypoints}", 3 * i + 2, words(&Self::pose(camera)), 90 - 7 * i)
+                .unwrap();
         }
         for (i, point) in self.points.iter().enumerate() {
             writeln!(points, "{} {} 1 2 3 0.5 2 1", i + 1, words(point)).unwrap();
@@ -181,45 +169,23 @@ impl Colmap {
 
     /// `cameras.bin`, `images.bin` and `points3D.bin`.
     pub fn binary(&self) -> [Vec<u8>; 3] {
-        let (short, long) = (
-            |v: usize| (v as u32).to_le_bytes().to_vec(),
-            |v: usize| (v as u64).to_le_bytes().to_vec(),
-        );
-        let reals =
-            |values: &[f64]| values.iter().flat_map(|v| v.to_le_bytes()).collect::<Vec<_>>();
+        let (short, long) =
+            (|v: usize| (v as u32).to_le_bytes().to_vec(), |v: usize| (v as u64).to_le_bytes().to_vec());
+        let reals = |values: &[f64]| values.iter().flat_map(|v| v.to_le_bytes()).collect::<Vec<_>>();
         let [mut cameras, mut images, mut points] =
             [self.cameras.len(), self.cameras.len(), self.points.len()].map(long);
         for (i, (camera, name)) in self.cameras.iter().zip(&self.names).enumerate() {
-            let ((model, _, parameters), [w, h]) =
-                (Self::model(camera), camera.size.map(|side| long(side as usize)));
-            cameras.extend(
-                [short(90 - 7 * i), short(model as usize), w, h, reals(&parameters)].concat(),
-            );
+            let ((model, _, parameters), [w, h]) = (Self::model(camera), camera.size.map(|side| long(side as usize)));
+            cameras.extend([short(90 - 7 * i), short(model as usize), w, h, reals(&parameters)].concat());
             let name = format!("{name}\0").into_bytes();
             images.extend(
-                [
-                    short(3 * i + 2),
-                    reals(&Self::pose(camera)),
-                    short(90 - 7 * i),
-                    name,
-                    long(i),
-                    vec![7; 24 * i],
-                ]
-                .concat(),
+                [short(3 * i + 2), reals(&Self::pose(camera)), short(90 - 7 * i), name, long(i), vec![7; 24 * i]]
+                    .concat(),
             );
         }
         for (i, point) in self.points.iter().enumerate() {
             points.extend(
-                [
-                    long(i + 1),
-                    reals(point),
-                    vec![1, 2, 3],
-                    reals(&[0.5]),
-                    long(1),
-                    short(2),
-                    short(1),
-                ]
-                .concat(),
+                [long(i + 1), reals(point), vec![1, 2, 3], reals(&[0.5]), long(1), short(2), short(1)].concat(),
             );
         }
         [cameras, images, points]
@@ -237,23 +203,14 @@ pub fn llff_rows(cameras: &[Camera], near: f64, far: f64) -> Vec<Vec<f64>> {
     let row = |camera: &Camera| {
         let Pose { axes: [right, down, forward], position } = camera.pose;
         let last = [camera.size[1].into(), camera.size[0].into(), camera.focal[0]];
-        (0..3)
-            .flat_map(|i| [down[i], right[i], -forward[i], position[i], last[i]])
-            .chain([near, far])
-            .collect()
+        (0..3).flat_map(|i| [down[i], right[i], -forward[i], position[i], last[i]]).chain([near, far]).collect()
     };
     cameras.iter().map(row).collect()
 }
 
 pub fn npy(kind: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let header = format!("{{'descr': '{kind}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
-    [
-        b"\x93NUMPY\x01\x00",
-        &(header.len() as u16).to_le_bytes()[..],
-        header.as_bytes(),
-        &Vec::from_iter(data),
-    ]
-    .concat()
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), &Vec::from_iter(data)].concat()
 }
 
 pub fn llff(cameras: &[Camera], near: f64, far: f64) -> Vec<u8> {
@@ -283,9 +240,8 @@ pub fn assert_same_rays(frames: &[Frame], cameras: &[Camera], tolerance: f64) {
     assert_eq!(frames.len(), cameras.len());
     for (frame, camera) in frames.iter().zip(cameras) {
         for [u, v] in [[0.02, 0.03], [0.97, 0.1], [0.5, 0.5], [0.3, 0.98]] {
-            let ray = |camera: &Camera| {
-                camera.ray([u * f64::from(camera.size[0]), v * f64::from(camera.size[1])]).unwrap()
-            };
+            let ray =
+                |camera: &Camera| camera.ray([u * f64::from(camera.size[0]), v * f64::from(camera.size[1])]).unwrap();
             assert_near(ray(frame.camera()).origin, ray(camera).origin, tolerance);
             assert_near(ray(frame.camera()).direction, ray(camera).direction, tolerance);
         }

@@ -29,36 +29,22 @@ fn capture(count: usize) -> (Folder, Vec<Camera>, Value) {
 }
 
 fn only(json: &Value, frames: &[usize]) -> Value {
-    merged(
-        json.clone(),
-        json!({ "frames": frames.iter().map(|&i| &json["frames"][i]).collect::<Vec<_>>() }),
-    )
+    merged(json.clone(), json!({ "frames": frames.iter().map(|&i| &json["frames"][i]).collect::<Vec<_>>() }))
 }
 
 fn skipped(scene: &Scene) -> Vec<String> {
-    scene
-        .report()
-        .skipped
-        .iter()
-        .map(|skipped| format!("{}: {}", skipped.name, skipped.cause))
-        .collect()
+    scene.report().skipped.iter().map(|skipped| format!("{}: {}", skipped.name, skipped.cause)).collect()
 }
 
 fn every_eighth_existing_image_is_held_out() -> Outcome {
     let (folder, _, json) = capture(19);
     let shuffled: Vec<_> = (0..19).map(|i| i * 7 % 19).chain([0]).collect();
-    folder.json(
-        "transforms.json",
-        &merged(only(&json, &shuffled), json!({ "rolling_shutter": [0, 0, 0, 0] })),
-    );
+    folder.json("transforms.json", &merged(only(&json, &shuffled), json!({ "rolling_shutter": [0, 0, 0, 0] })));
     std::fs::remove_file(folder.path("images/3.png"))?;
     let scene = Scene::open(folder.root())?;
     assert_eq!(names(scene.test()), ["images/0.png", "images/9.png", "images/17.png"]);
     assert_eq!(scene.train().len(), 15);
-    assert_eq!(
-        skipped(&scene),
-        ["images/0.png: the image is listed twice", "images/3.png: the image is missing"]
-    );
+    assert_eq!(skipped(&scene), ["images/0.png: the image is listed twice", "images/3.png: the image is missing"]);
     assert_eq!(scene.report().notes, ["transforms.json: ignored keys: rolling_shutter"]);
     assert_eq!(folder.frames().len(), 18);
     Ok(())
@@ -73,10 +59,7 @@ fn test_views_are_never_trained_on() -> Outcome {
 
     let test = folder.write(
         "transforms_test.json",
-        only(&json, &[3, 4])
-            .to_string()
-            .replace("images/", "./images/../images/")
-            .replace(".png", ""),
+        only(&json, &[3, 4]).to_string().replace("images/", "./images/../images/").replace(".png", ""),
     );
     for scene in [Scene::open(folder.root())?, Scene::options().holdout(0).open(train)?] {
         assert_eq!(names(scene.train()), ["images/0.png", "images/1.png", "images/2.png"]);
@@ -108,18 +91,12 @@ fn images_may_be_elsewhere_or_smaller() -> Outcome {
 
     elsewhere.photos("photos", 3, [99, 66]);
     let options = Scene::options().holdout(0);
-    assert_same_rays(
-        options.clone().images(elsewhere.path("photos")).open(folder.root())?.train(),
-        &cameras,
-        1e-12,
-    );
+    assert_same_rays(options.clone().images(elsewhere.path("photos")).open(folder.root())?.train(), &cameras, 1e-12);
     assert_refused(options.clone().images(elsewhere.path("fotos")).open(folder.root()), &["fotos"]);
 
     folder.photos("images_16", 3, [6, 4]);
     folder.photos("images_4", 3, [25, 16]);
-    for input in
-        [folder.root().to_owned(), folder.path("sparse/0"), folder.path("sparse/0/images.bin")]
-    {
+    for input in [folder.root().to_owned(), folder.path("sparse/0"), folder.path("sparse/0/images.bin")] {
         let scene = options.open(input)?;
         assert_same_rays(scene.train(), &cameras, 1e-12);
         assert_noted(&scene, "99×66 pixels is rescaled to 25×16");
@@ -157,14 +134,11 @@ fn the_largest_colmap_model_is_used() -> Outcome {
 fn exif_is_applied_only_when_the_size_demands() -> Outcome {
     let (folder, _, json) = capture(1);
     folder.json("transforms.json", &json);
-    let bright_corner =
-        |size| painted(size, |x, y| if x < 8 && y < 8 { [255; 4] } else { [0, 0, 0, 255] });
+    let bright_corner = |size| painted(size, |x, y| if x < 8 && y < 8 { [255; 4] } else { [0, 0, 0, 255] });
     // Orientation 6 turns the picture clockwise, which takes its top left corner to the top right.
-    for (size, tag, bright, note) in [
-        (SIZE, 3, 0, "3 is ignored"),
-        (SIZE, 6, 0, "6 is ignored"),
-        ([16, 24], 6, 23, "6 is applied"),
-    ] {
+    for (size, tag, bright, note) in
+        [(SIZE, 3, 0, "3 is ignored"), (SIZE, 6, 0, "6 is ignored"), ([16, 24], 6, 23, "6 is applied")]
+    {
         folder.write("images/0.png", jpeg(&bright_corner(size), tag));
         let scene = Scene::open(folder.root())?;
         let picture = scene.test()[0].load()?;
@@ -179,9 +153,8 @@ fn exif_is_applied_only_when_the_size_demands() -> Outcome {
 
 fn masks_keep_their_polarity() -> Outcome {
     let (folder, cameras, mut json) = capture(4);
-    let left_half = |size: [u32; 2], on: u8| {
-        painted(size, |x, _| if 2 * x < size[0] { [on, on, on, 255] } else { [0, 0, 0, 255] })
-    };
+    let left_half =
+        |size: [u32; 2], on: u8| painted(size, |x, _| if 2 * x < size[0] { [on, on, on, 255] } else { [0, 0, 0, 255] });
     let used = |frame: &Frame| {
         let picture = frame.load().unwrap();
         assert!(picture.pixels().iter().all(|pixel| pixel[3] == 255));
@@ -200,10 +173,7 @@ fn masks_keep_their_polarity() -> Outcome {
     folder.json("transforms.json", &json);
     folder.picture("images/dynamic_mask_2.png", &left_half(SIZE, 255));
     assert_eq!(folder.frames().iter().map(used).collect::<Vec<_>>(), [left, None, right]);
-    assert_eq!(
-        skipped(&Scene::open(folder.root())?),
-        ["images/3.png: its mask masks/3.png is missing"]
-    );
+    assert_eq!(skipped(&Scene::open(folder.root())?), ["images/3.png: its mask masks/3.png is missing"]);
 
     folder.picture("masks/1.png", &left_half([16, 16], 255));
     assert_refused(folder.frames()[0].load(), &["1.png", "the mask is 16×16"]);
@@ -214,10 +184,7 @@ fn key_colors_become_transparent() -> Outcome {
     let (folder, _, json) = capture(1);
     folder.picture("images/0.png", &painted(SIZE, |x, _| [255 - x as u8, 255, 255, 255]));
     folder.json("transforms.json", &merged(json, json!({ "white_transparent": true })));
-    assert_eq!(
-        folder.frames()[0].load()?.pixels()[..2],
-        [[255, 255, 255, 0], [254, 255, 255, 255]]
-    );
+    assert_eq!(folder.frames()[0].load()?.pixels()[..2], [[255, 255, 255, 0], [254, 255, 255, 255]]);
     Ok(())
 }
 
@@ -237,15 +204,9 @@ fn cameras_need_no_images() -> Outcome {
     let mut json = only(&transforms(&cameras, json!({ "camera_angle_x": 0.8 })), &[1, 0]);
     json["frames"][1]["file_path"].take();
     let listed = Scene::cameras(Folder::new().json("path.json", &json), [40, 30])?;
-    for ((name, camera), expected) in
-        listed.iter().zip([("images/1.png", cameras[1]), ("frame_0001", cameras[0])])
-    {
+    for ((name, camera), expected) in listed.iter().zip([("images/1.png", cameras[1]), ("frame_0001", cameras[0])]) {
         assert_eq!((name.as_str(), camera.size), (expected.0, [40, 30]));
-        assert_near(
-            camera.ray([1.0, 2.0]).unwrap().direction,
-            expected.1.ray([1.0, 2.0]).unwrap().direction,
-            1e-12,
-        );
+        assert_near(camera.ray([1.0, 2.0]).unwrap().direction, expected.1.ray([1.0, 2.0]).unwrap().direction, 1e-12);
     }
     assert_eq!(listed.len(), 2);
     Ok(())
@@ -253,10 +214,7 @@ fn cameras_need_no_images() -> Outcome {
 
 fn a_folder_without_poses_says_how_to_get_them() -> Outcome {
     let (folder, _, json) = capture(1);
-    assert_refused(
-        Scene::open(folder.root()),
-        &["no camera poses", "colmap automatic_reconstructor", "images\""],
-    );
+    assert_refused(Scene::open(folder.root()), &["no camera poses", "colmap automatic_reconstructor", "images\""]);
     assert_refused(Scene::open(folder.path("images/0.png")), &["0.png", "no scene"]);
     assert_refused(Scene::open(folder.path("absent")), &["absent"]);
     folder.json("garden/transforms.json", &json);

@@ -25,16 +25,8 @@ mod real;
 
 fn main() -> std::process::ExitCode {
     let mut suite = support::Suite::default();
-    let groups = [
-        bounds::add,
-        cameras::add,
-        damage::add,
-        dialects::add,
-        folders::add,
-        metrics::add,
-        pictures::add,
-        real::add,
-    ];
+    let groups =
+        [bounds::add, cameras::add, damage::add, dialects::add, folders::add, metrics::add, pictures::add, real::add];
     groups.into_iter().for_each(|add| add(&mut suite));
     suite.run()
 }

@@ -24,8 +24,7 @@ fn pair() -> [Picture; 2] {
 }
 
 fn uniform(size: [u32; 2], value: f32) -> FloatPicture {
-    FloatPicture::new(size, 3, ColorSpace::Srgb, vec![value; (3 * size[0] * size[1]) as usize])
-        .unwrap()
+    FloatPicture::new(size, 3, ColorSpace::Srgb, vec![value; (3 * size[0] * size[1]) as usize]).unwrap()
 }
 
 /// Recorded from scikit-image with `gaussian_weights=True, use_sample_covariance=False, data_range=1`.
@@ -42,21 +41,14 @@ fn renders_are_scored_on_black_and_clipped() -> Outcome {
     for size in [[1, 1], [4, 12], SIZE] {
         let scores = compare(&uniform(size, 0.3), &plain(size, [255, 255, 255, 51]))?;
         assert_near([scores.psnr, scores.ssim], [20.0, 0.1201 / 0.1301], 1e-5);
-        assert_near(
-            [compare(&uniform(size, 7.0), &plain(size, [204, 204, 204, 255]))?.psnr],
-            [13.9794],
-            1e-4,
-        );
+        assert_near([compare(&uniform(size, 7.0), &plain(size, [204, 204, 204, 255]))?.psnr], [13.9794], 1e-4);
     }
     Ok(())
 }
 
 fn masked_pixels_have_no_effect() -> Outcome {
-    let truth =
-        plain(SIZE, [51, 51, 51, 255]).with_mask((0..24 * 16).map(|i| i % 24 < 12).collect())?;
-    let render = |hidden: u8| {
-        painted(SIZE, |x, _| if x < 12 { [102, 102, 102, 255] } else { [hidden; 4] }).to_float()
-    };
+    let truth = plain(SIZE, [51, 51, 51, 255]).with_mask((0..24 * 16).map(|i| i % 24 < 12).collect())?;
+    let render = |hidden: u8| painted(SIZE, |x, _| if x < 12 { [102, 102, 102, 255] } else { [hidden; 4] }).to_float();
     assert_eq!(compare(&render(0), &truth)?, compare(&render(255), &truth)?);
     assert_near([compare(&render(0), &truth)?.psnr], [13.9794], 1e-4);
     Ok(())

@@ -18,9 +18,7 @@ trials![
 fn every_depth_and_layout_decodes_alike() -> Outcome {
     let folder = Folder::new();
     let grey = DynamicImage::from(GrayImage::from_fn(16, 16, |x, y| [(16 * y + x) as u8].into()));
-    let expected = painted([16, 16], |x, y| {
-        [1, 1, 1, 0].map(|on| if on == 1 { (16 * y + x) as u8 } else { 255 })
-    });
+    let expected = painted([16, 16], |x, y| [1, 1, 1, 0].map(|on| if on == 1 { (16 * y + x) as u8 } else { 255 }));
     let layouts: [DynamicImage; 6] = [
         grey.to_luma16().into(),
         grey.to_luma_alpha8().into(),
@@ -49,9 +47,7 @@ fn files_keep_what_is_saved() -> Outcome {
         assert_eq!(Picture::open(folder.path(name))?, picture);
     }
     let depth = FloatPicture::new([3, 1], 1, ColorSpace::Data, vec![0.001, 0.5, 1234.5])?;
-    for (name, expected, tolerance) in
-        [("d.exr", [0.001f32, 0.5, 1234.5], 0.0), ("d.png", [0.001, 0.5, 1.0], 1e-5)]
-    {
+    for (name, expected, tolerance) in [("d.exr", [0.001f32, 0.5, 1234.5], 0.0), ("d.png", [0.001, 0.5, 1.0], 1e-5)] {
         depth.save(folder.path(name))?;
         close(name, FloatPicture::open(folder.path(name))?.values(), &expected, tolerance, 0.0)?;
     }

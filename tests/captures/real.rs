@@ -36,10 +36,7 @@ fn fern() -> Outcome {
     assert_eq!(names(scene.test()), ["image000.png", "image008.png", "image016.png"]);
     assert_near(scene.test()[0].camera().focal, [407.57; 2], 0.01);
     let bounds = scene.bounds()?;
-    assert!(
-        bounds.near() > 0.0
-            && scene.train().iter().all(|frame| frame.camera().sees(bounds.center()))
-    );
+    assert!(bounds.near() > 0.0 && scene.train().iter().all(|frame| frame.camera().sees(bounds.center())));
     Ok(())
 }
 
@@ -51,12 +48,9 @@ fn one_model_in_three_forms() -> Outcome {
         let cameras: Vec<Camera> = scene.train().iter().map(|frame| *frame.camera()).collect();
         assert_eq!(cameras.len(), 3);
         let to_first = DMat3::from_cols_array_2d(&cameras[0].pose.axes).transpose();
-        let offset = |camera: &Camera| {
-            DVec3::from(camera.pose.position) - DVec3::from(cameras[0].pose.position)
-        };
+        let offset = |camera: &Camera| DVec3::from(camera.pose.position) - DVec3::from(cameras[0].pose.position);
         let vectors = cameras.iter().flat_map(|camera| {
-            let [a, b] = [[100.0, 700.0], [1000.0, 200.0]]
-                .map(|pixel| camera.ray(pixel).unwrap().direction.into());
+            let [a, b] = [[100.0, 700.0], [1000.0, 200.0]].map(|pixel| camera.ray(pixel).unwrap().direction.into());
             [offset(camera) / offset(&cameras[1]).length(), a, b]
         });
         Ok(vectors.flat_map(|vector| (to_first * vector).to_array()).collect())
@@ -95,11 +89,7 @@ fn pose_files_without_images() -> Outcome {
 
 /// The means were recorded with OpenEXR's own reader.
 fn exr_files() -> Outcome {
-    let files = [
-        ("albert.exr", 4, 0.389536715),
-        ("envmap.exr", 3, 0.330511131),
-        ("starmoon.exr", 1, 0.332024025),
-    ];
+    let files = [("albert.exr", 4, 0.389536715), ("envmap.exr", 3, 0.330511131), ("starmoon.exr", 1, 0.332024025)];
     for (name, channels, mean) in files {
         let picture = FloatPicture::open(data("images")?.join(name))?;
         assert_eq!(picture.channels(), channels, "{name}");

@@ -12,8 +12,7 @@ use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, identica
 use crate::{near, optimizers, random_array, random_field, refused, small_spec};
 
 /// A trainer of `small_spec(2)` after three steps, with its outputs at (0.25, 0.5, 0.75). Never write it again.
-const VERSION_1: (&[u8], [f32; 2]) =
-    (include_bytes!("version-1.safetensors"), [-0.052_782_4, -0.010_070_714]);
+const VERSION_1: (&[u8], [f32; 2]) = (include_bytes!("version-1.safetensors"), [-0.052_782_4, -0.010_070_714]);
 
 pub fn add(suite: &mut Suite) {
     let on_cpu = |suite: &mut Suite, name: &str, body: fn(&Device, &Path) -> Outcome| {
@@ -38,15 +37,12 @@ fn trainer(device: &Device, optimizer: &Optimizer) -> Outcome<Trainer> {
 fn train(trainer: &mut Trainer, steps: std::ops::Range<u64>) -> Outcome {
     let device = &trainer.field().device().clone();
     steps.map(Rng::new).try_for_each(|mut rng| {
-        Ok(trainer
-            .step(&random_array(device, 1, 3, &mut rng)?, &random_array(device, 1, 2, &mut rng)?)?)
+        Ok(trainer.step(&random_array(device, 1, 3, &mut rng)?, &random_array(device, 1, 2, &mut rng)?)?)
     })
 }
 
 fn resumes_exactly(device: &Device, path: &Path) -> Outcome {
-    for ((name, optimizer), pause) in
-        optimizers::cases().into_iter().flat_map(|case| [(case.clone(), 0), (case, 5)])
-    {
+    for ((name, optimizer), pause) in optimizers::cases().into_iter().flat_map(|case| [(case.clone(), 0), (case, 5)]) {
         let mut whole = trainer(device, &optimizer)?;
         whole.set_active_levels(Some(2.5))?;
         whole.set_learning_rate_factor(0.7)?;
@@ -103,9 +99,7 @@ fn damage_is_refused(device: &Device, path: &Path) -> Outcome {
         }
         std::fs::write(path, damaged)?;
         match Trainer::load(device, path) {
-            Ok(trainer) => {
-                identical(&format!("byte {at}"), &trainer.field().parameters()?, &parameters)?
-            }
+            Ok(trainer) => identical(&format!("byte {at}"), &trainer.field().parameters()?, &parameters)?,
             error => refused(error, &path.display().to_string())?,
         }
     }
@@ -119,19 +113,16 @@ fn other_files_are_refused(device: &Device, path: &Path) -> Outcome {
     let at = newer.windows(key.len()).position(|window| window == key).ok_or("no version")?;
     newer[at + key.len() - 1] = b'9';
     let foreign = [&2u64.to_le_bytes()[..], b"{}"].concat();
-    for (bytes, cause) in [
-        (&b""[..], "not a hashfield model"),
-        (&foreign, "but not a hashfield model"),
-        (&newer, "format 9"),
-    ] {
+    for (bytes, cause) in
+        [(&b""[..], "not a hashfield model"), (&foreign, "but not a hashfield model"), (&newer, "format 9")]
+    {
         std::fs::write(path, bytes)?;
         refused(Field::load(device, path), cause)?;
     }
     Checkpoint::new("nerf").write(path)?;
     refused(Field::load(device, path), "kind is nerf")?;
 
-    let (field, objective) =
-        (Field::new(device, &small_spec(2))?, Objective::per_output(|p, t| p * t));
+    let (field, objective) = (Field::new(device, &small_spec(2))?, Objective::per_output(|p, t| p * t));
     field.save(path)?;
     refused(Trainer::load(device, path), "no optimizer")?;
     Trainer::new(field, objective.clone(), &Optimizer::default())?.save(path)?;
@@ -180,8 +171,7 @@ fn counters_pass_their_words(device: &Device) -> Outcome {
 
     let mut late = Trainer::load(device, &path)?;
     train(&mut late, 0..1)?;
-    let (before, after) =
-        (start.field().tensor("network.1.weight")?, late.field().tensor("network.1.weight")?);
+    let (before, after) = (start.field().tensor("network.1.weight")?, late.field().tensor("network.1.weight")?);
     let largest = before.iter().zip(after).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
     near("the step", &[largest], &[1e-2 * 0.1 / 0.001f64.sqrt()], 1e-3)?;
     train(&mut late, 1..4)?;
@@ -189,9 +179,5 @@ fn counters_pass_their_words(device: &Device) -> Outcome {
     late.save(&path)?;
     let checkpoint = Checkpoint::read(&path)?;
     equal("updates", &checkpoint.tensor::<u32>("optimizer.updates", &[])?, &[u32::MAX])?;
-    equal(
-        "counts",
-        &checkpoint.tensor::<u16>("optimizer.count.network.1.weight", &[2, 16])?,
-        &[u16::MAX; 32],
-    )
+    equal("counts", &checkpoint.tensor::<u16>("optimizer.count.network.1.weight", &[2, 16])?, &[u16::MAX; 32])
 }

@@ -13,14 +13,8 @@ pub fn add(suite: &mut Suite) {
 
 /// As tiny-cuda-nn 2.0 reports them for the benchmark's workloads.
 fn parameter_counts() -> Outcome {
-    let grid = |size, scale| {
-        Encoding::from(GridSpec::hash().log2_hashmap_size(size).per_level_scale(scale))
-    };
-    let composite = Encoding::concatenate([
-        grid(15, 2.0).on(3),
-        Encoding::OneBlob(4).on(5),
-        Encoding::IDENTITY.on(6),
-    ]);
+    let grid = |size, scale| Encoding::from(GridSpec::hash().log2_hashmap_size(size).per_level_scale(scale));
+    let composite = Encoding::concatenate([grid(15, 2.0).on(3), Encoding::OneBlob(4).on(5), Encoding::IDENTITY.on(6)]);
     let workloads = [
         ("grid3d", 3, grid(19, 1.381_912_8), (64, 2), 1, 12_203_408),
         ("grid3d-f4", 3, GridSpec::hash().levels(8).features(4).into(), (64, 1), 4, 11_684_864),
@@ -29,13 +23,10 @@ fn parameter_counts() -> Outcome {
         ("nrc", 14, Encoding::nrc(12, 4), (64, 5), 3, 21_504),
         ("mlp128", 2, Encoding::OneBlob(64), (128, 5), 3, 83_968),
     ];
-    workloads.into_iter().try_for_each(
-        |(name, inputs, encoding, (width, layers), outputs, expected)| {
-            let spec =
-                FieldSpec::new(inputs, encoding).network(Network::new(width, layers), outputs);
-            equal(name, &[spec.parameters()?], &[expected])
-        },
-    )
+    workloads.into_iter().try_for_each(|(name, inputs, encoding, (width, layers), outputs, expected)| {
+        let spec = FieldSpec::new(inputs, encoding).network(Network::new(width, layers), outputs);
+        equal(name, &[spec.parameters()?], &[expected])
+    })
 }
 
 fn real_files() -> Outcome {
@@ -51,11 +42,7 @@ fn real_files() -> Outcome {
     }
 
     let grandchild = FieldConfig::read(folder.join("scaffold/base_18_2.json"))?;
-    equal(
-        "encoding",
-        &[grandchild.encoding],
-        &[GridSpec::hash().levels(8).log2_hashmap_size(18).into()],
-    )?;
+    equal("encoding", &[grandchild.encoding], &[GridSpec::hash().levels(8).log2_hashmap_size(18).into()])?;
     let adam = Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6);
     equal(
         "optimizer",
@@ -65,7 +52,5 @@ fn real_files() -> Outcome {
     let commented = FieldConfig::read(folder.join("instantvnr/network.json"))?;
     equal("network", &[commented.network], &[Some(Network::new(32, 4))])?;
     let warnings = FieldConfig::read(folder.join("neus2/dtu.json"))?.warnings;
-    ensure(warnings.iter().any(|warning| warning.starts_with("encoding.top_resolution: ")), || {
-        format!("{warnings:?}")
-    })
+    ensure(warnings.iter().any(|warning| warning.starts_with("encoding.top_resolution: ")), || format!("{warnings:?}"))
 }

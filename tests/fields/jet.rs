@@ -19,12 +19,7 @@ impl Jet {
 
     /// A function whose value and first two derivatives here are given.
     fn chain(self, value: f64, first: f64, second: f64) -> Self {
-        Self {
-            value,
-            a: first * self.a,
-            b: first * self.b,
-            ab: first * self.ab + second * self.a * self.b,
-        }
+        Self { value, a: first * self.a, b: first * self.b, ab: first * self.ab + second * self.a * self.b }
     }
 
     pub fn exp(self) -> Self {
@@ -40,11 +35,7 @@ impl Jet {
     }
 
     pub fn powf(self, n: f64) -> Self {
-        self.chain(
-            self.value.powf(n),
-            n * self.value.powf(n - 1.0),
-            n * (n - 1.0) * self.value.powf(n - 2.0),
-        )
+        self.chain(self.value.powf(n), n * self.value.powf(n - 1.0), n * (n - 1.0) * self.value.powf(n - 2.0))
     }
 
     pub fn powi(self, n: usize) -> Self {
@@ -75,12 +66,7 @@ impl<T: Into<Jet>> Add<T> for Jet {
 
     fn add(self, other: T) -> Self {
         let other = other.into();
-        Self {
-            value: self.value + other.value,
-            a: self.a + other.a,
-            b: self.b + other.b,
-            ab: self.ab + other.ab,
-        }
+        Self { value: self.value + other.value, a: self.a + other.a, b: self.b + other.b, ab: self.ab + other.ab }
     }
 }
 

@@ -22,15 +22,7 @@ use support::{Outcome, Rng, Suite, ensure};
 
 fn main() -> ExitCode {
     let mut suite = Suite::end_to_end(&["model/f16", "checkpoint/version-1"]);
-    for add in [
-        configs::add,
-        models::add,
-        trees::add,
-        losses::add,
-        optimizers::add,
-        checkpoints::add,
-        failures::add,
-    ] {
+    for add in [configs::add, models::add, trees::add, losses::add, optimizers::add, checkpoints::add, failures::add] {
         add(&mut suite);
     }
     suite.run()
@@ -49,8 +41,7 @@ fn small_spec(outputs: usize) -> FieldSpec {
 /// A field whose every parameter matters: grids start near zero, and biases at it.
 fn random_field(device: &Device, spec: &FieldSpec, rng: &mut Rng) -> Outcome<Field> {
     let mut field = Field::new(device, spec)?;
-    let tensors: Vec<_> =
-        field.tensors().map(|(name, shape)| (name.to_owned(), shape.to_vec())).collect();
+    let tensors: Vec<_> = field.tensors().map(|(name, shape)| (name.to_owned(), shape.to_vec())).collect();
     for (name, shape) in tensors {
         let is_matrix = name.starts_with("network") && shape.len() == 2;
         let bound = if is_matrix { (2.0 / shape[1] as f32).sqrt() } else { 0.5 };
@@ -65,12 +56,7 @@ fn random_array(device: &Device, rows: usize, columns: usize, rng: &mut Rng) -> 
 }
 
 /// Requires each element within `tolerance` times the largest expected one, which must not be zero.
-fn near<E: Copy + Into<f64>>(
-    what: &str,
-    actual: &[f32],
-    expected: &[E],
-    tolerance: f64,
-) -> Outcome {
+fn near<E: Copy + Into<f64>>(what: &str, actual: &[f32], expected: &[E], tolerance: f64) -> Outcome {
     let largest = expected.iter().fold(0.0, |largest: f64, &value| largest.max(value.into().abs()));
     ensure(largest > 0.0 || expected.is_empty(), || format!("{what}: all zeros prove nothing"))?;
     support::close(what, actual, expected, tolerance * largest, 0.0)
@@ -78,7 +64,6 @@ fn near<E: Copy + Into<f64>>(
 
 /// Requires an error that mentions `cause`.
 fn refused<T>(result: hashfield::Result<T>, cause: &str) -> Outcome {
-    let message =
-        result.err().ok_or_else(|| format!("accepted, where {cause:?} was expected"))?.to_string();
+    let message = result.err().ok_or_else(|| format!("accepted, where {cause:?} was expected"))?.to_string();
     ensure(message.contains(cause), || format!("{message:?} does not mention {cause:?}"))
 }

@@ -9,16 +9,14 @@ use crate::support::{Outcome, Rng, Suite, close, ensure};
 use crate::{near, random_array, random_field, refused, small_spec};
 
 /// The flat vector of `small_spec(16)`, which has no padding: two matrices, then the table.
-const TENSORS: [(&str, usize); 3] =
-    [("network.0.weight", 256), ("network.1.weight", 256), ("encoding.table", 576)];
+const TENSORS: [(&str, usize); 3] = [("network.0.weight", 256), ("network.1.weight", 256), ("encoding.table", 576)];
 
 /// A step moves a weight by about 0.01. In f32, `1 - 0.999^k` is good to 10^-4 of that, and errors add over steps.
 const TOLERANCE: f64 = 2e-5;
 
 pub fn add(suite: &mut Suite) {
     for (name, optimizer) in cases() {
-        suite
-            .on_every_device(&format!("optimizer/{name}"), move |device| check(device, &optimizer));
+        suite.on_every_device(&format!("optimizer/{name}"), move |device| check(device, &optimizer));
     }
     suite.on_every_device("optimizer/unknown-group", |device| {
         let optimizer = Optimizer::default().freeze("net");
@@ -36,14 +34,8 @@ pub fn cases() -> Vec<(&'static str, Optimizer)> {
     let lookahead = || Wrapper::Lookahead { alpha: 0.3, steps: 3 };
     vec![
         ("adam", plain()),
-        (
-            "adam-l2",
-            adam().l2_reg(0.5).non_matrix_l2_reg(0.2).non_matrix_learning_rate_factor(3.0).into(),
-        ),
-        (
-            "adam-dense",
-            adam().beta1(0.0).epsilon(0.1).skip_zero_grad_non_matrix_params(false).into(),
-        ),
+        ("adam-l2", adam().l2_reg(0.5).non_matrix_l2_reg(0.2).non_matrix_learning_rate_factor(3.0).into()),
+        ("adam-dense", adam().beta1(0.0).epsilon(0.1).skip_zero_grad_non_matrix_params(false).into()),
         ("adam-decays", adam().relative_decay(2.0).absolute_decay(0.3).into()),
         ("adam-clipping", adam().gradient_clipping_magnitude(0.05).clipping_magnitude(0.3).into()),
         ("adabound", adam().beta2(0.5).adabound(true).into()),
@@ -79,9 +71,7 @@ fn check(device: &Device, optimizer: &Optimizer) -> Outcome {
 
         let shown = reference.shown(optimizer.wrappers.len(), &weights);
         close(&format!("step {step}"), &trainer.field().parameters()?, &shown, TOLERANCE, 0.0)?;
-        ensure(trainer.field().gradients()?.iter().all(|&g| g == 0.0), || {
-            "gradients were left".into()
-        })?;
+        ensure(trainer.field().gradients()?.iter().all(|&g| g == 0.0), || "gradients were left".into())?;
     }
 
     // The f16 mirrors of both sets have followed.
@@ -89,12 +79,7 @@ fn check(device: &Device, optimizer: &Optimizer) -> Outcome {
     fresh.set_parameters(&trainer.field().parameters()?)?;
     near("inference", &trainer.field().infer(&x)?.to_vec()?, &fresh.infer(&x)?.to_vec()?, 0.0)?;
     fresh.set_parameters(&weights.iter().map(|&weight| weight as f32).collect::<Vec<_>>())?;
-    near(
-        "training",
-        &trainer.field().forward(&x)?.outputs().to_vec()?,
-        &fresh.infer(&x)?.to_vec()?,
-        2e-3,
-    )
+    near("training", &trainer.field().forward(&x)?.outputs().to_vec()?, &fresh.infer(&x)?.to_vec()?, 2e-3)
 }
 
 #[derive(Clone, Default)]
@@ -133,11 +118,7 @@ impl<'a> Reference<'a> {
     /// What the `depth` innermost wrappers give to inference.
     fn shown(&self, depth: usize, weights: &[f64]) -> Vec<f64> {
         let shows = |wrapper: &Wrapper| !matches!(wrapper, Wrapper::Decay(_) | Wrapper::Batched(_));
-        self.spec.wrappers[..depth]
-            .iter()
-            .rposition(shows)
-            .map_or(weights, |at| &self.memories[at].shown)
-            .to_vec()
+        self.spec.wrappers[..depth].iter().rposition(shows).map_or(weights, |at| &self.memories[at].shown).to_vec()
     }
 
     fn step(&mut self, depth: usize, weights: &mut [f64], gradients: &[f64], factor: f64) {
@@ -148,21 +129,13 @@ impl<'a> Reference<'a> {
         self.memories[inner].steps += 1;
         let mean = |vectors: &[Vec<f64>], count: u32| -> Vec<f64> {
             (0..length)
-                .map(|at| {
-                    vectors.iter().rev().take(count as usize).map(|v| v[at]).sum::<f64>()
-                        / f64::from(count)
-                })
+                .map(|at| vectors.iter().rev().take(count as usize).map(|v| v[at]).sum::<f64>() / f64::from(count))
                 .collect()
         };
         match self.spec.wrappers[inner] {
             Wrapper::Decay(Decay { base, start, interval, end, .. }) => {
                 let stairs = (start..=end.min(done)).step_by(interval as usize).count();
-                return self.step(
-                    inner,
-                    weights,
-                    gradients,
-                    factor * f64::from(base).powi(stairs as i32),
-                );
+                return self.step(inner, weights, gradients, factor * f64::from(base).powi(stairs as i32));
             }
             Wrapper::Batched(count) => {
                 self.memories[inner].history.push(gradients.to_vec());
@@ -177,9 +150,7 @@ impl<'a> Reference<'a> {
         match self.spec.wrappers[inner] {
             Wrapper::Ema(decay) => {
                 let (d, n) = (f64::from(decay), done as i32 + 1);
-                let average = |(e, w): (&f64, f64)| {
-                    (d * (1.0 - d.powi(n - 1)) * e + (1.0 - d) * w) / (1.0 - d.powi(n))
-                };
+                let average = |(e, w): (&f64, f64)| (d * (1.0 - d.powi(n - 1)) * e + (1.0 - d) * w) / (1.0 - d.powi(n));
                 memory.shown = memory.shown.iter().zip(below).map(average).collect();
             }
             Wrapper::Average(count) => {
@@ -202,28 +173,19 @@ impl<'a> Reference<'a> {
         for (name, length) in TENSORS {
             let range = start..start + length;
             start = range.end;
-            let group = self
-                .spec
-                .groups
-                .iter()
-                .filter(|g| name.starts_with(&g.name))
-                .max_by_key(|g| g.name.len());
-            let rate = factor
-                * f64::from(
-                    self.spec.rule.learning_rate() * group.map_or(1.0, |g| g.learning_rate_factor),
-                );
-            let (matrix, norm) = (
-                name.starts_with("network"),
-                gradients[range.clone()].iter().map(|g| g * g).sum::<f64>(),
-            );
+            let group = self.spec.groups.iter().filter(|g| name.starts_with(&g.name)).max_by_key(|g| g.name.len());
+            let rate =
+                factor * f64::from(self.spec.rule.learning_rate() * group.map_or(1.0, |g| g.learning_rate_factor));
+            let (matrix, norm) =
+                (name.starts_with("network"), gradients[range.clone()].iter().map(|g| g * g).sum::<f64>());
             for at in range {
                 let (w, g, moments) = (&mut weights[at], gradients[at], &mut self.moments[at]);
                 match &self.spec.rule {
                     Rule::Adam(spec) => adam(spec, matrix, rate, self.updates, w, g, moments),
                     Rule::Sgd(spec) => *w -= rate * (g + f64::from(spec.l2_reg) * *w),
                     Rule::Novograd(spec) if matrix => {
-                        let [beta1, beta2] = [spec.beta1, spec.beta2]
-                            .map(|b| if self.updates == 1 { 0.0 } else { f64::from(b) });
+                        let [beta1, beta2] =
+                            [spec.beta1, spec.beta2].map(|b| if self.updates == 1 { 0.0 } else { f64::from(b) });
                         moments.second = beta2 * moments.second + (1.0 - beta2) * norm;
                         moments.first = beta1 * moments.first
                             + (1.0 - beta1) * g / (moments.second.sqrt() + f64::from(spec.epsilon));
@@ -236,41 +198,27 @@ impl<'a> Reference<'a> {
     }
 }
 
-fn adam(
-    spec: &Adam,
-    matrix: bool,
-    rate: f64,
-    step: i32,
-    w: &mut f64,
-    g: f64,
-    moments: &mut Moments,
-) {
+fn adam(spec: &Adam, matrix: bool, rate: f64, step: i32, w: &mut f64, g: f64, moments: &mut Moments) {
     let (trained, l2, factor) = match matrix {
         true => (spec.optimize_matrix_params, spec.l2_reg, 1.0),
-        false => (
-            spec.optimize_non_matrix_params,
-            spec.non_matrix_l2_reg,
-            spec.non_matrix_learning_rate_factor,
-        ),
+        false => (spec.optimize_non_matrix_params, spec.non_matrix_l2_reg, spec.non_matrix_learning_rate_factor),
     };
     if !trained || (!matrix && g == 0.0 && spec.skip_zero_grad_non_matrix_params) {
         return;
     }
-    let clip =
-        |x: f64, limit: f32| if limit > 0.0 { x.clamp(-f64::from(limit), limit.into()) } else { x };
+    let clip = |x: f64, limit: f32| if limit > 0.0 { x.clamp(-f64::from(limit), limit.into()) } else { x };
     let (beta1, beta2) = (f64::from(spec.beta1), f64::from(spec.beta2));
     let g = clip(g + f64::from(l2) * *w, spec.gradient_clipping_magnitude);
     moments.first = beta1 * moments.first + (1.0 - beta1) * g;
     moments.second = beta2 * moments.second + (1.0 - beta2) * g * g;
     moments.count += 1;
-    let rate = rate * f64::from(factor) * (1.0 - beta2.powi(moments.count)).sqrt()
-        / (1.0 - beta1.powi(moments.count));
+    let rate = rate * f64::from(factor) * (1.0 - beta2.powi(moments.count)).sqrt() / (1.0 - beta1.powi(moments.count));
     let mut rho = rate / (moments.second.sqrt() + f64::from(spec.epsilon));
     if spec.adabound {
         let progress = (1.0 - beta2) * f64::from(step);
         rho = rho.clamp(0.1 - 0.1 / (progress + 1.0), 0.1 + 0.1 / progress);
     }
-    let decayed = (1.0 - f64::from(spec.relative_decay) * rate) * *w
-        - f64::from(spec.absolute_decay) * rate * w.signum();
+    let decayed =
+        (1.0 - f64::from(spec.relative_decay) * rate) * *w - f64::from(spec.absolute_decay) * rate * w.signum();
     *w = clip(decayed - rho * moments.first, spec.clipping_magnitude);
 }

@@ -68,12 +68,7 @@ fn activate(activation: Activation, x: Jet) -> Jet {
 }
 
 /// The features, padded to what `pad` makes of their number.
-fn encode(
-    encoding: &Encoding,
-    parameters: &mut &[Jet],
-    x: &[Jet],
-    pad: impl Fn(usize) -> usize,
-) -> Vec<Jet> {
+fn encode(encoding: &Encoding, parameters: &mut &[Jet], x: &[Jet], pad: impl Fn(usize) -> usize) -> Vec<Jet> {
     let unpadded = padded(encoding, &mut { *parameters }, x, 0).len();
     padded(encoding, parameters, x, pad(unpadded))
 }
@@ -86,49 +81,30 @@ fn padded(encoding: &Encoding, parameters: &mut &[Jet], x: &[Jet], width: usize)
     let mut features = match *encoding {
         Encoding::Grid(ref spec) => grid(spec, parameters, x),
         Encoding::Triplane(ref spec, reduction) => reduce(
-            [[0, 1], [0, 2], [1, 2]]
-                .map(|axes| grid(spec, parameters, &axes.map(|axis| x[axis])))
-                .to_vec(),
+            [[0, 1], [0, 2], [1, 2]].map(|axes| grid(spec, parameters, &axes.map(|axis| x[axis]))).to_vec(),
             reduction,
         ),
-        Encoding::Identity { scale, offset } => {
-            each(1, &|x, _| x * f64::from(scale) + f64::from(offset))
-        }
-        Encoding::Frequency(n) => {
-            each(2 * n, &|x, k| (x * (k / 2.0).floor().exp2() * PI + k % 2.0 * FRAC_PI_2).sin())
-        }
+        Encoding::Identity { scale, offset } => each(1, &|x, _| x * f64::from(scale) + f64::from(offset)),
+        Encoding::Frequency(n) => each(2 * n, &|x, k| (x * (k / 2.0).floor().exp2() * PI + k % 2.0 * FRAC_PI_2).sin()),
         Encoding::TriangleWave(n) => {
             each(n, &|x, k| ((x * (k - 1.0).exp2() + k / 4.0).fraction() - 0.5).abs() * 4.0 - 1.0)
         }
-        Encoding::OneBlob(n) => {
-            each(n, &|x, k| blob_integral(x, k + 1.0, n as f64) - blob_integral(x, k, n as f64))
-        }
+        Encoding::OneBlob(n) => each(n, &|x, k| blob_integral(x, k + 1.0, n as f64) - blob_integral(x, k, n as f64)),
         Encoding::SphericalHarmonics(degree) => {
             let ones = vec![1.0.into(); width.saturating_sub(degree * degree)];
-            ones.into_iter()
-                .chain((0..degree as i32).flat_map(|l| (-l..=l).map(move |m| harmonic(x, l, m))))
-                .collect()
+            ones.into_iter().chain((0..degree as i32).flat_map(|l| (-l..=l).map(move |m| harmonic(x, l, m)))).collect()
         }
         Encoding::Empty => Vec::new(),
-        Encoding::Composite(ref children, reduction) => {
-            composite(children, reduction, parameters, x, width)
-        }
+        Encoding::Composite(ref children, reduction) => composite(children, reduction, parameters, x, width),
         ref other => unimplemented!("{other:?}"),
     };
-    let filler =
-        if matches!(encoding, Encoding::Grid(_) | Encoding::Triplane(..)) { 0.0 } else { 1.0 };
+    let filler = if matches!(encoding, Encoding::Grid(_) | Encoding::Triplane(..)) { 0.0 } else { 1.0 };
     features.resize(width.max(features.len()), filler.into());
     features
 }
 
 /// Every child has inputs.
-fn composite(
-    children: &[Child],
-    reduction: Reduction,
-    parameters: &mut &[Jet],
-    x: &[Jet],
-    width: usize,
-) -> Vec<Jet> {
+fn composite(children: &[Child], reduction: Reduction, parameters: &mut &[Jet], x: &[Jet], width: usize) -> Vec<Jet> {
     let rest = x.len().saturating_sub(children.iter().filter_map(|child| child.inputs).sum());
     let common = children.iter().map(|child| alignment(&child.encoding)).max().unwrap_or(1);
     let (mut parts, mut cursor, mut end) = (Vec::new(), 0, 0);
@@ -136,9 +112,7 @@ fn composite(
         let begin = child.begin.unwrap_or(cursor);
         cursor = begin + child.inputs.unwrap_or(rest);
         let pad = |own: usize| match (reduction, children.get(index + 1)) {
-            (Reduction::Concatenation, Some(next)) => {
-                (end + own).next_multiple_of(alignment(&next.encoding)) - end
-            }
+            (Reduction::Concatenation, Some(next)) => (end + own).next_multiple_of(alignment(&next.encoding)) - end,
             (Reduction::Concatenation, None) => width.saturating_sub(end),
             _ => own.next_multiple_of(common).max(width),
         };
@@ -151,9 +125,7 @@ fn composite(
 pub fn alignment(encoding: &Encoding) -> usize {
     match encoding {
         Encoding::Grid(spec) | Encoding::Triplane(spec, _) => spec.features,
-        Encoding::Composite(children, _) => {
-            children.iter().map(|child| alignment(&child.encoding)).max().unwrap_or(1)
-        }
+        Encoding::Composite(children, _) => children.iter().map(|child| alignment(&child.encoding)).max().unwrap_or(1),
         _ => 1,
     }
 }
@@ -168,9 +140,7 @@ fn reduce(parts: Vec<Vec<Jet>>, reduction: Reduction) -> Vec<Jet> {
 }
 
 fn blob_integral(x: Jet, edge: f64, bins: f64) -> Jet {
-    let quartic = |u: Jet| {
-        ((u - u.powi(3) * (2.0 / 3.0) + u.powi(5) * 0.2) * (15.0 / 16.0) + 0.5).clamp(0.0, 1.0)
-    };
+    let quartic = |u: Jet| ((u - u.powi(3) * (2.0 / 3.0) + u.powi(5) * 0.2) * (15.0 / 16.0) + 0.5).clamp(0.0, 1.0);
     [-1.0, 0.0, 1.0].into_iter().map(|image| quartic((x - image) * -bins + edge)).sum()
 }
 
@@ -179,17 +149,12 @@ fn harmonic(input: &[Jet], l: i32, m: i32) -> Jet {
     let (a, factorial) = (m.abs(), |n: i32| (1..=n).map(f64::from).product::<f64>());
     // Rodrigues's formula, differentiated `a` more times.
     let term = |k: i32| {
-        let coefficient =
-            factorial(2 * l - 2 * k) / (factorial(k) * factorial(l - k) * factorial(l - 2 * k - a));
+        let coefficient = factorial(2 * l - 2 * k) / (factorial(k) * factorial(l - k) * factorial(l - 2 * k - a));
         z.powi((l - 2 * k - a) as usize) * (coefficient * (-1f64).powi(k) / 2f64.powi(l))
     };
-    let (real, imaginary) = (0..a)
-        .fold((Jet::from(1.0), Jet::from(0.0)), |(re, im), _| (re * x - im * y, re * y + im * x));
-    let around = if m == 0 {
-        real
-    } else {
-        (if m > 0 { real } else { imaginary }) * (SQRT_2 * (-1f64).powi(a))
-    };
+    let (real, imaginary) =
+        (0..a).fold((Jet::from(1.0), Jet::from(0.0)), |(re, im), _| (re * x - im * y, re * y + im * x));
+    let around = if m == 0 { real } else { (if m > 0 { real } else { imaginary }) * (SQRT_2 * (-1f64).powi(a)) };
     let norm = (f64::from(2 * l + 1) * factorial(l - a) / (4.0 * PI * factorial(l + a))).sqrt();
     (0..=(l - a) / 2).map(term).sum::<Jet>() * around * norm
 }
@@ -229,11 +194,7 @@ fn grid(spec: &GridSpec, parameters: &mut &[Jet], x: &[Jet]) -> Vec<Jet> {
                 };
                 weight = weight * if upper == 1 { w } else { w * -1.0 + 1.0 };
                 let g = p.value.floor() as i32 + upper;
-                let g = if spec.boundary == Boundary::Wrap {
-                    g.rem_euclid(resolution as i32)
-                } else {
-                    g
-                } as u32;
+                let g = if spec.boundary == Boundary::Wrap { g.rem_euclid(resolution as i32) } else { g } as u32;
                 hash ^= g.wrapping_mul(primes[axis]);
                 linear = linear.wrapping_add(g.wrapping_mul(resolution.wrapping_pow(axis as u32)));
             }

@@ -17,8 +17,7 @@ pub fn add(suite: &mut Suite) {
         suite.on_targets(targets, &format!("tree/{seed}"), move |target| {
             let (device, rng) = (target.device()?, &mut Rng::new(seed));
             let (children, inputs) = children(rng, 2);
-            let lone = FieldSpec::new(inputs, Encoding::concatenate(children.clone()))
-                .precision(Precision::F32);
+            let lone = FieldSpec::new(inputs, Encoding::concatenate(children.clone())).precision(Precision::F32);
             let whole = lone.clone().network(Network::new(16, 1).activation(Activation::Tanh), 3);
             equals_its_parts(device, &lone, &children, rng)
                 .and_then(|()| check(device, &whole, F32_TOLERANCE))
@@ -49,10 +48,7 @@ fn tree(rng: &mut Rng, depth: u32) -> (Encoding, usize) {
         8 => {
             let (twin, inputs) = tree(rng, depth - 1);
             let reduction = [Reduction::Sum, Reduction::Product][rng.below(2) as usize];
-            (
-                Encoding::Composite(vec![twin.clone().on(inputs), twin.on_rest()], reduction),
-                2 * inputs,
-            )
+            (Encoding::Composite(vec![twin.clone().on(inputs), twin.on_rest()], reduction), 2 * inputs)
         }
         _ => {
             let (children, inputs) = children(rng, depth - 1);
@@ -65,13 +61,7 @@ fn tree(rng: &mut Rng, depth: u32) -> (Encoding, usize) {
 fn run(field: &Field, x: &[f32], dy: &[f32]) -> Outcome<[Vec<f32>; 3]> {
     let forward = field.forward(&Array::new(field.device(), field.inputs(), x)?)?;
     let dy = Array::new(field.device(), field.outputs(), dy)?;
-    let dx = field
-        .backward(&forward)
-        .outputs(&dy)
-        .with_inputs()
-        .run()?
-        .inputs
-        .ok_or("no input gradient")?;
+    let dx = field.backward(&forward).outputs(&dy).with_inputs().run()?.inputs.ok_or("no input gradient")?;
     Ok([forward.outputs().to_vec()?, dx.to_vec()?, field.gradients()?])
 }
 
@@ -80,64 +70,43 @@ fn columns(values: &[f32], first: usize, count: usize) -> Vec<f32> {
     values.chunks(values.len() / ROWS).flat_map(|row| &row[first..first + count]).copied().collect()
 }
 
-fn equals_its_parts(
-    device: &Device,
-    spec: &FieldSpec,
-    children: &[Child],
-    rng: &mut Rng,
-) -> Outcome {
+fn equals_its_parts(device: &Device, spec: &FieldSpec, children: &[Child], rng: &mut Rng) -> Outcome {
     let whole = random_field(device, spec, rng)?;
-    let [x, dy] =
-        [whole.inputs(), whole.outputs()].map(|width| rng.uniforms(ROWS * width, 0.0, 1.0));
+    let [x, dy] = [whole.inputs(), whole.outputs()].map(|width| rng.uniforms(ROWS * width, 0.0, 1.0));
     let ([y, dx, gradients], parameters) = (run(&whole, &x, &dy)?, whole.parameters()?);
     let (mut input, mut output, mut parameter) = (0, 0usize, 0);
     for (index, child) in children.iter().enumerate() {
-        let spec = FieldSpec::new(child.inputs.ok_or("no inputs")?, child.encoding.clone())
-            .precision(Precision::F32);
-        let (mut part, own) =
-            (Field::new(device, &spec)?, parameter..parameter + spec.parameters()?);
+        let spec = FieldSpec::new(child.inputs.ok_or("no inputs")?, child.encoding.clone()).precision(Precision::F32);
+        let (mut part, own) = (Field::new(device, &spec)?, parameter..parameter + spec.parameters()?);
         part.set_parameters(&parameters[own.clone()])?;
         output = output.next_multiple_of(reference::alignment(&child.encoding));
         let next = children.get(index + 1).map_or(1, |next| reference::alignment(&next.encoding));
         let padding = (output + part.outputs()).next_multiple_of(next) - output - part.outputs();
         // Harmonics are padded in front, which moves the features of whatever ends with them.
         if padding == 0 || !ends_with_harmonics(&child.encoding) {
-            let [own_y, own_dx, own_gradients] = run(
-                &part,
-                &columns(&x, input, part.inputs()),
-                &columns(&dy, output, part.outputs()),
-            )?;
+            let [own_y, own_dx, own_gradients] =
+                run(&part, &columns(&x, input, part.inputs()), &columns(&dy, output, part.outputs()))?;
             near("outputs", &columns(&y, output, part.outputs()), &own_y, 1e-5)?;
             near("input gradient", &columns(&dx, input, part.inputs()), &own_dx, 1e-5)?;
             near("parameter gradient", &gradients[own.clone()], &own_gradients, 1e-5)?;
         }
         (input, output, parameter) = (input + part.inputs(), output + part.outputs(), own.end);
     }
-    ensure((output, parameter) == (whole.outputs(), parameters.len()), || {
-        "the parts do not cover the whole".into()
-    })
+    ensure((output, parameter) == (whole.outputs(), parameters.len()), || "the parts do not cover the whole".into())
 }
 
 fn ends_with_harmonics(encoding: &Encoding) -> bool {
     match encoding {
-        Encoding::Composite(children, _) => {
-            children.last().is_some_and(|last| ends_with_harmonics(&last.encoding))
-        }
+        Encoding::Composite(children, _) => children.last().is_some_and(|last| ends_with_harmonics(&last.encoding)),
         other => matches!(other, Encoding::SphericalHarmonics(_)),
     }
 }
 
 fn trains_and_reloads(device: &Device, spec: &FieldSpec, rng: &mut Rng) -> Outcome {
     let field = random_field(device, spec, rng)?;
-    let before =
-        field.tensors().map(|(name, _)| field.tensor(name)).collect::<Result<Vec<_>, _>>()?;
-    let (x, targets) =
-        (random_array(device, ROWS, spec.inputs, rng)?, random_array(device, ROWS, 3, rng)?);
-    let mut trainer = Trainer::new(
-        field,
-        Loss::L2,
-        &Optimizer::from(Adam::new(1e-2)).ema(0.5).freeze("network.1"),
-    )?;
+    let before = field.tensors().map(|(name, _)| field.tensor(name)).collect::<Result<Vec<_>, _>>()?;
+    let (x, targets) = (random_array(device, ROWS, spec.inputs, rng)?, random_array(device, ROWS, 3, rng)?);
+    let mut trainer = Trainer::new(field, Loss::L2, &Optimizer::from(Adam::new(1e-2)).ema(0.5).freeze("network.1"))?;
     trainer.step(&x, &targets)?;
     let field = trainer.field();
     for ((name, _), before) in field.tensors().zip(before) {

@@ -36,20 +36,14 @@ impl Ball {
         let height = 1.8 * (f64::from(index) + 0.5) / f64::from(count) - 0.9;
         let (sin, cos) = (2.4 * f64::from(index + count)).sin_cos();
         let level = (1.0 - height * height).sqrt();
-        let eye =
-            self.center + DVec3::new(level * cos, level * sin, height) * DISTANCE * self.radius;
-        Camera::pinhole([SIDE; 2], 0.7).with_pose(Pose::look_at(
-            eye.into(),
-            self.center.into(),
-            [0.0, 0.0, 1.0],
-        ))
+        let eye = self.center + DVec3::new(level * cos, level * sin, height) * DISTANCE * self.radius;
+        Camera::pinhole([SIDE; 2], 0.7).with_pose(Pose::look_at(eye.into(), self.center.into(), [0.0, 0.0, 1.0]))
     }
 
     /// Where the ray through a pixel position meets the ball: the distance and the normal.
     pub fn hit(self, camera: &Camera, pixel: [f64; 2]) -> Option<(f64, DVec3)> {
         let ray = camera.ray(pixel)?;
-        let (origin, direction) =
-            ((DVec3::from(ray.origin) - self.center) / self.radius, DVec3::from(ray.direction));
+        let (origin, direction) = ((DVec3::from(ray.origin) - self.center) / self.radius, DVec3::from(ray.direction));
         let middle = -origin.dot(direction);
         let distance = middle - (1.0 - (origin + direction * middle).length_squared()).sqrt();
         (distance > 0.0).then(|| (distance * self.radius, origin + direction * distance))
@@ -60,14 +54,10 @@ impl Ball {
         let fine = camera.resized(camera.size.map(|side| FINER * side));
         let [width, height] = fine.size;
         let pixel = |i: u32| {
-            self.hit(&fine, [i % width, i / width].map(|at| f64::from(at) + 0.5)).map_or(
-                [0; 4],
-                |(_, normal)| {
-                    let [red, green, blue] =
-                        normal.to_array().map(|x| (128.0 + 120.0 * (4.0 * x).sin()) as u8);
-                    [red, green, blue, 255]
-                },
-            )
+            self.hit(&fine, [i % width, i / width].map(|at| f64::from(at) + 0.5)).map_or([0; 4], |(_, normal)| {
+                let [red, green, blue] = normal.to_array().map(|x| (128.0 + 120.0 * (4.0 * x).sin()) as u8);
+                [red, green, blue, 255]
+            })
         };
         Ok(Picture::new(fine.size, (0..width * height).map(pixel).collect())?.downscaled(FINER)?)
     }
@@ -81,11 +71,7 @@ impl Ball {
     }
 
     pub fn scene_of(self, train: Vec<Frame>, test: Vec<Frame>) -> Outcome<Scene> {
-        Ok(Scene::new(train, test)?.with_bounds(Bounds::new(
-            self.center.into(),
-            BOX * self.radius,
-            1,
-        )?))
+        Ok(Scene::new(train, test)?.with_bounds(Bounds::new(self.center.into(), BOX * self.radius, 1)?))
     }
 
     pub fn scene(self) -> Outcome<Scene> {

@@ -21,23 +21,16 @@ const REORDERED: f64 = 2e-3;
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("files/a_loaded_model_renders_the_same_on_any_device", renders_the_same);
-    suite.on_targets(&[Target::Cpu], "files/an_untrained_model_saves_and_resumes", |target| {
-        untrained(target.device()?)
-    });
+    suite
+        .on_targets(&[Target::Cpu], "files/an_untrained_model_saves_and_resumes", |target| untrained(target.device()?));
     suite.on_every_device("files/format_1_loads_and_resumes", format_1);
-    suite.on_targets(
-        &[Target::Cpu, Target::Cuda],
-        "files/a_snapshot_renders_as_in_instant_ngp",
-        |target| snapshot(target.device()?),
-    );
-    suite.on_targets(
-        &[Target::Cpu],
-        "files/an_interrupted_run_goes_on_as_it_would_have",
-        |target| interrupted(target.device()?),
-    );
-    suite.on_targets(&[Target::Cpu], "files/resuming_keeps_the_model", |target| {
-        keeps_the_model(target.device()?)
+    suite.on_targets(&[Target::Cpu, Target::Cuda], "files/a_snapshot_renders_as_in_instant_ngp", |target| {
+        snapshot(target.device()?)
     });
+    suite.on_targets(&[Target::Cpu], "files/an_interrupted_run_goes_on_as_it_would_have", |target| {
+        interrupted(target.device()?)
+    });
+    suite.on_targets(&[Target::Cpu], "files/resuming_keeps_the_model", |target| keeps_the_model(target.device()?));
 }
 
 fn with_file(body: impl FnOnce(&Path) -> Outcome) -> Outcome {
@@ -46,13 +39,7 @@ fn with_file(body: impl FnOnce(&Path) -> Outcome) -> Outcome {
 
 fn same_view(a: &Nerf, b: &Nerf, tolerance: f64) -> Outcome {
     let camera = Ball::UNIT.camera(1, 3);
-    close(
-        "the view",
-        a.render(&camera)?.color.values(),
-        b.render(&camera)?.color.values(),
-        tolerance,
-        0.0,
-    )
+    close("the view", a.render(&camera)?.color.values(), b.render(&camera)?.color.values(), tolerance, 0.0)
 }
 
 fn same_score(psnr: f64, expected: f64) -> Outcome {
@@ -96,10 +83,7 @@ fn format_1(device: &Device) -> Outcome {
         let scene = Ball::UNIT.scene()?;
         std::fs::write(path, FORMAT_1)?;
         same_score(Nerf::load(device, path)?.evaluate(scene.test())?.psnr, FORMAT_1_PSNR)?;
-        let mut trainer = NerfTrainer::options()
-            .budget(Budget::Steps(20))
-            .batch(2048)
-            .resume(device, &scene, path)?;
+        let mut trainer = NerfTrainer::options().budget(Budget::Steps(20)).batch(2048).resume(device, &scene, path)?;
         equal("the steps", &[finish(&mut trainer)?.steps], &[170])?;
         let psnr = trainer.model().evaluate(scene.test())?.psnr;
         ensure(psnr > FORMAT_1_PSNR, || format!("more training gave {psnr:.3} dB"))
@@ -131,12 +115,8 @@ fn keeps_the_model(device: &Device) -> Outcome {
         equal("the steps", &[finish(&mut trainer)?.steps], &[STEPS + 40])?;
         learnt(trainer.model(), &scene)?;
 
-        let wider =
-            NerfConfig::parse(r#"{ "network": { "n_neurons": 64, "n_hidden_layers": 1 } }"#)?;
-        refused(
-            NerfTrainer::options().config(wider).resume(device, &scene, path),
-            "describes another model",
-        )
+        let wider = NerfConfig::parse(r#"{ "network": { "n_neurons": 64, "n_hidden_layers": 1 } }"#)?;
+        refused(NerfTrainer::options().config(wider).resume(device, &scene, path), "describes another model")
     })
 }
 

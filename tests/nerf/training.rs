@@ -7,22 +7,16 @@ use hashfield::{Bounds, Camera, Frame, Lens, Picture, Pose};
 use hashfield_core::Device;
 use serde_json::json;
 
-use crate::ball::{
-    Ball, SIDE, STEPS, VIEWS, finish, learnt, options, options_with, refused, train,
-};
+use crate::ball::{Ball, SIDE, STEPS, VIEWS, finish, learnt, options, options_with, refused, train};
 use crate::support::{Outcome, Suite, Target, close, ensure, equal};
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("training/learns_and_fills_its_batch", learns_and_fills_its_batch);
     suite.on_every_device("training/learns_an_open_scene_with_every_option", learns_an_open_scene);
     suite.on_every_device("training/empty_steps_change_nothing", empty_steps_change_nothing);
-    suite.on_targets(&Target::ALL, "training/resources_stay_flat", |target| {
-        resources_stay_flat(&target.open()?)
-    });
+    suite.on_targets(&Target::ALL, "training/resources_stay_flat", |target| resources_stay_flat(&target.open()?));
     let on_cpu = |suite: &mut Suite, name: &str, body: fn(&Device) -> Outcome| {
-        suite.on_targets(&[Target::Cpu], &format!("training/{name}"), move |target| {
-            body(target.device()?)
-        });
+        suite.on_targets(&[Target::Cpu], &format!("training/{name}"), move |target| body(target.device()?));
     };
     on_cpu(suite, "the_defaults_learn", the_defaults_learn);
     on_cpu(suite, "test_views_are_never_trained_on", test_views_are_never_trained_on);
@@ -69,11 +63,7 @@ fn learns_an_open_scene(device: &Device) -> Outcome {
 
 fn the_defaults_learn(device: &Device) -> Outcome {
     let scene = Ball::UNIT.scene()?;
-    learnt(
-        &train(device, &scene, NerfTrainer::options().budget(Budget::Steps(STEPS)).batch(4096))?,
-        &scene,
-    )
-    .map(drop)
+    learnt(&train(device, &scene, NerfTrainer::options().budget(Budget::Steps(STEPS)).batch(4096))?, &scene).map(drop)
 }
 
 fn magenta(camera: &Camera) -> Outcome<Frame> {
@@ -84,23 +74,13 @@ fn magenta(camera: &Camera) -> Outcome<Frame> {
 /// Requires that the frames teach what the ball's own do. Sums of gradients may be rounded in another order.
 fn teaches_the_same(device: &Device, train_frames: Vec<Frame>, test: Vec<Frame>) -> Outcome {
     let (ball, options) = (Ball::UNIT, options()?.budget(Budget::Steps(12)));
-    let view = |scene| -> Outcome<_> {
-        Ok(train(device, &scene, options.clone())?.render(&ball.camera(0, 3))?.color)
-    };
+    let view = |scene| -> Outcome<_> { Ok(train(device, &scene, options.clone())?.render(&ball.camera(0, 3))?.color) };
     let expected = view(ball.scene()?)?;
-    close(
-        "the view",
-        view(ball.scene_of(train_frames, test)?)?.values(),
-        expected.values(),
-        2e-3,
-        0.0,
-    )
+    close("the view", view(ball.scene_of(train_frames, test)?)?.values(), expected.values(), 2e-3, 0.0)
 }
 
 fn test_views_are_never_trained_on(device: &Device) -> Outcome {
-    let test = (0..VIEWS)
-        .map(|index| magenta(&Ball::UNIT.camera(index, VIEWS)))
-        .collect::<Outcome<_>>()?;
+    let test = (0..VIEWS).map(|index| magenta(&Ball::UNIT.camera(index, VIEWS))).collect::<Outcome<_>>()?;
     teaches_the_same(device, Ball::UNIT.frames(VIEWS)?, test)
 }
 
@@ -109,11 +89,7 @@ pub fn looking_away() -> Camera {
 }
 
 fn a_camera_that_looks_away(device: &Device) -> Outcome {
-    teaches_the_same(
-        device,
-        [vec![magenta(&looking_away())?], Ball::UNIT.frames(VIEWS)?].concat(),
-        Vec::new(),
-    )
+    teaches_the_same(device, [vec![magenta(&looking_away())?], Ball::UNIT.frames(VIEWS)?].concat(), Vec::new())
 }
 
 /// A trainer whose only picture is masked. It passes the check at the start, and leaves every step empty.
@@ -143,24 +119,13 @@ fn without_rays(device: &Device) -> Outcome {
 fn masked_pixels_teach_nothing(device: &Device) -> Outcome {
     let ball = Ball::UNIT;
     let defaced = |(index, frame): (usize, &Frame)| {
-        let shown: Vec<_> =
-            (0..SIDE * SIDE).map(|pixel| !(pixel as usize / 4 + index).is_multiple_of(3)).collect();
+        let shown: Vec<_> = (0..SIDE * SIDE).map(|pixel| !(pixel as usize / 4 + index).is_multiple_of(3)).collect();
         let picture = frame.load()?;
-        let pixels = picture
-            .pixels()
-            .iter()
-            .zip(&shown)
-            .map(|(&pixel, &shown)| if shown { pixel } else { [255; 4] });
-        Ok(Frame::new(
-            frame.name(),
-            *frame.camera(),
-            Picture::new([SIDE; 2], pixels.collect())?.with_mask(shown)?,
-        )?)
+        let pixels = picture.pixels().iter().zip(&shown).map(|(&pixel, &shown)| if shown { pixel } else { [255; 4] });
+        Ok(Frame::new(frame.name(), *frame.camera(), Picture::new([SIDE; 2], pixels.collect())?.with_mask(shown)?)?)
     };
-    let scene = ball.scene_of(
-        ball.frames(VIEWS)?.iter().enumerate().map(defaced).collect::<Outcome<_>>()?,
-        ball.frames(3)?,
-    )?;
+    let scene =
+        ball.scene_of(ball.frames(VIEWS)?.iter().enumerate().map(defaced).collect::<Outcome<_>>()?, ball.frames(3)?)?;
     learnt(&train(device, &scene, options()?)?, &scene).map(drop)
 }
 
@@ -184,9 +149,7 @@ fn own_sizes_and_lenses(device: &Device) -> Outcome {
 /// The rate, the batch and the occupancy grid all change on the way.
 fn resources_stay_flat(device: &Device) -> Outcome {
     let (scene, camera) = (Ball::UNIT.scene()?, Ball::UNIT.camera(0, 3));
-    let mut trainer = options_with(json!({ "first_batch": 0.25 }))?
-        .budget(Budget::Steps(60))
-        .start(device, &scene)?;
+    let mut trainer = options_with(json!({ "first_batch": 0.25 }))?.budget(Budget::Steps(60)).start(device, &scene)?;
     (0..20).try_for_each(|_| trainer.step())?;
     trainer.model().render(&camera)?;
     let warm = device.counters();
@@ -197,8 +160,7 @@ fn resources_stay_flat(device: &Device) -> Outcome {
 
 /// The first update overflows every later forward pass.
 fn divergence_is_a_named_error(device: &Device) -> Outcome {
-    let config =
-        NerfConfig::parse(r#"{ "optimizer": { "otype": "Adam", "learning_rate": 1e30 } }"#)?;
+    let config = NerfConfig::parse(r#"{ "optimizer": { "otype": "Adam", "learning_rate": 1e30 } }"#)?;
     let mut trainer = options()?.config(config).batch(256).start(device, &Ball::UNIT.scene()?)?;
     refused(trainer.run(|_| ControlFlow::Continue(())), "not finite")?;
     Ok(trainer.save(tempfile::tempdir()?.path().join("model"))?)
@@ -207,31 +169,18 @@ fn divergence_is_a_named_error(device: &Device) -> Outcome {
 fn bad_options_are_refused(device: &Device) -> Outcome {
     let scene = Ball::UNIT.scene()?;
     for seconds in [f64::NAN, -1.0, f64::INFINITY] {
-        refused(
-            options()?.budget(Budget::Seconds(seconds)).start(device, &scene),
-            "the budget is",
-        )?;
+        refused(options()?.budget(Budget::Seconds(seconds)).start(device, &scene), "the budget is")?;
     }
     refused(options()?.batch(0).start(device, &scene), "the batch is 0")?;
-    refused(
-        options()?.start(device, &Ball::UNIT.scene_of(Vec::new(), Ball::UNIT.frames(1)?)?),
-        "none to train on",
-    )?;
+    refused(options()?.start(device, &Ball::UNIT.scene_of(Vec::new(), Ball::UNIT.frames(1)?)?), "none to train on")?;
     for (settings, words) in [
         (r#"{ "batch": 1 }"#, "nerf.batch: is 1, but must be from 256"),
-        (
-            r#"{ "occupancy_resolution": 100 }"#,
-            "nerf.occupancy_resolution: is 100, but must be a multiple of 16",
-        ),
+        (r#"{ "occupancy_resolution": 100 }"#, "nerf.occupancy_resolution: is 100, but must be a multiple of 16"),
         (r#"{ "step_length": 0.0001 }"#, "nerf.step_length: is 0.0001, which"),
         ("[]", "nerf: is an array"),
     ] {
         refused(NerfConfig::parse(&format!(r#"{{ "nerf": {settings} }}"#)), words)?;
     }
     let misspelt = NerfConfig::parse(r#"{ "nerf": { "bach": 512 } }"#)?;
-    equal(
-        "the warnings",
-        misspelt.warnings(),
-        &["nerf.bach: unknown key, ignored; did you mean batch?".into()],
-    )
+    equal("the warnings", misspelt.warnings(), &["nerf.bach: unknown key, ignored; did you mean batch?".into()])
 }

@@ -11,9 +11,7 @@ use crate::training::looking_away;
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("views/depth_is_in_the_inputs_units_far_from_the_origin", depth);
     suite.on_every_device("views/full_then_empty_then_full", full_empty_full);
-    suite.on_targets(&[Target::Cpu], "views/a_large_view_is_made_of_chunks", |target| {
-        chunks(target.device()?)
-    });
+    suite.on_targets(&[Target::Cpu], "views/a_large_view_is_made_of_chunks", |target| chunks(target.device()?));
 }
 
 /// The large view has more rays than one launch takes, and every eleventh is one of the small view's.
@@ -39,12 +37,8 @@ fn depth(device: &Device) -> Outcome {
     let camera = model.orbit(3)[1];
     let view = model.render(&camera)?;
     let middle: Vec<_> = (8..16).flat_map(|y| (8..16).map(move |x| [x, y])).collect();
-    let at = |values: &[f32]| {
-        middle.iter().map(|[x, y]| values[(y * SIDE + x) as usize]).collect::<Vec<_>>()
-    };
-    let truth = |pixel: &[u32; 2]| {
-        ball.hit(&camera, pixel.map(|at| f64::from(at) + 0.5)).map_or(0.0, |hit| hit.0)
-    };
+    let at = |values: &[f32]| middle.iter().map(|[x, y]| values[(y * SIDE + x) as usize]).collect::<Vec<_>>();
+    let truth = |pixel: &[u32; 2]| ball.hit(&camera, pixel.map(|at| f64::from(at) + 0.5)).map_or(0.0, |hit| hit.0);
     // The surface is as soft as a cell of the finest level is wide: a sixth of the radius.
     close(
         "the depth",

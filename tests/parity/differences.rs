@@ -41,8 +41,7 @@ fn agree(what: std::fmt::Arguments, derivative: f64, difference: f64) -> Outcome
 /// `u · y` and its derivative along `v`: the loss of the first order, and what the second adds.
 fn losses(network: &Network, parameters: &[f32], x: &[Dual], u: &[f32]) -> [f64; 2] {
     let outputs = network.forward(parameters, x).outputs;
-    let dot =
-        |part: fn(&Dual) -> f64| outputs.iter().zip(u).map(|(y, &u)| part(y) * f64::from(u)).sum();
+    let dot = |part: fn(&Dual) -> f64| outputs.iter().zip(u).map(|(y, &u)| part(y) * f64::from(u)).sum();
     [dot(|y| y.primal.value), dot(|y| y.tangent.value)]
 }
 
@@ -63,8 +62,7 @@ fn network(model: &Model) -> Outcome {
             x[axis].primal.value += step;
             losses(network, &parameters, &x, &u)
         });
-        let [first, second] =
-            [0, 1].map(|order| (above[order] - below[order]) / (2.0 * INPUT_STEP));
+        let [first, second] = [0, 1].map(|order| (above[order] - below[order]) / (2.0 * INPUT_STEP));
         agree(format_args!("the gradient of input {axis}"), d.primal.value, first)?;
         agree(format_args!("the second-order gradient of input {axis}"), d.tangent.value, second)?;
         along_v += first * x[axis].tangent.value;
@@ -78,11 +76,7 @@ fn network(model: &Model) -> Outcome {
             (f64::from(parameters[index]), losses(network, &parameters, &x, &u).iter().sum::<f64>())
         });
         parameters[index] = before;
-        agree(
-            format_args!("the gradient of parameter {index}"),
-            sum.total,
-            (above - below) / (high - low),
-        )?;
+        agree(format_args!("the gradient of parameter {index}"), sum.total, (above - below) / (high - low))?;
     }
     Ok(())
 }
@@ -98,12 +92,7 @@ fn composite() -> Outcome {
             let [above, below] = [INPUT_STEP, -INPUT_STEP].map(|step| {
                 let mut samples = samples.clone();
                 samples[sample][column] += step;
-                blend(&samples, 3, 0.05)
-                    .sums
-                    .iter()
-                    .zip(&upstream)
-                    .map(|(sum, g)| sum * g)
-                    .sum::<f64>()
+                blend(&samples, 3, 0.05).sums.iter().zip(&upstream).map(|(sum, g)| sum * g).sum::<f64>()
             });
             agree(
                 format_args!("column {column} of sample {sample}"),

@@ -5,13 +5,7 @@ use std::fmt::Debug;
 use super::{Outcome, ensure};
 
 /// Requires `|actual − expected| <= absolute + relative · |expected|` of each element.
-pub fn close<E: Copy + Into<f64>>(
-    what: &str,
-    actual: &[f32],
-    expected: &[E],
-    absolute: f64,
-    relative: f64,
-) -> Outcome {
+pub fn close<E: Copy + Into<f64>>(what: &str, actual: &[f32], expected: &[E], absolute: f64, relative: f64) -> Outcome {
     close_by(what, actual, expected, |index| absolute + relative * expected[index].into().abs())
 }
 

@@ -47,9 +47,7 @@ impl Suite {
             let body = body.clone();
             self.add(&format!("{}/{name}", target.name()), move || {
                 if one_tier_is_enough && target.is_spare_software_tier() {
-                    return Err(Stop::Skipped(
-                        "slow in software; --include-ignored runs it".into(),
-                    ));
+                    return Err(Stop::Skipped("slow in software; --include-ignored runs it".into()));
                 }
                 body(target)
             });
@@ -57,11 +55,7 @@ impl Suite {
     }
 
     /// Adds `target/name` for every target, on the device that it shares with other trials.
-    pub fn on_every_device(
-        &mut self,
-        name: &str,
-        body: impl Fn(&Device) -> Outcome + Send + Sync + 'static,
-    ) {
+    pub fn on_every_device(&mut self, name: &str, body: impl Fn(&Device) -> Outcome + Send + Sync + 'static) {
         self.on_targets(&Target::ALL, name, move |target| body(target.device()?));
     }
 

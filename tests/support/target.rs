@@ -21,8 +21,7 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 5] =
-        [Self::Cpu, Self::WgpuBaseline, Self::WgpuNative, Self::WgpuMatrix, Self::Cuda];
+    pub const ALL: [Self; 5] = [Self::Cpu, Self::WgpuBaseline, Self::WgpuNative, Self::WgpuMatrix, Self::Cuda];
 
     /// The first part of its trials' names.
     pub fn name(self) -> &'static str {
@@ -69,8 +68,7 @@ impl Target {
     #[cfg(feature = "wgpu")]
     fn open_wgpu(self, tier: Tier) -> Outcome<Device> {
         static BEST: OnceLock<Option<Adapter>> = OnceLock::new();
-        let Some(adapter) = BEST.get_or_init(|| hashfield_wgpu::adapters().into_iter().next())
-        else {
+        let Some(adapter) = BEST.get_or_init(|| hashfield_wgpu::adapters().into_iter().next()) else {
             return Err(missing(self.needs(), "wgpu finds no adapter"));
         };
         if Need::Hardware.is_required() && !adapter.is_hardware() {

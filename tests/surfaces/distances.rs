@@ -20,8 +20,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("sdf/soup", soup);
     on_cpu("sdf/resuming", resuming);
     on_cpu("sdf/refusals", refusals);
-    suite
-        .on_targets(&Target::ALL[1..], "sdf/like_the_cpu", |target| like_the_cpu(target.device()?));
+    suite.on_targets(&Target::ALL[1..], "sdf/like_the_cpu", |target| like_the_cpu(target.device()?));
 }
 
 fn options(steps: u64) -> Result<SdfOptions> {
@@ -41,14 +40,10 @@ fn finish(mut trainer: SdfTrainer) -> Result<Sdf> {
 
 /// The mean errors of distance, over the torus's width, and of the normal in degrees, at `offset` from its surface.
 fn errors(sdf: &Sdf, offset: f64) -> Result<[f64; 2]> {
-    let points: Vec<_> =
-        shapes::points(500).iter().map(|&p| (p + shapes::nearest(p).1 * offset).into()).collect();
+    let points: Vec<_> = shapes::points(500).iter().map(|&p| (p + shapes::nearest(p).1 * offset).into()).collect();
     let each = points.iter().zip(sdf.query(&points)?).map(|(&point, found)| {
         let (distance, normal) = shapes::nearest(point.into());
-        [
-            (found.distance - distance).abs() / WIDTH,
-            normal.angle_between(found.normal.into()).to_degrees(),
-        ]
+        [(found.distance - distance).abs() / WIDTH, normal.angle_between(found.normal.into()).to_degrees()]
     });
     Ok(each.fold([0.0; 2], |sums, errors| [0, 1].map(|i| sums[i] + errors[i] / 500.0)))
 }
@@ -63,17 +58,14 @@ fn torus(device: &Device) -> Outcome {
         at_most("the normal's error", degrees, 5.0)?;
     }
     at_most("the error far beyond the cube", far_error(&sdf)?, 0.02)?;
-    ensure(sdf.query(&[[f64::NAN, 0.0, 0.0]])?[0].distance.is_nan(), || {
-        "NaN has a distance".into()
-    })?;
+    ensure(sdf.query(&[[f64::NAN, 0.0, 0.0]])?[0].distance.is_nan(), || "NaN has a distance".into())?;
     equal("answers to no points", &sdf.query(&[])?, &[])?;
 
     let surface = sdf.mesh(&MeshOptions::new().resolution(64))?;
     ensure(surface.is_closed(), || "the mesh is open".into())?;
     at_most("the mesh's error", shapes::mean_error(&surface), 1e-3)?;
     at_most("the volume's error", (surface.volume() / VOLUME - 1.0).abs(), 0.01)?;
-    let facing =
-        |(&p, &n): (&[f64; 3], &[f32; 3])| shapes::nearest(p.into()).1.dot(n.map(f64::from).into());
+    let facing = |(&p, &n): (&[f64; 3], &[f32; 3])| shapes::nearest(p.into()).1.dot(n.map(f64::from).into());
     let least = surface.positions().iter().zip(surface.normals()).map(facing).fold(1.0, f64::min);
     at_most("the worst normal's angle", least.acos().to_degrees(), 30.0)?;
     let hole = MeshOptions::new().resolution(8).crop((CENTER - 1.0).into(), (CENTER + 1.0).into());
@@ -87,8 +79,7 @@ fn torus(device: &Device) -> Outcome {
     let scores = sdf.evaluate_on(&Mesh::new(raised, mesh.triangles().into())?, 1 << 14)?;
     let lost = 2.0 * 0.15 / (std::f64::consts::PI * MINOR);
     at_most("the raised IoU's error", (scores.iou - (1.0 - lost) / (1.0 + lost)).abs(), 0.015)?;
-    let expected =
-        0.15 * std::f64::consts::FRAC_2_PI / DVec3::new(WIDTH, WIDTH, 2.0 * MINOR).length();
+    let expected = 0.15 * std::f64::consts::FRAC_2_PI / DVec3::new(WIDTH, WIDTH, 2.0 * MINOR).length();
     at_most("the raised Chamfer distance's error", (scores.chamfer / expected - 1.0).abs(), 0.05)?;
     picture(&sdf)
 }
@@ -103,17 +94,14 @@ fn picture(sdf: &Sdf) -> Outcome {
     let rendering = sdf.render(&camera)?;
     let (mut hits, mut wrong) = (0.0, 0.0);
     for (index, pixel) in (0..).zip(rendering.color.values().chunks(4)) {
-        let ray =
-            camera.ray([index % 40, index / 40].map(|i| f64::from(i) + 0.5)).ok_or("no ray")?;
+        let ray = camera.ray([index % 40, index / 40].map(|i| f64::from(i) + 0.5)).ok_or("no ray")?;
         let (origin, direction) = (DVec3::from(ray.origin), DVec3::from(ray.direction));
         let depth = f64::from(rendering.depth.values()[index as usize]);
         let is_right = shapes::hit(origin, direction).map_or(pixel == [0.0; 4], |along| {
             hits += 1.0;
             let hue = shapes::nearest(origin + direction * along).1 + 1.0;
             let shown = glam::Vec3::from_slice(pixel).as_dvec3();
-            pixel[3] == 1.0
-                && (depth - along).abs() <= 0.01 * WIDTH
-                && hue.angle_between(shown) <= 0.15
+            pixel[3] == 1.0 && (depth - along).abs() <= 0.01 * WIDTH && hue.angle_between(shown) <= 0.15
         });
         wrong += f64::from(!is_right);
     }
@@ -122,17 +110,13 @@ fn picture(sdf: &Sdf) -> Outcome {
 
 fn cloud(device: &Device, has_normals: bool) -> Outcome {
     let (points, mut rng) = (shapes::points(4000), Rng::new(1));
-    let normals =
-        points.iter().filter(|_| has_normals).map(|&p| shapes::nearest(p).1.as_vec3().into());
-    let mut positions: Vec<[f64; 3]> = points
-        .iter()
-        .map(|p| p.to_array().map(|x| x + 1e-3 * WIDTH * f64::from(rng.normal())))
-        .collect();
+    let normals = points.iter().filter(|_| has_normals).map(|&p| shapes::nearest(p).1.as_vec3().into());
+    let mut positions: Vec<[f64; 3]> =
+        points.iter().map(|p| p.to_array().map(|x| x + 1e-3 * WIDTH * f64::from(rng.normal()))).collect();
     // A stray in the hole.
     positions[0] = CENTER.into();
     let cloud = Mesh::new(positions, Vec::new())?.with_normals(normals.collect())?;
-    let surface =
-        finish(options(400)?.start(device, &cloud)?)?.mesh(&MeshOptions::new().resolution(40))?;
+    let surface = finish(options(400)?.start(device, &cloud)?)?.mesh(&MeshOptions::new().resolution(40))?;
     at_most("the mesh's error", shapes::mean_error(&surface), 1.5e-3)?;
     at_most("the volume's error", (surface.volume() / VOLUME - 1.0).abs(), 0.02)
 }
@@ -164,26 +148,14 @@ fn resuming(device: &Device) -> Outcome {
     (0..61).try_for_each(|_| trainer.step())?;
     trainer.save(&path)?;
     let points: Vec<_> = cloud.positions()[..50].into();
-    equal(
-        "the loaded model",
-        &Sdf::load(device, &path)?.query(&points)?,
-        &trainer.model().query(&points)?,
-    )?;
+    equal("the loaded model", &Sdf::load(device, &path)?.query(&points)?, &trainer.model().query(&points)?)?;
     let summary = Summary::read(&path)?;
-    equal(
-        "the summary",
-        &[(summary.steps, summary.resumable, Some(summary.extent))],
-        &[(61, true, cloud.extent())],
-    )?;
+    equal("the summary", &[(summary.steps, summary.resumable, Some(summary.extent))], &[(61, true, cloud.extent())])?;
 
     let resumed = finish(SdfTrainer::options().resume(device, &cloud, &path)?)?;
     equal("steps", &[resumed.summary()?.steps], &[64])?;
     let pairs = resumed.query(&points)?.into_iter().zip(finish(trainer)?.query(&points)?);
-    at_most(
-        "the resumed model's drift",
-        pairs.map(|(a, b)| (a.distance - b.distance).abs()).sum(),
-        1e-3,
-    )?;
+    at_most("the resumed model's drift", pairs.map(|(a, b)| (a.distance - b.distance).abs()).sum(), 1e-3)?;
 
     let wider = SdfConfig::parse(r#"{ "network": { "n_neurons": 16 } }"#)?;
     refused(SdfTrainer::options().config(wider).resume(device, &cloud, &path), "another model")?;
@@ -217,8 +189,7 @@ fn like_the_cpu(device: &Device) -> Outcome {
         let picture = sdf.render(&sdf.orbit(1)[0].resized([16, 16]))?;
         Ok((errors(&sdf, 0.4 * MINOR)?[0], picture.opacity.values().iter().sum::<f32>()))
     };
-    let ((error, covered), (expected, expected_covered)) =
-        (run(device)?, run(Target::Cpu.device()?)?);
+    let ((error, covered), (expected, expected_covered)) = (run(device)?, run(Target::Cpu.device()?)?);
     at_most("the change in error", (error / expected - 1.0).abs(), 0.2)?;
     at_most("the change in coverage", (covered / expected_covered - 1.0).abs().into(), 0.1)
 }

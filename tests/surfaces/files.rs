@@ -48,9 +48,7 @@ fn real() -> Outcome {
 /// The same cube, of volume 1, in each format.
 fn samples() -> Vec<(&'static str, Vec<u8>)> {
     let corners = cube([-0.5, 2.0, 10.0]);
-    let rows = |prefix: &str| {
-        corners.iter().map(|[x, y, z]| format!("{prefix}{x} {y} {z}\n")).collect::<String>()
-    };
+    let rows = |prefix: &str| corners.iter().map(|[x, y, z]| format!("{prefix}{x} {y} {z}\n")).collect::<String>();
     let faces = |line: fn([u32; 4]) -> String| FACES.map(line).concat();
     let obj = format!("{}# cube\no Würfel\nvn 0 0 1\n", rows("v "));
     let header = |format: &str, ty: &str| {
@@ -69,8 +67,7 @@ fn samples() -> Vec<(&'static str, Vec<u8>)> {
         little.extend([&[4], face.map(u32::to_le_bytes).as_flattened(), &[0xff; 2]].concat());
         big.extend([&[4], face.map(u32::to_be_bytes).as_flattened(), &[0xff; 2]].concat());
     }
-    let (mut stl, mut binary) =
-        ("solid a vertex\n".to_owned(), format!("{:80}\x0c\0\0\0", "solid").into_bytes());
+    let (mut stl, mut binary) = ("solid a vertex\n".to_owned(), format!("{:80}\x0c\0\0\0", "solid").into_bytes());
     for triangle in triangles(&FACES) {
         stl += "facet normal nan nan nan\n outer loop\n";
         binary.extend([0; 12]);
@@ -86,23 +83,13 @@ fn samples() -> Vec<(&'static str, Vec<u8>)> {
     vec![
         (
             "obj",
-            (obj.clone()
-                + &FACES
-                    .map(counted)
-                    .map(|[a, b, c, d]| format!("f {a} {b} \\\n{c} {d} # side\n"))
-                    .concat())
+            (obj.clone() + &FACES.map(counted).map(|[a, b, c, d]| format!("f {a} {b} \\\n{c} {d} # side\n")).concat())
                 .into(),
         ),
-        (
-            "OBJ",
-            (obj + &FACES.map(|face| format!("f {}\n", back(face).join("\t"))).concat()).into(),
-        ),
+        ("OBJ", (obj + &FACES.map(|face| format!("f {}\n", back(face).join("\t"))).concat()).into()),
         (
             "ply",
-            (header("ascii", "float")
-                + &rows("")
-                + &faces(|[a, b, c, d]| format!("4 {a} {b} {c} {d} -1\n")))
-                .into(),
+            (header("ascii", "float") + &rows("") + &faces(|[a, b, c, d]| format!("4 {a} {b} {c} {d} -1\n"))).into(),
         ),
         ("stl", (stl + "endsolid\n").into()),
         ("ply", little),
@@ -137,15 +124,11 @@ fn dialects() -> Outcome {
                 ]
                 .map(String::into_bytes),
             );
-            variants.push(
-                format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            );
+            variants.push(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect());
             variants.push(text.chars().map(|letter| letter as u8).collect());
         }
         for (number, variant) in variants.iter().enumerate() {
-            ensure(open(extension, variant)? == clean, || {
-                format!("variant {number} of sample {index} differs")
-            })?;
+            ensure(open(extension, variant)? == clean, || format!("variant {number} of sample {index} differs"))?;
         }
     }
     Ok(())
@@ -153,44 +136,21 @@ fn dialects() -> Outcome {
 
 fn concave_faces() -> Outcome {
     // A comb with an area of 11, begun at each of its corners.
-    let comb = [
-        [0, 0],
-        [5, 0],
-        [5, 3],
-        [4, 3],
-        [4, 1],
-        [3, 1],
-        [3, 3],
-        [2, 3],
-        [2, 1],
-        [1, 1],
-        [1, 3],
-        [0, 3],
-    ];
+    let comb = [[0, 0], [5, 0], [5, 3], [4, 3], [4, 1], [3, 1], [3, 3], [2, 3], [2, 1], [1, 1], [1, 3], [0, 3]];
     let vertices = comb.map(|[x, z]| format!("v {x} 7 {z}\n")).concat();
     for start in 0..comb.len() {
-        let face: String =
-            (start..start + comb.len()).map(|i| format!(" {}", i % comb.len() + 1)).collect();
-        at_most(
-            "the area's error",
-            (open("obj", format!("{vertices}f{face}"))?.area() - 11.0).abs(),
-            1e-12,
-        )?;
+        let face: String = (start..start + comb.len()).map(|i| format!(" {}", i % comb.len() + 1)).collect();
+        at_most("the area's error", (open("obj", format!("{vertices}f{face}"))?.area() - 11.0).abs(), 1e-12)?;
     }
     Ok(())
 }
 
 fn point_clouds() -> Outcome {
-    let properties = ["nx", "x", "y", "z", "ny", "nz", "red", "green", "blue"]
-        .map(|name| format!("property float {name}\n"));
+    let properties =
+        ["nx", "x", "y", "z", "ny", "nz", "red", "green", "blue"].map(|name| format!("property float {name}\n"));
     let rows = "0 1 2 3 0 -2 1 0 0.2\n0 nan nan nan 0 0 0 0 0\n0 4 5 6 0 0 0 1 0\n";
-    let cloud = open(
-        "ply",
-        format!(
-            "ply\nformat ascii 1.0\nelement vertex 3\n{}end_header\n{rows}",
-            properties.concat()
-        ),
-    )?;
+    let cloud =
+        open("ply", format!("ply\nformat ascii 1.0\nelement vertex 3\n{}end_header\n{rows}", properties.concat()))?;
     equal("positions", cloud.positions(), &[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])?;
     equal("normals", cloud.normals(), &[[0.0, 0.0, -1.0], [0.0; 3]])?;
     equal("colours", cloud.colors(), &[[255, 0, 51], [0, 255, 0]])
@@ -232,9 +192,7 @@ fn damage() -> Outcome {
     let mut rng = Rng::new(5);
     for (index, (extension, clean)) in samples().into_iter().enumerate() {
         if index >= TEXTS {
-            (0..clean.len())
-                .step_by(7)
-                .try_for_each(|length| refused(open(extension, &clean[..length]), "shape."))?;
+            (0..clean.len()).step_by(7).try_for_each(|length| refused(open(extension, &clean[..length]), "shape."))?;
         }
         for _ in 0..300 {
             let mut bytes = clean.clone();
@@ -265,14 +223,10 @@ fn decorated(low: [f64; 3]) -> Result<Mesh> {
 fn round_trips() -> Outcome {
     let folder = tempfile::tempdir()?;
     let cloud = Mesh::new(cube([0.0; 3]), Vec::new())?.with_normals(vec![[0.0, 1.0, 0.0]; 8])?;
-    for mesh in
-        [decorated([0.25; 3])?, decorated([6_378_137.123_456, 0.1, 0.2])?, cloud, Mesh::default()]
-    {
+    for mesh in [decorated([0.25; 3])?, decorated([6_378_137.123_456, 0.1, 0.2])?, cloud, Mesh::default()] {
         for name in ["mesh.ply", "mesh.obj"] {
             mesh.save(folder.path().join(name))?;
-            ensure(Mesh::open(folder.path().join(name))? == mesh, || {
-                format!("{mesh:?} changes in {name}")
-            })?;
+            ensure(Mesh::open(folder.path().join(name))? == mesh, || format!("{mesh:?} changes in {name}"))?;
         }
     }
     refused(Mesh::default().save(folder.path().join("missing/mesh.ply")), "cannot write the mesh")?;
@@ -285,25 +239,18 @@ fn glb() -> Outcome {
         mesh.save(folder.path().join("mesh.glb"))?;
         let bytes = std::fs::read(folder.path().join("mesh.glb"))?;
         let [magic, version, total, length]: [u32; 4] = bytemuck::pod_read_unaligned(&bytes[..16]);
-        equal(
-            "the header",
-            &[magic, version, total, length % 4],
-            &[0x4654_6c67, 2, bytes.len() as u32, 0],
-        )?;
+        equal("the header", &[magic, version, total, length % 4], &[0x4654_6c67, 2, bytes.len() as u32, 0])?;
         let (text, rest) = bytes[20..].split_at(length as usize);
         Ok((serde_json::from_slice(text)?, rest.get(8..).unwrap_or_default().into()))
     };
     let (document, binary) = chunks(&Mesh::default())?;
-    ensure(document["meshes"].is_null() && binary.is_empty(), || {
-        format!("{document} is not empty")
-    })?;
+    ensure(document["meshes"].is_null() && binary.is_empty(), || format!("{document} is not empty"))?;
 
     let mesh = decorated([6_378_137.123_456, 0.1, 0.2])?;
     let (document, binary) = chunks(&mesh)?;
     let array = |accessor: &Value| {
         let index = |value: &Value| value.as_u64().unwrap_or(u64::MAX) as usize;
-        let view =
-            &document["bufferViews"][index(&document["accessors"][index(accessor)]["bufferView"])];
+        let view = &document["bufferViews"][index(&document["accessors"][index(accessor)]["bufferView"])];
         &binary[index(&view["byteOffset"])..][..index(&view["byteLength"])]
     };
     let primitive = &document["meshes"][0]["primitives"][0];
@@ -315,15 +262,7 @@ fn glb() -> Outcome {
         at_most("a position's error", error(0) + error(1) + error(2), 1e-6)?;
     }
     equal("normals", &bytemuck::pod_collect_to_vec(attribute("NORMAL")), mesh.normals())?;
-    equal(
-        "triangles",
-        &bytemuck::pod_collect_to_vec(array(&primitive["indices"])),
-        mesh.triangles(),
-    )?;
+    equal("triangles", &bytemuck::pod_collect_to_vec(array(&primitive["indices"])), mesh.triangles())?;
     // An sRGB byte of 128 is 0.21586 of the light.
-    equal(
-        "a colour",
-        &bytemuck::pod_collect_to_vec::<_, u16>(attribute("COLOR_0"))[..4],
-        &[0, 14_146, 65_535, 65_535],
-    )
+    equal("a colour", &bytemuck::pod_collect_to_vec::<_, u16>(attribute("COLOR_0"))[..4], &[0, 14_146, 65_535, 65_535])
 }

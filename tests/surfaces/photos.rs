@@ -17,9 +17,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("neus/torus", |device| neus(device, None));
     on_cpu("neus/torus_before_white", |device| neus(device, Some(1.0)));
     on_cpu("nerf/mesh", radiance_field);
-    suite.on_targets(&Target::ALL[1..], "neus/like_the_cpu", |target| {
-        like_the_cpu(target.device()?)
-    });
+    suite.on_targets(&Target::ALL[1..], "neus/like_the_cpu", |target| like_the_cpu(target.device()?));
 }
 
 fn train(options: NerfOptions, device: &Device, scene: &Scene, steps: u64) -> Result<NerfTrainer> {
@@ -52,8 +50,7 @@ fn neus(device: &Device, backdrop: Option<f64>) -> Outcome {
     at_most("the negated PSNR", -model.evaluate(&scene.train()[..2])?.psnr, -25.0)?;
     refused(model.mesh(&MeshOptions::new().density(1.0)), "a density")?;
 
-    let mut resumed =
-        NerfTrainer::options().budget(Budget::Steps(2)).resume(device, &scene, &path)?;
+    let mut resumed = NerfTrainer::options().budget(Budget::Steps(2)).resume(device, &scene, &path)?;
     equal("steps", &[resumed.run(|_| ControlFlow::Continue(()))?.steps], &[602])?;
     ensure(resumed.model().is_neus(), || "the resumed model is no NeuS".into())
 }
@@ -63,11 +60,7 @@ fn radiance_field(device: &Device) -> Outcome {
     let mut trainer = train(NerfTrainer::options().batch(4096), device, &scene, 400)?;
     let options = MeshOptions::new().resolution(48).min_piece(1.0);
     check(&trainer.model().mesh(&options)?, 0.02)?;
-    equal(
-        "the mesh at a vast density",
-        &[trainer.model().mesh(&options.density(1e30))?],
-        &[Mesh::default()],
-    )?;
+    equal("the mesh at a vast density", &[trainer.model().mesh(&options.density(1e30))?], &[Mesh::default()])?;
 
     let path = folder.path().join("model.safetensors");
     trainer.save(&path)?;

@@ -99,8 +99,7 @@ pub fn photos(backdrop: Option<f64>) -> Result<Scene> {
 }
 
 /// The faces of a box, anticlockwise from outside, for corners numbered by their bits.
-pub const FACES: [[u32; 4]; 6] =
-    [[0, 4, 6, 2], [1, 3, 7, 5], [0, 1, 5, 4], [2, 6, 7, 3], [0, 2, 3, 1], [4, 5, 7, 6]];
+pub const FACES: [[u32; 4]; 6] = [[0, 4, 6, 2], [1, 3, 7, 5], [0, 1, 5, 4], [2, 6, 7, 3], [0, 2, 3, 1], [4, 5, 7, 6]];
 
 /// The corners of the unit cube that starts at `low`.
 pub fn cube(low: [f64; 3]) -> Vec<[f64; 3]> {

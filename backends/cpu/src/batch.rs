@@ -69,35 +69,21 @@ macro_rules! elementwise {
 
 impl<I: Isa> Batch<'_, I> {
     #[inline(always)]
-    pub fn map<const N: usize>(
-        &mut self,
-        out: Reg,
-        operands: [Reg; N],
-        function: impl Fn([Lanes<I>; N]) -> Lanes<I>,
-    ) {
+    pub fn map<const N: usize>(&mut self, out: Reg, operands: [Reg; N], function: impl Fn([Lanes<I>; N]) -> Lanes<I>) {
         self.isa.enable(
             #[inline(always)]
             move || {
                 let (isa, registers) = (self.isa, &mut *self.registers);
                 assert!(out < registers.len() && operands.iter().all(|&reg| reg < registers.len()));
                 // Reading only the first line of a uniform leaves the cache to the others.
-                let lasts: [_; N] =
-                    array(
-                        |k| {
-                            if (UNIFORMS..self.uniforms).contains(&operands[k]) { 0 } else { LINES }
-                        },
-                    );
+                let lasts: [_; N] = array(|k| if (UNIFORMS..self.uniforms).contains(&operands[k]) { 0 } else { LINES });
                 for line in 0..self.rows.min(LANES).div_ceil(LINE) {
                     let results = array(
                         #[inline(always)]
                         |half| {
                             function(array(
                                 #[inline(always)]
-                                |k| {
-                                    isa.load(
-                                        &lines(&registers[operands[k]])[line.min(lasts[k])][half],
-                                    )
-                                },
+                                |k| isa.load(&lines(&registers[operands[k]])[line.min(lasts[k])][half]),
                             ))
                             .words()
                         },

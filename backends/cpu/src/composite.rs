@@ -37,12 +37,7 @@ impl Light {
     }
 
     /// Passes through a sample, and adds it to `blend`.
-    pub fn blend(
-        &mut self,
-        thickness: f32,
-        channels: impl Iterator<Item = f32>,
-        blend: &mut [f32],
-    ) {
+    pub fn blend(&mut self, thickness: f32, channels: impl Iterator<Item = f32>, blend: &mut [f32]) {
         let weight = self.pass(thickness);
         blend[0] += weight;
         blend[1..].iter_mut().zip(channels).for_each(|(sum, channel)| *sum += weight * channel);
@@ -88,9 +83,7 @@ pub fn backward(op: &CompositeBackward) {
     let mut d_values = memory::write(&op.d_values);
     // Nothing keeps the spans from overlapping.
     let d_values = memory::share(&mut d_values);
-    let dot = |a: &[f32], b: &[f32]| -> f64 {
-        a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
-    };
+    let dot = |a: &[f32], b: &[f32]| -> f64 { a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum() };
     let differentiate = |ray: usize| {
         let g = &d_blends[ray * width..][..width];
         let [start, kept] = kept_spans[ray].map(|word| word as usize);
@@ -98,8 +91,7 @@ pub fn backward(op: &CompositeBackward) {
         let outputs = outputs.chunks_exact(width + 1).take(kept);
         let mut behind = dot(g, &blends[ray * width..]);
         let mut light = Light::FULL;
-        for (index, (sample, output)) in samples(values, width, spans[ray]).zip(outputs).enumerate()
-        {
+        for (index, (sample, output)) in samples(values, width, spans[ray]).zip(outputs).enumerate() {
             let weight = light.pass(sample[0]);
             let s = f64::from(g[0]) + dot(&g[1..], &sample[1..]);
             behind -= f64::from(weight) * s;

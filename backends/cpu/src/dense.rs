@@ -19,12 +19,7 @@ fn sixes(rows: usize) -> usize {
 }
 
 #[inline(always)]
-fn add_term<I: Isa, const M: usize>(
-    isa: I,
-    block: Block<I, M>,
-    a: [u32; M],
-    b: &[Octet; 2],
-) -> Block<I, M> {
+fn add_term<I: Isa, const M: usize>(isa: I, block: Block<I, M>, a: [u32; M], b: &[Octet; 2]) -> Block<I, M> {
     let b = [isa.load(&b[0]), isa.load(&b[1])];
     array(
         #[inline(always)]
@@ -51,8 +46,7 @@ impl Layer {
     /// Puts the weights in the order in which they are used: for each block of outputs, their biases and then their
     /// weights input by input.
     pub fn pack(&self, parameters: &[u32], mut packed: &mut [u32]) {
-        let (weights, columns) =
-            (&parameters[self.matrix.offset as usize..], self.matrix.columns as usize);
+        let (weights, columns) = (&parameters[self.matrix.offset as usize..], self.matrix.columns as usize);
         let (across, along) = if self.transposed { (1, columns) } else { (columns, 1) };
         let bias = self.matrix.bias.filter(|_| !self.transposed);
         let mut first = 0;
@@ -74,8 +68,7 @@ impl Layer {
 
 /// Words in the sums for a matrix's gradient: whole quads of rows and then its biases, each padded to whole lines.
 pub fn sum_words(matrix: &Matrix) -> usize {
-    (matrix.rows as usize).next_multiple_of(QUAD) * pitch(matrix)
-        + (matrix.rows as usize).next_multiple_of(LINE)
+    (matrix.rows as usize).next_multiple_of(QUAD) * pitch(matrix) + (matrix.rows as usize).next_multiple_of(LINE)
 }
 
 fn pitch(matrix: &Matrix) -> usize {
@@ -118,16 +111,8 @@ impl<I: Isa> Batch<'_, I> {
 
     /// Computes one line of the outputs from `first` on, `M` at a time.
     #[inline(always)]
-    fn blocks<const M: usize>(
-        &mut self,
-        dense: &Dense,
-        inputs: usize,
-        packed: &[u32],
-        mut first: usize,
-        line: usize,
-    ) {
-        let (isa, registers, mut rest) =
-            (self.isa, &mut *self.registers, packed.as_chunks::<M>().0);
+    fn blocks<const M: usize>(&mut self, dense: &Dense, inputs: usize, packed: &[u32], mut first: usize, line: usize) {
+        let (isa, registers, mut rest) = (self.isa, &mut *self.registers, packed.as_chunks::<M>().0);
         while let Some([biases, terms @ ..]) = rest.split_off(..1 + inputs) {
             let mut block: Block<I, M> = array(
                 #[inline(always)]
@@ -152,9 +137,7 @@ impl<I: Isa> Batch<'_, I> {
                     finish(
                         block,
                         #[inline(always)]
-                        |x, m, half| {
-                            x * (isa.real(0.0).lt(isa.load(&lines(&gates[m])[line][half])) & 1.0)
-                        },
+                        |x, m, half| x * (isa.real(0.0).lt(isa.load(&lines(&gates[m])[line][half])) & 1.0),
                     )
                 }
             };
@@ -167,9 +150,8 @@ impl<I: Isa> Batch<'_, I> {
 
     pub fn outer(&self, matrix: &Matrix, left: Reg, right: Reg, sums: &mut [u32]) {
         let (isa, rows, pitch) = (self.isa, self.rows.min(LANES), pitch(matrix));
-        let [left, right] = [(left, matrix.rows), (right, matrix.columns)].map(|(block, width)| {
-            &self.registers[block..][..(width as usize).next_multiple_of(QUAD)]
-        });
+        let [left, right] = [(left, matrix.rows), (right, matrix.columns)]
+            .map(|(block, width)| &self.registers[block..][..(width as usize).next_multiple_of(QUAD)]);
         let (weights, biases) = sums.split_at_mut(left.len() * pitch);
         let (tall, short) = left.split_at(sixes(left.len()));
         isa.enable(
@@ -178,16 +160,12 @@ impl<I: Isa> Batch<'_, I> {
                 let mut panel = Panel([[0; LINE]; LANES]);
                 for (index, columns) in right.chunks(LINE).enumerate() {
                     panel.transpose(isa, columns, rows);
-                    let mut sums = weights
-                        .chunks_exact_mut(pitch)
-                        .map(|row| &mut row.as_chunks_mut().0[index]);
+                    let mut sums = weights.chunks_exact_mut(pitch).map(|row| &mut row.as_chunks_mut().0[index]);
                     panel.multiply::<I, 6>(isa, tall, rows, &mut sums);
                     panel.multiply::<I, 4>(isa, short, rows, &mut sums);
                 }
                 if matrix.bias.is_some() {
-                    for (bias, column) in
-                        bytemuck::cast_slice_mut::<_, f32>(biases).iter_mut().zip(left)
-                    {
+                    for (bias, column) in bytemuck::cast_slice_mut::<_, f32>(biases).iter_mut().zip(left) {
                         *bias += batch::sum(isa, column, rows);
                     }
                 }

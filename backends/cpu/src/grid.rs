@@ -42,8 +42,7 @@ impl Stash<'_> {
 
 /// How often `rows` rows come to each cache line of `level`, if they are spread evenly.
 fn visits(layout: &GridLayout, level: &Level, rows: usize) -> usize {
-    (rows << (layout.dimensions - 1))
-        / (level.entries as usize * layout.features as usize).div_ceil(LINE)
+    (rows << (layout.dimensions - 1)) / (level.entries as usize * layout.features as usize).div_ceil(LINE)
 }
 
 /// Reads a level from end to end if most of it is about to be used: memory is far faster in order.
@@ -54,14 +53,7 @@ fn warm(layout: &GridLayout, level: &Level, rows: usize, words: &[u32]) {
 }
 
 impl Gather {
-    fn level<I: Isa>(
-        &self,
-        isa: I,
-        index: usize,
-        corners: &Corners,
-        words: &[u32],
-        outputs: &mut [Register],
-    ) {
+    fn level<I: Isa>(&self, isa: I, index: usize, corners: &Corners, words: &[u32], outputs: &mut [Register]) {
         let start = self.parameters(index).start;
         match outputs.len() {
             _ if self.table.half => interpolate_halves(isa, corners, words, start, outputs),
@@ -73,8 +65,7 @@ impl Gather {
     }
 
     fn parameters(&self, index: usize) -> Range<usize> {
-        let (Level { first, entries, .. }, features) =
-            (self.table.layout.levels[index], self.table.layout.features);
+        let (Level { first, entries, .. }, features) = (self.table.layout.levels[index], self.table.layout.features);
         let start = self.table.offset as usize + (first * features) as usize;
         start..start + (entries * features) as usize
     }
@@ -96,43 +87,23 @@ impl Gather {
     /// Gathers for a whole round, level by level. `features` gets them by level, and within that by batch.
     ///
     /// On a Zen 3 core, this halves the time to infer 2¹⁶ random points through a table of 48 MB.
-    pub fn ahead<I: Isa>(
-        &self,
-        isa: I,
-        positions: Stash,
-        words: &[u32],
-        features: &mut [Register],
-    ) {
+    pub fn ahead<I: Isa>(&self, isa: I, positions: Stash, words: &[u32], features: &mut [Register]) {
         let layout = &*self.table.layout;
         let (batches, width) = (positions.rows.div_ceil(LANES), layout.features as usize);
         let share = batches.div_ceil(pool::threads().div_ceil(layout.levels.len()));
         let mut tasks = Vec::new();
-        for (index, level) in features
-            .chunks_mut(batches * width)
-            .enumerate()
-            .rev()
-            .filter(|(index, _)| self.columns.levels[*index])
+        for (index, level) in
+            features.chunks_mut(batches * width).enumerate().rev().filter(|(index, _)| self.columns.levels[*index])
         {
-            tasks.extend(
-                level.chunks_mut(share * width).zip((0..).step_by(share)).map(|part| (index, part)),
-            );
+            tasks.extend(level.chunks_mut(share * width).zip((0..).step_by(share)).map(|part| (index, part)));
         }
         pool::each(tasks.into_iter(), |(index, (outputs, first))| {
             let (level, mut corners) = (&layout.levels[index], Corners::new());
             if !self.table.half {
                 warm(layout, level, share * LANES, &words[self.parameters(index)]);
             }
-            for (outputs, (position, rows)) in
-                outputs.chunks_mut(width).zip(positions.batches().skip(first))
-            {
-                corners.locate(
-                    isa,
-                    layout,
-                    level,
-                    self.columns.derivative,
-                    |axis| &position[axis],
-                    rows,
-                );
+            for (outputs, (position, rows)) in outputs.chunks_mut(width).zip(positions.batches().skip(first)) {
+                corners.locate(isa, layout, level, self.columns.derivative, |axis| &position[axis], rows);
                 self.level(isa, index, &corners, words, outputs);
             }
         });
@@ -143,9 +114,7 @@ impl<I: Isa> Batch<'_, I> {
     pub fn gather(&mut self, gather: &Gather, words: &[u32], corners: &mut Corners) {
         let Gather { table: Table { layout, .. }, position, columns } = gather;
         let width = layout.features as usize;
-        for (index, level) in
-            layout.levels.iter().enumerate().filter(|(index, _)| columns.levels[*index])
-        {
+        for (index, level) in layout.levels.iter().enumerate().filter(|(index, _)| columns.levels[*index]) {
             corners.locate(
                 self.isa,
                 layout,
@@ -199,13 +168,7 @@ fn interpolate<I: Isa, const N: usize, const PARTS: usize>(
 }
 
 /// For a level of f16 that begins at parameter `start`.
-fn interpolate_halves<I: Isa>(
-    isa: I,
-    corners: &Corners,
-    words: &[u32],
-    start: usize,
-    outputs: &mut [Register],
-) {
+fn interpolate_halves<I: Isa>(isa: I, corners: &Corners, words: &[u32], start: usize, outputs: &mut [Register]) {
     let features = outputs.len() as u32;
     isa.enable(
         #[inline(always)]
@@ -215,8 +178,7 @@ fn interpolate_halves<I: Isa>(
                     let mut sum = isa.real(0.0);
                     for corner in cell {
                         let parameter = isa.load(&corner.entries).int_mul(features).int_add(first);
-                        let half = (parameter >> 1).map(|word| words[word as usize])
-                            >> ((parameter & 1) << 4);
+                        let half = (parameter >> 1).map(|word| words[word as usize]) >> ((parameter & 1) << 4);
                         sum = half.low_half().mul_add(isa.load(&corner.weights), sum);
                     }
                     vectors_mut(output)[index] = sum.words();
@@ -227,13 +189,7 @@ fn interpolate_halves<I: Isa>(
 }
 
 /// Adds a round's contributions, times `factor`, to `gradients`, and tells whether all were finite.
-pub fn scatter<I: Isa>(
-    isa: I,
-    scatter: &Scatter,
-    stash: Stash,
-    factor: f32,
-    gradients: &mut [f32],
-) -> bool {
+pub fn scatter<I: Isa>(isa: I, scatter: &Scatter, stash: Stash, factor: f32, gradients: &mut [f32]) -> bool {
     let layout = &*scatter.table.layout;
     let features = layout.features as usize;
     let slices = (pool::threads() / layout.levels.len()).max(1);
@@ -241,11 +197,8 @@ pub fn scatter<I: Isa>(
     let mut tasks = Vec::new();
     for (index, level) in layout.levels.iter().enumerate() {
         let (entries, share) = (level.entries as usize, (level.entries as usize).div_ceil(slices));
-        let sums =
-            rest.split_off_mut(..entries * features).expect("the view reaches the table's end");
-        tasks.extend(
-            sums.chunks_mut(share * features).zip((0..).step_by(share)).map(|slice| (index, slice)),
-        );
+        let sums = rest.split_off_mut(..entries * features).expect("the view reaches the table's end");
+        tasks.extend(sums.chunks_mut(share * features).zip((0..).step_by(share)).map(|slice| (index, slice)));
     }
     let finite = AtomicBool::new(true);
     let work = |(index, (sums, first)): (usize, (&mut [f32], u32))| {
@@ -267,14 +220,7 @@ pub fn scatter<I: Isa>(
                     4 => accumulate::<I, QUAD, 1>,
                     _ => accumulate::<I, QUAD, 2>,
                 };
-                if !add(
-                    isa,
-                    &corners,
-                    &registers[term.block + index * features..],
-                    factor,
-                    sums,
-                    first,
-                ) {
+                if !add(isa, &corners, &registers[term.block + index * features..], factor, sums, first) {
                     finite.store(false, Relaxed);
                 }
             }
@@ -317,8 +263,7 @@ fn accumulate<I: Isa, const N: usize, const PARTS: usize>(
                             largest = largest.int_max(term.abs());
                         }
                         for (entry, term) in corner.entries.iter().zip(isa.to_rows(terms)) {
-                            if let Some(sums) = entries.get_mut(entry.wrapping_sub(first) as usize)
-                            {
+                            if let Some(sums) = entries.get_mut(entry.wrapping_sub(first) as usize) {
                                 sums[part] = array(|k| sums[part][k] + f32::from_bits(term[k]));
                             }
                         }

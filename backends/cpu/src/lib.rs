@@ -111,8 +111,9 @@ impl<I: Isa> Backend for Cpu<I> {
     fn prepare(&self, ops: &[Op]) -> Result<Box<dyn Executable>> {
         let prepare = |op: &Op| {
             let plan = match op {
-                Op::Rows(_, call) | Op::Render(Render { field: call, .. }) => lock(&self.plans)
-                    .get_or_make(&call.kernel, || Ok(Arc::new(Plan::new(&call.kernel))))?,
+                Op::Rows(_, call) | Op::Render(Render { field: call, .. }) => {
+                    lock(&self.plans).get_or_make(&call.kernel, || Ok(Arc::new(Plan::new(&call.kernel))))?
+                }
                 _ => Arc::default(),
             };
             let growth = match op {
@@ -153,9 +154,7 @@ impl Prepared {
     fn run<I: Isa>(&self, isa: I, scratch: &mut Words, stopwatch: &mut Stopwatch) -> Result<()> {
         match &self.op {
             Op::Clear(view) => memory::write(view).fill(0),
-            Op::Copy { from, to } => {
-                memory::write(to)[..from.words() as usize].copy_from_slice(&memory::read(from))
-            }
+            Op::Copy { from, to } => memory::write(to)[..from.words() as usize].copy_from_slice(&memory::read(from)),
             Op::Rows(count, call) => rows::run(isa, count, call, &self.plan, scratch, stopwatch)?,
             Op::Scan(op) => scan::run(op),
             Op::March(op) => march::run(isa, op, &self.growth)?,
@@ -177,9 +176,7 @@ impl<I: Isa> Program<I> {
     fn execute(&self, stopwatch: &mut Stopwatch) -> Result<()> {
         let mut scratch = lock(&self.queue.turn);
         let result = self.ops.iter().try_for_each(|prepared| {
-            stopwatch.op(prepared.op.label(), |stopwatch| {
-                prepared.run(self.isa, &mut scratch, stopwatch)
-            })
+            stopwatch.op(prepared.op.label(), |stopwatch| prepared.run(self.isa, &mut scratch, stopwatch))
         });
         self.queue.scratch_bytes.store(4 * scratch.len() as u64, Relaxed);
         result

@@ -24,12 +24,7 @@ impl<'a> Constants<'a> {
         plan.layers.iter().map(|layer| layer.packed_words()).sum::<usize>().next_multiple_of(16)
     }
 
-    pub fn new(
-        kernel: &Kernel,
-        plan: &'a Plan,
-        slots: &[&[u32]],
-        mut scratch: &'a mut [u32],
-    ) -> Self {
+    pub fn new(kernel: &Kernel, plan: &'a Plan, slots: &[&[u32]], mut scratch: &'a mut [u32]) -> Self {
         let mut values = vec![0; kernel.values as usize];
         for binding in &plan.prologue {
             let bits = |value: Value| values[value.0 as usize];
@@ -106,36 +101,15 @@ impl<'a, I: Isa> Machine<'a, I> {
         plan.sums + plan.registers * LANES
     }
 
-    pub fn new(
-        isa: I,
-        constants: &'a Constants<'a>,
-        ports: Vec<Port<'a>>,
-        scratch: &'a mut [u32],
-    ) -> Self {
+    pub fn new(isa: I, constants: &'a Constants<'a>, ports: Vec<Port<'a>>, scratch: &'a mut [u32]) -> Self {
         let plan = constants.plan;
         let (sums, registers) = scratch.split_at_mut(plan.sums);
         let registers: &mut [Register] = registers.as_chunks_mut().0;
         sums.fill(0);
-        plan.uniforms
-            .iter()
-            .for_each(|&(reg, uniform)| registers[reg].fill(constants.bits(uniform)));
-        let batch = Batch {
-            isa,
-            registers,
-            uniforms: UNIFORMS + plan.uniforms.len(),
-            rows: 0,
-            first: None,
-        };
+        plan.uniforms.iter().for_each(|&(reg, uniform)| registers[reg].fill(constants.bits(uniform)));
+        let batch = Batch { isa, registers, uniforms: UNIFORMS + plan.uniforms.len(), rows: 0, first: None };
         let tallies = vec![Tally::default(); plan.reductions.len()];
-        Self {
-            constants,
-            ports,
-            batch,
-            corners: Corners::new(),
-            upcoming: Vec::new(),
-            sums,
-            tallies,
-        }
+        Self { constants, ports, batch, corners: Corners::new(), upcoming: Vec::new(), sums, tallies }
     }
 
     /// Begins a batch of `rows` rows, at most [`LANES`], from `first` on.
@@ -176,12 +150,8 @@ impl<'a, I: Isa> Machine<'a, I> {
                     #[inline(always)]
                     |[flag, a, b]| flag.select(a, b),
                 ),
-                Instruction::Load(address, ref regs) => {
-                    batch.load(&ports[address.slot], address, regs)
-                }
-                Instruction::Store(address, ref regs) => {
-                    batch.store(&mut ports[address.slot], address, regs)
-                }
+                Instruction::Load(address, ref regs) => batch.load(&ports[address.slot], address, regs),
+                Instruction::Store(address, ref regs) => batch.store(&mut ports[address.slot], address, regs),
                 Instruction::Guard(flag, ref needed) => {
                     batch.guard(flag, needed);
                     if batch.rows == 0 {
@@ -190,8 +160,7 @@ impl<'a, I: Isa> Machine<'a, I> {
                 }
                 Instruction::Reduce(index, a) => match plan.reductions[index].1 {
                     Reduction::Sum => {
-                        tallies[index].real +=
-                            f64::from(batch::sum(isa, &batch.registers[a], batch.rows))
+                        tallies[index].real += f64::from(batch::sum(isa, &batch.registers[a], batch.rows))
                     }
                     how => tallies[index].add_ints(how, &batch.registers[a][..batch.rows]),
                 },

@@ -221,11 +221,8 @@ pub fn run<I: Isa>(isa: I, op: &March, growth: &[f32]) -> Result<()> {
     scan::allocate(spans, room as u32, &mut memory::write(&op.totals));
 
     // Rays that do not fit come last, and have no samples.
-    let owners =
-        (0..).zip(&*spans).flat_map(|(ray, span)| std::iter::repeat_n(ray, span[1] as usize));
-    for ((sample, ray), [middle, length]) in
-        samples.iter_mut().zip(owners).zip(lists.iter().flatten())
-    {
+    let owners = (0..).zip(&*spans).flat_map(|(ray, span)| std::iter::repeat_n(ray, span[1] as usize));
+    for ((sample, ray), [middle, length]) in samples.iter_mut().zip(owners).zip(lists.iter().flatten()) {
         *sample = [middle.to_bits(), length.to_bits(), ray];
     }
     Ok(())
@@ -243,8 +240,7 @@ fn search<I: Isa>(
     for (words, [_, count]) in rays.iter().zip(spans) {
         let mut ray = space.ray(words);
         let most = (ray.intervals as usize).min(room - list.len());
-        list.try_reserve(most)
-            .map_err(|_| Error::out_of_memory("march", 8 * (list.len() + most) as u64))?;
+        list.try_reserve(most).map_err(|_| Error::out_of_memory("march", 8 * (list.len() + most) as u64))?;
         *count = 0;
         while let Some(index) = space.next(isa, &mut ray) {
             *count += 1;
@@ -270,18 +266,14 @@ mod tests {
             (state >> 33) as u32 % bound
         };
         let mut samples = 0;
-        for (resolution, cascades, step, cone) in [
-            (4, 3, 0.25, 0.0),
-            (12, 3, 0.0625, 0.0),
-            (16, 4, 0.03125, 0.02),
-            (32, 2, 0.0078125, 0.0),
-        ] {
+        for (resolution, cascades, step, cone) in
+            [(4, 3, 0.25, 0.0), (12, 3, 0.0625, 0.0), (16, 4, 0.03125, 0.02), (32, 2, 0.0078125, 0.0)]
+        {
             let bricks: Vec<_> = (0..(resolution / 4u32).pow(3) * cascades)
                 .map(|_| [0; 2].map(|_| if below(5) == 0 { below(u32::MAX) } else { 0 }))
                 .collect();
             let lattice = Lattice { step, cone, max_steps: 500 };
-            let space =
-                Space { lattice, growth: &growth(&lattice), bricks: &bricks, resolution, cascades };
+            let space = Space { lattice, growth: &growth(&lattice), bricks: &bricks, resolution, cascades };
             for _ in 0..2000 {
                 let [x, y, z] = [0; 3].map(|_| below(33) as f32 / 8.0 - 1.5);
                 let [u, v, w] = [0; 3].map(|_| below(5) as f32 / 2.0 - 1.0);
@@ -289,8 +281,7 @@ mod tests {
                 let all: Vec<_> = (0..ray.intervals)
                     .step_by(WIDTH)
                     .flat_map(|first| {
-                        ones(space.run(Portable, &ray, first).into())
-                            .map(move |lane| first + lane as u32)
+                        ones(space.run(Portable, &ray, first).into()).map(move |lane| first + lane as u32)
                     })
                     .collect();
                 let found: Vec<_> = std::iter::from_fn(|| space.next(Portable, &mut ray)).collect();

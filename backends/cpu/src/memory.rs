@@ -22,9 +22,8 @@ pub struct Words {
 
 impl Words {
     pub fn zeros(label: &str, words: usize) -> Result<Self> {
-        let allocation: Box<[u32]> =
-            bytemuck::try_zeroed_slice_box(words.saturating_add(LINE_BYTES / 4))
-                .map_err(|()| Error::out_of_memory(label, (words as u64).saturating_mul(4)))?;
+        let allocation: Box<[u32]> = bytemuck::try_zeroed_slice_box(words.saturating_add(LINE_BYTES / 4))
+            .map_err(|()| Error::out_of_memory(label, (words as u64).saturating_mul(4)))?;
         let start = allocation.as_ptr().addr().wrapping_neg() % LINE_BYTES / 4;
         #[cfg(target_os = "linux")]
         ask_for_huge_pages(&allocation);

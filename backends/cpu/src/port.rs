@@ -22,9 +22,7 @@ impl Port<'_> {
     pub fn pointer(&self, row: u32, stride: usize) -> *const u32 {
         match *self {
             Self::Read(words) => words.as_ptr().wrapping_add(row as usize * stride),
-            Self::Own { ref words, first } => {
-                words.as_ptr().wrapping_add((row - first) as usize * stride)
-            }
+            Self::Own { ref words, first } => words.as_ptr().wrapping_add((row - first) as usize * stride),
             Self::Atomic(words) => words.as_ptr().wrapping_add(row as usize * stride).cast(),
         }
     }
@@ -64,9 +62,7 @@ impl<I: Isa> Batch<'_, I> {
                 let last = words.len() / address.stride - 1;
                 for lane in 0..self.rows {
                     let row = last.min(self.registers[address.rows][lane] as usize);
-                    for (&reg, word) in
-                        regs.iter().zip(&words[row * address.stride + address.column..])
-                    {
+                    for (&reg, word) in regs.iter().zip(&words[row * address.stride + address.column..]) {
                         self.registers[reg][lane] = word.load(Relaxed);
                     }
                 }
@@ -87,9 +83,7 @@ impl<I: Isa> Batch<'_, I> {
                 for lane in 0..self.rows {
                     let row = self.registers[address.rows][lane] as usize;
                     if row < rows {
-                        for (&reg, word) in
-                            regs.iter().zip(&words[row * address.stride + address.column..])
-                        {
+                        for (&reg, word) in regs.iter().zip(&words[row * address.stride + address.column..]) {
                             word.store(self.registers[reg][lane], Relaxed);
                         }
                     }
@@ -104,36 +98,21 @@ impl<I: Isa> Batch<'_, I> {
         Some((start - first) as usize)
     }
 
-    fn load_columns<const N: usize>(
-        &mut self,
-        words: &[u32],
-        first: u32,
-        address: Address,
-        regs: [Reg; N],
-    ) {
-        let (isa, count, start) =
-            (self.isa, vector_count(self.rows), self.unbroken(address, N, first));
+    fn load_columns<const N: usize>(&mut self, words: &[u32], first: u32, address: Address, regs: [Reg; N]) {
+        let (isa, count, start) = (self.isa, vector_count(self.rows), self.unbroken(address, N, first));
         let registers = &mut *self.registers;
         isa.enable(
             #[inline(always)]
             move || {
-                let unbroken = start.map_or(&[][..], |start| {
-                    words.as_chunks::<N>().0[start..].as_chunks::<WIDTH>().0
-                });
+                let unbroken = start.map_or(&[][..], |start| words.as_chunks::<N>().0[start..].as_chunks::<WIDTH>().0);
                 let last = (words.len() / address.stride - 1) as u32;
                 for index in 0..count {
                     let columns = match unbroken.get(index) {
                         Some(rows) if N == 1 => [isa.load(&array(|lane| rows[lane][0])); N],
                         Some(rows) => isa.load_rows(array(|lane| &rows[lane])),
                         None => {
-                            let rows = isa
-                                .load(&vectors(&registers[address.rows])[index])
-                                .int_sub(first)
-                                .int_min(last);
-                            let starts = rows
-                                .int_mul(address.stride as u32)
-                                .int_add(address.column as u32)
-                                .words();
+                            let rows = isa.load(&vectors(&registers[address.rows])[index]).int_sub(first).int_min(last);
+                            let starts = rows.int_mul(address.stride as u32).int_add(address.column as u32).words();
                             isa.load_rows(array(
                                 #[inline(always)]
                                 |lane| {
@@ -151,16 +130,9 @@ impl<I: Isa> Batch<'_, I> {
         )
     }
 
-    fn store_columns<const N: usize>(
-        &self,
-        words: &mut [u32],
-        first: u32,
-        address: Address,
-        regs: [Reg; N],
-    ) {
+    fn store_columns<const N: usize>(&self, words: &mut [u32], first: u32, address: Address, regs: [Reg; N]) {
         let (isa, live, start) = (self.isa, self.rows, self.unbroken(address, N, first));
-        let (numbers, columns) =
-            (&self.registers[address.rows], regs.map(|reg| vectors(&self.registers[reg])));
+        let (numbers, columns) = (&self.registers[address.rows], regs.map(|reg| vectors(&self.registers[reg])));
         isa.enable(
             #[inline(always)]
             move || {
@@ -172,8 +144,7 @@ impl<I: Isa> Batch<'_, I> {
                     ));
                     let lanes = (live - index * WIDTH).min(WIDTH);
                     if let (Some(start), WIDTH) = (start, lanes) {
-                        words[(start + index * WIDTH) * N..][..WIDTH * N]
-                            .copy_from_slice(values.as_flattened());
+                        words[(start + index * WIDTH) * N..][..WIDTH * N].copy_from_slice(values.as_flattened());
                         continue;
                     }
                     for (lane, value) in values.iter().enumerate() {

@@ -27,18 +27,11 @@ struct Flight<'a> {
     samples: usize,
 }
 
-pub fn run<I: Isa>(
-    isa: I,
-    op: &Render,
-    plan: &Plan,
-    growth: &[f32],
-    scratch: &mut Words,
-) -> Result<()> {
+pub fn run<I: Isa>(isa: I, op: &Render, plan: &Plan, growth: &[f32], scratch: &mut Words) -> Result<()> {
     let threads = |rays: usize| rays.div_ceil(CLAIM).min(pool::threads());
     let task_words = Machine::<I>::words(plan);
-    let scratch = scratch.scratch(
-        Constants::words(plan) + threads(op.sampling.count.capacity as usize) * task_words,
-    )?;
+    let scratch =
+        scratch.scratch(Constants::words(plan) + threads(op.sampling.count.capacity as usize) * task_words)?;
     let (packed, scratch) = scratch.split_at_mut(Constants::words(plan));
 
     let (count, width) = (memory::live(&op.sampling.count), plan.results.len());
@@ -70,12 +63,7 @@ fn fly<'a, I: Isa>(
     let mut waiting = rays.filter_map(|(words, blend)| {
         let mut ray = space.ray(words);
         blend.fill(0.0);
-        space.has_next(isa, &mut ray).then_some(Flight {
-            ray,
-            light: Light::FULL,
-            blend,
-            samples: 0,
-        })
+        space.has_next(isa, &mut ray).then_some(Flight { ray, light: Light::FULL, blend, samples: 0 })
     });
     let mut flights = Vec::with_capacity(LANES);
     loop {
@@ -89,8 +77,7 @@ fn fly<'a, I: Isa>(
                 && let Some(index) = space.next(isa, ray)
             {
                 let [middle, length] = space.interval(ray, index);
-                let [x, y, z] =
-                    [0, 1, 2].map(|axis| ray.origin[axis] + middle * ray.direction[axis]);
+                let [x, y, z] = [0, 1, 2].map(|axis| ray.origin[axis] + middle * ray.direction[axis]);
                 let [u, v, w] = ray.direction;
                 let arguments: [_; RENDER_ARGUMENTS as usize] = [x, y, z, u, v, w, middle, length];
                 for &(number, reg) in &plan.arguments {
@@ -106,11 +93,7 @@ fn fly<'a, I: Isa>(
             for lane in first..first + flight.samples {
                 let result = |&reg: &usize| f32::from_bits(machine.batch.registers[reg][lane]);
                 if flight.light.reaches(cutoff) {
-                    flight.light.blend(
-                        result(&plan.results[0]),
-                        plan.results[1..].iter().map(result),
-                        flight.blend,
-                    );
+                    flight.light.blend(result(&plan.results[0]), plan.results[1..].iter().map(result), flight.blend);
                 }
             }
             first += flight.samples;

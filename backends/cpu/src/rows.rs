@@ -69,12 +69,7 @@ fn task_count(plan: &Plan, batches: usize) -> usize {
 }
 
 /// Each task's ports, given its rows.
-fn ports<'a>(
-    kernel: &Kernel,
-    plan: &Plan,
-    slots: &'a mut [Slot],
-    tasks: &[Range<usize>],
-) -> Vec<Vec<Port<'a>>> {
+fn ports<'a>(kernel: &Kernel, plan: &Plan, slots: &'a mut [Slot], tasks: &[Range<usize>]) -> Vec<Vec<Port<'a>>> {
     let mut ports: Vec<_> = tasks.iter().map(|_| Vec::with_capacity(slots.len())).collect();
     for ((slot, sharing), used) in slots.iter_mut().zip(&plan.sharing).zip(&kernel.slots) {
         match sharing {
@@ -117,20 +112,15 @@ struct Run<'a, I> {
 
 impl<I: Isa> Run<'_, I> {
     /// Starts each batch of `rows` and does `work` on it. Returns each task's tallies.
-    fn pass(
-        &mut self,
-        rows: Range<usize>,
-        stash: &mut [Register],
-        work: &Work<I>,
-    ) -> Vec<Vec<Tally>> {
+    fn pass(&mut self, rows: Range<usize>, stash: &mut [Register], work: &Work<I>) -> Vec<Vec<Tally>> {
         let batches = rows.len().div_ceil(LANES);
         let (count, per_batch) = (task_count(self.plan, batches), stash.len() / batches);
         let edge = |task: usize| rows.end.min(rows.start + task * batches / count * LANES);
         let tasks: Vec<_> = (0..count).map(|task| edge(task)..edge(task + 1)).collect();
         let mut unclaimed = stash;
-        let stashes = tasks.iter().map(|task| {
-            unclaimed.split_off_mut(..task.len().div_ceil(LANES) * per_batch).unwrap_or_default()
-        });
+        let stashes = tasks
+            .iter()
+            .map(|task| unclaimed.split_off_mut(..task.len().div_ceil(LANES) * per_batch).unwrap_or_default());
         let ports = ports(self.kernel, self.plan, &mut self.slots, &tasks);
         let tools = ports.into_iter().zip(self.machines.chunks_mut(Machine::<I>::words(self.plan)));
         let mut tallies = vec![Vec::new(); count];
@@ -140,11 +130,7 @@ impl<I: Isa> Run<'_, I> {
                 let mut machine = Machine::new(self.isa, &self.constants, ports, scratch);
                 for (batch, first) in task.clone().step_by(LANES).enumerate() {
                     machine.start(first as u32, (task.end - first).min(LANES));
-                    work(
-                        &mut machine,
-                        (first - rows.start) / LANES,
-                        &mut stash[batch * per_batch..],
-                    );
+                    work(&mut machine, (first - rows.start) / LANES, &mut stash[batch * per_batch..]);
                 }
                 *tallies = machine.tallies;
             },
@@ -160,25 +146,15 @@ impl<I: Isa> Run<'_, I> {
         (index, gather): (usize, &Gather),
         space: &mut [Register],
     ) -> Vec<Vec<Tally>> {
-        let (before, after) =
-            (&self.plan.instructions[..index], &self.plan.instructions[index + 1..]);
+        let (before, after) = (&self.plan.instructions[..index], &self.plan.instructions[index + 1..]);
         let (batches, per_batch) = (rows.len().div_ceil(LANES), gather.position.len());
-        let (positions, features) =
-            space[..batches * gather.registers()].split_at_mut(batches * per_batch);
+        let (positions, features) = space[..batches * gather.registers()].split_at_mut(batches * per_batch);
         self.pass(rows.clone(), positions, &|machine, _, position| {
             machine.execute(before, &mut []);
-            position
-                .iter_mut()
-                .zip(&gather.position)
-                .for_each(|(axis, &reg)| *axis = machine.batch.registers[reg]);
+            position.iter_mut().zip(&gather.position).for_each(|(axis, &reg)| *axis = machine.batch.registers[reg]);
         });
         let positions = Stash { registers: positions, per_batch, rows: rows.len() };
-        gather.ahead(
-            self.isa,
-            positions,
-            self.slots[gather.table.slot.0 as usize].words(),
-            features,
-        );
+        gather.ahead(self.isa, positions, self.slots[gather.table.slot.0 as usize].words(), features);
         let width = gather.table.layout.features as usize;
         self.pass(rows, stash, &|machine, batch, stash| {
             machine.execute(before, stash);
@@ -198,14 +174,7 @@ impl<I: Isa> Run<'_, I> {
     }
 
     /// Adds what `tasks` tasks have summed and stashed to the gradients.
-    fn train(
-        &mut self,
-        gradients: Gradients,
-        factor: f32,
-        tasks: usize,
-        stash: Stash,
-        stopwatch: &mut Stopwatch,
-    ) {
+    fn train(&mut self, gradients: Gradients, factor: f32, tasks: usize, stash: Stash, stopwatch: &mut Stopwatch) {
         let sums = cast_slice_mut(self.slots[gradients.sums.0 as usize].words_mut());
         let mut finite = true;
         for task in self.machines.chunks(Machine::<I>::words(self.plan)).take(tasks) {
@@ -229,8 +198,7 @@ pub fn run<I: Isa>(
     stopwatch: &mut Stopwatch,
 ) -> Result<()> {
     // Scratch space follows the capacity, so that it stays the same from one run to the next.
-    let early =
-        plan.early_gather().filter(|(_, gather)| gather.pays_ahead(count.capacity as usize));
+    let early = plan.early_gather().filter(|(_, gather)| gather.pays_ahead(count.capacity as usize));
     let kept = plan.stash + early.map_or(0, |(_, gather)| gather.registers());
     let most_batches = (ROUND_WORDS / LANES).checked_div(kept).unwrap_or(usize::MAX);
     let round = (count.capacity as usize).div_ceil(LANES).min(most_batches).max(1);
@@ -241,11 +209,7 @@ pub fn run<I: Isa>(
     let (stash, gathered) = scratch.as_chunks_mut().0.split_at_mut(round * plan.stash);
 
     let live = memory::live(count);
-    let slots: Vec<_> = views
-        .iter()
-        .zip(&kernel.slots)
-        .map(|(view, slot)| Slot::lock(view, slot.written))
-        .collect();
+    let slots: Vec<_> = views.iter().zip(&kernel.slots).map(|(view, slot)| Slot::lock(view, slot.written)).collect();
     let words: Vec<_> = slots.iter().map(Slot::words).collect();
     let constants = Constants::new(kernel, plan, &words, packed);
     let gradients = kernel.gradients.map(|gradients| {
@@ -259,9 +223,9 @@ pub fn run<I: Isa>(
         let stash = &mut stash[..rows.div_ceil(LANES) * plan.stash];
         let tallies = match early.filter(|(_, gather)| gather.pays_ahead(rows)) {
             Some(early) => run.pass_with_gather(start..start + rows, stash, early, gathered),
-            None => run.pass(start..start + rows, stash, &|machine, _, stash| {
-                machine.execute(&plan.instructions, stash)
-            }),
+            None => {
+                run.pass(start..start + rows, stash, &|machine, _, stash| machine.execute(&plan.instructions, stash))
+            }
         };
         run.reduce(&tallies);
         if let Some((gradients, factor)) = gradients {

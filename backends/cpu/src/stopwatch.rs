@@ -26,8 +26,7 @@ impl Stopwatch {
             let time = start.elapsed().saturating_sub(self.scatter.unwrap_or_default());
             self.timings.push(Timing { label: label.into(), time });
             let scatter = self.scatter.take();
-            self.timings
-                .extend(scatter.map(|time| Timing { label: format!("{label} scatter"), time }));
+            self.timings.extend(scatter.map(|time| Timing { label: format!("{label} scatter"), time }));
         }
         result
     }

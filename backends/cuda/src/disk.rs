@@ -26,11 +26,8 @@ impl DiskCache {
     /// The folder that `HASHFIELD_CACHE` names, or else one in the user's cache folder. None if it is set and empty.
     pub fn of_user() -> Option<Self> {
         let folder = |variable| env::var_os(variable).map(PathBuf::from);
-        let usual = || {
-            folder("XDG_CACHE_HOME")
-                .or(folder("LOCALAPPDATA"))
-                .or(folder("HOME").map(|home| home.join(".cache")))
-        };
+        let usual =
+            || folder("XDG_CACHE_HOME").or(folder("LOCALAPPDATA")).or(folder("HOME").map(|home| home.join(".cache")));
         let root = folder("HASHFIELD_CACHE").or_else(|| Some(usual()?.join("hashfield")))?;
         (!root.as_os_str().is_empty()).then(|| Self(root.join("cuda")))
     }
@@ -57,12 +54,10 @@ impl DiskCache {
     }
 
     fn prune(&self) -> io::Result<()> {
-        let ours = fs::read_dir(&self.0)?
-            .flatten()
-            .filter(|file| file.path().extension().is_some_and(|end| end == "module"));
-        let mut files: Vec<_> = ours
-            .filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path())))
-            .collect();
+        let ours =
+            fs::read_dir(&self.0)?.flatten().filter(|file| file.path().extension().is_some_and(|end| end == "module"));
+        let mut files: Vec<_> =
+            ours.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path()))).collect();
         files.sort();
         files.iter().rev().skip(CAPACITY).try_for_each(|(_, path)| fs::remove_file(path))
     }

@@ -28,9 +28,7 @@ impl During<()> for CUresult {
 }
 
 fn describe(error: DriverError) -> String {
-    error
-        .error_string()
-        .map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
+    error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
 }
 
 pub fn device_count() -> Result<usize> {
@@ -41,19 +39,12 @@ pub fn device_count() -> Result<usize> {
         if !sys::is_culib_present() {
             return Err(unavailable("no NVIDIA driver is installed"));
         }
-        sys::cuDriverGetVersion(&mut version)
-            .result()
-            .map_err(|error| unavailable(describe(error)))?;
+        sys::cuDriverGetVersion(&mut version).result().map_err(|error| unavailable(describe(error)))?;
     }
     if version < 12_000 {
-        return Err(unavailable(format!(
-            "the driver supports CUDA {}, and 12 is needed",
-            version / 1000
-        )));
+        return Err(unavailable(format!("the driver supports CUDA {}, and 12 is needed", version / 1000)));
     }
-    CudaContext::device_count()
-        .map(|count| count as usize)
-        .map_err(|error| unavailable(describe(error)))
+    CudaContext::device_count().map(|count| count as usize).map_err(|error| unavailable(describe(error)))
 }
 
 /// A device, and the stream that orders all work on it.
@@ -70,24 +61,16 @@ impl Queue {
     pub fn open(ordinal: usize) -> Result<Self> {
         let count = device_count()?;
         if ordinal >= count {
-            return Err(unavailable(format!(
-                "there is no device {ordinal}: the driver lists {count}"
-            )));
+            return Err(unavailable(format!("there is no device {ordinal}: the driver lists {count}")));
         }
         let open = || {
             let context = CudaContext::new(ordinal)?;
             let (major, minor) = context.compute_capability()?;
-            let shared_bytes = context
-                .attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+            let shared_bytes = context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
             Ok(Self {
                 name: context.name()?,
-                target: Target {
-                    capability: (10 * major + minor) as u32,
-                    shared_bytes: shared_bytes as u32,
-                },
-                multiprocessors: context
-                    .attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
-                    as u32,
+                target: Target { capability: (10 * major + minor) as u32, shared_bytes: shared_bytes as u32 },
+                multiprocessors: context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
                 stream: context.new_stream()?,
                 launching: Mutex::default(),
             })
@@ -150,27 +133,17 @@ impl Memory {
     pub fn write(&self, offset: u32, words: &[u32]) -> Result<()> {
         let to = self.range(offset, words.len());
         // SAFETY: `range` checked the destination. The driver has copied pageable memory by the time it returns.
-        unsafe {
-            sys::cuMemcpyHtoDAsync_v2(
-                to,
-                words.as_ptr().cast(),
-                size_of_val(words),
-                self.queue.enter()?,
-            )
-        }
-        .during("a write")
+        unsafe { sys::cuMemcpyHtoDAsync_v2(to, words.as_ptr().cast(), size_of_val(words), self.queue.enter()?) }
+            .during("a write")
     }
 
     /// Queues a copy on the device, which later work leaves alone. Pinned host memory would save that copy, but
     /// allocating it stalls the stream.
     pub fn snapshot(&self, offset: u32, words: u32) -> Result<Snapshot> {
-        let (from, copy) =
-            (self.range(offset, words as usize), Self::new(&self.queue, "a read", words.into())?);
+        let (from, copy) = (self.range(offset, words as usize), Self::new(&self.queue, "a read", words.into())?);
         // SAFETY: `range` checked the source, and the destination is as long.
-        unsafe {
-            sys::cuMemcpyDtoDAsync_v2(copy.address, from, 4 * words as usize, self.queue.enter()?)
-        }
-        .during("a read")?;
+        unsafe { sys::cuMemcpyDtoDAsync_v2(copy.address, from, 4 * words as usize, self.queue.enter()?) }
+            .during("a read")?;
         Ok(Snapshot { copy, done: self.queue.mark(CUevent_flags::CU_EVENT_DISABLE_TIMING)? })
     }
 
@@ -206,10 +179,8 @@ impl Snapshot {
         self.done.synchronize().during("queued work")?;
         let mut words = vec![0u32; self.copy.words as usize];
         // SAFETY: both sides have this size, the copy is complete, and the call returns when it has written all.
-        unsafe {
-            sys::cuMemcpyDtoH_v2(words.as_mut_ptr().cast(), self.copy.address, 4 * words.len())
-        }
-        .during("a read")?;
+        unsafe { sys::cuMemcpyDtoH_v2(words.as_mut_ptr().cast(), self.copy.address, 4 * words.len()) }
+            .during("a read")?;
         Ok(words)
     }
 }

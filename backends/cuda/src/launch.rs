@@ -82,42 +82,23 @@ impl Plan {
 
     pub fn add(&mut self, op: &Op, module: &Arc<Loaded>) {
         match op {
-            Op::Clear(view) => {
-                self.fixed(module, "clear", view.words().into(), arguments![view, view.words()])
-            }
+            Op::Clear(view) => self.fixed(module, "clear", view.words().into(), arguments![view, view.words()]),
             Op::Copy { from, to } => {
                 self.fixed(module, "copy", from.words().into(), arguments![from, to, from.words()])
             }
             Op::Rows(count, call) => self.passes(module, count, call, &[]),
-            Op::Scan(scan) => self.scan(
-                module,
-                &scan.count,
-                (&scan.counts).into(),
-                scan.room,
-                [&scan.spans, &scan.totals],
-            ),
+            Op::Scan(scan) => {
+                self.scan(module, &scan.count, (&scan.counts).into(), scan.room, [&scan.spans, &scan.totals])
+            }
             Op::March(march) => {
                 let Sampling { count, lattice, .. } = &march.sampling;
                 // The scan's sums, a count for each ray, and a mask for every 32 of its intervals.
                 let (counts, masks) = (SCAN_SCRATCH, SCAN_SCRATCH + u64::from(count.capacity));
-                self.need(
-                    masks + u64::from(count.capacity) * u64::from(lattice.max_steps.div_ceil(WARP)),
-                );
+                self.need(masks + u64::from(count.capacity) * u64::from(lattice.max_steps.div_ceil(WARP)));
                 let (counts, masks) = (Argument::Scratch(counts), Argument::Scratch(masks));
                 let common = [rows(count), sampling(&march.sampling), vec![masks]].concat();
-                self.fixed(
-                    module,
-                    "march_mark",
-                    warps(count),
-                    [common.clone(), vec![counts]].concat(),
-                );
-                self.scan(
-                    module,
-                    count,
-                    counts,
-                    march.samples.words() / SAMPLE_WORDS,
-                    [&march.spans, &march.totals],
-                );
+                self.fixed(module, "march_mark", warps(count), [common.clone(), vec![counts]].concat());
+                self.scan(module, count, counts, march.samples.words() / SAMPLE_WORDS, [&march.spans, &march.totals]);
                 self.fixed(
                     module,
                     "march_emit",
@@ -126,8 +107,7 @@ impl Plan {
                 );
             }
             Op::Composite(op) => {
-                let arguments =
-                    [samples(&op.samples), arguments![op.cutoff, &op.blends, &op.kept]].concat();
+                let arguments = [samples(&op.samples), arguments![op.cutoff, &op.blends, &op.kept]].concat();
                 self.fixed(module, "composite", warps(&op.samples.count), arguments);
             }
             Op::CompositeBackward(op) => {
@@ -141,27 +121,17 @@ impl Plan {
                 );
             }
             Op::Render(render) => {
-                let rest = [sampling(&render.sampling), arguments![render.cutoff, &render.blends]]
-                    .concat();
+                let rest = [sampling(&render.sampling), arguments![render.cutoff, &render.blends]].concat();
                 self.fixed(module, "clear", 1, arguments![Argument::Scratch(0), 1u32]);
                 self.passes(module, &render.sampling.count, &render.field, &rest);
             }
         }
     }
 
-    fn scan(
-        &mut self,
-        module: &Arc<Loaded>,
-        count: &Count,
-        counts: Argument,
-        room: u32,
-        [spans, totals]: [&View; 2],
-    ) {
+    fn scan(&mut self, module: &Arc<Loaded>, count: &Count, counts: Argument, room: u32, [spans, totals]: [&View; 2]) {
         self.need(SCAN_SCRATCH);
         let common = [rows(count), vec![counts, Argument::Scratch(0)]].concat();
-        for (entry, rest) in
-            [("scan_sum", Vec::new()), ("scan_allocate", arguments![room, spans, totals])]
-        {
+        for (entry, rest) in [("scan_sum", Vec::new()), ("scan_allocate", arguments![room, spans, totals])] {
             let function = find(module, entry);
             let threads = module.functions[function].pass.threads;
             self.push(
@@ -182,8 +152,7 @@ impl Plan {
             .iter()
             .zip(&call.views)
             .flat_map(|(slot, view)| arguments![view, view.words() / slot.stride]);
-        let common: Vec<_> =
-            rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).collect();
+        let common: Vec<_> = rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).collect();
         let mut owned_levels = 0;
         for (index, function) in module.functions.iter().enumerate().filter(|_| capacity > 0) {
             let mut arguments = common.clone();
@@ -195,31 +164,21 @@ impl Plan {
                 }
                 // One level after another, so that each has the cache to itself.
                 Role::Gather(levels) => [self.blocks(function, capacity), levels],
-                Role::Outer(pieces) => {
-                    [self.shares(function, pieces, count.capacity / 256), pieces]
-                }
+                Role::Outer(pieces) => [self.shares(function, pieces, count.capacity / 256), pieces],
                 Role::Main { rows } => {
                     let blocks = self
                         .shares(function, 1, count.capacity.div_ceil(rows))
                         .min(BLOCK_SCRATCH_BUDGET / layout.per_block.max(1))
                         .max(1);
                     let planes = u64::from(layout.per_row) * capacity.next_multiple_of(32);
-                    self.need(
-                        u64::from(layout.fixed)
-                            + planes
-                            + u64::from(blocks) * u64::from(layout.per_block),
-                    );
+                    self.need(u64::from(layout.fixed) + planes + u64::from(blocks) * u64::from(layout.per_block));
                     arguments.extend(rest);
                     [blocks, 1]
                 }
                 Role::ScatterOwned { ref layout, most_entries } => {
-                    let most =
-                        u64::from(most_entries).min((capacity << layout.dimensions) / MIN_HITS);
-                    owned_levels = layout
-                        .levels
-                        .iter()
-                        .take_while(|level| u64::from(level.entries) <= most)
-                        .count() as u32;
+                    let most = u64::from(most_entries).min((capacity << layout.dimensions) / MIN_HITS);
+                    owned_levels =
+                        layout.levels.iter().take_while(|level| u64::from(level.entries) <= most).count() as u32;
                     let tasks = owned_levels * layout.features;
                     [tasks, self.shares(function, tasks, count.capacity / function.pass.threads)]
                 }
@@ -234,22 +193,11 @@ impl Plan {
     /// A hand-written kernel with work for `threads` threads.
     fn fixed(&mut self, module: &Arc<Loaded>, entry: &str, threads: u64, arguments: Vec<Argument>) {
         let function = find(module, entry);
-        self.push(
-            module,
-            function,
-            [self.blocks(&module.functions[function], threads), 1],
-            arguments,
-        );
+        self.push(module, function, [self.blocks(&module.functions[function], threads), 1], arguments);
     }
 
     /// An empty grid is no launch.
-    fn push(
-        &mut self,
-        module: &Arc<Loaded>,
-        function: usize,
-        grid: [u32; 2],
-        arguments: Vec<Argument>,
-    ) {
+    fn push(&mut self, module: &Arc<Loaded>, function: usize, grid: [u32; 2], arguments: Vec<Argument>) {
         if !grid.contains(&0) {
             self.launches.push(Launch { module: module.clone(), function, grid, arguments });
         }
@@ -257,9 +205,8 @@ impl Plan {
 
     /// Enough blocks for `threads` threads, or as many as the device holds at once.
     fn blocks(&self, function: &Function, threads: u64) -> u32 {
-        threads
-            .div_ceil(function.pass.threads.into())
-            .min((function.resident_blocks * self.multiprocessors).into()) as u32
+        threads.div_ceil(function.pass.threads.into()).min((function.resident_blocks * self.multiprocessors).into())
+            as u32
     }
 
     /// Into how many shares, `most` at most, to cut each of `tasks` tasks, so that all their blocks run at once.
@@ -279,11 +226,7 @@ const SCAN_SCRATCH: u64 = 2 * 1024;
 const BLOCK_SCRATCH_BUDGET: u32 = 1 << 26;
 
 fn find(module: &Loaded, entry: &str) -> usize {
-    module
-        .functions
-        .iter()
-        .position(|function| function.pass.entry == entry)
-        .expect("the op's module has its kernels")
+    module.functions.iter().position(|function| function.pass.entry == entry).expect("the op's module has its kernels")
 }
 
 fn warps(count: &Count) -> u64 {
@@ -310,13 +253,6 @@ fn sampling(Sampling { rays, lattice, occupancy, .. }: &Sampling) -> Vec<Argumen
 }
 
 fn samples(samples: &Samples) -> Vec<Argument> {
-    [
-        rows(&samples.count),
-        arguments![
-            &samples.spans,
-            &samples.values,
-            samples.values.words() / (samples.channels + 1)
-        ],
-    ]
-    .concat()
+    [rows(&samples.count), arguments![&samples.spans, &samples.values, samples.values.words() / (samples.channels + 1)]]
+        .concat()
 }

@@ -81,9 +81,7 @@ impl Cuda {
     fn scratch(&self, words: u64) -> Result<Arc<Memory>> {
         let mut pieces = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
         pieces.retain(|piece| piece.strong_count() > 0);
-        if let Some(piece) =
-            pieces.iter().filter_map(Weak::upgrade).find(|piece| piece.words >= words)
-        {
+        if let Some(piece) = pieces.iter().filter_map(Weak::upgrade).find(|piece| piece.words >= words) {
             return Ok(piece);
         }
         let piece = Arc::new(Memory::new(&self.queue, "a program's intermediate values", words)?);
@@ -116,12 +114,7 @@ impl Backend for Cuda {
         let mut plan = launch::Plan::new(self.queue.multiprocessors);
         ops.iter().zip(&modules).for_each(|(op, module)| plan.add(op, module));
         let scratch = self.scratch(plan.scratch_words)?;
-        Ok(Box::new(program::Program::new(
-            self.queue.clone(),
-            plan.launches,
-            ops.to_vec(),
-            scratch,
-        )?))
+        Ok(Box::new(program::Program::new(self.queue.clone(), plan.launches, ops.to_vec(), scratch)?))
     }
 
     fn finish(&self) -> Result<()> {
@@ -130,8 +123,7 @@ impl Backend for Cuda {
 
     fn counters(&self) -> BackendCounters {
         let pieces = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
-        let scratch_bytes =
-            pieces.iter().filter_map(Weak::upgrade).map(|piece| 4 * piece.words).sum();
+        let scratch_bytes = pieces.iter().filter_map(Weak::upgrade).map(|piece| 4 * piece.words).sum();
         BackendCounters { scratch_bytes, ..self.modules.counters() }
     }
 }

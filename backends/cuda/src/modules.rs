@@ -5,9 +5,7 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{ptr, thread};
 
-use cudarc::driver::sys::{
-    self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-};
+use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES};
 use hashfield_core::backend::BackendCounters;
 use hashfield_core::cache::Cache;
 use hashfield_core::{Error, Result};
@@ -54,15 +52,11 @@ impl Modules {
 
     /// Loads `modules`, compiling side by side those that no cache has.
     pub fn load(&self, modules: &[Module]) -> Result<Vec<Arc<Loaded>>> {
-        let missing: HashSet<_> =
-            modules.iter().filter(|module| !self.cache().contains(module)).collect();
+        let missing: HashSet<_> = modules.iter().filter(|module| !self.cache().contains(module)).collect();
         let mut built: HashMap<_, _> = thread::scope(|scope| {
-            let builds: Vec<_> = missing
-                .into_iter()
-                .map(|module| (module, scope.spawn(|| self.build(module))))
-                .collect();
-            let crashed =
-                |module: &Module| Err(Error::device(module.label(), "its assembly panicked"));
+            let builds: Vec<_> =
+                missing.into_iter().map(|module| (module, scope.spawn(|| self.build(module)))).collect();
+            let crashed = |module: &Module| Err(Error::device(module.label(), "its assembly panicked"));
             builds
                 .into_iter()
                 .map(|(module, build)| (module, build.join().unwrap_or_else(|_| crashed(module))))
@@ -71,21 +65,13 @@ impl Modules {
         let mut cache = self.cache();
         modules
             .iter()
-            .map(|module| {
-                cache.get_or_make(module, || {
-                    built.remove(module).unwrap_or_else(|| self.build(module))
-                })
-            })
+            .map(|module| cache.get_or_make(module, || built.remove(module).unwrap_or_else(|| self.build(module))))
             .collect()
     }
 
     pub fn counters(&self) -> BackendCounters {
         let cache = self.cache();
-        BackendCounters {
-            compilations: cache.misses(),
-            cached_kernels: cache.held(),
-            scratch_bytes: 0,
-        }
+        BackendCounters { compilations: cache.misses(), cached_kernels: cache.held(), scratch_bytes: 0 }
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache<Module, Arc<Loaded>>> {
@@ -95,12 +81,7 @@ impl Modules {
     fn build(&self, module: &Module) -> Result<Arc<Loaded>> {
         let (label, target) = (module.label(), self.queue.target);
         let source = module.assemble(target);
-        let key = digest(&(
-            &source.text,
-            target.capability,
-            self.nvrtc.version,
-            env!("CARGO_PKG_VERSION"),
-        ));
+        let key = digest(&(&source.text, target.capability, self.nvrtc.version, env!("CARGO_PKG_VERSION")));
         let image = match self.disk.as_ref().and_then(|disk| disk.get(key)) {
             Some(image) => image,
             None => {
@@ -113,14 +94,9 @@ impl Modules {
         let mut handle = ptr::null_mut();
         // SAFETY: the image is what NVRTC made, whole: the disk cache checks its digest.
         unsafe { sys::cuModuleLoadData(&mut handle, image.as_ptr().cast()) }.during(label)?;
-        let mut loaded = Loaded {
-            queue: self.queue.clone(),
-            module: handle,
-            functions: Vec::new(),
-            scratch: source.scratch,
-        };
-        loaded.functions =
-            source.passes.into_iter().map(|pass| loaded.function(pass)).collect::<Result<_>>()?;
+        let mut loaded =
+            Loaded { queue: self.queue.clone(), module: handle, functions: Vec::new(), scratch: source.scratch };
+        loaded.functions = source.passes.into_iter().map(|pass| loaded.function(pass)).collect::<Result<_>>()?;
         Ok(Arc::new(loaded))
     }
 }
@@ -131,21 +107,11 @@ impl Loaded {
         let (mut handle, mut blocks, shared) = (ptr::null_mut(), 0, pass.shared_bytes);
         // SAFETY: the module is loaded, and the function is used only once it has been found.
         unsafe {
-            sys::cuModuleGetFunction(&mut handle, self.module, name.as_ptr())
+            sys::cuModuleGetFunction(&mut handle, self.module, name.as_ptr()).during(&pass.entry)?;
+            sys::cuFuncSetAttribute(handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared as i32)
                 .during(&pass.entry)?;
-            sys::cuFuncSetAttribute(
-                handle,
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                shared as i32,
-            )
-            .during(&pass.entry)?;
-            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                &mut blocks,
-                handle,
-                pass.threads as i32,
-                shared as usize,
-            )
-            .during(&pass.entry)?;
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, pass.threads as i32, shared as usize)
+                .during(&pass.entry)?;
         }
         Ok(Function { handle, pass, resident_blocks: blocks.max(1) as u32 })
     }

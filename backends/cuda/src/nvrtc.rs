@@ -35,22 +35,13 @@ type Program = *mut c_void;
 type Status = c_int;
 
 /// A way to get bytes out of a program: their number, then the bytes.
-type Output = (
-    unsafe extern "C" fn(Program, *mut usize) -> Status,
-    unsafe extern "C" fn(Program, *mut u8) -> Status,
-);
+type Output = (unsafe extern "C" fn(Program, *mut usize) -> Status, unsafe extern "C" fn(Program, *mut u8) -> Status);
 
 pub struct Nvrtc {
     pub version: (c_int, c_int),
     capabilities: Vec<c_int>,
-    create: unsafe extern "C" fn(
-        *mut Program,
-        *const c_char,
-        *const c_char,
-        c_int,
-        *const c_void,
-        *const c_void,
-    ) -> Status,
+    create:
+        unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void) -> Status,
     compile: unsafe extern "C" fn(Program, c_int, *const *const c_char) -> Status,
     destroy: unsafe extern "C" fn(*mut Program) -> Status,
     log: Output,
@@ -71,9 +62,8 @@ impl Nvrtc {
     pub fn get() -> Result<&'static Self> {
         static FOUND: OnceLock<Option<Nvrtc>> = OnceLock::new();
         let found = FOUND.get_or_init(|| {
-            let mut paths = folders()
-                .into_iter()
-                .flat_map(|folder| FILE_NAMES.iter().map(move |name| folder.join(name)));
+            let mut paths =
+                folders().into_iter().flat_map(|folder| FILE_NAMES.iter().map(move |name| folder.join(name)));
             paths.find_map(|path| Self::load(&path).ok().filter(|nvrtc| nvrtc.version.0 >= 12))
         });
         found.as_ref().ok_or_else(|| {
@@ -90,12 +80,9 @@ impl Nvrtc {
         // nvrtc.h, the pointers outlive no library because `Self` owns them all, and each output has its stated size.
         unsafe {
             let library = Library::new(path)?;
-            let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status =
-                *library.get("nvrtcVersion")?;
-            let count: unsafe extern "C" fn(*mut c_int) -> Status =
-                *library.get("nvrtcGetNumSupportedArchs")?;
-            let list: unsafe extern "C" fn(*mut c_int) -> Status =
-                *library.get("nvrtcGetSupportedArchs")?;
+            let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status = *library.get("nvrtcVersion")?;
+            let count: unsafe extern "C" fn(*mut c_int) -> Status = *library.get("nvrtcGetNumSupportedArchs")?;
+            let list: unsafe extern "C" fn(*mut c_int) -> Status = *library.get("nvrtcGetSupportedArchs")?;
             let (mut major, mut minor, mut supported) = (0, 0, 0);
             version(&mut major, &mut minor);
             count(&mut supported);
@@ -129,52 +116,25 @@ impl Nvrtc {
         Ok(self.compile_with(label, source, capability, haste)?.log)
     }
 
-    fn compile_with(
-        &self,
-        label: &str,
-        source: &str,
-        capability: u32,
-        option: Option<&str>,
-    ) -> Result<Compiled> {
-        let known = self
-            .capabilities
-            .iter()
-            .map(|&known| known as u32)
-            .filter(|&known| known <= capability)
-            .max();
+    fn compile_with(&self, label: &str, source: &str, capability: u32, option: Option<&str>) -> Result<Compiled> {
+        let known = self.capabilities.iter().map(|&known| known as u32).filter(|&known| known <= capability).max();
         let (architecture, output) = match known {
-            Some(known) if known < capability => {
-                (format!("--gpu-architecture=compute_{known}"), self.ptx)
-            }
+            Some(known) if known < capability => (format!("--gpu-architecture=compute_{known}"), self.ptx),
             _ => (format!("--gpu-architecture=sm_{capability}"), self.cubin),
         };
         let text = |text: &str| CString::new(text).map_err(|error| Error::device(label, error));
         let (source, name) = (text(source)?, text(&format!("{label}.cu"))?);
-        let options = OPTIONS
-            .into_iter()
-            .chain([&*architecture])
-            .chain(option)
-            .map(text)
-            .collect::<Result<Vec<_>>>()?;
+        let options =
+            OPTIONS.into_iter().chain([&*architecture]).chain(option).map(text).collect::<Result<Vec<_>>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
         // SAFETY: the strings outlive the calls, the program is used only between its creation and its destruction,
         // and each output buffer has the size that NVRTC asked for.
         let (status, log, image) = unsafe {
             let mut program = ptr::null_mut();
-            let status = (self.create)(
-                &mut program,
-                source.as_ptr(),
-                name.as_ptr(),
-                0,
-                ptr::null(),
-                ptr::null(),
-            );
+            let status = (self.create)(&mut program, source.as_ptr(), name.as_ptr(), 0, ptr::null(), ptr::null());
             if status != 0 {
-                return Err(Error::device(
-                    label,
-                    format!("NVRTC could not start (status {status})"),
-                ));
+                return Err(Error::device(label, format!("NVRTC could not start (status {status})")));
             }
             let status = (self.compile)(program, options.len() as c_int, options.as_ptr());
             let [log, image] = [self.log, output].map(|(measure, fetch)| {
@@ -208,22 +168,14 @@ fn folders() -> Vec<PathBuf> {
     if let Some(folder) = env::var_os(FOLDER_VARIABLE) {
         return vec![folder.into()];
     }
-    let toolkits = ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(env::var_os)
-        .map(PathBuf::from);
-    let inside =
-        |toolkit: PathBuf| ["lib64", "lib", "bin", "bin/x64"].map(|folder| toolkit.join(folder));
-    [PathBuf::new()]
-        .into_iter()
-        .chain(toolkits.chain(["/usr/local/cuda".into()]).flat_map(inside))
-        .collect()
+    let toolkits = ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let inside = |toolkit: PathBuf| ["lib64", "lib", "bin", "bin/x64"].map(|folder| toolkit.join(folder));
+    [PathBuf::new()].into_iter().chain(toolkits.chain(["/usr/local/cuda".into()]).flat_map(inside)).collect()
 }
 
 /// NVRTC opens its built-ins by name, which works outside the loader's search path only if they are open already.
 fn builtins_beside(nvrtc: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let files =
-        nvrtc.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let files = nvrtc.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
     files.map(|file| file.path()).filter(|path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.contains("nvrtc-builtins") && !name.contains(".alt.") && !name.ends_with(".a")

@@ -29,12 +29,7 @@ unsafe impl Send for Program {}
 unsafe impl Sync for Program {}
 
 impl Program {
-    pub fn new(
-        queue: Arc<Queue>,
-        launches: Vec<Launch>,
-        ops: Vec<Op>,
-        scratch: Arc<Memory>,
-    ) -> Result<Self> {
+    pub fn new(queue: Arc<Queue>, launches: Vec<Launch>, ops: Vec<Op>, scratch: Arc<Memory>) -> Result<Self> {
         let mut program = Self { queue, launches, graph: ptr::null_mut(), scratch, _ops: ops };
         if !program.launches.is_empty() {
             program.queue.enter()?;
@@ -43,8 +38,7 @@ impl Program {
             unsafe {
                 sys::cuGraphCreate(&mut template, 0).during("a new graph")?;
                 let built = program.fill(template).and_then(|()| {
-                    sys::cuGraphInstantiateWithFlags(&mut program.graph, template, 0)
-                        .during("a new graph")
+                    sys::cuGraphInstantiateWithFlags(&mut program.graph, template, 0).during("a new graph")
                 });
                 _ = sys::cuGraphDestroy(template);
                 built?;
@@ -84,8 +78,7 @@ impl Program {
             Argument::Scratch(word) => self.scratch.address + 4 * word,
         };
         let mut values: Vec<u64> = launch.arguments.iter().map(resolve).collect();
-        let mut pointers: Vec<*mut c_void> =
-            values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
+        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
         let function = launch.function();
         submit(&sys::CUDA_KERNEL_NODE_PARAMS {
             func: function.handle,

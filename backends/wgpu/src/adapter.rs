@@ -158,8 +158,7 @@ impl Adapter {
         let listed = |side: u32| {
             shapes.iter().any(|shape| {
                 [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
-                    && (shape.ab_type, shape.cr_type)
-                        == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+                    && (shape.ab_type, shape.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
             })
         };
         [16, 8].into_iter().find(|&side| suitable && side <= lanes.min && listed(side))

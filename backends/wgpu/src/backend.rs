@@ -76,14 +76,10 @@ impl WgpuBackend {
             if held.get(&kind).is_none_or(|scratch| scratch.buffer.size() < 4 * words) {
                 // In steps of an eighth or so, lest a slowly growing batch reallocate each time.
                 let step = (words.next_power_of_two() / 8).max(1);
-                let words =
-                    words.next_multiple_of(step).min(self.capabilities.binding_words.into());
+                let words = words.next_multiple_of(step).min(self.capabilities.binding_words.into());
                 let buffer = self.gpu.storage(label, words)?;
                 self.scratch_bytes.fetch_add(buffer.size(), Relaxed);
-                held.insert(
-                    kind,
-                    Arc::new(ScratchBuffer { buffer, bytes_held: self.scratch_bytes.clone() }),
-                );
+                held.insert(kind, Arc::new(ScratchBuffer { buffer, bytes_held: self.scratch_bytes.clone() }));
             }
             Ok((kind, held[&kind].clone()))
         };
@@ -103,31 +99,15 @@ impl WgpuBackend {
         };
         let storage = launch.memory.iter().map(|memory| match memory {
             Memory::View(view) => window(view),
-            Memory::Scratch(kind, words) => {
-                binding(&scratch[kind].buffer, 0, words.max(&1).next_multiple_of(4))
-            }
+            Memory::Scratch(kind, words) => binding(&scratch[kind].buffer, 0, words.max(&1).next_multiple_of(4)),
         });
-        let entry = |(buffer, binding)| wgpu::BindGroupEntry {
-            binding,
-            resource: wgpu::BindingResource::Buffer(buffer),
-        };
-        let entries: Vec<_> =
-            [parameters, live].into_iter().chain(storage).zip(0..).map(entry).collect();
+        let entry =
+            |(buffer, binding)| wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(buffer) };
+        let entries: Vec<_> = [parameters, live].into_iter().chain(storage).zip(0..).map(entry).collect();
         let Launch { label, groups, work, .. } = launch;
-        let descriptor = wgpu::BindGroupDescriptor {
-            label: Some(label),
-            layout: &pipeline.layout,
-            entries: &entries,
-        };
-        let bindings =
-            self.gpu.attempt(label, || self.gpu.device.create_bind_group(&descriptor))?;
-        Ok(Dispatch {
-            label: label.clone(),
-            pipeline: pipeline.compute,
-            bindings,
-            groups: *groups,
-            work: *work,
-        })
+        let descriptor = wgpu::BindGroupDescriptor { label: Some(label), layout: &pipeline.layout, entries: &entries };
+        let bindings = self.gpu.attempt(label, || self.gpu.device.create_bind_group(&descriptor))?;
+        Ok(Dispatch { label: label.clone(), pipeline: pipeline.compute, bindings, groups: *groups, work: *work })
     }
 }
 
@@ -145,8 +125,7 @@ impl Backend for WgpuBackend {
     }
 
     fn read(&self, view: &View) -> Result<Box<dyn Pending>> {
-        let read =
-            lock(&self.queue).read(view.storage(), view.offset().into(), view.words().into())?;
+        let read = lock(&self.queue).read(view.storage(), view.offset().into(), view.words().into())?;
         Ok(Box::new(read))
     }
 

@@ -27,15 +27,10 @@ impl Gpu {
 
     /// Makes wgpu calls for `op`. wgpu would panic over an error that no scope catches.
     pub fn attempt<T>(&self, op: &str, calls: impl FnOnce() -> T) -> Result<T> {
-        self.scoped(calls, |error| Error::device(op, error))
-            .and_then(|made| self.alive(op).map(|()| made))
+        self.scoped(calls, |error| Error::device(op, error)).and_then(|made| self.alive(op).map(|()| made))
     }
 
-    fn scoped<T>(
-        &self,
-        calls: impl FnOnce() -> T,
-        describe: impl FnOnce(wgpu::Error) -> Error,
-    ) -> Result<T> {
+    fn scoped<T>(&self, calls: impl FnOnce() -> T, describe: impl FnOnce(wgpu::Error) -> Error) -> Result<T> {
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let made = calls();
@@ -67,8 +62,7 @@ impl Gpu {
     /// A buffer of zeros.
     pub fn buffer(&self, label: &str, words: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
         let size = 4 * words;
-        let descriptor =
-            wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
+        let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
         let describe = |error| match error {
             wgpu::Error::OutOfMemory { .. } => Error::out_of_memory(label, size),
             error => Error::device(label, error),
@@ -80,10 +74,7 @@ impl Gpu {
     /// A buffer of zeros that shaders can bind, padded to whole [windows](window).
     pub fn storage(&self, label: &str, words: u64) -> Result<wgpu::Buffer> {
         // A live count is read through a uniform binding.
-        let usage = BufferUsages::STORAGE
-            | BufferUsages::UNIFORM
-            | BufferUsages::COPY_SRC
-            | BufferUsages::COPY_DST;
+        let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         self.buffer(label, words.max(1).next_multiple_of(WINDOW_WORDS.into()), usage)
     }
 }
@@ -97,10 +88,7 @@ pub(crate) fn binding(buffer: &wgpu::Buffer, start: u64, words: u64) -> wgpu::Bu
 pub(crate) fn window(view: &View) -> wgpu::BufferBinding<'_> {
     let (start, end) = match view.words() {
         0 => (0, WINDOW_WORDS),
-        words => (
-            view.offset() / WINDOW_WORDS * WINDOW_WORDS,
-            (view.offset() + words).next_multiple_of(WINDOW_WORDS),
-        ),
+        words => (view.offset() / WINDOW_WORDS * WINDOW_WORDS, (view.offset() + words).next_multiple_of(WINDOW_WORDS)),
     };
     binding(view.storage(), start.into(), (end - start).into())
 }

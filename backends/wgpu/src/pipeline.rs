@@ -35,24 +35,13 @@ impl Pipelines {
     }
 
     /// A pipeline for each launch. The missing ones are compiled side by side.
-    pub fn get(
-        &mut self,
-        gpu: &Gpu,
-        capabilities: &Capabilities,
-        launches: &[Launch],
-    ) -> Result<Vec<Pipeline>> {
+    pub fn get(&mut self, gpu: &Gpu, capabilities: &Capabilities, launches: &[Launch]) -> Result<Vec<Pipeline>> {
         let mut seen = HashSet::new();
-        let is_missing = |launch: &&Launch| {
-            !self.cache.contains(&launch.shader) && seen.insert(launch.shader.clone())
-        };
+        let is_missing = |launch: &&Launch| !self.cache.contains(&launch.shader) && seen.insert(launch.shader.clone());
         let missing: Vec<_> = launches.iter().filter(is_missing).collect();
         let mut compiled = compile_all(gpu, capabilities, &missing);
         let get = |launch: &Launch| {
-            let make = || {
-                compiled
-                    .remove(&launch.shader)
-                    .unwrap_or_else(|| compile(gpu, capabilities, launch))
-            };
+            let make = || compiled.remove(&launch.shader).unwrap_or_else(|| compile(gpu, capabilities, launch));
             self.cache.get_or_make(&launch.shader, make)
         };
         launches.iter().map(get).collect()
@@ -71,14 +60,11 @@ fn compile_all<'a>(
     let next = AtomicUsize::new(0);
     let work = || {
         let taken = std::iter::from_fn(|| launches.get(next.fetch_add(1, Relaxed)));
-        taken
-            .map(|&launch| (&launch.shader, compile(gpu, capabilities, launch)))
-            .collect::<Vec<_>>()
+        taken.map(|&launch| (&launch.shader, compile(gpu, capabilities, launch))).collect::<Vec<_>>()
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(launches.len());
     thread::scope(|scope| {
-        let spawn =
-            |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
         let workers: Vec<_> = (0..threads).filter_map(spawn).collect();
         let join = |worker: thread::ScopedJoinHandle<'_, _>| {
             worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -97,37 +83,23 @@ fn compile(gpu: &Gpu, capabilities: &Capabilities, launch: &Launch) -> Result<Pi
         ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
         count: None,
     };
-    let entries: Vec<_> =
-        [Uniform, Uniform].into_iter().chain(storage).zip(0..).map(entry).collect();
+    let entries: Vec<_> = [Uniform, Uniform].into_iter().chain(storage).zip(0..).map(entry).collect();
     let wgsl = launch.source(capabilities).wgsl;
     log::trace!("the source of {}:\n{wgsl}", launch.label);
     if let Ok(dir) = std::env::var("HF_DUMP") {
-        _ = std::fs::write(
-            format!("{dir}/{}-{}.wgsl", launch.label.replace('/', "-"), wgsl.len()),
-            &wgsl,
-        );
+        _ = std::fs::write(format!("{dir}/{}-{}.wgsl", launch.label.replace('/', "-"), wgsl.len()), &wgsl);
     }
 
     let pipeline = gpu.attempt(&launch.label, || {
-        let source =
-            wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(wgsl.into()) };
+        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(wgsl.into()) };
         // SAFETY: the source is our own. `Device` has checked each view against the op's capacity, the plan sizes each
         // scratch binding, and the shaders clamp every index and count that they read from a buffer. Each loop is
         // bounded by such a count, or ends when it wins an atomic exchange, as some thread always does. Divisors are
         // unsigned, and either constants, checked sizes or at least one.
         #[expect(unsafe_code)]
-        let module = unsafe {
-            device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked())
-        };
-        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-            label,
-            entries: &entries,
-        });
-        let layouts = wgpu::PipelineLayoutDescriptor {
-            label,
-            bind_group_layouts: &[Some(&layout)],
-            immediate_size: 0,
-        };
+        let module = unsafe { device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked()) };
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
         let compute = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&device.create_pipeline_layout(&layouts)),

@@ -41,29 +41,19 @@ impl Executable for Program {
                 times.push(self.time_on_host(&mut queue, dispatch)?);
             }
         }
-        let timing =
-            |(dispatch, time): (&Arc<Dispatch>, _)| Timing { label: dispatch.label.clone(), time };
+        let timing = |(dispatch, time): (&Arc<Dispatch>, _)| Timing { label: dispatch.label.clone(), time };
         Ok(self.dispatches.iter().zip(times).map(timing).collect())
     }
 }
 
 impl Program {
     /// Gives each dispatch a pass of its own, between two timestamps.
-    fn time_on_device(
-        &self,
-        queue: &mut Queue,
-        dispatches: &[Arc<Dispatch>],
-    ) -> Result<Vec<Duration>> {
+    fn time_on_device(&self, queue: &mut Queue, dispatches: &[Arc<Dispatch>]) -> Result<Vec<Duration>> {
         let (gpu, count) = (&self.gpu, 2 * dispatches.len() as u32);
-        let descriptor = wgpu::QuerySetDescriptor {
-            label: Some(PROFILE),
-            ty: wgpu::QueryType::Timestamp,
-            count,
-        };
+        let descriptor = wgpu::QuerySetDescriptor { label: Some(PROFILE), ty: wgpu::QueryType::Timestamp, count };
         let query_set = gpu.attempt(PROFILE, || gpu.device.create_query_set(&descriptor))?;
         let words = 2 * u64::from(count);
-        let stamps =
-            gpu.buffer(PROFILE, words, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
+        let stamps = gpu.buffer(PROFILE, words, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
         queue.submit(PROFILE, |encoder| {
             for (dispatch, index) in dispatches.iter().zip(0..) {
                 let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
@@ -76,12 +66,9 @@ impl Program {
             }
             encoder.resolve_query_set(&query_set, 0..count, &stamps, 0);
         })?;
-        let ticks: Vec<u64> =
-            bytemuck::pod_collect_to_vec(&Box::new(queue.read(&stamps, 0, words)?).wait()?);
+        let ticks: Vec<u64> = bytemuck::pod_collect_to_vec(&Box::new(queue.read(&stamps, 0, words)?).wait()?);
         let nanoseconds = f64::from(gpu.queue.get_timestamp_period());
-        let time = |pair: &[u64]| {
-            Duration::from_nanos((pair[1].saturating_sub(pair[0]) as f64 * nanoseconds) as u64)
-        };
+        let time = |pair: &[u64]| Duration::from_nanos((pair[1].saturating_sub(pair[0]) as f64 * nanoseconds) as u64);
         Ok(ticks.chunks(2).map(time).collect())
     }
 

@@ -78,9 +78,7 @@ impl Queue {
     /// Writes to a buffer that nothing queued uses.
     pub fn initialise(&mut self, buffer: &wgpu::Buffer, start: u64, words: &[u32]) -> Result<()> {
         let gpu = &self.gpu;
-        gpu.attempt("a write", || {
-            gpu.queue.write_buffer(buffer, 4 * start, bytemuck::cast_slice(words))
-        })?;
+        gpu.attempt("a write", || gpu.queue.write_buffer(buffer, 4 * start, bytemuck::cast_slice(words)))?;
         // Each write has a staging buffer of its own, however small.
         self.staged += words.len().max(UPLOAD_WORDS / 256);
         if self.staged >= UPLOAD_WORDS {
@@ -92,8 +90,7 @@ impl Queue {
     /// Starts all that is queued, and a copy of `words` words of `buffer` to the host. Does not wait.
     pub fn read(&mut self, buffer: &wgpu::Buffer, start: u64, words: u64) -> Result<Read> {
         let gpu = self.gpu.clone();
-        let staging =
-            gpu.buffer("a read", words, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let staging = gpu.buffer("a read", words, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         let submission = self.submit("a read", |encoder| {
             encoder.copy_buffer_to_buffer(buffer, 4 * start, &staging, 0, 4 * words);
         })?;
@@ -106,11 +103,7 @@ impl Queue {
     }
 
     /// Submits what is waiting and then what `more` records, as part of `op`.
-    pub fn submit(
-        &mut self,
-        op: &str,
-        more: impl FnOnce(&mut wgpu::CommandEncoder),
-    ) -> Result<wgpu::SubmissionIndex> {
+    pub fn submit(&mut self, op: &str, more: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<wgpu::SubmissionIndex> {
         let (gpu, waiting) = (&self.gpu, std::mem::take(&mut self.waiting));
         (self.work, self.staged) = (0, 0);
         let submission = gpu.attempt(op, || {
@@ -152,8 +145,7 @@ impl Read {
     fn take(&self) -> Result<Option<Vec<u32>>> {
         let Some(mapped) = self.mapped.get() else { return Ok(None) };
         mapped.as_ref().map_err(|error| Error::device("a read", error))?;
-        let bytes =
-            self.staging.get_mapped_range(..).map_err(|error| Error::device("a read", error))?;
+        let bytes = self.staging.get_mapped_range(..).map_err(|error| Error::device("a read", error))?;
         Ok(Some(bytemuck::pod_collect_to_vec(&bytes)))
     }
 }

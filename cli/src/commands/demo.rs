@@ -73,10 +73,7 @@ impl Demo {
         let comparison = self.output.join("held-out.png");
         compare(&nerf, scene.test())?.save(&comparison)?;
         report.set("held_out", comparison.display().to_string());
-        report.line(
-            "held out",
-            format_args!("{} (rendered above, true below)", comparison.display()),
-        );
+        report.line("held out", format_args!("{} (rendered above, true below)", comparison.display()));
         let animation = self.output.join("turntable.png");
         let frames = turn(&nerf, turntable, &self.output.join("turntable"))?;
         animate(&frames, &animation).map_err(|cause| Error::file(&animation, cause))?;

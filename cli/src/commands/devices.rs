@@ -14,8 +14,7 @@ impl Devices {
         let devices = hashfield::devices();
         let mut report = Report::default();
         report.set("devices", &devices);
-        report
-            .block(table(["backend", "device", "name", "tier", "state"], devices.iter().map(row)));
+        report.block(table(["backend", "device", "name", "tier", "state"], devices.iter().map(row)));
         Ok(report)
     }
 }
@@ -24,10 +23,7 @@ fn row(device: &DeviceListing) -> [String; 5] {
     let (index, state) = match (&device.unavailable, &device.note) {
         (Some(cause), _) => (String::new(), format!("unavailable: {cause}")),
         (None, Some(note)) => (device.index.to_string(), format!("only on request: {note}")),
-        (None, None) => (
-            device.index.to_string(),
-            if device.automatic { "the default" } else { "available" }.into(),
-        ),
+        (None, None) => (device.index.to_string(), if device.automatic { "the default" } else { "available" }.into()),
     };
     let [name, tier] = [&device.name, &device.tier].map(|text| text.clone().unwrap_or_default());
     [device.backend.to_string(), index, name, tier, state]

@@ -47,12 +47,7 @@ impl Eval {
         match (Task::of_model(&self.model)?, self.reading.task(&self.input)?) {
             (model, input) if model.input() != input.input() => Err(Error::file(
                 &self.model,
-                format!(
-                    "this is a model of {}, but {} holds {}",
-                    model.input(),
-                    self.input.display(),
-                    input.input()
-                ),
+                format!("this is a model of {}, but {} holds {}", model.input(), self.input.display(), input.input()),
             )),
             (Task::Nerf | Task::Neus, _) => self.nerf(),
             (Task::Sdf, _) => self.sdf(),
@@ -63,11 +58,10 @@ impl Eval {
 
     fn fit<S: Signal>(&self, task: Task, truth: &S) -> Result<Report> {
         let device = self.device.open()?;
-        let evaluation =
-            Fit::load(&device, &self.model)?.evaluate(truth).map_err(|error| match error {
-                Error::Invalid(cause) => Error::file(&self.input, cause),
-                error => error,
-            })?;
+        let evaluation = Fit::load(&device, &self.model)?.evaluate(truth).map_err(|error| match error {
+            Error::Invalid(cause) => Error::file(&self.input, cause),
+            error => error,
+        })?;
         let mut report = Report::on(&device);
         add_fit(report.set("task", task), evaluation);
         Ok(report)
@@ -116,10 +110,7 @@ pub fn views(model: &Nerf, frames: &[Frame]) -> Result<Views> {
 pub fn add_views(report: &mut Report, views: &Views) {
     let (psnr, ssim) = (views.mean(|view| view.psnr), views.mean(|view| view.ssim));
     let milliseconds = views.mean(|view| view.ms_per_frame);
-    let each = views
-        .0
-        .iter()
-        .map(|(name, view)| json!({ "name": name, "psnr": view.psnr, "ssim": view.ssim }));
+    let each = views.0.iter().map(|(name, view)| json!({ "name": name, "psnr": view.psnr, "ssim": view.ssim }));
     report.fact("views", views.0.len()).set("per_view", each.collect::<Vec<_>>());
     add_scores(report, psnr, Some(ssim), milliseconds);
 }

@@ -42,44 +42,23 @@ impl Inspect {
             _ if Task::is_model(&self.path) => self.model(&mut report)?,
             Ok(Task::Image) => {
                 let picture = FloatPicture::open(&self.path)?;
-                add_signal(
-                    &mut report,
-                    Task::Image,
-                    &picture.size(),
-                    picture.channels(),
-                    picture.values(),
-                );
-                report
-                    .set("color_space", picture.space())
-                    .line("colour space", format_args!("{:?}", picture.space()));
+                add_signal(&mut report, Task::Image, &picture.size(), picture.channels(), picture.values());
+                report.set("color_space", picture.space()).line("colour space", format_args!("{:?}", picture.space()));
             }
             Ok(Task::Volume) => {
                 let volume = self.reading.volume(&self.path)?;
-                add_signal(
-                    &mut report,
-                    Task::Volume,
-                    &volume.size(),
-                    volume.channels(),
-                    volume.values(),
-                );
+                add_signal(&mut report, Task::Volume, &volume.size(), volume.channels(), volume.values());
                 let [low, high] = volume.bounds();
-                report
-                    .set("bounds", [low, high])
-                    .line("bounds", format_args!("{low:?} to {high:?}"));
+                report.set("bounds", [low, high]).line("bounds", format_args!("{low:?} to {high:?}"));
             }
-            Ok(Task::Nerf)
-                if self.path.is_file() && files::extension(&self.path).starts_with("json") =>
-            {
+            Ok(Task::Nerf) if self.path.is_file() && files::extension(&self.path).starts_with("json") => {
                 self.json(&mut report)?
             }
             Ok(Task::Nerf | Task::Neus) => self.scene(&mut report)?,
             Ok(Task::Sdf) => {
                 let mesh = hashfield::Mesh::open(&self.path)?;
                 let is_cloud = mesh.triangles().is_empty() && !mesh.positions().is_empty();
-                surfaces::add_mesh(
-                    report.fact("kind", if is_cloud { "points" } else { "mesh" }),
-                    &mesh,
-                );
+                surfaces::add_mesh(report.fact("kind", if is_cloud { "points" } else { "mesh" }), &mesh);
                 report.fact("closed", mesh.is_closed());
             }
             Err(error) => return Err(error),
@@ -90,10 +69,8 @@ impl Inspect {
     /// Poses or a config.
     fn json(&self, report: &mut Report) -> Result<()> {
         let document = Document::read(&self.path)?;
-        let is_named_as_poses = self
-            .path
-            .file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with("transforms"));
+        let is_named_as_poses =
+            self.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("transforms"));
         if is_named_as_poses || !document.value()["frames"].is_null() {
             return self.scene(report);
         }
@@ -109,15 +86,10 @@ impl Inspect {
         if config.inputs.is_some() && (config.outputs.is_some() || config.network.is_none()) {
             add_field(report, &config.spec()?)?;
         } else {
-            report
-                .set("parameters", Value::Null)
-                .line("parameters", "unknown without --inputs and --outputs");
+            report.set("parameters", Value::Null).line("parameters", "unknown without --inputs and --outputs");
         }
         let FieldConfig { encoding, network, loss, optimizer, warnings, .. } = &config;
-        add_config(
-            report,
-            json!({ "encoding": encoding, "network": network, "loss": loss, "optimizer": optimizer }),
-        );
+        add_config(report, json!({ "encoding": encoding, "network": network, "loss": loss, "optimizer": optimizer }));
         report.list("warnings", "warning", warnings);
         Ok(())
     }
@@ -133,40 +105,20 @@ impl Inspect {
         report.set("train_frames", train.len()).set("test_frames", test.len());
         report.line(
             "frames",
-            format_args!(
-                "{}: {} to train on, {} held out",
-                train.len() + test.len(),
-                train.len(),
-                test.len()
-            ),
+            format_args!("{}: {} to train on, {} held out", train.len() + test.len(), train.len(), test.len()),
         );
-        add_cameras(
-            report,
-            &train.iter().chain(test).map(|frame| *frame.camera()).collect::<Vec<_>>(),
-        );
+        add_cameras(report, &train.iter().chain(test).map(|frame| *frame.camera()).collect::<Vec<_>>());
 
         let bounds = scene.bounds()?;
-        let (center @ [x, y, z], side) =
-            (bounds.center(), f64::from(bounds.aabb_scale()) / bounds.scale());
-        report
-            .set("aabb_scale", bounds.aabb_scale())
-            .set("box", json!({ "center": center, "side": side }));
+        let (center @ [x, y, z], side) = (bounds.center(), f64::from(bounds.aabb_scale()) / bounds.scale());
+        report.set("aabb_scale", bounds.aabb_scale()).set("box", json!({ "center": center, "side": side }));
         report.line(
             "box",
-            format_args!(
-                "side {side:.3} about ({x:.3}, {y:.3}, {z:.3}), aabb_scale {}",
-                bounds.aabb_scale()
-            ),
+            format_args!("side {side:.3} about ({x:.3}, {y:.3}, {z:.3}), aabb_scale {}", bounds.aabb_scale()),
         );
         let blind = scene.blind_frames(&bounds).into_iter();
-        let blind = blind.map(|frame| {
-            format!("{}: looks away from the box, and is not trained on", frame.name())
-        });
-        report.list(
-            "notes",
-            "note",
-            &account.notes.iter().cloned().chain(blind).collect::<Vec<_>>(),
-        );
+        let blind = blind.map(|frame| format!("{}: looks away from the box, and is not trained on", frame.name()));
+        report.list("notes", "note", &account.notes.iter().cloned().chain(blind).collect::<Vec<_>>());
         for skipped in &account.skipped {
             report.line("skipped", format_args!("{}: {}", skipped.name, skipped.cause));
         }
@@ -176,19 +128,12 @@ impl Inspect {
 
     /// Poses without any of their images are no scene to train on, but `render --cameras` takes them.
     fn poses_alone(&self, report: &mut Report, error: Error) -> Result<()> {
-        let is_about_images =
-            matches!(&error, Error::File { cause, .. } if cause.starts_with("none of its"));
-        let Some(cameras) = Scene::cameras(&self.path, [1, 1]).ok().filter(|_| is_about_images)
-        else {
+        let is_about_images = matches!(&error, Error::File { cause, .. } if cause.starts_with("none of its"));
+        let Some(cameras) = Scene::cameras(&self.path, [1, 1]).ok().filter(|_| is_about_images) else {
             return Err(error);
         };
-        let skipped = cameras
-            .iter()
-            .map(|(name, _)| json!({ "name": name, "cause": "it has no usable image" }));
-        report
-            .fact("frames", 0)
-            .fact("cameras", cameras.len())
-            .set("skipped", skipped.collect::<Vec<_>>());
+        let skipped = cameras.iter().map(|(name, _)| json!({ "name": name, "cause": "it has no usable image" }));
+        report.fact("frames", 0).fact("cameras", cameras.len()).set("skipped", skipped.collect::<Vec<_>>());
         report.list("notes", "note", &[error.to_string()]);
         Ok(())
     }
@@ -203,11 +148,7 @@ impl Inspect {
                 add_training(report, summary.steps, summary.seconds, summary.resumable);
                 report.line(
                     "occupied",
-                    format_args!(
-                        "{:.1}% of the cells, aabb_scale {}",
-                        100.0 * summary.occupied,
-                        summary.aabb_scale
-                    ),
+                    format_args!("{:.1}% of the cells, aabb_scale {}", 100.0 * summary.occupied, summary.aabb_scale),
                 );
                 add_config(report, summary.config);
             }
@@ -222,9 +163,7 @@ impl Inspect {
                 let summary = fit::Summary::read(&self.path)?;
                 report.extend(&summary).parameters(summary.parameters);
                 add_training(report, summary.steps, summary.seconds, summary.resumable);
-                report
-                    .line("size", dimensions(&summary.size))
-                    .fact("channels", summary.ranges.len());
+                report.line("size", dimensions(&summary.size)).fact("channels", summary.ranges.len());
                 add_config(report, summary.config);
             }
             None => {
@@ -241,37 +180,24 @@ fn add_training(report: &mut Report, steps: u64, seconds: f64, is_resumable: boo
     let state = if is_resumable { "with" } else { "without" };
     report.line(
         "trained",
-        format_args!(
-            "{} steps in {seconds:.1} s, saved {state} the optimizer's state",
-            grouped(steps)
-        ),
+        format_args!("{} steps in {seconds:.1} s, saved {state} the optimizer's state", grouped(steps)),
     );
 }
 
 fn add_signal(report: &mut Report, task: Task, size: &[u32], channels: usize, values: &[f32]) {
-    let [least, greatest] =
-        [f32::min, f32::max].map(|pick| values.iter().copied().fold(f32::NAN, pick));
-    report
-        .fact("kind", task.name())
-        .set("size", size)
-        .line("size", dimensions(size))
-        .fact("channels", channels);
+    let [least, greatest] = [f32::min, f32::max].map(|pick| values.iter().copied().fold(f32::NAN, pick));
+    report.fact("kind", task.name()).set("size", size).line("size", dimensions(size)).fact("channels", channels);
     report.set("range", [least, greatest]).line("values", format_args!("{least} to {greatest}"));
 }
 
 fn add_field(report: &mut Report, spec: &FieldSpec) -> Result<()> {
-    report
-        .fact("inputs", spec.inputs)
-        .fact("outputs", spec.outputs()?)
-        .parameters(spec.parameters()?);
+    report.fact("inputs", spec.inputs).fact("outputs", spec.outputs()?).parameters(spec.parameters()?);
     Ok(())
 }
 
 /// A line for each section.
 fn add_config(report: &mut Report, config: Value) {
-    for (name, section) in
-        config.as_object().into_iter().flatten().filter(|(_, section)| section.is_object())
-    {
+    for (name, section) in config.as_object().into_iter().flatten().filter(|(_, section)| section.is_object()) {
         report.line(name, section);
     }
     report.set("config", config);
@@ -283,11 +209,7 @@ fn add_cameras(report: &mut Report, cameras: &[Camera]) {
     let more = if sizes.len() > shown.len() { " and more" } else { "" };
     report.line("size", format_args!("{}{more}", shown.join(", "))).set("sizes", sizes);
     if let Some(first) = cameras.first() {
-        let varies = if cameras.iter().any(|camera| camera.lens != first.lens) {
-            ", and others"
-        } else {
-            ""
-        };
+        let varies = if cameras.iter().any(|camera| camera.lens != first.lens) { ", and others" } else { "" };
         report.line("lens", format_args!("{:?}{varies}", first.lens));
     }
 }

@@ -56,10 +56,7 @@ impl Mesh {
         }
         let task = Task::of_model(&self.model)?;
         if matches!(task, Task::Image | Task::Volume) {
-            let cause = format!(
-                "this is a model of {}, and only nerf, neus and sdf have a surface",
-                task.input()
-            );
+            let cause = format!("this is a model of {}, and only nerf, neus and sdf have a surface", task.input());
             return Err(Error::file(&self.model, cause));
         }
         let folder = self.output.parent().filter(|folder| !folder.as_os_str().is_empty());
@@ -83,8 +80,6 @@ fn crop(text: &str) -> Result<[[f64; 3]; 2], &'static str> {
     let words = text.split([',', ' ']).filter(|word| !word.is_empty());
     match words.map(str::parse).collect::<Result<Vec<_>, _>>().as_deref() {
         Ok(&[x0, y0, z0, x1, y1, z1]) => Ok([[x0, y0, z0], [x1, y1, z1]]),
-        _ => Err(
-            "it must be six numbers, the lowest corner and then the highest, such as -1,-1,0,1,1,2",
-        ),
+        _ => Err("it must be six numbers, the lowest corner and then the highest, such as -1,-1,0,1,1,2"),
     }
 }

@@ -97,12 +97,7 @@ impl Train {
         match self.task.unwrap_or(implied) {
             task if task.input() != implied.input() => Err(Error::file(
                 &self.input,
-                format!(
-                    "--task {} needs {}, and this is {}",
-                    task.name(),
-                    task.input(),
-                    implied.input()
-                ),
+                format!("--task {} needs {}, and this is {}", task.name(), task.input(), implied.input()),
             )),
             Task::Nerf | Task::Neus => self.nerf(start),
             Task::Sdf => self.sdf(start),
@@ -163,10 +158,7 @@ impl Train {
             return Err(Error::file(&self.input, cause));
         };
         if self.eval && scene.test().is_empty() {
-            return Err(Error::file(
-                &self.input,
-                "--eval needs held-out views, and --holdout 0 leaves none",
-            ));
+            return Err(Error::file(&self.input, "--eval needs held-out views, and --holdout 0 leaves none"));
         }
         let device = self.device.open()?;
         console::status(format_args!(
@@ -184,9 +176,7 @@ impl Train {
         let parameters = trainer.model().summary()?.parameters;
         let task = Task::of_nerf(trainer.model());
         if self.task.is_some_and(|asked| asked != task) {
-            return Err(Error::invalid(
-                "--task is nerf, but the config or the resumed model is a neus",
-            ));
+            return Err(Error::invalid("--task is nerf, but the config or the resumed model is a neus"));
         }
         let mut report = self.train(&mut trainer, task, parameters, &device, start)?;
         if self.eval && !interrupt::is_requested() {
@@ -197,16 +187,9 @@ impl Train {
             let progress = profile.progress;
             report.line(
                 "last step",
-                format_args!(
-                    "{} rays, {} samples of {} marched",
-                    progress.rays, progress.samples, progress.marched
-                ),
+                format_args!("{} rays, {} samples of {} marched", progress.rays, progress.samples, progress.marched),
             );
-            report.profile(&[
-                ("step", &profile.step),
-                ("occupancy", &profile.occupancy),
-                ("frame", &profile.frame),
-            ]);
+            report.profile(&[("step", &profile.step), ("occupancy", &profile.occupancy), ("frame", &profile.frame)]);
         }
         Ok(report)
     }
@@ -224,9 +207,7 @@ impl Train {
         let saving = Saving { path: &self.output, interval: self.save_every };
         training::run_and_report(trainer, start, saving, &mut report)?;
         let bytes = device.counters().bytes;
-        report
-            .set("device_bytes", bytes)
-            .line("memory", format_args!("{:.0} MiB on the device", mebibytes(bytes)));
+        report.set("device_bytes", bytes).line("memory", format_args!("{:.0} MiB on the device", mebibytes(bytes)));
         Ok(report)
     }
 }

@@ -10,10 +10,7 @@ fn an_image_is_fitted_scored_and_rendered() {
     assert_eq!(sandbox.json("eval model photo.png")["psnr"], trained["psnr"]);
 
     sandbox.json("render model -o out");
-    assert!(
-        metrics::psnr(&sandbox.picture("out/image.png"), &sandbox.picture("photo.png")).unwrap()
-            >= 35.0
-    );
+    assert!(metrics::psnr(&sandbox.picture("out/image.png"), &sandbox.picture("photo.png")).unwrap() >= 35.0);
     sandbox.json("render model --size 5x7 -o out/small.exr");
     assert_eq!(sandbox.picture("out/small.exr").size(), [5, 7]);
 
@@ -30,8 +27,7 @@ fn an_image_is_fitted_scored_and_rendered() {
 fn a_raw_volume_is_fitted_in_its_own_units() {
     let sandbox = Sandbox::new();
     let values: Vec<_> = (0..6 * 5 * 4i16).map(|i| 100 * (i % 6) - 200 * (i / 30)).collect();
-    sandbox
-        .write("scan.dat", values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
+    sandbox.write("scan.dat", values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
     assert_eq!(
         sandbox.json("inspect scan.dat --dims 6x5x4 --dtype int16")["range"],
         serde_json::json!([-600.0, 500.0])
@@ -48,10 +44,8 @@ fn a_raw_volume_is_fitted_in_its_own_units() {
 #[test]
 fn a_config_and_its_overrides_decide_the_model() {
     let sandbox = Sandbox::new();
-    let output = sandbox.run("train photo.png -o model --seconds 0.05 --config field.json --set network.n_neurons=32 --set sead=1");
-    assert!(
-        output.status.success() && text(&output.stderr).contains("did you mean seed?"),
-        "{output:?}"
-    );
+    let output = sandbox
+        .run("train photo.png -o model --seconds 0.05 --config field.json --set network.n_neurons=32 --set sead=1");
+    assert!(output.status.success() && text(&output.stderr).contains("did you mean seed?"), "{output:?}");
     assert_eq!(sandbox.json("inspect model")["parameters"], 16 * 32 + 32 * 16);
 }

@@ -22,15 +22,8 @@ impl Sandbox {
     fn new() -> Self {
         let sandbox = Self(tempfile::tempdir().unwrap());
         Demo::new().size(12).views(8, 2).write(sandbox.path("scene")).unwrap();
-        let pixel = |i: u32| {
-            [(i % 16) as f32 / 16.0, (i / 16) as f32 / 12.0, if i % 16 < 5 { 0.9 } else { 0.2 }]
-        };
-        let photo = FloatPicture::new(
-            [16, 12],
-            3,
-            ColorSpace::Srgb,
-            (0..16 * 12).flat_map(pixel).collect(),
-        );
+        let pixel = |i: u32| [(i % 16) as f32 / 16.0, (i / 16) as f32 / 12.0, if i % 16 < 5 { 0.9 } else { 0.2 }];
+        let photo = FloatPicture::new([16, 12], 3, ColorSpace::Srgb, (0..16 * 12).flat_map(pixel).collect());
         photo.unwrap().save(sandbox.path("photo.png")).unwrap();
         sandbox.write(
             "field.json",
@@ -59,8 +52,7 @@ impl Sandbox {
     /// The names in a folder, sorted.
     fn list(&self, folder: &str) -> Vec<String> {
         let entries = self.path(folder).read_dir().unwrap();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -69,8 +61,7 @@ impl Sandbox {
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hashfield"));
         command.args(line.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
-        let has_device =
-            ["demo", "train", "eval", "render", "bench"].iter().any(|name| line.starts_with(name));
+        let has_device = ["demo", "train", "eval", "render", "bench"].iter().any(|name| line.starts_with(name));
         if has_device && !line.contains("--backend") {
             command.args(["--backend", "cpu"]);
         }

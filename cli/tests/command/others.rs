@@ -6,9 +6,7 @@ use crate::{Sandbox, number, text};
 fn devices_include_the_cpu_and_one_default() {
     let report = Sandbox::new().json("devices");
     let devices = report["devices"].as_array().unwrap();
-    assert!(
-        devices.iter().any(|device| device["backend"] == "cpu" && device["unavailable"].is_null())
-    );
+    assert!(devices.iter().any(|device| device["backend"] == "cpu" && device["unavailable"].is_null()));
     assert_eq!(devices.iter().filter(|device| device["automatic"] == true).count(), 1);
 }
 
@@ -16,22 +14,15 @@ fn devices_include_the_cpu_and_one_default() {
 fn a_configs_parameters_are_counted_once_its_dimensions_are_known() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.json("inspect field.json").get("parameters"), Some(&Value::Null));
-    assert_eq!(
-        sandbox.json("inspect field.json --inputs 4 --outputs 1")["parameters"],
-        32 * 16 + 16 * 16
-    );
+    assert_eq!(sandbox.json("inspect field.json --inputs 4 --outputs 1")["parameters"], 32 * 16 + 16 * 16);
 }
 
 #[test]
 fn bench_times_real_training() {
     let sandbox = Sandbox::new();
     for options in ["", "--eikonal"] {
-        let report = sandbox.json(&format!(
-            "bench field.json --inputs 2 --outputs 1 --batch 32 --profile {options}"
-        ));
-        assert!(
-            ["train_us", "infer_us", "setup_seconds"].iter().all(|key| number(&report, key) > 0.0)
-        );
+        let report = sandbox.json(&format!("bench field.json --inputs 2 --outputs 1 --batch 32 --profile {options}"));
+        assert!(["train_us", "infer_us", "setup_seconds"].iter().all(|key| number(&report, key) > 0.0));
         assert!(number(&report, "last_loss") < number(&report, "first_loss"), "{report}");
         assert!(report["profile"]["step"][0]["launch"].is_string());
     }
@@ -53,9 +44,6 @@ fn every_command_has_help() {
     let sandbox = Sandbox::new();
     for command in ["", "demo", "devices", "train", "eval", "render", "inspect", "bench"] {
         let output = sandbox.run(&format!("{command} --help"));
-        assert!(
-            output.status.success() && text(&output.stdout).contains("Usage: hashfield"),
-            "{command}"
-        );
+        assert!(output.status.success() && text(&output.stdout).contains("Usage: hashfield"), "{command}");
     }
 }

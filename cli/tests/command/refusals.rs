@@ -53,11 +53,9 @@ const CASES: &[(&str, &str)] = &[
 fn bad_input_gets_one_error_and_changes_no_file() {
     let sandbox = Sandbox::new();
     sandbox.json("train photo.png -o model --steps 1");
-    for (cut, whole) in [
-        ("cut.safetensors", "model"),
-        ("cut.png", "photo.png"),
-        ("cut.json", "scene/transforms_train.json"),
-    ] {
+    for (cut, whole) in
+        [("cut.safetensors", "model"), ("cut.png", "photo.png"), ("cut.json", "scene/transforms_train.json")]
+    {
         let bytes = sandbox.read(whole);
         sandbox.write(cut, &bytes[..bytes.len() / 2]);
     }
@@ -73,10 +71,7 @@ fn bad_input_gets_one_error_and_changes_no_file() {
         let errors = message.lines().filter(|line| line.starts_with("error: ")).count();
         assert!(files() == before, "{line} changed the files");
         println!("{line}: {}, {message}", output.status);
-        output.status.code() == Some(1)
-            && output.stdout.is_empty()
-            && errors == 1
-            && message.contains(cause)
+        output.status.code() == Some(1) && output.stdout.is_empty() && errors == 1 && message.contains(cause)
     };
     let failures: Vec<_> = CASES.iter().filter(|case| !is_refused(case)).collect();
     assert!(failures.is_empty(), "{failures:#?}");
@@ -90,11 +85,7 @@ fn closed_pipes_cause_no_panic_and_lose_no_model() {
     assert_eq!(output.status.code(), Some(1));
     assert!(text(&output.stderr).starts_with("error: stdout: "));
 
-    let status = sandbox
-        .command("train photo.png -o model --steps 2")
-        .stdout(closed())
-        .stderr(closed())
-        .status();
+    let status = sandbox.command("train photo.png -o model --steps 2").stdout(closed()).stderr(closed()).status();
     assert_eq!(status.unwrap().code(), Some(1));
     assert_eq!(sandbox.json("inspect model")["steps"], 2);
 }

@@ -4,27 +4,19 @@ use crate::{Sandbox, number, text};
 fn a_scene_is_trained_resumed_evaluated_and_inspected() {
     let sandbox = Sandbox::new();
     let untrained = sandbox.json("train scene -o model --steps 0 --eval");
-    let trained = sandbox.json("train scene -o model --steps 50 --batch 2^11 --seed 1 --set nerf.rate=1.5 --eval --profile");
+    let trained =
+        sandbox.json("train scene -o model --steps 50 --batch 2^11 --seed 1 --set nerf.rate=1.5 --eval --profile");
     assert_eq!(
         (&trained["backend"], &trained["steps"], &trained["interrupted"]),
         (&"cpu".into(), &50.into(), &false.into())
     );
     assert!(trained["device"].is_string() && trained["progress"]["rays"].is_u64());
-    assert!(
-        ["train_seconds", "setup_seconds", "device_bytes"]
-            .iter()
-            .all(|key| number(&trained, key) > 0.0)
-    );
-    assert!(
-        ["step", "occupancy", "frame"].iter().all(|key| trained["profile"][key][0]["us"].is_f64())
-    );
+    assert!(["train_seconds", "setup_seconds", "device_bytes"].iter().all(|key| number(&trained, key) > 0.0));
+    assert!(["step", "occupancy", "frame"].iter().all(|key| trained["profile"][key][0]["us"].is_f64()));
     assert!(number(&trained, "psnr") >= number(&untrained, "psnr") + 3.0, "{untrained} {trained}");
 
     let scores = sandbox.json("eval model scene/transforms_train.json");
-    assert_eq!(
-        (&scores["psnr"], &scores["ssim"], &scores["views"]),
-        (&trained["psnr"], &trained["ssim"], &2.into())
-    );
+    assert_eq!((&scores["psnr"], &scores["ssim"], &scores["views"]), (&trained["psnr"], &trained["ssim"], &2.into()));
     assert!(number(&scores, "ms_per_frame") > 0.0);
 
     assert_eq!(sandbox.json("train scene -o model --resume model --steps 3")["steps"], 53);
@@ -40,22 +32,18 @@ fn views_are_rendered_from_an_orbit_or_a_file() {
     sandbox.json("render model --orbit 2 --size 20x10 --layers color --background #ff0000 -o a/b");
     assert_eq!(sandbox.list("a/b"), ["color_0000.png", "color_0001.png"]);
     sandbox.json("render model --orbit 2 --size 20x10 -o clear");
-    let (red, clear) =
-        (sandbox.picture("a/b/color_0001.png"), sandbox.picture("clear/color_0001.png"));
+    let (red, clear) = (sandbox.picture("a/b/color_0001.png"), sandbox.picture("clear/color_0001.png"));
     assert_eq!((red.size(), red.channels(), clear.channels()), ([20, 10], 3, 4));
     // Colour and alpha were each rounded to 8 bits, and so was their blend.
     let expected = clear.on_background([1.0, 0.0, 0.0]);
     assert!(red.values().iter().zip(expected.values()).all(|(a, b)| (a - b).abs() <= 1.5 / 255.0));
 
     std::fs::remove_dir_all(sandbox.path("scene/test")).unwrap();
-    let scale = number(
-        &sandbox.json("render model --cameras scene/transforms_test.json -o views"),
-        "depth_scale",
-    ) as f32;
+    let scale =
+        number(&sandbox.json("render model --cameras scene/transforms_test.json -o views"), "depth_scale") as f32;
     sandbox.json("render model --cameras scene/transforms_test.json --format exr -o views");
     assert_eq!(sandbox.list("views").len(), 12);
-    let [shares, distances] =
-        ["png", "exr"].map(|format| sandbox.picture(&format!("views/depth_r_1.{format}")));
+    let [shares, distances] = ["png", "exr"].map(|format| sandbox.picture(&format!("views/depth_r_1.{format}")));
     assert!(distances.values().iter().any(|distance| (3.0..5.0).contains(distance)));
     assert!(
         shares
@@ -76,9 +64,7 @@ fn missing_photos_are_counted_and_named() {
     let training = sandbox.run("train scene -o model --steps 0 --quiet");
     assert!(training.status.success() && text(&training.stderr).starts_with("warning: train/r_3"));
 
-    ["scene/train", "scene/test"]
-        .iter()
-        .for_each(|folder| std::fs::remove_dir_all(sandbox.path(folder)).unwrap());
+    ["scene/train", "scene/test"].iter().for_each(|folder| std::fs::remove_dir_all(sandbox.path(folder)).unwrap());
     let poses = sandbox.json("inspect scene/transforms_train.json");
     assert_eq!((&poses["frames"], &poses["cameras"]), (&0.into(), &8.into()));
 }
@@ -88,16 +74,8 @@ fn the_demo_writes_views_and_a_turntable() {
     let sandbox = Sandbox::new();
     let report = sandbox.json("demo -o out --size 8 --steps 2");
     assert!(number(&report, "psnr") > 0.0);
-    assert_eq!(
-        sandbox.list("out"),
-        ["held-out.png", "model.safetensors", "scene", "turntable", "turntable.png"]
-    );
+    assert_eq!(sandbox.list("out"), ["held-out.png", "model.safetensors", "scene", "turntable", "turntable.png"]);
     assert_eq!(sandbox.picture("out/held-out.png").size(), [6 * 8, 2 * 8]);
-    let animation = png::Decoder::new(std::io::Cursor::new(sandbox.read("out/turntable.png")))
-        .read_info()
-        .unwrap();
-    assert_eq!(
-        animation.info().animation_control.unwrap().num_frames as usize,
-        sandbox.list("out/turntable").len()
-    );
+    let animation = png::Decoder::new(std::io::Cursor::new(sandbox.read("out/turntable.png"))).read_info().unwrap();
+    assert_eq!(animation.info().animation_control.unwrap().num_frames as usize, sandbox.list("out/turntable").len());
 }

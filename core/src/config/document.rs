@@ -25,8 +25,7 @@ impl Document {
     /// [`Error::File`] if one of them is missing or malformed, or they form a cycle.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let value = inherit(read_json(path)?, Some(path), &mut Vec::new())
-            .map_err(|cause| Error::file(path, cause))?;
+        let value = inherit(read_json(path)?, Some(path), &mut Vec::new()).map_err(|cause| Error::file(path, cause))?;
         Ok(Self { value, path: Some(path.to_owned()) })
     }
 
@@ -49,13 +48,9 @@ impl Document {
     ///
     /// # Errors
     /// Those of `read`, as [`blame`](Self::blame) words them.
-    pub fn extract<T>(
-        &self,
-        read: impl FnOnce(&mut Section) -> Result<T>,
-    ) -> Result<(T, Vec<String>)> {
+    pub fn extract<T>(&self, read: impl FnOnce(&mut Section) -> Result<T>) -> Result<(T, Vec<String>)> {
         let warnings = RefCell::default();
-        let result =
-            Place::root(&warnings).object(&self.value, read).map_err(|error| self.blame(error))?;
+        let result = Place::root(&warnings).object(&self.value, read).map_err(|error| self.blame(error))?;
         Ok((result, warnings.take()))
     }
 
@@ -88,23 +83,14 @@ fn inherit(mut value: Value, path: Option<&Path>, visited: &mut Vec<PathBuf>) ->
     let parent = path.and_then(Path::parent).unwrap_or(Path::new("")).join(parent);
     visited.extend(path.and_then(|path| path.canonicalize().ok()));
     if parent.canonicalize().is_ok_and(|parent| visited.contains(&parent)) {
-        return Err(Error::config(
-            "parent",
-            format!("{} is its own ancestor, which makes a cycle", parent.display()),
-        ));
+        return Err(Error::config("parent", format!("{} is its own ancestor, which makes a cycle", parent.display())));
     }
     if visited.len() > MAX_ANCESTORS {
-        return Err(Error::config(
-            "parent",
-            format!("a chain may hold at most {MAX_ANCESTORS} files"),
-        ));
+        return Err(Error::config("parent", format!("a chain may hold at most {MAX_ANCESTORS} files")));
     }
     let base = read_json(&parent).map_err(|cause| Error::config("parent", cause))?;
     if !base.is_object() {
-        return Err(Error::config(
-            "parent",
-            format!("{} does not hold a JSON object", parent.display()),
-        ));
+        return Err(Error::config("parent", format!("{} does not hold a JSON object", parent.display())));
     }
     let mut base = inherit(base, Some(&parent), visited)?;
     merge(&mut base, value);

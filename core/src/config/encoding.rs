@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 use super::section::named;
 use super::{Place, Section, Setting};
 use crate::Result;
-use crate::spec::{
-    Boundary, Child, Encoding, GridHash, GridKind, GridSpec, Interpolation, Reduction, require,
-};
+use crate::spec::{Boundary, Child, Encoding, GridHash, GridKind, GridSpec, Interpolation, Reduction, require};
 
 named!(GridKind { "Hash" => Hash, "Dense" => Dense, "Tiled" | "Tile" => Tiled });
 named!(GridHash { "CoherentPrime" => CoherentPrime, "Prime" => Prime, "ReversedPrime" => ReversedPrime });
@@ -23,12 +21,8 @@ const TYPES: &[(&str, Reader)] = &[
     ("HashGrid", |s| grid(s, GridKind::Hash).map(Encoding::Grid)),
     ("DenseGrid", |s| grid(s, GridKind::Dense).map(Encoding::Grid)),
     ("TiledGrid", |s| grid(s, GridKind::Tiled).map(Encoding::Grid)),
-    ("Triplane", |s| {
-        Ok(Encoding::Triplane(grid(s, GridKind::Dense)?, s.or("reduction", Reduction::default())?))
-    }),
-    ("Identity", |s| {
-        Ok(Encoding::Identity { scale: s.or("scale", 1.0)?, offset: s.or("offset", 0.0)? })
-    }),
+    ("Triplane", |s| Ok(Encoding::Triplane(grid(s, GridKind::Dense)?, s.or("reduction", Reduction::default())?))),
+    ("Identity", |s| Ok(Encoding::Identity { scale: s.or("scale", 1.0)?, offset: s.or("offset", 0.0)? })),
     ("Frequency", |s| s.or("n_frequencies", 12).map(Encoding::Frequency)),
     ("TriangleWave", |s| s.or("n_frequencies", 12).map(Encoding::TriangleWave)),
     ("SphericalHarmonics", |s| s.or("degree", 4).map(Encoding::SphericalHarmonics)),
@@ -80,12 +74,10 @@ fn nrc(section: &mut Section) -> Result<Encoding> {
 }
 
 fn composite(section: &mut Section) -> Result<Encoding> {
-    let (nested, place) =
-        section.raw("nested").ok_or_else(|| section.place().key("nested").error("is missing"))?;
+    let (nested, place) = section.raw("nested").ok_or_else(|| section.place().key("nested").error("is missing"))?;
     let children = place.array(nested, |value, place| {
         place.object(value, |child| {
-            let (inputs, begin) =
-                (child.get("n_dims_to_encode")?, child.get("dims_to_encode_begin")?);
+            let (inputs, begin) = (child.get("n_dims_to_encode")?, child.get("dims_to_encode_begin")?);
             Ok(Child { encoding: child.otype(TYPES)?(child)?, inputs, begin })
         })
     })?;
@@ -94,8 +86,7 @@ fn composite(section: &mut Section) -> Result<Encoding> {
 
 fn write_child(child: &Child) -> Value {
     let mut value = child.encoding.write();
-    for (key, count) in [("n_dims_to_encode", child.inputs), ("dims_to_encode_begin", child.begin)]
-    {
+    for (key, count) in [("n_dims_to_encode", child.inputs), ("dims_to_encode_begin", child.begin)] {
         if let Some(count) = count {
             value[key] = count.into();
         }
@@ -118,16 +109,10 @@ fn grid(section: &mut Section, kind: GridKind) -> Result<GridSpec> {
         hash_function: section.or("hash", default.hash_function)?,
     };
     if section.or("fixed_point_pos", false)? {
-        return Err(section
-            .place()
-            .key("fixed_point_pos")
-            .error("is not supported: positions are f32"));
+        return Err(section.place().key("fixed_point_pos").error("is not supported: positions are f32"));
     }
     if section.or("stochastic_interpolation", false)? {
-        section
-            .place()
-            .key("stochastic_interpolation")
-            .warn("ignored: every vertex gets its exact gradient");
+        section.place().key("stochastic_interpolation").warn("ignored: every vertex gets its exact gradient");
     }
     Ok(grid)
 }
@@ -138,20 +123,8 @@ fn levels(section: &mut Section, features: usize) -> Result<Option<usize>> {
     for key in ["n_features", "n_grid_features"] {
         if let Some(total) = section.get::<usize>(key)? {
             let path = section.place().path();
-            require(
-                path,
-                key,
-                total,
-                levels.is_none(),
-                "absent when the number of levels is given",
-            )?;
-            require(
-                path,
-                key,
-                total,
-                total.is_multiple_of(features),
-                "a multiple of n_features_per_level",
-            )?;
+            require(path, key, total, levels.is_none(), "absent when the number of levels is given")?;
+            require(path, key, total, total.is_multiple_of(features), "a multiple of n_features_per_level")?;
             levels = total.checked_div(features);
         }
     }

@@ -93,27 +93,20 @@ impl FieldConfig {
     fn checked_spec(&self) -> Result<FieldSpec> {
         let missing = |key| Error::config(key, "is missing, and nothing else gives it");
         let inputs = self.inputs.ok_or_else(|| missing("n_input_dims"))?;
-        let mut spec =
-            FieldSpec::new(inputs, self.encoding.clone()).precision(self.precision).seed(self.seed);
+        let mut spec = FieldSpec::new(inputs, self.encoding.clone()).precision(self.precision).seed(self.seed);
         if let Some(network) = &self.network {
-            spec = spec
-                .network(network.clone(), self.outputs.ok_or_else(|| missing("n_output_dims"))?);
+            spec = spec.network(network.clone(), self.outputs.ok_or_else(|| missing("n_output_dims"))?);
         }
         let outputs = spec.outputs()?;
         if let Some(asked) = self.outputs.filter(|&asked| asked != outputs) {
-            return Err(Error::config(
-                "n_output_dims",
-                format!("is {asked}, but the lone encoding gives {outputs}"),
-            ));
+            return Err(Error::config("n_output_dims", format!("is {asked}, but the lone encoding gives {outputs}")));
         }
         self.loss.validate("loss", Some(outputs))?;
         Ok(spec)
     }
 
     fn from_section(root: &mut Section) -> Result<Self> {
-        let is_none = |network: &Value| {
-            network["otype"].as_str().is_some_and(|name| name.eq_ignore_ascii_case("None"))
-        };
+        let is_none = |network: &Value| network["otype"].as_str().is_some_and(|name| name.eq_ignore_ascii_case("None"));
         Ok(Self {
             inputs: root.get("n_input_dims")?,
             outputs: root.get("n_output_dims")?,
@@ -132,8 +125,7 @@ impl FieldConfig {
     }
 
     fn logged(self) -> Self {
-        let file =
-            self.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+        let file = self.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
         self.warnings.iter().for_each(|warning| log::warn!("{file}{warning}"));
         self
     }

@@ -25,10 +25,7 @@ pub fn read_json(path: impl AsRef<Path>) -> Result<Value> {
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::file(path, cause))?;
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(Error::file(
-            path,
-            format!("a JSON file may hold at most {} MiB", MAX_BYTES >> 20),
-        ));
+        return Err(Error::file(path, format!("a JSON file may hold at most {} MiB", MAX_BYTES >> 20)));
     }
     parse_json(&decode(bytes)).map_err(|cause| Error::file(path, cause))
 }
@@ -56,9 +53,7 @@ fn prescan(text: &str) -> Result<String> {
     let bytes = text.as_bytes();
     let (mut quoted, mut copied) = (String::with_capacity(text.len()), 0);
     let (mut at, mut depth) = (0, 0usize);
-    let past = |from: usize, end: &str| {
-        text[from..].find(end).map_or(text.len(), |found| from + found + end.len())
-    };
+    let past = |from: usize, end: &str| text[from..].find(end).map_or(text.len(), |found| from + found + end.len());
     while at < bytes.len() {
         let start = at;
         at += 1;
@@ -77,9 +72,7 @@ fn prescan(text: &str) -> Result<String> {
                 at += 1;
             }
             [b'N' | b'I' | b'-', ..] => {
-                if let Some(word) = ["NaN", "Infinity", "-Infinity"]
-                    .into_iter()
-                    .find(|w| text[start..].starts_with(w))
+                if let Some(word) = ["NaN", "Infinity", "-Infinity"].into_iter().find(|w| text[start..].starts_with(w))
                 {
                     quoted.extend([&text[copied..start], "\"", word, "\""]);
                     (at, copied) = (start + word.len(), start + word.len());
@@ -96,16 +89,13 @@ fn prescan(text: &str) -> Result<String> {
 /// JSON starts with an ASCII character, so a zero among the first two bytes reveals unmarked UTF-16.
 pub fn decode(bytes: Vec<u8>) -> String {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>(),
-        )
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
     };
     match bytes[..] {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
         // What is not UTF-8 is most likely a Western code page, whose letters Latin-1 shares.
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|error| error.as_bytes().iter().map(|&b| char::from(b)).collect()),
+        _ => String::from_utf8(bytes).unwrap_or_else(|error| error.as_bytes().iter().map(|&b| char::from(b)).collect()),
     }
 }
 
@@ -130,27 +120,19 @@ mod tests {
             text.chars().map(|c| c as u8).collect(),
         ];
         for bytes in files {
-            assert_eq!(
-                parse_json(&decode(bytes)).unwrap(),
-                json!({"name": "caf\u{e9}", "list": [1, 2.5]})
-            );
+            assert_eq!(parse_json(&decode(bytes)).unwrap(), json!({"name": "caf\u{e9}", "list": [1, 2.5]}));
         }
     }
 
     #[test]
     fn non_finite_numbers_become_strings() {
-        assert_eq!(
-            parse_json("[NaN, -1, -Infinity, \"\\\"NaN\"]").unwrap(),
-            json!(["NaN", -1, "-Infinity", "\"NaN"])
-        );
+        assert_eq!(parse_json("[NaN, -1, -Infinity, \"\\\"NaN\"]").unwrap(), json!(["NaN", -1, "-Infinity", "\"NaN"]));
     }
 
     #[test]
     fn malformed_text_is_refused_with_its_cause() {
         let deep = "[".repeat(100_000);
-        for (text, cause) in
-            [("", "empty"), ("{\n\"a\": 1 \"b\": 2}", "line 2"), (&deep, "128 deep")]
-        {
+        for (text, cause) in [("", "empty"), ("{\n\"a\": 1 \"b\": 2}", "line 2"), (&deep, "128 deep")] {
             let message = parse_json(text).unwrap_err().to_string();
             assert!(message.contains(cause), "{message}");
         }

@@ -51,16 +51,9 @@ impl Setting for Network {
     fn read(value: &Value, place: &Place) -> Result<Self> {
         let network = place.object(value, |section| {
             // These differ only in which of tiny-cuda-nn's kernels runs them.
-            section.otype(&[
-                ("MLP", ()),
-                ("FullyFusedMLP", ()),
-                ("CutlassMLP", ()),
-                ("MegakernelMLP", ()),
-            ])?;
+            section.otype(&[("MLP", ()), ("FullyFusedMLP", ()), ("CutlassMLP", ()), ("MegakernelMLP", ())])?;
             let default = Self::default();
-            let named = section
-                .raw("initialization")
-                .map(|(name, place)| place.choice(name, INITIALIZATIONS));
+            let named = section.raw("initialization").map(|(name, place)| place.choice(name, INITIALIZATIONS));
             let mut initialization = named.unwrap_or(Ok(default.initialization))?;
             if let Initialization::Sphere { radius } = &mut initialization {
                 *radius = section.or("sphere_radius", *radius)?;

@@ -53,28 +53,23 @@ const TYPES: &[(&str, Reader)] = &[
     ("Average", |s| Ok(nested(s)?.wrap(Wrapper::Average(s.or("n_samples", 128)?)))),
     ("Batched", |s| Ok(nested(s)?.wrap(Wrapper::Batched(s.or("batch_size_multiplier", 16)?)))),
     ("Lookahead", |s| {
-        Ok(nested(s)?
-            .wrap(Wrapper::Lookahead { alpha: s.or("alpha", 0.5)?, steps: s.or("n_steps", 16)? }))
+        Ok(nested(s)?.wrap(Wrapper::Lookahead { alpha: s.or("alpha", 0.5)?, steps: s.or("n_steps", 16)? }))
     }),
 ];
 
 /// What tiny-cuda-nn has and this library does not, with what to use instead.
-const UNSUPPORTED: &[(&str, &str)] =
-    &[("Shampoo", "use Adam"), ("Composite", "give parts their own rates in groups")];
+const UNSUPPORTED: &[(&str, &str)] = &[("Shampoo", "use Adam"), ("Composite", "give parts their own rates in groups")];
 
 fn optimizer(section: &mut Section) -> Result<Optimizer> {
     if let Some((Value::String(otype), place)) = section.raw("otype")
-        && let Some((name, advice)) =
-            UNSUPPORTED.iter().find(|(name, _)| name.eq_ignore_ascii_case(otype))
+        && let Some((name, advice)) = UNSUPPORTED.iter().find(|(name, _)| name.eq_ignore_ascii_case(otype))
     {
         return Err(place.error(format!("the {name} optimizer is not supported; {advice}")));
     }
     let mut optimizer = section.otype(TYPES)?(section)?;
     if let Some((groups, place)) = section.raw("groups") {
         let named = groups.as_object().filter(|named| named.len() <= 1024);
-        for (name, group) in
-            named.ok_or_else(|| place.mismatch(groups, "an object of at most 1024 groups"))?
-        {
+        for (name, group) in named.ok_or_else(|| place.mismatch(groups, "an object of at most 1024 groups"))? {
             let factor = place.key(name).object(group, |group| {
                 let factor = group.or("learning_rate_factor", 1.0)?;
                 Ok(if group.or("frozen", false)? { 0.0 } else { factor })
@@ -86,9 +81,7 @@ fn optimizer(section: &mut Section) -> Result<Optimizer> {
 }
 
 fn nested(section: &mut Section) -> Result<Optimizer> {
-    section
-        .raw("nested")
-        .map_or_else(|| Ok(Optimizer::default()), |(value, place)| place.object(value, optimizer))
+    section.raw("nested").map_or_else(|| Ok(Optimizer::default()), |(value, place)| place.object(value, optimizer))
 }
 
 impl Setting for Optimizer {
@@ -121,8 +114,7 @@ impl Setting for Optimizer {
             }
         });
         for group in &self.groups {
-            value["groups"][&group.name] =
-                json!({ "learning_rate_factor": group.learning_rate_factor.write() });
+            value["groups"][&group.name] = json!({ "learning_rate_factor": group.learning_rate_factor.write() });
         }
         value
     }

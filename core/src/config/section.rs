@@ -49,29 +49,18 @@ impl<'a> Place<'a> {
     }
 
     /// Reads the object here with `read`, then warns of each key that it did not ask for.
-    pub fn object<T>(
-        &self,
-        value: &'a Value,
-        read: impl FnOnce(&mut Section<'a>) -> Result<T>,
-    ) -> Result<T> {
+    pub fn object<T>(&self, value: &'a Value, read: impl FnOnce(&mut Section<'a>) -> Result<T>) -> Result<T> {
         let map = value.as_object().ok_or_else(|| self.mismatch(value, "an object"))?;
         let mut section = Section { map, place: self.clone(), known: Vec::new() };
         let result = read(&mut section)?;
-        for key in
-            map.keys().filter(|key| !section.known.contains(&key.as_str()) && !is_remark(key))
-        {
-            self.key(key)
-                .warn(format_args!("unknown key, ignored{}", suggestion(key, &section.known)));
+        for key in map.keys().filter(|key| !section.known.contains(&key.as_str()) && !is_remark(key)) {
+            self.key(key).warn(format_args!("unknown key, ignored{}", suggestion(key, &section.known)));
         }
         Ok(result)
     }
 
     /// Reads each element of the array here with `read`.
-    pub fn array<T>(
-        &self,
-        value: &Value,
-        mut read: impl FnMut(&Value, &Self) -> Result<T>,
-    ) -> Result<Vec<T>> {
+    pub fn array<T>(&self, value: &Value, mut read: impl FnMut(&Value, &Self) -> Result<T>) -> Result<Vec<T>> {
         let items = value.as_array().ok_or_else(|| self.mismatch(value, "an array"))?;
         let place = |index| Self { path: format!("{}[{index}]", self.path), ..*self };
         items.iter().enumerate().map(|(index, item)| read(item, &place(index))).collect()
@@ -83,10 +72,7 @@ impl<'a> Place<'a> {
         let found = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(name));
         found.map(|&(_, choice)| choice).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-            self.mismatch(
-                value,
-                &format!("one of {}{}", names.join(", "), suggestion(name, &names)),
-            )
+            self.mismatch(value, &format!("one of {}{}", names.join(", "), suggestion(name, &names)))
         })
     }
 
@@ -153,8 +139,7 @@ fn is_remark(key: &str) -> bool {
 
 fn suggestion(word: &str, known: &[&str]) -> String {
     let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
-    let likeness =
-        |other: &&&str| strsim::normalized_damerau_levenshtein(&word, &other.to_lowercase());
+    let likeness = |other: &&&str| strsim::normalized_damerau_levenshtein(&word, &other.to_lowercase());
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(&nearest) >= 0.6 => format!("; did you mean {nearest}?"),
         Some(nearest) if likeness(&nearest) > 0.0 => format!("; the nearest is {nearest}"),
@@ -185,9 +170,7 @@ impl Setting for f32 {
 impl Setting for u32 {
     fn read(value: &Value, place: &Place) -> Result<Self> {
         let whole = number(value).filter(|&x| f64::from(x as u32) == x);
-        whole
-            .map(|x| x as u32)
-            .ok_or_else(|| place.mismatch(value, "a whole number from 0 to 4294967295"))
+        whole.map(|x| x as u32).ok_or_else(|| place.mismatch(value, "a whole number from 0 to 4294967295"))
     }
 
     fn write(&self) -> Value {

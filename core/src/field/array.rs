@@ -29,10 +29,7 @@ impl Array {
     }
 
     /// Uploads `rows`.
-    pub fn from_rows<const COLUMNS: usize>(
-        device: &Device,
-        rows: &[[f32; COLUMNS]],
-    ) -> Result<Self> {
+    pub fn from_rows<const COLUMNS: usize>(device: &Device, rows: &[[f32; COLUMNS]]) -> Result<Self> {
         Self::new(device, COLUMNS, rows.as_flattened())
     }
 
@@ -102,10 +99,7 @@ impl Array {
         if (self.rows(), self.columns) == (rows, columns) {
             return Ok(());
         }
-        invalid(format!(
-            "the {what} are {} × {}, but must be {rows} × {columns}",
-            self.rows, self.columns
-        ))
+        invalid(format!("the {what} are {} × {}, but must be {rows} × {columns}", self.rows, self.columns))
     }
 }
 

@@ -87,9 +87,7 @@ impl Field {
     pub fn gradients(&self) -> Result<Vec<f32>> {
         let sums = self.device().read::<f32>(self.sums()?)?;
         if self.device().read::<u32>(&self.state.slice(cell::FAULT, 1))?.wait()? != [0] {
-            return Err(Error::Diverged(
-                "a backward pass met an input or a gradient that is not finite".into(),
-            ));
+            return Err(Error::Diverged("a backward pass met an input or a gradient that is not finite".into()));
         }
         Ok(self.parameters.layout().flatten(&sums.wait()?))
     }
@@ -141,28 +139,18 @@ impl<'a> Backward<'a> {
     /// asked about, no gradient was given, or an array has the wrong shape.
     pub fn run(self) -> Result<Gradients> {
         let (field, request, rows) = (self.field, self.request()?, self.forward.inputs.rows());
-        let zeros = |wanted: bool, columns| {
-            wanted.then(|| Array::zeros(field.device(), rows, columns)).transpose()
-        };
+        let zeros = |wanted: bool, columns| wanted.then(|| Array::zeros(field.device(), rows, columns)).transpose();
         let results = Gradients {
             inputs: zeros(self.to_inputs, field.inputs())?,
             output_weights: zeros(self.to_weights, field.outputs())?,
         };
         let packed = Array::zeros(field.device(), rows, request.widths(field).iter().sum())?;
 
-        let given =
-            [Some(&self.forward.inputs), self.d_outputs, self.d_input_gradient, self.weights()];
+        let given = [Some(&self.forward.inputs), self.d_outputs, self.d_input_gradient, self.weights()];
         let mut views = vec![("packed", packed.view()), (STATE, &field.state)];
         views.extend(field.parameters.views(Set::Training));
-        let made =
-            [("d_inputs", results.inputs.as_ref()), ("d_weights", results.output_weights.as_ref())];
-        views.extend(
-            PARTS
-                .into_iter()
-                .zip(given)
-                .chain(made)
-                .filter_map(|(name, array)| Some((name, array?.view()))),
-        );
+        let made = [("d_inputs", results.inputs.as_ref()), ("d_weights", results.output_weights.as_ref())];
+        views.extend(PARTS.into_iter().zip(given).chain(made).filter_map(|(name, array)| Some((name, array?.view()))));
         let mut ops = Vec::new();
         if self.to_parameters {
             views.push((GRADIENTS, field.sums()?));
@@ -172,19 +160,9 @@ impl<'a> Backward<'a> {
             }
         }
         let kernels = [
-            (
-                field.kernel(Job::Pack(request), "pack_gradients", |tape| {
-                    request.pack(field, tape)
-                })?,
-                rows,
-            ),
+            (field.kernel(Job::Pack(request), "pack_gradients", |tape| request.pack(field, tape))?, rows),
             (field.kernel(Job::Rescale, "scale_gradients", rescale)?, 1),
-            (
-                field.kernel(Job::Backward(request), "backward", |tape| {
-                    request.backward(field, tape)
-                })?,
-                rows,
-            ),
+            (field.kernel(Job::Backward(request), "backward", |tape| request.backward(field, tape))?, rows),
         ];
         for (kernel, rows) in kernels.iter().filter(|(kernel, _)| !kernel.steps.is_empty()) {
             ops.push(Op::Rows(Count::fixed(*rows as u32), Call::new(kernel, &views)?));
@@ -200,35 +178,24 @@ impl<'a> Backward<'a> {
     fn request(&self) -> Result<Request> {
         let (field, rows) = (self.field, self.forward.inputs.rows());
         if self.forward.version != field.version {
-            return invalid(
-                "the forward pass is of another field, or its parameters have changed since".into(),
-            );
+            return invalid("the forward pass is of another field, or its parameters have changed since".into());
         }
         if self.d_outputs.is_none() && self.d_input_gradient.is_none() {
-            return invalid(
-                "a backward pass needs the gradient of the outputs or of the input gradient".into(),
-            );
+            return invalid("a backward pass needs the gradient of the outputs or of the input gradient".into());
         }
         if self.d_input_gradient.is_some() && self.forward.weights.is_none() {
-            return invalid(
-                "the forward pass gave no input gradient; use forward_with_gradient".into(),
-            );
+            return invalid("the forward pass gave no input gradient; use forward_with_gradient".into());
         }
         if self.to_weights && self.weights().is_none() {
             return invalid("the forward pass was given no array of output weights".into());
         }
-        self.d_outputs
-            .iter()
-            .try_for_each(|d| d.expect("gradients of the outputs", rows, field.outputs()))?;
+        self.d_outputs.iter().try_for_each(|d| d.expect("gradients of the outputs", rows, field.outputs()))?;
         self.d_input_gradient
             .iter()
             .try_for_each(|d| d.expect("gradients of the input gradient", rows, field.inputs()))?;
         Ok(Request {
             from_outputs: self.d_outputs.is_some(),
-            from_input_gradient: self
-                .d_input_gradient
-                .and(self.forward.weights.as_ref())
-                .map(OutputWeights::along),
+            from_input_gradient: self.d_input_gradient.and(self.forward.weights.as_ref()).map(OutputWeights::along),
             to_parameters: self.to_parameters,
             to_inputs: self.to_inputs,
             to_weights: self.to_weights,
@@ -243,13 +210,8 @@ impl Request {
     /// The columns of each of the [`PARTS`].
     fn widths(self, field: &Field) -> [usize; 4] {
         let (inputs, outputs, along) = (field.inputs(), field.outputs(), self.from_input_gradient);
-        [
-            (true, inputs),
-            (self.from_outputs, outputs),
-            (along.is_some(), inputs),
-            (along == Some(Along::Each), outputs),
-        ]
-        .map(|(present, columns)| if present { columns } else { 0 })
+        [(true, inputs), (self.from_outputs, outputs), (along.is_some(), inputs), (along == Some(Along::Each), outputs)]
+            .map(|(present, columns)| if present { columns } else { 0 })
     }
 
     fn pack(self, field: &Field, tape: &Tape) {
@@ -258,8 +220,7 @@ impl Request {
         let ([_, d_outputs, d_gradient, weights], row) = (&parts, parts.concat());
         store(tape, "packed", &row, tape.int(0));
 
-        let weight =
-            if weights.is_empty() { tape.real(1.0) } else { power_of_two(largest(tape, weights)) };
+        let weight = if weights.is_empty() { tape.real(1.0) } else { power_of_two(largest(tape, weights)) };
         let magnitude = largest(tape, d_outputs).max(tangent(field, tape, d_gradient) * weight);
         // A bad row must not set the scale of the good ones.
         let (finite, cells) = (poison(tape, &row).equals(0), State::on(tape).cells);
@@ -273,53 +234,33 @@ impl Request {
         let widths = self.widths(field);
         let row = load(tape, "packed", widths.iter().sum());
         let mut rest = &row[..];
-        let [x, d_outputs, d_gradient, weights] =
-            widths.map(|width| rest.split_off(..width).expect("it is that wide"));
+        let [x, d_outputs, d_gradient, weights] = widths.map(|width| rest.split_off(..width).expect("it is that wide"));
         let (state, poison) = (State::on(tape), poison(tape, &row));
         let factor = state.cells.real(cell::BACKWARD_FACTOR);
 
         let y = field.trace(tape, x);
-        let gradient =
-            self.from_input_gradient.map(|along| InputGradient::trace(tape, x, &y, along, weights));
+        let gradient = self.from_input_gradient.map(|along| InputGradient::trace(tape, x, &y, along, weights));
         let mut seeds = seeds_over(&y, d_outputs, factor);
-        seeds.extend(
-            gradient
-                .iter()
-                .flat_map(|gradient| seeds_over(&gradient.unscaled(), d_gradient, factor)),
-        );
+        seeds.extend(gradient.iter().flat_map(|gradient| seeds_over(&gradient.unscaled(), d_gradient, factor)));
         let d_inputs = match self.to_parameters {
             true => tape.backward(&seeds, x, state.gradients(cell::BACKWARD_FACTOR)),
             false => tape.gradient(&seeds, x),
         };
         if self.to_inputs {
-            store(
-                tape,
-                "d_inputs",
-                &d_inputs.into_iter().map(|d| d * factor).collect::<Vec<_>>(),
-                poison,
-            );
+            store(tape, "d_inputs", &d_inputs.into_iter().map(|d| d * factor).collect::<Vec<_>>(), poison);
         }
         if let Some(gradient) = gradient.filter(|_| self.to_weights) {
             // This does not depend on the weights, so it cannot share a scale that does.
             let unit = power_of_two(tangent(field, tape, d_gradient)) / OUTPUT_TARGET;
-            let d_weights =
-                tape.gradient(&seeds_over(&gradient.gradient, d_gradient, unit), &gradient.weights);
-            store(
-                tape,
-                "d_weights",
-                &d_weights.into_iter().map(|d| d * unit).collect::<Vec<_>>(),
-                poison,
-            );
+            let d_weights = tape.gradient(&seeds_over(&gradient.gradient, d_gradient, unit), &gradient.weights);
+            store(tape, "d_weights", &d_weights.into_iter().map(|d| d * unit).collect::<Vec<_>>(), poison);
         }
     }
 }
 
 fn rescale(tape: &Tape) {
     let cells = State::on(tape).cells;
-    cells.set_real(
-        cell::BACKWARD_FACTOR,
-        power_of_two(cells.real(cell::LARGEST_GRADIENT)) / OUTPUT_TARGET,
-    );
+    cells.set_real(cell::BACKWARD_FACTOR, power_of_two(cells.real(cell::LARGEST_GRADIENT)) / OUTPUT_TARGET);
     cells.set_int(cell::LARGEST_GRADIENT, 0);
 }
 
@@ -329,10 +270,6 @@ fn tangent<'t>(field: &Field, tape: &'t Tape, direction: &[Real<'t>]) -> Real<'t
 }
 
 /// Pairs each of `values` with its gradient over `unit`.
-fn seeds_over<'t>(
-    values: &[Real<'t>],
-    gradients: &[Real<'t>],
-    unit: Real<'t>,
-) -> Vec<(Real<'t>, Real<'t>)> {
+fn seeds_over<'t>(values: &[Real<'t>], gradients: &[Real<'t>], unit: Real<'t>) -> Vec<(Real<'t>, Real<'t>)> {
     values.iter().zip(gradients).map(|(&value, &gradient)| (value, gradient / unit)).collect()
 }

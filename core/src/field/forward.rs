@@ -95,25 +95,13 @@ impl Field {
         outputs.expect("outputs", inputs.rows(), self.outputs())?;
         outputs.unshare()?;
         self.refresh()?;
-        let prepare = || {
-            self.device().prepare(&[self.evaluation(
-                Set::Inference,
-                inputs,
-                None,
-                outputs,
-                None,
-            )?])
-        };
+        let prepare = || self.device().prepare(&[self.evaluation(Set::Inference, inputs, None, outputs, None)?]);
         lock(&self.programs).get(Job::Evaluate(None), &[inputs, outputs], prepare)?.run()
     }
 
     /// As [`infer`](Self::infer), and also the gradient of one output, or of a weighted sum of them, with respect to
     /// the inputs: an array of rows × inputs.
-    pub fn infer_with_gradient(
-        &self,
-        inputs: &Array,
-        of: impl Into<OutputWeights>,
-    ) -> Result<(Array, Array)> {
+    pub fn infer_with_gradient(&self, inputs: &Array, of: impl Into<OutputWeights>) -> Result<(Array, Array)> {
         let forward = self.evaluate(Set::Inference, inputs, Some(of.into()))?;
         Ok((forward.outputs, forward.input_gradient.expect("it was asked for")))
     }
@@ -125,30 +113,16 @@ impl Field {
 
     /// As [`forward`](Self::forward), with the gradient of [`infer_with_gradient`](Self::infer_with_gradient). The
     /// backward pass differentiates both results.
-    pub fn forward_with_gradient(
-        &self,
-        inputs: &Array,
-        of: impl Into<OutputWeights>,
-    ) -> Result<Forward> {
+    pub fn forward_with_gradient(&self, inputs: &Array, of: impl Into<OutputWeights>) -> Result<Forward> {
         self.evaluate(Set::Training, inputs, Some(of.into()))
     }
 
-    fn evaluate(
-        &self,
-        set: Set,
-        inputs: &Array,
-        weights: Option<OutputWeights>,
-    ) -> Result<Forward> {
+    fn evaluate(&self, set: Set, inputs: &Array, weights: Option<OutputWeights>) -> Result<Forward> {
         inputs.expect("inputs", inputs.rows(), self.inputs())?;
         match &weights {
-            Some(OutputWeights::Each(weights)) => {
-                weights.expect("output weights", inputs.rows(), self.outputs())?
-            }
+            Some(OutputWeights::Each(weights)) => weights.expect("output weights", inputs.rows(), self.outputs())?,
             Some(OutputWeights::One(output)) if *output >= self.outputs() => {
-                return invalid(format!(
-                    "the field has {} outputs, so none is numbered {output}",
-                    self.outputs()
-                ));
+                return invalid(format!("the field has {} outputs, so none is numbered {output}", self.outputs()));
             }
             _ => {}
         }
@@ -158,20 +132,8 @@ impl Field {
         if set == Set::Inference {
             self.refresh()?;
         }
-        self.device().run(&[self.evaluation(
-            set,
-            inputs,
-            weights.as_ref(),
-            &outputs,
-            input_gradient.as_ref(),
-        )?])?;
-        Ok(Forward {
-            version: self.version,
-            inputs: inputs.clone(),
-            weights,
-            outputs,
-            input_gradient,
-        })
+        self.device().run(&[self.evaluation(set, inputs, weights.as_ref(), &outputs, input_gradient.as_ref())?])?;
+        Ok(Forward { version: self.version, inputs: inputs.clone(), weights, outputs, input_gradient })
     }
 
     fn refresh(&self) -> Result<()> {
@@ -196,16 +158,13 @@ impl Field {
             let (y, poison) = (self.trace(tape, &x), poison(tape, &x));
             store(tape, "outputs", &y, poison);
             if let Some(along) = along {
-                let gradient =
-                    InputGradient::trace(tape, &x, &y, along, &load(tape, "weights", y.len()));
+                let gradient = InputGradient::trace(tape, &x, &y, along, &load(tape, "weights", y.len()));
                 store(tape, "gradient", &gradient.unscaled(), poison);
             }
         })?;
         let mut views = vec![("inputs", inputs.view()), ("outputs", outputs.view())];
         views.extend(self.parameters.views(set));
-        views.extend(
-            weights.and_then(OutputWeights::array).map(|weights| ("weights", weights.view())),
-        );
+        views.extend(weights.and_then(OutputWeights::array).map(|weights| ("weights", weights.view())));
         views.extend(gradient.map(|gradient| ("gradient", gradient.view())));
         Ok(Op::Rows(Count::fixed(inputs.rows() as u32), Call::new(&kernel, &views)?))
     }
@@ -220,13 +179,7 @@ pub(super) struct InputGradient<'t> {
 
 impl<'t> InputGradient<'t> {
     /// `weights` count only [`Along::Each`].
-    pub fn trace(
-        tape: &'t Tape,
-        x: &[Real<'t>],
-        y: &[Real<'t>],
-        along: Along,
-        weights: &[Real<'t>],
-    ) -> Self {
+    pub fn trace(tape: &'t Tape, x: &[Real<'t>], y: &[Real<'t>], along: Along, weights: &[Real<'t>]) -> Self {
         let (outputs, weights, unit) = match along {
             Along::One(output) => (&y[output..=output], vec![tape.real(1.0)], tape.real(1.0)),
             Along::Each => {

@@ -69,11 +69,7 @@ impl Field {
     pub fn new(device: &Device, spec: &FieldSpec) -> Result<Self> {
         let mut layout = Layout::new();
         let model = FieldModel::new(spec, &mut layout)?;
-        Self::assemble(
-            spec.clone(),
-            model,
-            Parameters::new(device, layout, spec.precision, spec.seed)?,
-        )
+        Self::assemble(spec.clone(), model, Parameters::new(device, layout, spec.precision, spec.seed)?)
     }
 
     /// Loads what [`save`](Self::save) or [`Trainer::save`] wrote, on any device.
@@ -129,10 +125,7 @@ impl Field {
     /// The name and row-major shape of each tensor, in the order of the flat vector: `network.0.weight` is outputs
     /// by inputs, and `encoding.table` entries by features.
     pub fn tensors(&self) -> impl Iterator<Item = (&str, &[usize])> {
-        self.parameters
-            .layout()
-            .flat_ranges()
-            .map(|(tensor, _)| (tensor.name.as_str(), tensor.shape.as_slice()))
+        self.parameters.layout().flat_ranges().map(|(tensor, _)| (tensor.name.as_str(), tensor.shape.as_slice()))
     }
 
     /// One of the [`tensors`](Self::tensors), as inference uses it. Waits for the device.
@@ -182,12 +175,7 @@ impl Field {
     }
 
     /// The kernel for `job`, which `trace` records if it is not yet known.
-    fn kernel(
-        &self,
-        job: Job,
-        label: &'static str,
-        trace: impl FnOnce(&Tape),
-    ) -> Result<Arc<Kernel>> {
+    fn kernel(&self, job: Job, label: &'static str, trace: impl FnOnce(&Tape)) -> Result<Arc<Kernel>> {
         lock(&self.kernels).get_or_make(&job, || {
             let tape = Tape::new();
             trace(&tape);
@@ -207,8 +195,7 @@ impl Field {
         if !checkpoint.metadata().contains_key(FIELD) {
             checkpoint.expect_kind(FIELD)?;
         }
-        let (spec, mut layout) =
-            (checkpoint.get::<FieldSpec>(FIELD)?, Layout::restoring(checkpoint)?);
+        let (spec, mut layout) = (checkpoint.get::<FieldSpec>(FIELD)?, Layout::restoring(checkpoint)?);
         let model = FieldModel::new(&spec, &mut layout).map_err(|cause| checkpoint.error(cause))?;
         let parameters = Parameters::load(device, layout, spec.precision, checkpoint)?;
         Self::assemble(spec, model, parameters)

@@ -49,9 +49,7 @@ impl Objective {
     }
 
     /// The mean over the outputs of `loss(prediction, target)`, as with a built-in [`Loss`].
-    pub fn per_output(
-        loss: impl for<'t> Fn(Real<'t>, Real<'t>) -> Real<'t> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn per_output(loss: impl for<'t> Fn(Real<'t>, Real<'t>) -> Real<'t> + Send + Sync + 'static) -> Self {
         Self { id: unique(), kind: Kind::PerOutput(Arc::new(loss)) }
     }
 
@@ -68,9 +66,7 @@ impl Objective {
         self.as_loss().iter().try_for_each(|loss| loss.validate("loss", Some(outputs)))?;
         let per_output = !matches!(self.kind, Kind::Whole(_));
         if per_output && targets != outputs {
-            return invalid(format!(
-                "the targets have {targets} columns, but the field has {outputs} outputs"
-            ));
+            return invalid(format!("the targets have {targets} columns, but the field has {outputs} outputs"));
         }
         if weights > 1 && !(per_output && weights == outputs) {
             return invalid(format!(
@@ -83,19 +79,14 @@ impl Objective {
     /// The row's loss. There are no `weights`, one, or one for each output.
     pub(super) fn trace<'t>(&self, sample: &Sample<'t>, weights: &[Real<'t>]) -> Real<'t> {
         let Sample { outputs, targets, .. } = sample;
-        let weight = |output: usize| {
-            *weights.get(output).or(weights.first()).unwrap_or(&sample.constant(1.0))
-        };
+        let weight = |output: usize| *weights.get(output).or(weights.first()).unwrap_or(&sample.constant(1.0));
         let weights: Vec<_> = (0..outputs.len()).map(weight).collect();
         let losses = match &self.kind {
             Kind::Whole(loss) => return loss(sample) * weights[0],
             Kind::Loss(loss) => loss.trace(outputs, targets, Some(&weights)),
-            Kind::PerOutput(loss) => {
-                (0..outputs.len()).map(|i| loss(outputs[i], targets[i]) * weights[i]).collect()
-            }
+            Kind::PerOutput(loss) => (0..outputs.len()).map(|i| loss(outputs[i], targets[i]) * weights[i]).collect(),
         };
-        losses.into_iter().fold(sample.constant(0.0), |sum, loss| sum + loss)
-            * (1.0 / outputs.len() as f32)
+        losses.into_iter().fold(sample.constant(0.0), |sum, loss| sum + loss) * (1.0 / outputs.len() as f32)
     }
 }
 
@@ -149,9 +140,7 @@ impl<'t> Sample<'t> {
     /// compiling anything: the weight of a term, say. They start at 0. With an `index` above 7 the step is an error.
     pub fn knob(&self, index: usize) -> Real<'t> {
         if index >= KNOBS {
-            self.state
-                .tape
-                .mistake(format!("there are {KNOBS} knobs, so none is numbered {index}"));
+            self.state.tape.mistake(format!("there are {KNOBS} knobs, so none is numbered {index}"));
         }
         self.state.cells.real(cell::FIRST_KNOB + (index % KNOBS) as u32)
     }

@@ -39,18 +39,12 @@ pub(super) struct Programs(Vec<Entry>);
 
 impl Programs {
     /// The program that does `job` on `arrays`, from `prepare` if there is none yet.
-    pub fn get(
-        &mut self,
-        job: Job,
-        arrays: &[&Array],
-        prepare: impl FnOnce() -> Result<Program>,
-    ) -> Result<&Program> {
+    pub fn get(&mut self, job: Job, arrays: &[&Array], prepare: impl FnOnce() -> Result<Program>) -> Result<&Program> {
         // A program keeps its buffers alive, so it goes when the user has dropped one of its arrays.
         self.0.retain(|entry| entry.arrays.iter().all(|array| array.strong_count() > 0));
         let addresses = || arrays.iter().map(|array| Arc::as_ptr(&array.view));
-        let found = self.0.iter().position(|entry| {
-            entry.job == job && entry.arrays.iter().map(Weak::as_ptr).eq(addresses())
-        });
+        let found =
+            self.0.iter().position(|entry| entry.job == job && entry.arrays.iter().map(Weak::as_ptr).eq(addresses()));
         let entry = match found {
             Some(index) => self.0.remove(index),
             None => Entry {

@@ -71,11 +71,7 @@ impl Trainer {
     ///
     /// # Errors
     /// [`Error::Config`](crate::Error::Config) if the loss or the optimizer does not suit the field.
-    pub fn new(
-        mut field: Field,
-        objective: impl Into<Objective>,
-        optimizer: &Optimizer,
-    ) -> Result<Self> {
+    pub fn new(mut field: Field, objective: impl Into<Objective>, optimizer: &Optimizer) -> Result<Self> {
         let training = Training::new(&mut field.parameters, optimizer)?;
         Self::assemble(field, objective.into(), training)
     }
@@ -94,11 +90,7 @@ impl Trainer {
     }
 
     /// As [`load`](Self::load), with the objective given again: a closure cannot be saved.
-    pub fn load_with(
-        device: &Device,
-        path: impl AsRef<Path>,
-        objective: impl Into<Objective>,
-    ) -> Result<Self> {
+    pub fn load_with(device: &Device, path: impl AsRef<Path>, objective: impl Into<Objective>) -> Result<Self> {
         Self::from_checkpoint(device, &Checkpoint::read(path)?, Some(objective.into()))
     }
 
@@ -185,51 +177,32 @@ impl Trainer {
     }
 
     /// The program for a pass over `batch`, which the caller runs at once; none for an empty batch.
-    fn fit(
-        &mut self,
-        objective: &Objective,
-        batch: Batch,
-        ends_step: bool,
-    ) -> Result<Option<Program>> {
+    fn fit(&mut self, objective: &Objective, batch: Batch, ends_step: bool) -> Result<Option<Program>> {
         let rows = batch.inputs.rows();
-        let [targets, weights] =
-            [batch.targets, batch.weights].map(|array| array.map_or(0, Array::columns));
+        let [targets, weights] = [batch.targets, batch.weights].map(|array| array.map_or(0, Array::columns));
         batch.inputs.expect("inputs", rows, self.field.inputs())?;
         objective.check(self.field.outputs(), targets, weights)?;
-        let arrays = [
-            ("inputs", Some(batch.inputs)),
-            ("targets", batch.targets),
-            ("weights", batch.weights),
-        ];
-        let arrays: Vec<_> =
-            arrays.into_iter().filter_map(|(name, array)| Some((name, array?))).collect();
+        let arrays = [("inputs", Some(batch.inputs)), ("targets", batch.targets), ("weights", batch.weights)];
+        let arrays: Vec<_> = arrays.into_iter().filter_map(|(name, array)| Some((name, array?))).collect();
         if let Some((name, array)) = arrays.iter().find(|(_, array)| array.rows() != rows) {
-            return invalid(format!(
-                "the {name} have {} rows, but the inputs have {rows}",
-                array.rows()
-            ));
+            return invalid(format!("the {name} have {} rows, but the inputs have {rows}", array.rows()));
         }
         if rows == 0 {
             return Ok(None);
         }
 
-        let (field, job) =
-            (&self.field, Job::Fit { objective: objective.id, targets, weights, ends_step });
+        let (field, job) = (&self.field, Job::Fit { objective: objective.id, targets, weights, ends_step });
         let prepare = || {
             let kernel = field.kernel(job, "train", |tape| {
                 let (state, inputs) = (State::on(tape), load(tape, "inputs", field.inputs()));
                 let (outputs, poison) = (field.trace(tape, &inputs), poison(tape, &inputs));
-                let sample =
-                    Sample { state, inputs, outputs, targets: load(tape, "targets", targets) };
+                let sample = Sample { state, inputs, outputs, targets: load(tape, "targets", targets) };
                 let loss = objective.trace(&sample, &load(tape, "weights", weights));
                 state.add_loss((loss.to_bits() | poison).as_real_bits());
                 state.backward(&[(loss, tape.real(1.0))], &[]);
             })?;
-            let mut views: Vec<_> =
-                arrays.iter().map(|&(name, array)| (name, array.view())).collect();
-            views.extend(
-                field.parameters.views(Set::Training).into_iter().chain(self.training.views()),
-            );
+            let mut views: Vec<_> = arrays.iter().map(|&(name, array)| (name, array.view())).collect();
+            views.extend(field.parameters.views(Set::Training).into_iter().chain(self.training.views()));
             let pass = Op::Rows(Count::fixed(rows as u32), Call::new(&kernel, &views)?);
             let end = if ends_step { self.training.ops() } else { &[] };
             field.device().prepare(&[&[pass], end].concat())
@@ -248,18 +221,11 @@ impl Trainer {
 #[doc(hidden)]
 impl Trainer {
     /// Without an `objective`, it is the saved loss.
-    pub fn from_checkpoint(
-        device: &Device,
-        checkpoint: &Checkpoint,
-        objective: Option<Objective>,
-    ) -> Result<Self> {
+    pub fn from_checkpoint(device: &Device, checkpoint: &Checkpoint, objective: Option<Objective>) -> Result<Self> {
         let mut field = Field::from_checkpoint(device, checkpoint)?;
         let training = Training::load(&mut field.parameters, checkpoint)?;
         let objective = objective.or(checkpoint.get::<Option<Loss>>(LOSS)?.map(Objective::from));
-        let missing = || {
-            checkpoint
-                .error("its objective was a closure, which Trainer::load_with must be given again")
-        };
+        let missing = || checkpoint.error("its objective was a closure, which Trainer::load_with must be given again");
         Self::assemble(field, objective.ok_or_else(missing)?, training)
     }
 
@@ -276,8 +242,7 @@ impl Trainer {
 
     /// Takes a step, waits, and says what each launch took.
     pub fn profile(&mut self, batch: Batch) -> Result<Vec<Timing>> {
-        self.fit(&self.objective.clone(), batch, true)?
-            .map_or(Ok(Vec::new()), |program| program.profile())
+        self.fit(&self.objective.clone(), batch, true)?.map_or(Ok(Vec::new()), |program| program.profile())
     }
 }
 

@@ -10,11 +10,7 @@ use crate::grid::Derivative;
 impl Tape {
     /// The gradient of `Σ output · weight` over `seeds` with respect to each of `inputs`. The weights count as
     /// constants.
-    pub fn gradient<'t>(
-        &'t self,
-        seeds: &[(Real<'t>, Real<'t>)],
-        inputs: &[Real<'t>],
-    ) -> Vec<Real<'t>> {
+    pub fn gradient<'t>(&'t self, seeds: &[(Real<'t>, Real<'t>)], inputs: &[Real<'t>]) -> Vec<Real<'t>> {
         Sweep::run(self, seeds, inputs, None)
     }
 
@@ -51,20 +47,12 @@ impl<'t> Sweep<'t> {
         inputs: &[Real<'t>],
         gradients: Option<Gradients>,
     ) -> Vec<Real<'t>> {
-        let mut sweep = Self {
-            tape,
-            gradients,
-            adjoints: HashMap::new(),
-            columns: HashMap::new(),
-            features: HashMap::new(),
-        };
+        let mut sweep =
+            Self { tape, gradients, adjoints: HashMap::new(), columns: HashMap::new(), features: HashMap::new() };
         seeds.iter().for_each(|&(output, weight)| sweep.add(output.value, weight));
         let end = seeds.iter().map(|(output, _)| output.value.0 + 1).max().unwrap_or(0);
         (0..end).rev().for_each(|index| sweep.visit(Value(index)));
-        inputs
-            .iter()
-            .map(|input| sweep.adjoints.get(&input.value).copied().unwrap_or(tape.real(0.0)))
-            .collect()
+        inputs.iter().map(|input| sweep.adjoints.get(&input.value).copied().unwrap_or(tape.real(0.0))).collect()
     }
 
     fn real(&self, value: Value) -> Real<'t> {
@@ -77,8 +65,7 @@ impl<'t> Sweep<'t> {
 
     fn add(&mut self, value: Value, term: Real<'t>) {
         let recording = self.tape.0.borrow();
-        let inert =
-            recording.constant(value).is_some() || recording.constant(term.value) == Some(0);
+        let inert = recording.constant(value).is_some() || recording.constant(term.value) == Some(0);
         drop(recording);
         if !inert {
             self.adjoints.entry(value).and_modify(|sum| *sum = *sum + term).or_insert(term);
@@ -104,14 +91,9 @@ impl<'t> Sweep<'t> {
             }
             Node::Custom { slope: None, .. } | Node::Place(..) => {}
             Node::Parameter(cell) => self.parameter(cell.column, adjoint),
-            Node::Feature { place, derivative, column } => {
-                self.feature(place, derivative, column, adjoint)
-            }
+            Node::Feature { place, derivative, column } => self.feature(place, derivative, column, adjoint),
             Node::Pack(columns) => {
-                columns
-                    .into_iter()
-                    .zip(as_vector().columns())
-                    .for_each(|(column, term)| self.add(column, term));
+                columns.into_iter().zip(as_vector().columns()).for_each(|(column, term)| self.add(column, term));
             }
             Node::Column(vector, index) => {
                 self.columns.entry(vector).or_default().insert(index, adjoint);
@@ -142,9 +124,7 @@ impl<'t> Sweep<'t> {
 
     fn feature(&mut self, place: Value, derivative: Derivative, column: u32, adjoint: Real<'t>) {
         self.features.entry(place).or_default().push((derivative, column, adjoint.value));
-        let Node::Place(table, position) = self.node(place) else {
-            unreachable!("a feature is read at a place")
-        };
+        let Node::Place(table, position) = self.node(place) else { unreachable!("a feature is read at a place") };
         for (axis, coordinate) in position.into_iter().enumerate().take(derivative.len()) {
             let mut higher = derivative;
             higher[axis] += 1;

@@ -7,9 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::tape::{Effect, Node, Recording};
-use super::{
-    Expr, Features, Formula, Index, Kernel, Let, Lookup, MAX_WIDTH, Step, Tile, Type, Value,
-};
+use super::{Expr, Features, Formula, Index, Kernel, Let, Lookup, MAX_WIDTH, Step, Tile, Type, Value};
 use crate::grid::Derivative;
 use crate::{Error, Result};
 
@@ -37,12 +35,9 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         coherent: recording.coherent,
         fingerprint: 0,
     };
-    slots::assign(&mut kernel, &recording.slots)
-        .and_then(|()| check(&kernel))
-        .map_err(|cause| refuse(&cause))?;
+    slots::assign(&mut kernel, &recording.slots).and_then(|()| check(&kernel)).map_err(|cause| refuse(&cause))?;
     let mut hasher = DefaultHasher::new();
-    (label, &kernel.slots, &kernel.steps, &kernel.results, &kernel.tiles, kernel.half)
-        .hash(&mut hasher);
+    (label, &kernel.slots, &kernel.steps, &kernel.results, &kernel.tiles, kernel.half).hash(&mut hasher);
     kernel.fingerprint = hasher.finish();
     Ok(kernel)
 }
@@ -64,9 +59,7 @@ fn check(kernel: &Kernel) -> Result<(), String> {
         step.values_defined().iter().for_each(|value| defined[value.0 as usize] = true);
         match *step {
             Step::Store(slot, _, column, _) => _ = stored.insert((slot, column)),
-            Step::Let(Let { expr: Expr::Load(slot, _, column), .. })
-                if stored.contains(&(slot, column)) =>
-            {
+            Step::Let(Let { expr: Expr::Load(slot, _, column), .. }) if stored.contains(&(slot, column)) => {
                 let name = &kernel.slots[slot.0 as usize].name;
                 return Err(format!("column {column} of {name} is read after it is written"));
             }
@@ -103,9 +96,7 @@ impl<'r> Lowering<'r> {
         for (_, effect) in &recording.effects {
             match *effect {
                 Effect::Store(_, Index::At(row), _, value) => needed.extend([row, value]),
-                Effect::Guard(value) | Effect::Store(.., value) | Effect::Reduce(.., value) => {
-                    needed.push(value)
-                }
+                Effect::Guard(value) | Effect::Store(.., value) | Effect::Reduce(.., value) => needed.push(value),
                 Effect::Scatter { place, ref terms } => {
                     needed.extend(terms.iter().map(|&(.., value)| value).chain([place]));
                 }
@@ -136,11 +127,7 @@ impl<'r> Lowering<'r> {
             }
             Node::Column(vector, column) => {
                 self.operands.insert(self.resolve(vector));
-                self.parts.entry(self.resolve(vector)).or_default().push((
-                    Derivative::default(),
-                    column,
-                    value,
-                ));
+                self.parts.entry(self.resolve(vector)).or_default().push((Derivative::default(), column, value));
                 vec![vector]
             }
             Node::Dense { input, .. } => {
@@ -196,18 +183,12 @@ impl<'r> Lowering<'r> {
     /// For each formula that gets to start with a product, that product.
     fn fused_products(&self) -> HashMap<Value, Value> {
         let mut readers = BTreeMap::<Value, Vec<Value>>::new();
-        for &vector in
-            self.operands.iter().filter(|&&vector| matches!(self.node(vector), Node::Expr(_)))
-        {
-            self.cone(vector)
-                .1
-                .into_iter()
-                .for_each(|source| readers.entry(source).or_default().push(vector));
+        for &vector in self.operands.iter().filter(|&&vector| matches!(self.node(vector), Node::Expr(_))) {
+            self.cone(vector).1.into_iter().for_each(|source| readers.entry(source).or_default().push(vector));
         }
         let fusable = |(product, readers): (Value, Vec<Value>)| {
             let private = readers.len() == 1 && !self.operands.contains(&product);
-            (private && matches!(self.node(product), Node::Dense { .. }))
-                .then_some((readers[0], product))
+            (private && matches!(self.node(product), Node::Dense { .. })).then_some((readers[0], product))
         };
         readers.into_iter().filter_map(fusable).collect()
     }
@@ -233,14 +214,10 @@ impl<'r> Lowering<'r> {
             Node::Expr(ref expr) if entry.width == 0 => {
                 Step::Let(Let { value, ty: entry.ty, expr: self.resolve_expr(expr) })
             }
-            Node::Parameter(cell) => Step::Let(Let {
-                value,
-                ty: Type::Real,
-                expr: Expr::Load(cell.slot, Index::First, cell.column),
-            }),
-            Node::Place(..) if self.parts.contains_key(&value) => {
-                Step::Gather(self.lookup(value, &self.parts[&value]))
+            Node::Parameter(cell) => {
+                Step::Let(Let { value, ty: Type::Real, expr: Expr::Load(cell.slot, Index::First, cell.column) })
             }
+            Node::Place(..) if self.parts.contains_key(&value) => Step::Gather(self.lookup(value, &self.parts[&value])),
             Node::Pack(ref columns) => Step::Pack(self.new_tile(value), self.resolve_all(columns)),
             Node::Dense { .. } => {
                 let output = self.new_tile(value);
@@ -262,13 +239,10 @@ impl<'r> Lowering<'r> {
             // A column that two values stand for needs a second step.
             let mut layers: Vec<Vec<Option<Value>>> = Vec::new();
             for &(_, column, part) in parts {
-                let free = layers
-                    .iter()
-                    .position(|layer| layer[column as usize].is_none())
-                    .unwrap_or_else(|| {
-                        layers.push(vec![None; entry.width as usize]);
-                        layers.len() - 1
-                    });
+                let free = layers.iter().position(|layer| layer[column as usize].is_none()).unwrap_or_else(|| {
+                    layers.push(vec![None; entry.width as usize]);
+                    layers.len() - 1
+                });
                 layers[free][column as usize] = Some(part);
             }
             self.steps.extend(layers.into_iter().map(|columns| Step::Unpack(tile, columns)));
@@ -278,9 +252,7 @@ impl<'r> Lowering<'r> {
     fn effect(&mut self, effect: &Effect) {
         self.steps.push(match *effect {
             Effect::Guard(flag) => Step::Guard(flag),
-            Effect::Store(slot, index, column, value) => {
-                Step::Store(slot, index, column, self.resolve(value))
-            }
+            Effect::Store(slot, index, column, value) => Step::Store(slot, index, column, self.resolve(value)),
             Effect::Reduce(cell, how, value) => Step::Reduce(cell, how, self.resolve(value)),
             Effect::Scatter { place, ref terms } => Step::Scatter(self.lookup(place, terms)),
             Effect::Outer { matrix, left, right } => {
@@ -301,50 +273,33 @@ impl<'r> Lowering<'r> {
     }
 
     fn product(&self, product: Value, output: Tile, then: Option<Formula>) -> Step {
-        let Node::Dense { matrix, transposed, input } = *self.node(product) else {
-            unreachable!("not a product")
-        };
+        let Node::Dense { matrix, transposed, input } = *self.node(product) else { unreachable!("not a product") };
         Step::Dense { output, matrix, transposed, input: self.tile(input), then }
     }
 
     fn formula(&self, vector: Value, product: Option<Value>) -> Formula {
         let (inside, sources) = self.cone(vector);
-        let sources: Vec<_> = product
-            .into_iter()
-            .chain(sources.into_iter().filter(|&s| Some(s) != product))
-            .collect();
-        let arguments = sources.iter().zip(0..).map(|(&value, index)| Let {
-            value,
-            ty: Type::Real,
-            expr: Expr::Argument(index),
-        });
+        let sources: Vec<_> = product.into_iter().chain(sources.into_iter().filter(|&s| Some(s) != product)).collect();
+        let arguments =
+            sources.iter().zip(0..).map(|(&value, index)| Let { value, ty: Type::Real, expr: Expr::Argument(index) });
         let maths = inside.into_iter().map(|value| {
-            let Node::Expr(expr) = self.node(value) else {
-                unreachable!("a cone holds only maths")
-            };
+            let Node::Expr(expr) = self.node(value) else { unreachable!("a cone holds only maths") };
             Let { value, ty: self.recording.entry(value).ty, expr: self.resolve_expr(expr) }
         });
-        let tile =
-            |&source: &Value| self.tile(if Some(source) == product { vector } else { source });
-        Formula {
-            inputs: sources.iter().map(tile).collect(),
-            lets: arguments.chain(maths).collect(),
-        }
+        let tile = |&source: &Value| self.tile(if Some(source) == product { vector } else { source });
+        Formula { inputs: sources.iter().map(tile).collect(), lets: arguments.chain(maths).collect() }
     }
 
     fn lookup(&self, place: Value, terms: &[(Derivative, u32, Value)]) -> Lookup {
         let Node::Place(table, position) = self.node(place) else { unreachable!("not a place") };
         let mut by_derivative = BTreeMap::new();
         for &(derivative, column, value) in terms {
-            let columns = by_derivative
-                .entry(derivative)
-                .or_insert_with(|| vec![None; table.layout.columns() as usize]);
+            let columns =
+                by_derivative.entry(derivative).or_insert_with(|| vec![None; table.layout.columns() as usize]);
             columns[column as usize] = Some(self.resolve(value));
         }
-        let features = by_derivative
-            .into_iter()
-            .map(|(derivative, columns)| Features { derivative, columns })
-            .collect();
+        let features =
+            by_derivative.into_iter().map(|(derivative, columns)| Features { derivative, columns }).collect();
         Lookup { table: table.clone(), position: self.resolve_all(position), features }
     }
 }

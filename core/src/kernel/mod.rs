@@ -274,8 +274,7 @@ impl Hash for Kernel {
 impl Kernel {
     /// Whether it has a tile or a grid, and so needs more of a backend than scalar maths.
     pub fn has_primitives(&self) -> bool {
-        !self.tiles.is_empty()
-            || self.steps.iter().any(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)))
+        !self.tiles.is_empty() || self.steps.iter().any(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)))
     }
 
     /// For each tile, the index of the last step that reads it.
@@ -315,13 +314,9 @@ impl Step {
             &Self::Store(_, Index::At(row), _, value) => vec![row, value],
             &Self::Guard(value) | &Self::Store(.., value) | &Self::Reduce(.., value) => vec![value],
             Self::Gather(lookup) => lookup.position.clone(),
-            Self::Scatter(lookup) => {
-                lookup.position.iter().copied().chain(lookup.columns()).collect()
-            }
+            Self::Scatter(lookup) => lookup.position.iter().copied().chain(lookup.columns()).collect(),
             Self::Pack(_, columns) => columns.clone(),
-            Self::Unpack(..) | Self::Dense { .. } | Self::Map(..) | Self::Outer { .. } => {
-                Vec::new()
-            }
+            Self::Unpack(..) | Self::Dense { .. } | Self::Map(..) | Self::Outer { .. } => Vec::new(),
         }
     }
 
@@ -339,10 +334,9 @@ impl Step {
     pub fn tiles_read(&self) -> Vec<Tile> {
         match self {
             &Self::Unpack(tile, _) => vec![tile],
-            Self::Dense { input, then, .. } => std::iter::once(input)
-                .chain(then.iter().flat_map(|formula| &formula.inputs[1..]))
-                .copied()
-                .collect(),
+            Self::Dense { input, then, .. } => {
+                std::iter::once(input).chain(then.iter().flat_map(|formula| &formula.inputs[1..])).copied().collect()
+            }
             Self::Map(_, formula) => formula.inputs.clone(),
             &Self::Outer { left, right, .. } => vec![left, right],
             _ => Vec::new(),
@@ -352,9 +346,7 @@ impl Step {
     /// The tile that it defines.
     pub fn tile_defined(&self) -> Option<Tile> {
         match *self {
-            Self::Pack(tile, _) | Self::Dense { output: tile, .. } | Self::Map(tile, _) => {
-                Some(tile)
-            }
+            Self::Pack(tile, _) | Self::Dense { output: tile, .. } | Self::Map(tile, _) => Some(tile),
             _ => None,
         }
     }

@@ -106,15 +106,8 @@ impl Binary {
     /// The result's type.
     pub fn result(self) -> Type {
         match self {
-            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Min | Self::Max | Self::Atan2 => {
-                Type::Real
-            }
-            Self::Less
-            | Self::LessEqual
-            | Self::IntLess
-            | Self::IntEqual
-            | Self::Both
-            | Self::Either => Type::Flag,
+            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Min | Self::Max | Self::Atan2 => Type::Real,
+            Self::Less | Self::LessEqual | Self::IntLess | Self::IntEqual | Self::Both | Self::Either => Type::Flag,
             _ => Type::Int,
         }
     }
@@ -133,9 +126,7 @@ impl Binary {
             Self::Atan2 => x.atan2(y).to_bits(),
             Self::Less => (x < y).into(),
             Self::LessEqual => (x <= y).into(),
-            Self::PackHalves => {
-                u32::from(f16::from_f32(x).to_bits()) | u32::from(f16::from_f32(y).to_bits()) << 16
-            }
+            Self::PackHalves => u32::from(f16::from_f32(x).to_bits()) | u32::from(f16::from_f32(y).to_bits()) << 16,
             Self::IntAdd => a.wrapping_add(b),
             Self::IntSub => a.wrapping_sub(b),
             Self::IntMul => a.wrapping_mul(b),

@@ -6,10 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::values::{Flag, Int, Lift, Real, Vector};
-use super::{
-    Binary, Cell, Expr, Gradients, Index, Kernel, Matrix, Reduction, Slot, Table, Type, Value,
-    lower,
-};
+use super::{Binary, Cell, Expr, Gradients, Index, Kernel, Matrix, Reduction, Slot, Table, Type, Value, lower};
 use crate::Result;
 use crate::grid::Derivative;
 
@@ -100,9 +97,7 @@ impl Recording {
             Expr::Binary(Binary::Add | Binary::Sub | Binary::IntAdd, a, b) if is(b, 0.0) => Some(a),
             Expr::Binary(Binary::Add | Binary::IntAdd, a, b) if is(a, 0.0) => Some(b),
             Expr::Select(_, a, b) if a == b => Some(a),
-            Expr::Select(flag, a, b) => {
-                self.constant(flag).map(|flag| if flag != 0 { a } else { b })
-            }
+            Expr::Select(flag, a, b) => self.constant(flag).map(|flag| if flag != 0 { a } else { b }),
             _ => None,
         }
     }
@@ -207,10 +202,7 @@ impl Tape {
 
     /// The f32 at `offset` in `slot`, as a scalar that [`backward`](Self::backward) trains.
     pub fn parameter(&self, slot: Slot, offset: u32) -> Real<'_> {
-        Real {
-            tape: self,
-            value: self.record(Node::Parameter(Cell { slot, column: offset }), Type::Real, 0),
-        }
+        Real { tape: self, value: self.record(Node::Parameter(Cell { slot, column: offset }), Type::Real, 0) }
     }
 
     /// A grid's features at `position`, level by level.
@@ -227,9 +219,7 @@ impl Tape {
             ));
         }
         let place = self.record(Node::Place(table.clone(), self.scalars(position)), Type::Real, 0);
-        (0..table.layout.columns())
-            .map(|column| self.feature(place, Derivative::default(), column))
-            .collect()
+        (0..table.layout.columns()).map(|column| self.feature(place, Derivative::default(), column)).collect()
     }
 
     /// A vector of `columns`.
@@ -252,10 +242,7 @@ impl Tape {
     }
 
     pub(super) fn feature(&self, place: Value, derivative: Derivative, column: u32) -> Real<'_> {
-        Real {
-            tape: self,
-            value: self.record(Node::Feature { place, derivative, column }, Type::Real, 0),
-        }
+        Real { tape: self, value: self.record(Node::Feature { place, derivative, column }, Type::Real, 0) }
     }
 
     pub(super) fn width(&self, value: Value) -> u32 {
@@ -287,19 +274,13 @@ impl Tape {
             return value;
         }
         let expr = recording.fold(&expr).map_or(expr, Expr::Constant);
-        let mut widths = expr
-            .operands()
-            .into_iter()
-            .filter(|&a| recording.constant(a).is_none())
-            .map(|a| recording.entry(a).width);
+        let mut widths =
+            expr.operands().into_iter().filter(|&a| recording.constant(a).is_none()).map(|a| recording.entry(a).width);
         let width = widths.next().unwrap_or(0);
         let agree = widths.all(|other| other == width);
         drop(recording);
         if !agree {
-            self.mistake(
-                "an element-wise formula may combine only constants and equally wide vectors"
-                    .into(),
-            );
+            self.mistake("an element-wise formula may combine only constants and equally wide vectors".into());
         }
         self.record(Node::Expr(expr), ty, width)
     }
@@ -320,10 +301,7 @@ pub struct Row<'t> {
 impl<'t> Row<'t> {
     /// The f32 in `column`, as it was before the kernel. Read a column before writing it.
     pub fn real(self, column: u32) -> Real<'t> {
-        Real {
-            tape: self.tape,
-            value: self.tape.expr(Type::Real, Expr::Load(self.slot, self.index, column)),
-        }
+        Real { tape: self.tape, value: self.tape.expr(Type::Real, Expr::Load(self.slot, self.index, column)) }
     }
 
     /// The f32s in the `N` columns from `first` on.
@@ -333,10 +311,7 @@ impl<'t> Row<'t> {
 
     /// The u32 in `column`.
     pub fn int(self, column: u32) -> Int<'t> {
-        Int {
-            tape: self.tape,
-            value: self.tape.expr(Type::Int, Expr::Load(self.slot, self.index, column)),
-        }
+        Int { tape: self.tape, value: self.tape.expr(Type::Int, Expr::Load(self.slot, self.index, column)) }
     }
 
     /// Writes an f32 to `column`.

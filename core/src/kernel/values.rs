@@ -220,11 +220,7 @@ impl<'t> Real<'t> {
     /// `value`, a function of `self` alone, to be differentiated as `slope(self, value)` says.
     ///
     /// An activation whose slope uses only its output lets the backward pass forget the input.
-    pub fn with_slope(
-        self,
-        value: Self,
-        slope: impl for<'a> Fn(Real<'a>, Real<'a>) -> Real<'a> + 'static,
-    ) -> Self {
+    pub fn with_slope(self, value: Self, slope: impl for<'a> Fn(Real<'a>, Real<'a>) -> Real<'a> + 'static) -> Self {
         let index = self.tape.0.borrow().slopes.len();
         self.tape.0.borrow_mut().slopes.push(Rc::new(slope));
         self.custom(value, Some(index))
@@ -242,24 +238,14 @@ impl<'t> Real<'t> {
 
 impl<'t> Flag<'t> {
     /// `then` where it is true, else `otherwise`. Both are computed; a NaN in the other one does not reach the value.
-    pub fn select(
-        self,
-        then: impl Lift<'t, Real<'t>>,
-        otherwise: impl Lift<'t, Real<'t>>,
-    ) -> Real<'t> {
-        let expr =
-            Expr::Select(self.value, then.lift(self.tape).value, otherwise.lift(self.tape).value);
+    pub fn select(self, then: impl Lift<'t, Real<'t>>, otherwise: impl Lift<'t, Real<'t>>) -> Real<'t> {
+        let expr = Expr::Select(self.value, then.lift(self.tape).value, otherwise.lift(self.tape).value);
         Real { tape: self.tape, value: self.tape.expr(Type::Real, expr) }
     }
 
     /// `then` where it is true, else `otherwise`.
-    pub fn select_int(
-        self,
-        then: impl Lift<'t, Int<'t>>,
-        otherwise: impl Lift<'t, Int<'t>>,
-    ) -> Int<'t> {
-        let expr =
-            Expr::Select(self.value, then.lift(self.tape).value, otherwise.lift(self.tape).value);
+    pub fn select_int(self, then: impl Lift<'t, Int<'t>>, otherwise: impl Lift<'t, Int<'t>>) -> Int<'t> {
+        let expr = Expr::Select(self.value, then.lift(self.tape).value, otherwise.lift(self.tape).value);
         Int { tape: self.tape, value: self.tape.expr(Type::Int, expr) }
     }
 
@@ -282,8 +268,7 @@ impl<'t> Vector<'t> {
     /// Its reals.
     pub fn columns(self) -> Vec<Real<'t>> {
         let Real { tape, value } = self.0;
-        let column =
-            |index| Real { tape, value: tape.record(Node::Column(value, index), Type::Real, 0) };
+        let column = |index| Real { tape, value: tape.record(Node::Column(value, index), Type::Real, 0) };
         (0..self.width()).map(column).collect()
     }
 
@@ -299,8 +284,7 @@ impl<'t> Vector<'t> {
 
     pub(super) fn product(self, matrix: Matrix, transposed: bool) -> Self {
         let tape = self.0.tape;
-        let (from, to) =
-            if transposed { (matrix.rows, matrix.columns) } else { (matrix.columns, matrix.rows) };
+        let (from, to) = if transposed { (matrix.rows, matrix.columns) } else { (matrix.columns, matrix.rows) };
         if self.width() != from {
             tape.mistake(format!("a layer with {from} inputs was given {}", self.width()));
         }

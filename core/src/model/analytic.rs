@@ -53,14 +53,12 @@ pub(super) fn spherical_harmonics<'t>(input: &[Real<'t>], degree: usize) -> Vec<
     let mut harmonics = vec![x; degree * degree];
     let (mut real, mut imaginary) = (x, y);
     for m in 0..degree {
-        let (mut before, mut legendre) =
-            (None, x.constant((1..=m).map(|k| (2 * k - 1) as f32).product()));
+        let (mut before, mut legendre) = (None, x.constant((1..=m).map(|k| (2 * k - 1) as f32).product()));
         for l in m..degree {
             if l > m {
                 let ratio = |numerator: usize| numerator as f32 / (l - m) as f32;
                 let next = z * (legendre * ratio(2 * l - 1));
-                (before, legendre) =
-                    (Some(legendre), before.map_or(next, |p: Real| next - p * ratio(l + m - 1)));
+                (before, legendre) = (Some(legendre), before.map_or(next, |p: Real| next - p * ratio(l + m - 1)));
             }
             let factorials: f64 = (l - m + 1..=l + m).map(|k| k as f64).product();
             let norm = ((2 * l + 1) as f64 / (4.0 * PI * factorials)).sqrt();
@@ -68,8 +66,7 @@ pub(super) fn spherical_harmonics<'t>(input: &[Real<'t>], degree: usize) -> Vec<
                 harmonics[l * l + l] = legendre * norm as f32;
             } else {
                 let radial = legendre * (norm * 2f64.sqrt() * (-1f64).powi(m as i32)) as f32;
-                (harmonics[l * l + l + m], harmonics[l * l + l - m]) =
-                    (radial * real, radial * imaginary);
+                (harmonics[l * l + l + m], harmonics[l * l + l - m]) = (radial * real, radial * imaginary);
             }
         }
         if m > 0 {

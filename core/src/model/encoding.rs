@@ -63,13 +63,7 @@ impl Layout {
     ///
     /// # Errors
     /// [`Error::Config`] if the encoding is impossible, or does not suit that many inputs.
-    pub fn encoding(
-        &mut self,
-        name: &str,
-        spec: &Encoding,
-        inputs: usize,
-        multiple: usize,
-    ) -> Result<Encoder> {
+    pub fn encoding(&mut self, name: &str, spec: &Encoding, inputs: usize, multiple: usize) -> Result<Encoder> {
         within("", "n_input_dims", inputs, 1..=MAX_WIDTH)?;
         spec.validate(name)?;
         let root = self.node(&Names { part: name.into(), key: name.into() }, spec, inputs)?;
@@ -81,32 +75,22 @@ impl Layout {
         let leaf = |kind, width| Node { kind, width, alignment: 1 };
         let node = match *spec {
             Encoding::Triplane(..) | Encoding::SphericalHarmonics(_) if inputs != 3 => {
-                return Err(Error::config(
-                    &names.key,
-                    format!("is given {inputs} inputs, but takes exactly 3"),
-                ));
+                return Err(Error::config(&names.key, format!("is given {inputs} inputs, but takes exactly 3")));
             }
             Encoding::Grid(ref grid) => self.grid(names, grid, inputs, FEATURES)?,
             Encoding::Triplane(ref grid, reduction) => {
                 let start = if reduction == Reduction::Product { FACTORS } else { FEATURES };
-                let planes = [("xy", [0, 1]), ("xz", [0, 2]), ("yz", [1, 2])].into_iter().map(
-                    |(plane, axes)| {
-                        let names = Names {
-                            part: format!("{}.{plane}", names.part),
-                            key: names.key.clone(),
-                        };
-                        Ok((axes.to_vec(), self.grid(&names, grid, 2, start)?))
-                    },
-                );
+                let planes = [("xy", [0, 1]), ("xz", [0, 2]), ("yz", [1, 2])].into_iter().map(|(plane, axes)| {
+                    let names = Names { part: format!("{}.{plane}", names.part), key: names.key.clone() };
+                    Ok((axes.to_vec(), self.grid(&names, grid, 2, start)?))
+                });
                 composite(names, planes.collect::<Result<_>>()?, reduction)?
             }
             Encoding::Identity { scale, offset } => leaf(Kind::Identity { scale, offset }, inputs),
             Encoding::Frequency(count) => leaf(Kind::Frequency(count), 2 * count * inputs),
             Encoding::TriangleWave(count) => leaf(Kind::TriangleWave(count), count * inputs),
             Encoding::OneBlob(bins) => leaf(Kind::OneBlob(bins), bins * inputs),
-            Encoding::SphericalHarmonics(degree) => {
-                leaf(Kind::SphericalHarmonics(degree), degree * degree)
-            }
+            Encoding::SphericalHarmonics(degree) => leaf(Kind::SphericalHarmonics(degree), degree * degree),
             Encoding::Empty => leaf(Kind::Empty, 0),
             Encoding::Composite(ref children, reduction) => {
                 composite(names, self.children(names, children, inputs)?, reduction)?
@@ -119,18 +103,9 @@ impl Layout {
         Ok(node)
     }
 
-    fn grid(
-        &mut self,
-        names: &Names,
-        spec: &GridSpec,
-        inputs: usize,
-        range: [f32; 2],
-    ) -> Result<Node> {
+    fn grid(&mut self, names: &Names, spec: &GridSpec, inputs: usize, range: [f32; 2]) -> Result<Node> {
         if inputs > 4 {
-            return Err(Error::config(
-                &names.key,
-                format!("is given {inputs} inputs, but a grid takes 1 to 4"),
-            ));
+            return Err(Error::config(&names.key, format!("is given {inputs} inputs, but a grid takes 1 to 4")));
         }
         let (name, shape) = (format!("{}.table", names.part), spec.shape(inputs as u32));
         let grid = match self.saved_grids.remove(&name) {
@@ -155,25 +130,15 @@ impl Layout {
     }
 
     /// The children that get any inputs, with those inputs.
-    fn children(
-        &mut self,
-        names: &Names,
-        children: &[Child],
-        inputs: usize,
-    ) -> Result<Vec<(Vec<usize>, Node)>> {
+    fn children(&mut self, names: &Names, children: &[Child], inputs: usize) -> Result<Vec<(Vec<usize>, Node)>> {
         let rest = inputs.saturating_sub(children.iter().filter_map(|child| child.inputs).sum());
         let (mut parts, mut next) = (Vec::new(), 0);
         for (index, child) in children.iter().enumerate() {
-            let names = Names {
-                part: format!("{}.{index}", names.part),
-                key: format!("{}.nested[{index}]", names.key),
-            };
+            let names =
+                Names { part: format!("{}.{index}", names.part), key: format!("{}.nested[{index}]", names.key) };
             let (first, count) = (child.begin.unwrap_or(next), child.inputs.unwrap_or(rest));
             next = first + count;
-            let allowed = format!(
-                "at most {}, from input {first} of {inputs} on",
-                inputs.saturating_sub(first)
-            );
+            let allowed = format!("at most {}, from input {first} of {inputs} on", inputs.saturating_sub(first));
             require(&names.key, "n_dims_to_encode", count, next <= inputs || count == 0, &allowed)?;
             if count > 0 {
                 parts.push(((first..next).collect(), self.node(&names, &child.encoding, count)?));
@@ -188,12 +153,9 @@ fn composite(names: &Names, parts: Vec<(Vec<usize>, Node)>, reduction: Reduction
         return Ok(Node { kind: Kind::Empty, width: 0, alignment: 1 });
     };
     let width = if reduction == Reduction::Concatenation {
-        parts
-            .iter()
-            .fold(0, |end: usize, (_, part)| end.next_multiple_of(part.alignment) + part.width)
+        parts.iter().fold(0, |end: usize, (_, part)| end.next_multiple_of(part.alignment) + part.width)
     } else {
-        let widths: Vec<_> =
-            parts.iter().map(|(_, part)| part.width.next_multiple_of(alignment)).collect();
+        let widths: Vec<_> = parts.iter().map(|(_, part)| part.width.next_multiple_of(alignment)).collect();
         let equal = widths.iter().all(|&width| width == widths[0]);
         let allowed = format!("Concatenation for children of unequal widths, {widths:?}");
         require(&names.key, "reduction", format_args!("{reduction:?}"), equal, &allowed)?;
@@ -234,40 +196,21 @@ impl Node {
             Kind::OneBlob(bins) => bins as f32,
             Kind::SphericalHarmonics(degree) => (degree * degree) as f32,
             Kind::Empty => 0.0,
-            Kind::Composite(ref parts, _) => {
-                parts.iter().map(|(_, part)| part.steepness(layout)).fold(0.0, f32::max)
-            }
+            Kind::Composite(ref parts, _) => parts.iter().map(|(_, part)| part.steepness(layout)).fold(0.0, f32::max),
         }
     }
 
     /// The features, padded to `width`.
-    fn trace<'t>(
-        &self,
-        weights: &Weights<'_, 't>,
-        inputs: &[Real<'t>],
-        width: usize,
-    ) -> Vec<Real<'t>> {
+    fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>], width: usize) -> Vec<Real<'t>> {
         let padding = |value| repeat_n(weights.tape.real(value), width - self.width);
         let each = inputs.iter().copied();
         match self.kind {
-            Kind::Grid(tensor, boundary) => {
-                grid(weights, tensor, boundary, inputs).chain(padding(0.0)).collect()
-            }
-            Kind::Identity { scale, offset } => {
-                each.map(|x| x * scale + offset).chain(padding(1.0)).collect()
-            }
-            Kind::Frequency(count) => {
-                each.flat_map(|x| analytic::frequency(x, count)).chain(padding(1.0)).collect()
-            }
-            Kind::TriangleWave(n) => {
-                each.flat_map(|x| analytic::triangle_wave(x, n)).chain(padding(1.0)).collect()
-            }
-            Kind::OneBlob(bins) => {
-                each.flat_map(|x| analytic::one_blob(x, bins)).chain(padding(1.0)).collect()
-            }
-            Kind::SphericalHarmonics(n) => {
-                padding(1.0).chain(analytic::spherical_harmonics(inputs, n)).collect()
-            }
+            Kind::Grid(tensor, boundary) => grid(weights, tensor, boundary, inputs).chain(padding(0.0)).collect(),
+            Kind::Identity { scale, offset } => each.map(|x| x * scale + offset).chain(padding(1.0)).collect(),
+            Kind::Frequency(count) => each.flat_map(|x| analytic::frequency(x, count)).chain(padding(1.0)).collect(),
+            Kind::TriangleWave(n) => each.flat_map(|x| analytic::triangle_wave(x, n)).chain(padding(1.0)).collect(),
+            Kind::OneBlob(bins) => each.flat_map(|x| analytic::one_blob(x, bins)).chain(padding(1.0)).collect(),
+            Kind::SphericalHarmonics(n) => padding(1.0).chain(analytic::spherical_harmonics(inputs, n)).collect(),
             Kind::Empty => padding(1.0).collect(),
             Kind::Composite(ref parts, reduction) => {
                 let mut all = Vec::new();
@@ -276,20 +219,14 @@ impl Node {
                     if reduction == Reduction::Concatenation {
                         // Each part pads up to where the next may start, and the last up to the end.
                         let next = parts.get(index + 1).map(|(_, next)| next.alignment);
-                        let end = next.map_or(width, |alignment| {
-                            (all.len() + part.width).next_multiple_of(alignment)
-                        });
+                        let end = next.map_or(width, |alignment| (all.len() + part.width).next_multiple_of(alignment));
                         all.extend(part.trace(weights, &inputs, end - all.len()));
                     } else {
                         let features = part.trace(weights, &inputs, width);
                         let combine = |(&a, b): (&Real<'t>, _)| {
                             if reduction == Reduction::Sum { a + b } else { a * b }
                         };
-                        all = if index == 0 {
-                            features
-                        } else {
-                            all.iter().zip(features).map(combine).collect()
-                        };
+                        all = if index == 0 { features } else { all.iter().zip(features).map(combine).collect() };
                     }
                 }
                 all

@@ -25,23 +25,13 @@ impl FieldModel {
         let multiple = if spec.network.is_some() { NETWORK_ALIGNMENT } else { 1 };
         let encoder = layout.encoding("encoding", &spec.encoding, spec.inputs, multiple)?;
         if encoder.width() == 0 {
-            return Err(Error::config(
-                "encoding",
-                "gives no features, but a field needs at least one",
-            ));
+            return Err(Error::config("encoding", "gives no features, but a field needs at least one"));
         }
         let Some((network, outputs)) = &spec.network else {
             return Ok(Self { outputs: encoder.width(), encoder, network: None });
         };
-        let possible =
-            spec.inputs >= 3 || !matches!(network.initialization, Initialization::Sphere { .. });
-        require(
-            "network",
-            "initialization",
-            "Sphere",
-            possible,
-            "another for fewer than 3 inputs",
-        )?;
+        let possible = spec.inputs >= 3 || !matches!(network.initialization, Initialization::Sphere { .. });
+        require("network", "initialization", "Sphere", possible, "another for fewer than 3 inputs")?;
         let network = Some(layout.network("network", network, encoder.width(), *outputs)?);
         Ok(Self { encoder, network, outputs: *outputs })
     }

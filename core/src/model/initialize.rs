@@ -20,23 +20,18 @@ pub(super) enum Start {
 /// Fills `buffer`, which holds zeros.
 pub(super) fn initialize(device: &Device, layout: &Layout, buffer: &View, seed: u32) -> Result<()> {
     let tensors = layout.tensors();
-    let view =
-        |tensor: usize| buffer.slice(tensors[tensor].offset, tensors[tensor].range().len() as u32);
+    let view = |tensor: usize| buffer.slice(tensors[tensor].offset, tensors[tensor].range().len() as u32);
     let mut draws = Draws(seed.into());
     for start in &layout.starts {
         match start {
-            Start::Uniform(tensor, range) => {
-                fill_uniform(device, &view(*tensor), *range, draws.bits())?
-            }
+            Start::Uniform(tensor, range) => fill_uniform(device, &view(*tensor), *range, draws.bits())?,
             Start::Values(tensor, values) => device.write(&view(*tensor), values)?,
             Start::Network(mlp) => {
                 let values = match mlp.spec.initialization {
                     Initialization::Sphere { radius } => sphere(mlp, tensors, radius, &mut draws),
                     _ => uniform(mlp, tensors, &mut draws),
                 };
-                values
-                    .iter()
-                    .try_for_each(|(tensor, values)| device.write(&view(*tensor), values))?;
+                values.iter().try_for_each(|(tensor, values)| device.write(&view(*tensor), values))?;
             }
         }
     }
@@ -49,10 +44,8 @@ fn fill_uniform(device: &Device, view: &View, [low, high]: [f32; 2], seed: u32) 
     let unit = Random::new(settings.int(0), &[tape.row_number()]).uniform();
     // A sum and then a product, which no compiler can fuse and round differently.
     tape.row(tape.slot("values", 1)).set_real(0, (unit + settings.real(1)) * settings.real(2));
-    let settings = device
-        .upload("settings", &[seed, (low / (high - low)).to_bits(), (high - low).to_bits()])?;
-    let call =
-        Call::new(&tape.finish("initialize")?, &[("settings", &settings), ("values", view)])?;
+    let settings = device.upload("settings", &[seed, (low / (high - low)).to_bits(), (high - low).to_bits()])?;
+    let call = Call::new(&tape.finish("initialize")?, &[("settings", &settings), ("values", view)])?;
     device.run(&[Op::Rows(Count::fixed(view.words()), call)])
 }
 
@@ -64,8 +57,7 @@ fn uniform(mlp: &Mlp, tensors: &[Tensor], draws: &mut Draws) -> Vec<(usize, Vec<
     };
     let mut values = Vec::new();
     for (index, layer) in mlp.layers.iter().enumerate() {
-        let (weight, matrices) =
-            (&tensors[layer.weight], [Some(layer.weight), layer.skip].into_iter().flatten());
+        let (weight, matrices) = (&tensors[layer.weight], [Some(layer.weight), layer.skip].into_iter().flatten());
         let rows = (weight.shape[0] + weight.surplus / weight.shape[1]) as f32;
         let columns = matrices.clone().map(|matrix| tensors[matrix].shape[1]).sum::<usize>() as f32;
         let bound = match (siren, index) {
@@ -73,9 +65,8 @@ fn uniform(mlp: &Mlp, tensors: &[Tensor], draws: &mut Draws) -> Vec<(usize, Vec<
             (true, _) => (6.0 / columns).sqrt(),
             (false, _) => (6.0 / (rows + columns)).sqrt(),
         };
-        values.extend(matrices.map(|matrix| {
-            (matrix, tensors[matrix].range().map(|_| draws.signed() * bound).collect())
-        }));
+        values
+            .extend(matrices.map(|matrix| (matrix, tensors[matrix].range().map(|_| draws.signed() * bound).collect())));
     }
     values
 }
@@ -102,15 +93,12 @@ fn sphere(mlp: &Mlp, tensors: &[Tensor], radius: f32, draws: &mut Draws) -> Vec<
     let mean_sum_at = |distance: f32| {
         let sum = |direction: [f32; 3]| {
             let layer = |x: Vec<f32>, (_, matrix): &(usize, Vec<f32>)| {
-                let neuron = |row: &[f32]| {
-                    ramp(mlp.spec.activation, row.iter().zip(&x).map(|(w, x)| w * x).sum())
-                };
+                let neuron = |row: &[f32]| ramp(mlp.spec.activation, row.iter().zip(&x).map(|(w, x)| w * x).sum());
                 matrix.chunks(matrix.len() / width).map(neuron).collect()
             };
             values.iter().fold(direction.map(|x| x * distance).to_vec(), layer).iter().sum::<f32>()
         };
-        (0..PROBES).map(|probe| sum(fibonacci_direction(probe, PROBES))).sum::<f32>()
-            / PROBES as f32
+        (0..PROBES).map(|probe| sum(fibonacci_direction(probe, PROBES))).sum::<f32>() / PROBES as f32
     };
     let (inside, outside) = (mean_sum_at(0.9 * radius), mean_sum_at(1.1 * radius));
     let slope = 0.2 * radius / (outside - inside);

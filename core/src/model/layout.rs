@@ -91,19 +91,13 @@ impl Layout {
 
     /// The tensor called `name`.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
-        let missing =
-            || Error::invalid(format!("no tensor is called {name}; there are {}", self.names()));
+        let missing = || Error::invalid(format!("no tensor is called {name}; there are {}", self.names()));
         self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(missing)
     }
 
     /// The most levels that any of its grids has.
     pub fn levels(&self) -> usize {
-        self.tensors
-            .iter()
-            .flat_map(|tensor| &tensor.grid)
-            .map(|grid| grid.levels.len())
-            .max()
-            .unwrap_or(0)
+        self.tensors.iter().flat_map(|tensor| &tensor.grid).map(|grid| grid.levels.len()).max().unwrap_or(0)
     }
 
     /// The length of the buffer, with its gaps. A multiple of 8.
@@ -141,8 +135,7 @@ impl Layout {
     }
 
     pub(super) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        let grids =
-            self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.grid.as_deref()?)));
+        let grids = self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.grid.as_deref()?)));
         checkpoint.set(GRIDS, &grids.collect::<BTreeMap<_, _>>())
     }
 
@@ -161,10 +154,7 @@ impl Layout {
         let end = u64::from(self.words) + shape.iter().map(|&side| side as u64).product::<u64>();
         let end = end.next_multiple_of(ALIGNMENT.into());
         if end >= 1 << 31 {
-            return Err(Error::config(
-                name,
-                "brings the model to 2^31 parameters, and it must have fewer",
-            ));
+            return Err(Error::config(name, "brings the model to 2^31 parameters, and it must have fewer"));
         }
         self.tensors.push(Tensor { name, shape, role, offset: self.words, surplus, grid });
         self.words = end as u32;
@@ -199,12 +189,7 @@ impl<'a, 't> Weights<'a, 't> {
     pub(super) fn table(&self, tensor: usize) -> Table {
         let Tensor { offset, grid, .. } = &self.layout.tensors[tensor];
         let slot = if self.half { self.tape.slot(TABLES, 1) } else { self.slot };
-        Table {
-            slot,
-            offset: *offset,
-            half: self.half,
-            layout: grid.clone().expect("the tensor is a table"),
-        }
+        Table { slot, offset: *offset, half: self.half, layout: grid.clone().expect("the tensor is a table") }
     }
 }
 
@@ -215,9 +200,6 @@ pub struct Scalars(usize);
 impl Scalars {
     /// Their values.
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>) -> Vec<Real<'t>> {
-        weights.layout.tensors[self.0]
-            .range()
-            .map(|at| weights.tape.parameter(weights.slot, at as u32))
-            .collect()
+        weights.layout.tensors[self.0].range().map(|at| weights.tape.parameter(weights.slot, at as u32)).collect()
     }
 }

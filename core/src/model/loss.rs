@@ -22,9 +22,7 @@ impl Loss {
             let loss = match self {
                 Self::L2 => e * e,
                 Self::RelativeL2 => relative(e * e, p * p),
-                Self::RelativeL2Luminance => {
-                    relative(e * e, luminance(predictions) * luminance(predictions))
-                }
+                Self::RelativeL2Luminance => relative(e * e, luminance(predictions) * luminance(predictions)),
                 Self::L1 => e.abs(),
                 Self::RelativeL1 => relative(e.abs(), p.abs()),
                 Self::LogL1 => (e.abs() + 1.0).ln(),
@@ -32,9 +30,7 @@ impl Loss {
                 Self::Smape => relative(e.abs(), (p.abs() + t.abs()) * 0.5),
                 Self::CrossEntropy => -(t * p.ln()),
                 Self::Variance => t * t * (1.0 / p - weight),
-                Self::Huber(delta) => {
-                    e.abs().le(delta).select(e * e, (e.abs() * 2.0 - delta) * delta)
-                }
+                Self::Huber(delta) => e.abs().le(delta).select(e * e, (e.abs() * 2.0 - delta) * delta),
             };
             loss * weight
         };
@@ -44,7 +40,6 @@ impl Loss {
 
 /// With six outputs or more, the colour is the sum of the first three and the next three.
 fn luminance<'t>(outputs: &[Real<'t>]) -> Real<'t> {
-    let [r, g, b] = [0, 1, 2]
-        .map(|c| if outputs.len() >= 6 { outputs[c] + outputs[c + 3] } else { outputs[c] });
+    let [r, g, b] = [0, 1, 2].map(|c| if outputs.len() >= 6 { outputs[c] + outputs[c + 3] } else { outputs[c] });
     r * 0.299 + g * 0.587 + b * 0.114
 }

@@ -32,20 +32,11 @@ impl Layout {
     ///
     /// # Errors
     /// [`Error::Config`] if the network is impossible.
-    pub fn network(
-        &mut self,
-        name: &str,
-        spec: &Network,
-        inputs: usize,
-        outputs: usize,
-    ) -> Result<Mlp> {
+    pub fn network(&mut self, name: &str, spec: &Network, inputs: usize, outputs: usize) -> Result<Mlp> {
         spec.validate(name)?;
         within("", "n_output_dims", outputs, 1..=MAX_WIDTH)?;
         if !(1..=MAX_WIDTH).contains(&inputs) {
-            return Err(Error::config(
-                name,
-                format!("is given {inputs} features, but takes 1 to {MAX_WIDTH}"),
-            ));
+            return Err(Error::config(name, format!("is given {inputs} features, but takes 1 to {MAX_WIDTH}")));
         }
         let layer = |index| {
             let (rows, stored, activation) = match index == spec.hidden_layers {
@@ -58,17 +49,12 @@ impl Layout {
             };
             Ok(Layer {
                 weight: tensor("weight", vec![rows, if index == 0 { inputs } else { spec.width }])?,
-                skip: (spec.skip == Some(index))
-                    .then(|| tensor("skip", vec![rows, inputs]))
-                    .transpose()?,
+                skip: (spec.skip == Some(index)).then(|| tensor("skip", vec![rows, inputs])).transpose()?,
                 bias: spec.bias.then(|| tensor("bias", vec![rows])).transpose()?,
                 activation,
             })
         };
-        let mlp = Mlp {
-            spec: spec.clone(),
-            layers: (0..=spec.hidden_layers).map(layer).collect::<Result<_>>()?,
-        };
+        let mlp = Mlp { spec: spec.clone(), layers: (0..=spec.hidden_layers).map(layer).collect::<Result<_>>()? };
         self.starts.push(Start::Network(mlp.clone()));
         Ok(mlp)
     }
@@ -91,9 +77,7 @@ impl Mlp {
             layer.skip.map_or(product, |skip| product + input.dense(matrix(skip, None)))
         };
         let (last, hidden) = self.layers.split_last().expect("a network has a layer");
-        let hidden = hidden
-            .iter()
-            .fold(input, |x, layer| linear(layer, x).map(|x| layer.activation.trace(x)));
+        let hidden = hidden.iter().fold(input, |x, layer| linear(layer, x).map(|x| layer.activation.trace(x)));
         // On scalars, which are always f32: an exponential would overflow a tile of f16.
         linear(last, hidden).columns().into_iter().map(|x| last.activation.trace(x)).collect()
     }
@@ -114,9 +98,7 @@ impl Activation {
                 let softplus = x.max(0.0) + (1.0 + (x.abs() * -10.0).exp()).ln() * 0.1;
                 x.with_slope(softplus, |_, y| 1.0 - (y * -10.0).exp())
             }
-            Self::Squareplus => {
-                x.with_slope((x + (x * x + 0.04).sqrt()) * 0.5, |_, y| y * y / (y * y + 0.01))
-            }
+            Self::Squareplus => x.with_slope((x + (x * x + 0.04).sqrt()) * 0.5, |_, y| y * y / (y * y + 0.01)),
             Self::Sine => x.sin(),
             Self::Silu => x * sigmoid(x),
         }

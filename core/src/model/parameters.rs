@@ -66,19 +66,12 @@ impl Parameters {
     ///
     /// # Errors
     /// [`Error::File`] if a tensor is missing or has another shape. Nothing is allocated before that is known.
-    pub fn load(
-        device: &Device,
-        layout: Layout,
-        precision: Precision,
-        checkpoint: &Checkpoint,
-    ) -> Result<Self> {
+    pub fn load(device: &Device, layout: Layout, precision: Precision, checkpoint: &Checkpoint) -> Result<Self> {
         let values = checkpoint.buffer::<f32>("", &layout)?;
         let mut parameters = Self::zeros(device, layout, precision)?;
         device.write(&parameters.training.values, &values)?;
         parameters.training.refresh.run()?;
-        parameters
-            .set_active_levels(checkpoint.get(ACTIVE_LEVELS)?)
-            .map_err(|cause| checkpoint.error(cause))?;
+        parameters.set_active_levels(checkpoint.get(ACTIVE_LEVELS)?).map_err(|cause| checkpoint.error(cause))?;
         Ok(parameters)
     }
 
@@ -114,9 +107,7 @@ impl Parameters {
     pub fn on<'t>(&self, tape: &'t Tape) -> Weights<'_, 't> {
         let weights = Weights::new(tape, &self.layout, self.half);
         match self.active_levels {
-            Some(_) => {
-                weights.with_active_levels(tape.first(weights.slot).real(self.layout.words()))
-            }
+            Some(_) => weights.with_active_levels(tape.first(weights.slot).real(self.layout.words())),
             None => weights,
         }
     }
@@ -142,31 +133,24 @@ impl Parameters {
     /// [`Weights::with_active_levels`].
     pub fn set_active_levels(&mut self, count: Option<f32>) -> Result<()> {
         if let Some(count) = count.filter(|count| !(count.is_finite() && *count >= 0.0)) {
-            return Err(Error::invalid(format!(
-                "{count} active levels: the number must be finite and not negative"
-            )));
+            return Err(Error::invalid(format!("{count} active levels: the number must be finite and not negative")));
         }
         self.active_levels = count;
-        let write = |set: &Buffers| {
-            self.device
-                .write(&set.values.slice(self.layout.words(), 1), &[count.unwrap_or(f32::MAX)])
-        };
+        let write =
+            |set: &Buffers| self.device.write(&set.values.slice(self.layout.words(), 1), &[count.unwrap_or(f32::MAX)]);
         self.sets().try_for_each(write)
     }
 
     /// Queues a read of the flat vector.
     pub fn read_flat(&self, set: Set) -> Result<Readback<Vec<f32>>> {
         let layout = self.layout.clone();
-        self.device.read_with(&self.buffers(set).values, move |words| {
-            Ok(layout.flatten(bytemuck::cast_slice(&words)))
-        })
+        self.device.read_with(&self.buffers(set).values, move |words| Ok(layout.flatten(bytemuck::cast_slice(&words))))
     }
 
     /// Queues a read of the tensor called `name`.
     pub fn read_tensor(&self, set: Set, name: &str) -> Result<Readback<Vec<f32>>> {
         let tensor = self.layout.tensor(name)?;
-        self.device
-            .read(&self.buffers(set).values.slice(tensor.offset, tensor.range().len() as u32))
+        self.device.read(&self.buffers(set).values.slice(tensor.offset, tensor.range().len() as u32))
     }
 
     /// Sets both sets from a flat vector.
@@ -176,18 +160,9 @@ impl Parameters {
     pub fn write_flat(&mut self, flat: &[f32]) -> Result<()> {
         let expected = self.layout.flat_len();
         if flat.len() != expected {
-            return Err(Error::invalid(format!(
-                "{} parameters were given to a model of {expected}",
-                flat.len()
-            )));
+            return Err(Error::invalid(format!("{} parameters were given to a model of {expected}", flat.len())));
         }
-        self.write(
-            &self
-                .layout
-                .flat_ranges()
-                .map(|(tensor, range)| (tensor, &flat[range]))
-                .collect::<Vec<_>>(),
-        )
+        self.write(&self.layout.flat_ranges().map(|(tensor, range)| (tensor, &flat[range])).collect::<Vec<_>>())
     }
 
     /// Sets the tensor called `name` in both sets. Fails like [`write_flat`](Self::write_flat).
@@ -229,25 +204,18 @@ impl Parameters {
 
     /// Adds the training set, if it is one of its own.
     pub(crate) fn save_training(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        self.averaged
-            .as_ref()
-            .map_or(Ok(()), |_| self.save_set(Set::Training, TRAINING, checkpoint))
+        self.averaged.as_ref().map_or(Ok(()), |_| self.save_set(Set::Training, TRAINING, checkpoint))
     }
 
     fn save_set(&self, set: Set, prefix: &str, checkpoint: &mut Checkpoint) -> Result<()> {
-        checkpoint.insert_buffer(
-            prefix,
-            &self.layout,
-            &self.device.read::<f32>(&self.buffers(set).values)?.wait()?,
-        );
+        checkpoint.insert_buffer(prefix, &self.layout, &self.device.read::<f32>(&self.buffers(set).values)?.wait()?);
         Ok(())
     }
 
     /// Undoes [`save_training`](Self::save_training).
     pub(crate) fn restore_training(&self, checkpoint: &Checkpoint) -> Result<()> {
         if self.averaged.is_some() {
-            self.device
-                .write(&self.training.values, &checkpoint.buffer::<f32>(TRAINING, &self.layout)?)?;
+            self.device.write(&self.training.values, &checkpoint.buffer::<f32>(TRAINING, &self.layout)?)?;
             self.training.refresh.run()?;
         }
         Ok(())
@@ -255,8 +223,7 @@ impl Parameters {
 
     /// Makes the inference set the only one; then, if it is to be `separate`, gives it buffers of its own.
     pub(crate) fn restart_averaging(&mut self, separate: bool) -> Result<()> {
-        let copy =
-            separate.then(|| Buffers::zeros(&self.device, &self.layout, self.half)).transpose()?;
+        let copy = separate.then(|| Buffers::zeros(&self.device, &self.layout, self.half)).transpose()?;
         let assign = |to: &Buffers, from: &Buffers| {
             self.device.run(&[Op::Copy { from: from.values.clone(), to: to.values.clone() }])?;
             to.refresh.run()
@@ -289,14 +256,12 @@ impl Buffers {
         let words = layout.words();
         let mirrored = half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table);
         let values = device.zeros("the parameter vector", u64::from(words) + 4)?;
-        let mirror =
-            device.zeros("the f16 tables", if mirrored { u64::from(words) / 2 } else { 0 })?;
+        let mirror = device.zeros("the f16 tables", if mirrored { u64::from(words) / 2 } else { 0 })?;
         let mut ops = Vec::new();
         if mirrored {
             let tape = Tape::new();
             write_mirror(&tape, tape.row(tape.slot(PARAMETERS, 4)).reals(0));
-            let call =
-                Call::new(&tape.finish("mirror")?, &[(PARAMETERS, &values), (TABLES, &mirror)])?;
+            let call = Call::new(&tape.finish("mirror")?, &[(PARAMETERS, &values), (TABLES, &mirror)])?;
             ops.push(Op::Rows(Count::fixed(words / 4), call));
         }
         Ok(Self { refresh: device.prepare(&ops)?, values, mirror })

@@ -48,16 +48,13 @@ impl<'a> Needs<'a> {
             }
             Op::Rows(count, call) => {
                 let rows = self.count(count);
-                let plain = call.kernel.results.is_empty()
-                    && !uses(call, |expr| matches!(expr, Expr::Argument(_)));
+                let plain = call.kernel.results.is_empty() && !uses(call, |expr| matches!(expr, Expr::Argument(_)));
                 self.require(plain, || "only a rendered kernel has arguments and results".into());
                 self.call(call, rows);
             }
             Op::Scan(scan) => {
                 let rays = self.count(&scan.count);
-                self.require(scan.room <= i32::MAX as u32, || {
-                    format!("a room of {} is not below 2^31", scan.room)
-                });
+                self.require(scan.room <= i32::MAX as u32, || format!("a room of {} is not below 2^31", scan.room));
                 self.rows("counts", &scan.counts, Read, rays, 1);
                 self.allocation(&scan.spans, &scan.totals, rays);
             }
@@ -87,18 +84,13 @@ impl<'a> Needs<'a> {
         let rays = self.sampling(&render.sampling);
         let kernel = &render.field.kernel;
         let foreign = |expr: &Expr| {
-            matches!(
-                expr,
-                Expr::Row | Expr::Load(_, Index::This, _) | Expr::Argument(RENDER_ARGUMENTS..)
-            )
+            matches!(expr, Expr::Row | Expr::Load(_, Index::This, _) | Expr::Argument(RENDER_ARGUMENTS..))
         };
         let suitable = (1..=MAX_CHANNELS as usize + 1).contains(&kernel.results.len())
             && kernel.slots.len() <= 4
             && !kernel.slots.iter().any(|slot| slot.written)
             && !uses(&render.field, foreign);
-        self.require(suitable, || {
-            "a rendered kernel has results, at most four slots, no writes and no rows".into()
-        });
+        self.require(suitable, || "a rendered kernel has results, at most four slots, no writes and no rows".into());
         self.cutoff(render.cutoff);
         self.call(&render.field, 0);
         self.rows("blends", &render.blends, Write, rays, kernel.results.len() as u32);
@@ -110,22 +102,13 @@ impl<'a> Needs<'a> {
         });
         for (slot, view) in kernel.slots.iter().zip(views) {
             let in_rows = if slot.per_row { u64::from(rows) * u64::from(slot.stride) } else { 0 };
-            let (access, words) =
-                (if slot.written { Write } else { Read }, in_rows.max(slot.reach.into()));
-            self.views.push(Need {
-                name: &slot.name,
-                view,
-                access,
-                words,
-                alignment: slot.alignment,
-            });
+            let (access, words) = (if slot.written { Write } else { Read }, in_rows.max(slot.reach.into()));
+            self.views.push(Need { name: &slot.name, view, access, words, alignment: slot.alignment });
         }
     }
 
     fn count(&mut self, count: &'a Count) -> u32 {
-        self.require(count.capacity <= i32::MAX as u32, || {
-            format!("{} rows are not below 2^31", count.capacity)
-        });
+        self.require(count.capacity <= i32::MAX as u32, || format!("{} rows are not below 2^31", count.capacity));
         if let Some(live) = &count.live {
             self.rows("the live count", live, Read, 1, 1);
         }
@@ -142,17 +125,11 @@ impl<'a> Needs<'a> {
         self.rows("rays", &sampling.rays, Read, rays, RAY_WORDS);
         let lattice @ Lattice { step, cone, max_steps } = sampling.lattice;
         self.require(
-            step.is_normal()
-                && step > 0.0
-                && (0.0..=1.0).contains(&cone)
-                && (1..=8192).contains(&max_steps),
+            step.is_normal() && step > 0.0 && (0.0..=1.0).contains(&cone) && (1..=8192).contains(&max_steps),
             || format!("{lattice:?} needs a positive step, a cone from 0 to 1 and 1 to 8192 steps"),
         );
         let Occupancy { ref bits, resolution, cascades } = sampling.occupancy;
-        if (4..=512).contains(&resolution)
-            && resolution.is_multiple_of(4)
-            && (1..=16).contains(&cascades)
-        {
+        if (4..=512).contains(&resolution) && resolution.is_multiple_of(4) && (1..=16).contains(&cascades) {
             self.rows("the occupancy grid", bits, Read, (resolution / 4).pow(3) * cascades, 2);
         } else {
             self.mistake = Some(format!(
@@ -165,9 +142,7 @@ impl<'a> Needs<'a> {
     /// Returns the number of rays and the words in a row of values.
     fn samples(&mut self, samples: &'a Samples) -> (u32, u32) {
         let (rays, channels) = (self.count(&samples.count), samples.channels);
-        self.require(channels <= MAX_CHANNELS, || {
-            format!("{channels} channels are more than {MAX_CHANNELS}")
-        });
+        self.require(channels <= MAX_CHANNELS, || format!("{channels} channels are more than {MAX_CHANNELS}"));
         let width = channels.saturating_add(1);
         self.rows("spans", &samples.spans, Read, rays, SPAN_WORDS);
         self.rows("values", &samples.values, Read, 0, width);
@@ -175,14 +150,11 @@ impl<'a> Needs<'a> {
     }
 
     fn cutoff(&mut self, cutoff: f32) {
-        self.require((0.0..=1.0).contains(&cutoff), || {
-            format!("the cutoff is {cutoff}, not from 0 to 1")
-        });
+        self.require((0.0..=1.0).contains(&cutoff), || format!("the cutoff is {cutoff}, not from 0 to 1"));
     }
 
     fn rows(&mut self, name: &'a str, view: &'a View, access: Access, rows: u32, stride: u32) {
-        let (words, alignment) =
-            (u64::from(rows) * u64::from(stride), 1 << stride.trailing_zeros().min(2));
+        let (words, alignment) = (u64::from(rows) * u64::from(stride), 1 << stride.trailing_zeros().min(2));
         self.views.push(Need { name, view, access, words, alignment });
     }
 
@@ -193,25 +165,18 @@ impl<'a> Needs<'a> {
     }
 
     fn first_unmet(&self) -> Option<String> {
-        self.views.iter().enumerate().find_map(
-            |(index, &Need { name, view, access, words, alignment })| {
-                if u64::from(view.words()) < words {
-                    return Some(format!("{name} has {} words and needs {words}", view.words()));
-                }
-                if !view.offset().is_multiple_of(alignment) {
-                    return Some(format!(
-                        "{name} starts at word {}, not on a multiple of {alignment}",
-                        view.offset()
-                    ));
-                }
-                let clashes = |other: &&Need| {
-                    other.view.buffer_id() == view.buffer_id()
-                        && [access, other.access].contains(&Write)
-                };
-                let other = self.views[..index].iter().find(clashes)?;
-                Some(format!("{name} and {} share a buffer that is written", other.name))
-            },
-        )
+        self.views.iter().enumerate().find_map(|(index, &Need { name, view, access, words, alignment })| {
+            if u64::from(view.words()) < words {
+                return Some(format!("{name} has {} words and needs {words}", view.words()));
+            }
+            if !view.offset().is_multiple_of(alignment) {
+                return Some(format!("{name} starts at word {}, not on a multiple of {alignment}", view.offset()));
+            }
+            let clashes =
+                |other: &&Need| other.view.buffer_id() == view.buffer_id() && [access, other.access].contains(&Write);
+            let other = self.views[..index].iter().find(clashes)?;
+            Some(format!("{name} and {} share a buffer that is written", other.name))
+        })
     }
 }
 

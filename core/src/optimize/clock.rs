@@ -67,21 +67,13 @@ impl Plan<'_> {
         let [low, high] = state.steps();
         next.set_int(cell::STEPS_LOW, low + 1);
         next.set_int(cell::STEPS_HIGH, high + low.equals(u32::MAX).to_int());
-        for (cell, condition) in [
-            (cell::SKIPPED, faulty),
-            (cell::GOOD_STEPS, good),
-            (cell::UPDATES, self.updates(state)),
-        ] {
+        for (cell, condition) in
+            [(cell::SKIPPED, faulty), (cell::GOOD_STEPS, good), (cell::UPDATES, self.updates(state))]
+        {
             next.set_int(cell, next.counted(cell, condition));
         }
-        next.set_int(
-            cell::FAULT_STREAK,
-            good.select_int(0, next.counted(cell::FAULT_STREAK, faulty)),
-        );
-        next.set_int(
-            cell::LAST_FAULT,
-            faulty.select_int(next.int(cell::FAULT), next.int(cell::LAST_FAULT)),
-        );
+        next.set_int(cell::FAULT_STREAK, good.select_int(0, next.counted(cell::FAULT_STREAK, faulty)));
+        next.set_int(cell::LAST_FAULT, faulty.select_int(next.int(cell::FAULT), next.int(cell::LAST_FAULT)));
         next.set_int(cell::LOSS, good.select_int(next.int(cell::LOSS_SUM), next.int(cell::LOSS)));
 
         let streak = next.counted(cell::GOOD_STREAK, good);
@@ -89,9 +81,7 @@ impl Plan<'_> {
         let scale = next.real(cell::LOSS_SCALE) * faulty.select(0.5, grow.select(2.0, 1.0));
         next.set_real(cell::LOSS_SCALE, scale.clamp(MIN_LOSS_SCALE, MAX_LOSS_SCALE));
         next.set_int(cell::GOOD_STREAK, (faulty | grow).select_int(0, streak));
-        [cell::FAULT, cell::IDLE, cell::LOSS_SUM]
-            .into_iter()
-            .for_each(|cell| next.set_int(cell, zero));
+        [cell::FAULT, cell::IDLE, cell::LOSS_SUM].into_iter().for_each(|cell| next.set_int(cell, zero));
     }
 
     fn advance_optimizer(&mut self, next: &mut Changes) {
@@ -120,27 +110,18 @@ impl Plan<'_> {
         next.set_real(cell::FACTOR, next.real(cell::ROW_WEIGHT) / next.real(cell::LOSS_SCALE));
         let mut rate = self.real(state, self.spec.rule.learning_rate());
         for (position, wrapper) in self.spec.wrappers.iter().enumerate() {
-            let done = next.int(if self.is_inside_batch(position) {
-                cell::UPDATES
-            } else {
-                cell::GOOD_STEPS
-            });
+            let done = next.int(if self.is_inside_batch(position) { cell::UPDATES } else { cell::GOOD_STEPS });
             match *wrapper {
                 Wrapper::Decay(decay) => {
-                    let [start, interval, end] =
-                        [decay.start, decay.interval, decay.end].map(|n| self.int(state, n));
-                    let stairs = done
-                        .min(end)
-                        .lt(start)
-                        .select(0.0, ((done.min(end) - start) / interval).to_real() + 1.0);
+                    let [start, interval, end] = [decay.start, decay.interval, decay.end].map(|n| self.int(state, n));
+                    let stairs =
+                        done.min(end).lt(start).select(0.0, ((done.min(end) - start) / interval).to_real() + 1.0);
                     rate = rate * (stairs * self.logarithm(state, decay.base)).exp();
                 }
                 Wrapper::Ema(decay) => {
                     // The bias-corrected average: all of the first step, and 1 - decay of each in the long run.
-                    let correction =
-                        1.0 - ((done.to_real() + 1.0) * self.logarithm(state, decay)).exp();
-                    let step =
-                        (self.real(state, 1.0 - decay) / correction.max(f32::EPSILON)).min(1.0);
+                    let correction = 1.0 - ((done.to_real() + 1.0) * self.logarithm(state, decay)).exp();
+                    let step = (self.real(state, 1.0 - decay) / correction.max(f32::EPSILON)).min(1.0);
                     next.set_real(cell::EMA_STEP, done.equals(0).select(1.0, step));
                 }
                 _ => {}

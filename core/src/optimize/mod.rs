@@ -70,13 +70,9 @@ impl Training {
         parameters.restart_averaging(averages)?;
         let (device, words) = (parameters.device().clone(), parameters.layout().words());
         let allocate = |extra: Extra| {
-            let view =
-                device.zeros(&format!("the optimizer's {}", extra.name), extra.words(words))?;
+            let view = device.zeros(&format!("the optimizer's {}", extra.name), extra.words(words))?;
             if extra.starts_as_parameters {
-                device.run(&[Op::Copy {
-                    from: parameters.values(Set::Training).slice(0, words),
-                    to: view.clone(),
-                }])?;
+                device.run(&[Op::Copy { from: parameters.values(Set::Training).slice(0, words), to: view.clone() }])?;
             }
             Ok((extra, view))
         };
@@ -84,41 +80,23 @@ impl Training {
         let gradients = device.zeros("the gradients", words.into())?;
         let state = device.upload("the training state", &cells)?;
 
-        let mut views = vec![
-            (GRADIENTS, &gradients),
-            (STATE, &state),
-            (plan::AVERAGED, parameters.values(Set::Inference)),
-        ];
+        let mut views =
+            vec![(GRADIENTS, &gradients), (STATE, &state), (plan::AVERAGED, parameters.values(Set::Inference))];
         views.extend(parameters.views(Set::Training));
         views.extend(extras.iter().map(|(extra, view)| (extra.name, view)));
         let op = |kernel, rows| Ok(Op::Rows(Count::fixed(rows), Call::new(kernel, &views)?));
-        let ops = kernels
-            .iter()
-            .map(|kernel| op(kernel, words / 4))
-            .chain([op(&tick, 1)])
-            .collect::<Result<_>>()?;
+        let ops = kernels.iter().map(|kernel| op(kernel, words / 4)).chain([op(&tick, 1)]).collect::<Result<_>>()?;
         let derive = device.prepare(&[op(&derive, 1)?])?;
         derive.run()?;
-        Ok(Self {
-            device,
-            spec: spec.clone(),
-            gradients,
-            state,
-            extras,
-            saved,
-            ops,
-            derive,
-            row_weight: 1.0,
-        })
+        Ok(Self { device, spec: spec.clone(), gradients, state, extras, saved, ops, derive, row_weight: 1.0 })
     }
 
     /// Takes up the run that [`save`](Self::save) put in `checkpoint`, from which `parameters` were loaded.
     pub fn load(parameters: &mut Parameters, checkpoint: &Checkpoint) -> Result<Self> {
-        let training =
-            Self::new(parameters, &checkpoint.get(OPTIMIZER)?).map_err(|error| match error {
-                Error::Config { .. } => checkpoint.error(error),
-                _ => error,
-            })?;
+        let training = Self::new(parameters, &checkpoint.get(OPTIMIZER)?).map_err(|error| match error {
+            Error::Config { .. } => checkpoint.error(error),
+            _ => error,
+        })?;
         parameters.restore_training(checkpoint)?;
         let layout = parameters.layout();
         for (extra, view) in &training.extras {
@@ -127,9 +105,7 @@ impl Training {
                     true => checkpoint.buffer::<u16>(&prefix, layout)?,
                     false => checkpoint.buffer::<f32>(&prefix, layout)?,
                 };
-                training
-                    .device
-                    .write(&view.slice(copy * layout.words(), layout.words()), &words)?;
+                training.device.write(&view.slice(copy * layout.words(), layout.words()), &words)?;
             }
         }
         for Saved { name, cell, real } in &training.saved {
@@ -154,9 +130,7 @@ impl Training {
         let layout = parameters.layout();
         for (extra, view) in &self.extras {
             let words = self.device.read::<u32>(view)?.wait()?;
-            for (words, prefix) in
-                words.chunks(layout.words().max(1) as usize).zip(extra.prefixes())
-            {
+            for (words, prefix) in words.chunks(layout.words().max(1) as usize).zip(extra.prefixes()) {
                 match extra.narrow {
                     true => checkpoint.insert_buffer::<u16>(&prefix, layout, cast_slice(words)),
                     false => checkpoint.insert_buffer::<f32>(&prefix, layout, cast_slice(words)),
@@ -195,8 +169,7 @@ impl Training {
     /// # Errors
     /// The read-back gives [`Error::Diverged`] if the last 50 steps all had a fault.
     pub fn status(&self) -> Result<Readback<Status>> {
-        self.device
-            .read_with(&self.state.slice(0, cell::HEADER), |cells| Status::from_cells(&cells))
+        self.device.read_with(&self.state.slice(0, cell::HEADER), |cells| Status::from_cells(&cells))
     }
 
     /// Sets what multiplies each row's loss and gradient from now on: one over the batch size, for a mean. It starts
@@ -213,11 +186,7 @@ impl Training {
     /// Sets the loss scale, which starts at 32 and then adapts. A task whose rows have gradients far below 1 saves
     /// time by starting higher.
     pub fn set_loss_scale(&self, scale: f32) -> Result<()> {
-        self.set(
-            cell::LOSS_SCALE,
-            "the loss scale",
-            scale.clamp(clock::MIN_LOSS_SCALE, clock::MAX_LOSS_SCALE),
-        )?;
+        self.set(cell::LOSS_SCALE, "the loss scale", scale.clamp(clock::MIN_LOSS_SCALE, clock::MAX_LOSS_SCALE))?;
         self.derive.run()
     }
 
@@ -228,9 +197,7 @@ impl Training {
 
     pub(crate) fn set_knob(&self, index: usize, value: f32) -> Result<()> {
         if index >= KNOBS || !value.is_finite() {
-            let cause = format!(
-                "knob {index} was set to {value}, but there are {KNOBS}, and each is finite"
-            );
+            let cause = format!("knob {index} was set to {value}, but there are {KNOBS}, and each is finite");
             return Err(Error::invalid(cause));
         }
         self.device.write(&self.state.slice(cell::FIRST_KNOB + index as u32, 1), &[value])
@@ -238,9 +205,7 @@ impl Training {
 
     fn set(&self, cell: u32, what: &str, value: f32) -> Result<()> {
         if !(value.is_finite() && value >= 0.0) {
-            return Err(Error::invalid(format!(
-                "{what} is {value}, but must be finite and not negative"
-            )));
+            return Err(Error::invalid(format!("{what} is {value}, but must be finite and not negative")));
         }
         self.device.write(&self.state.slice(cell, 1), &[value])
     }

@@ -82,11 +82,9 @@ pub(super) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new(layout: &'a Layout, spec: &'a Optimizer, mirror: bool) -> Result<Self> {
         let mut cells = vec![0; cell::HEADER as usize];
-        for (cell, value) in [
-            (cell::ROW_WEIGHT, 1.0),
-            (cell::RATE_MULTIPLIER, 1.0),
-            (cell::LOSS_SCALE, INITIAL_LOSS_SCALE),
-        ] {
+        for (cell, value) in
+            [(cell::ROW_WEIGHT, 1.0), (cell::RATE_MULTIPLIER, 1.0), (cell::LOSS_SCALE, INITIAL_LOSS_SCALE)]
+        {
             cells[cell as usize] = f32::to_bits(value);
         }
         let ints = [
@@ -100,11 +98,8 @@ impl<'a> Plan<'a> {
             ("lookahead_phase", cell::LOOKAHEAD_PHASE),
             ("average_phase", cell::AVERAGE_PHASE),
         ];
-        let reals = [
-            ("loss", cell::LOSS),
-            ("loss_scale", cell::LOSS_SCALE),
-            ("rate_multiplier", cell::RATE_MULTIPLIER),
-        ];
+        let reals =
+            [("loss", cell::LOSS), ("loss_scale", cell::LOSS_SCALE), ("rate_multiplier", cell::RATE_MULTIPLIER)];
         let saved = |real| move |(name, cell): (&str, u32)| Saved { name: name.into(), cell, real };
         let knob = |i| Saved { name: format!("knob.{i}"), cell: cell::FIRST_KNOB + i, real: true };
         let saved = ints.into_iter().map(saved(false)).chain(reals.into_iter().map(saved(true)));
@@ -133,13 +128,8 @@ impl<'a> Plan<'a> {
         if let Rule::Novograd(_) = self.spec.rule {
             kernels.push(self.measure_norms()?);
         }
-        let averagers: Vec<_> = self
-            .spec
-            .wrappers
-            .iter()
-            .enumerate()
-            .filter(|(_, wrapper)| averages(wrapper))
-            .collect();
+        let averagers: Vec<_> =
+            self.spec.wrappers.iter().enumerate().filter(|(_, wrapper)| averages(wrapper)).collect();
         if let [(position, Wrapper::Ema(_))] = averagers[..] {
             kernels.push(self.update(Some(position))?);
         } else {
@@ -186,9 +176,7 @@ impl<'a> Plan<'a> {
         let segments = self.segments.clone();
         let first = value(self, 0, &segments[0]);
         segments.iter().enumerate().skip(1).fold(first, |earlier, (index, segment)| {
-            tape.row_number()
-                .lt(segment.tensor.offset / LANES as u32)
-                .select(earlier, value(self, index, segment))
+            tape.row_number().lt(segment.tensor.offset / LANES as u32).select(earlier, value(self, index, segment))
         })
     }
 
@@ -229,22 +217,14 @@ fn averages(wrapper: &Wrapper) -> bool {
 }
 
 fn segments<'a>(layout: &'a Layout, spec: &Optimizer) -> Result<Vec<Segment<'a>>> {
-    if let Some(group) =
-        spec.groups.iter().find(|group| !layout.tensors().iter().any(|t| t.is_in(&group.name)))
-    {
+    if let Some(group) = spec.groups.iter().find(|group| !layout.tensors().iter().any(|t| t.is_in(&group.name))) {
         let cause = format!("matches no tensor; there are {}", layout.names());
         return Err(Error::config(format!("{OPTIMIZER}.groups.{}", group.name), cause));
     }
-    let group = |tensor: &Tensor| {
-        spec.groups.iter().filter(|g| tensor.is_in(&g.name)).max_by_key(|g| g.name.len())
-    };
-    let class =
-        |tensor: &Tensor| (tensor.role == Role::Network, group(tensor).map(|group| &group.name));
-    let alike =
-        |a: &Tensor, b: &Tensor| class(a) == class(b) && !matches!(spec.rule, Rule::Novograd(_));
-    let segment = |run: &'a [Tensor]| Segment {
-        tensor: &run[0],
-        factor: group(&run[0]).map_or(1.0, |g| g.learning_rate_factor),
-    };
+    let group = |tensor: &Tensor| spec.groups.iter().filter(|g| tensor.is_in(&g.name)).max_by_key(|g| g.name.len());
+    let class = |tensor: &Tensor| (tensor.role == Role::Network, group(tensor).map(|group| &group.name));
+    let alike = |a: &Tensor, b: &Tensor| class(a) == class(b) && !matches!(spec.rule, Rule::Novograd(_));
+    let segment =
+        |run: &'a [Tensor]| Segment { tensor: &run[0], factor: group(&run[0]).map_or(1.0, |g| g.learning_rate_factor) };
     Ok(layout.tensors().chunk_by(alike).map(segment).collect())
 }

@@ -36,8 +36,7 @@ impl Plan<'_> {
     pub(super) fn update(&mut self, ema: Option<usize>) -> Result<Arc<Kernel>> {
         let (tape, rule) = (&Tape::new(), &self.spec.rule);
         let state = State::on(tape);
-        let [parameters, sums, averaged] =
-            [PARAMETERS, GRADIENTS, AVERAGED].map(|name| tape.row(tape.slot(name, 4)));
+        let [parameters, sums, averaged] = [PARAMETERS, GRADIENTS, AVERAGED].map(|name| tape.row(tape.slot(name, 4)));
         let gradients = sums.reals(0);
 
         // The average moves even where the weights do not. Rows that go on store it again, while it is in cache.
@@ -48,15 +47,12 @@ impl Plan<'_> {
             (before, step)
         });
 
-        let sparse = self
-            .by_segment(tape, |_, _, segment| tape.real(is_sparse(rule, segment).into()))
-            .gt(0.0);
+        let sparse = self.by_segment(tape, |_, _, segment| tape.real(is_sparse(rule, segment).into())).gt(0.0);
         let bits = gradients.iter().fold(tape.int(0), |bits, gradient| bits | gradient.to_bits());
         tape.guard(!(sparse & is_zero(bits)));
         sums.set_reals(0, &[tape.real(0.0); LANES]);
 
-        let factor =
-            self.by_segment(tape, |plan, _, segment| plan.real(state, rate_factor(rule, segment)));
+        let factor = self.by_segment(tape, |plan, _, segment| plan.real(state, rate_factor(rule, segment)));
         tape.guard(self.updates(state) & factor.gt(0.0));
         let rate = state.cells.real(cell::RATE) * state.cells.real(cell::RATE_MULTIPLIER) * factor;
         let lanes = Lanes { state, weights: parameters.reals(0), gradients, rate, sparse };
@@ -84,29 +80,16 @@ impl Plan<'_> {
         let first = self.extra(tape, Extra::zeros("first_moment"));
         let second = self.extra(tape, Extra::zeros("second_moment"));
         let counts = self.extra(tape, Extra { narrow: true, ..Extra::zeros("count") });
-        let (m, v, pairs) =
-            (first.reals::<LANES>(0), second.reals::<LANES>(0), [counts.int(0), counts.int(1)]);
+        let (m, v, pairs) = (first.reals::<LANES>(0), second.reals::<LANES>(0), [counts.int(0), counts.int(1)]);
 
         let [beta1, beta2, epsilon] =
             [adam.beta1, adam.beta2, adam.epsilon.max(MIN_EPSILON)].map(|x| self.real(state, x));
         let [ln_beta1, ln_beta2] = [adam.beta1, adam.beta2].map(|beta| self.logarithm(state, beta));
-        let clip = if adam.gradient_clipping_magnitude > 0.0 {
-            adam.gradient_clipping_magnitude
-        } else {
-            f32::MAX
-        };
+        let clip = if adam.gradient_clipping_magnitude > 0.0 { adam.gradient_clipping_magnitude } else { f32::MAX };
         let clip = self.real(state, clip.min(MAX_GRADIENT));
-        let limit =
-            (adam.clipping_magnitude > 0.0).then(|| self.real(state, adam.clipping_magnitude));
+        let limit = (adam.clipping_magnitude > 0.0).then(|| self.real(state, adam.clipping_magnitude));
         let l2 = self.by_segment(tape, |plan, _, segment| {
-            plan.real(
-                state,
-                if segment.tensor.role == Role::Network {
-                    adam.l2_reg
-                } else {
-                    adam.non_matrix_l2_reg
-                },
-            )
+            plan.real(state, if segment.tensor.role == Role::Network { adam.l2_reg } else { adam.non_matrix_l2_reg })
         });
         let decay = self.weight_decay(state, adam.relative_decay, adam.absolute_decay);
         let global_count = state.cells.int(cell::UPDATES).to_real() + 1.0;
@@ -120,8 +103,7 @@ impl Plan<'_> {
             let rate = rate * (1.0 - (k * ln_beta2).exp()).sqrt() / (1.0 - (k * ln_beta1).exp());
 
             let g = (gradients[i] + l2 * weights[i]).clamp(-clip, clip);
-            let (new_m, new_v) =
-                (beta1 * m[i] + (1.0 - beta1) * g, beta2 * v[i] + (1.0 - beta2) * g * g);
+            let (new_m, new_v) = (beta1 * m[i] + (1.0 - beta1) * g, beta2 * v[i] + (1.0 - beta2) * g * g);
             let mut step = rate / (new_v.sqrt() + epsilon);
             if adam.adabound {
                 let progress = (1.0 - beta2) * global_count;
@@ -129,12 +111,7 @@ impl Plan<'_> {
             }
             let weight = decay(weights[i], rate) - step * new_m;
             let weight = limit.map_or(weight, |limit| weight.clamp(-limit, limit));
-            (
-                skip.select(weights[i], weight),
-                skip.select(m[i], new_m),
-                skip.select(v[i], new_v),
-                count,
-            )
+            (skip.select(weights[i], weight), skip.select(m[i], new_m), skip.select(v[i], new_v), count)
         });
         let pairs = [0, 2].map(|i| updated[i].3 | (updated[i + 1].3 << 16));
         first.set_reals(0, &updated.map(|lane| lane.1));
@@ -147,49 +124,35 @@ impl Plan<'_> {
     /// Sums each tensor's squared gradients, for Novograd.
     pub(super) fn measure_norms(&mut self) -> Result<Arc<Kernel>> {
         let tape = &Tape::new();
-        let gradients = tape
-            .row(tape.slot(GRADIENTS, 4))
-            .reals::<LANES>(0)
-            .map(|g| g.clamp(-MAX_GRADIENT, MAX_GRADIENT));
+        let gradients =
+            tape.row(tape.slot(GRADIENTS, 4)).reals::<LANES>(0).map(|g| g.clamp(-MAX_GRADIENT, MAX_GRADIENT));
         let square = gradients.into_iter().fold(tape.real(0.0), |sum, g| sum + g * g);
         let own = self.by_segment(tape, |_, index, _| tape.real(index as f32)).to_int();
         for (index, segment) in (0..).zip(self.segments.clone().iter()) {
             let (norm, moment) = (self.cell(0), self.cell(0));
             self.norms.push(norm);
-            self.saved.push(Saved {
-                name: format!("second_moment.{}", segment.tensor.name),
-                cell: moment,
-                real: true,
-            });
+            self.saved.push(Saved { name: format!("second_moment.{}", segment.tensor.name), cell: moment, real: true });
             State::on(tape).cells.add_real(norm, own.equals(index).select(square, 0.0));
         }
         tape.finish("gradient_norms")
     }
 
     /// Novograd's second moment after this step, for the segment whose cells start at `norm`.
-    pub(super) fn second_moment<'t>(
-        &mut self,
-        state: State<'t>,
-        novograd: &Novograd,
-        norm: u32,
-    ) -> Real<'t> {
+    pub(super) fn second_moment<'t>(&mut self, state: State<'t>, novograd: &Novograd, norm: u32) -> Real<'t> {
         let beta2 = self.after_first_update(state, novograd.beta2);
-        beta2 * state.cells.real(norm + 1)
-            + (1.0 - beta2) * state.cells.real(norm).min(f32::MAX / 2.0)
+        beta2 * state.cells.real(norm + 1) + (1.0 - beta2) * state.cells.real(norm).min(f32::MAX / 2.0)
     }
 
     fn novograd<'t>(&mut self, novograd: &Novograd, lanes: &Lanes<'t>) -> [Real<'t>; LANES] {
         let &Lanes { state, weights, gradients, rate, .. } = lanes;
         let first = self.extra(state.tape, Extra::zeros("first_moment"));
         let before = first.reals::<LANES>(0);
-        let second = self.by_segment(state.tape, |plan, index, _| {
-            plan.second_moment(state, novograd, plan.norms[index])
-        });
+        let second =
+            self.by_segment(state.tape, |plan, index, _| plan.second_moment(state, novograd, plan.norms[index]));
         let length = second.sqrt() + self.real(state, novograd.epsilon.max(MIN_EPSILON));
         let beta1 = self.after_first_update(state, novograd.beta1);
         let decay = self.weight_decay(state, novograd.relative_decay, novograd.absolute_decay);
-        let moments: [_; LANES] =
-            from_fn(|i| beta1 * before[i] + (1.0 - beta1) * gradients[i] / length);
+        let moments: [_; LANES] = from_fn(|i| beta1 * before[i] + (1.0 - beta1) * gradients[i] / length);
         first.set_reals(0, &moments);
         from_fn(|i| decay(weights[i], rate) - rate * moments[i])
     }
@@ -206,12 +169,9 @@ impl Plan<'_> {
         relative: f32,
         absolute: f32,
     ) -> impl Fn(Real<'t>, Real<'t>) -> Real<'t> + use<'t> {
-        let decays = (relative > 0.0 || absolute > 0.0)
-            .then(|| [relative, absolute].map(|x| self.real(state, x)));
+        let decays = (relative > 0.0 || absolute > 0.0).then(|| [relative, absolute].map(|x| self.real(state, x)));
         move |w, rate| {
-            decays.map_or(w, |[relative, absolute]| {
-                w - rate * (relative * w + w.lt(0.0).select(-absolute, absolute))
-            })
+            decays.map_or(w, |[relative, absolute]| w - rate * (relative * w + w.lt(0.0).select(-absolute, absolute)))
         }
     }
 }
@@ -223,9 +183,7 @@ fn is_zero(bits: Int<'_>) -> Flag<'_> {
 
 fn is_sparse(rule: &Rule, segment: &Segment) -> bool {
     match rule {
-        Rule::Adam(adam) => {
-            adam.skip_zero_grad_non_matrix_params && segment.tensor.role != Role::Network
-        }
+        Rule::Adam(adam) => adam.skip_zero_grad_non_matrix_params && segment.tensor.role != Role::Network,
         Rule::Novograd(_) => segment.tensor.role == Role::Table,
         Rule::Sgd(_) => false,
     }
@@ -235,9 +193,7 @@ fn is_sparse(rule: &Rule, segment: &Segment) -> bool {
 fn rate_factor(rule: &Rule, segment: &Segment) -> f32 {
     let own = match (rule, segment.tensor.role) {
         (Rule::Adam(adam), Role::Network) => adam.optimize_matrix_params.into(),
-        (Rule::Adam(adam), _) => {
-            f32::from(adam.optimize_non_matrix_params) * adam.non_matrix_learning_rate_factor
-        }
+        (Rule::Adam(adam), _) => f32::from(adam.optimize_non_matrix_params) * adam.non_matrix_learning_rate_factor,
         (Rule::Novograd(_), Role::Table) => 0.0,
         _ => 1.0,
     };

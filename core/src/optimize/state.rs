@@ -136,8 +136,7 @@ impl<'t> State<'t> {
     /// that of `inputs`. The loss scale is applied and removed here.
     pub fn backward(self, seeds: &[(Real<'t>, Real<'t>)], inputs: &[Real<'t>]) -> Vec<Real<'t>> {
         let scale = self.cells.real(cell::LOSS_SCALE);
-        let seeds: Vec<_> =
-            seeds.iter().map(|&(output, weight)| (output, weight * scale)).collect();
+        let seeds: Vec<_> = seeds.iter().map(|&(output, weight)| (output, weight * scale)).collect();
         let scaled = self.tape.backward(&seeds, inputs, self.gradients(cell::FACTOR));
         scaled.into_iter().map(|gradient| gradient * self.cells.real(cell::FACTOR)).collect()
     }
@@ -160,10 +159,7 @@ impl<'t> State<'t> {
 
     /// Multiplies the optimizer's learning rate from this step on. For a kernel of one row.
     pub fn set_rate_multiplier(self, multiplier: Real<'t>) {
-        self.cells.set_real(
-            cell::RATE_MULTIPLIER,
-            multiplier.is_finite().select(multiplier.max(0.0), 0.0),
-        );
+        self.cells.set_real(cell::RATE_MULTIPLIER, multiplier.is_finite().select(multiplier.max(0.0), 0.0));
     }
 
     /// Whether the step's gradients are to be used.
@@ -174,10 +170,6 @@ impl<'t> State<'t> {
     /// Where gradients go, multiplied by the cell `factor`.
     pub(crate) fn gradients(self, factor: u32) -> Gradients {
         let cell = |column| Cell { slot: self.tape.slot(STATE, 1), column };
-        Gradients {
-            sums: self.tape.slot(GRADIENTS, 1),
-            factor: cell(factor),
-            fault: cell(cell::FAULT),
-        }
+        Gradients { sums: self.tape.slot(GRADIENTS, 1), factor: cell(factor), fault: cell(cell::FAULT) }
     }
 }

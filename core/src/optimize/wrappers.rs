@@ -11,11 +11,7 @@ use crate::model::{PARAMETERS, write_mirror};
 use crate::spec::Wrapper;
 
 /// `from`, moved `step` of the way to `to`. Where the two are equal it stays exactly.
-pub(super) fn towards<'t>(
-    from: [Real<'t>; LANES],
-    to: [Real<'t>; LANES],
-    step: Real<'t>,
-) -> [Real<'t>; LANES] {
+pub(super) fn towards<'t>(from: [Real<'t>; LANES], to: [Real<'t>; LANES], step: Real<'t>) -> [Real<'t>; LANES] {
     from_fn(|i| from[i] + (to[i] - from[i]) * step)
 }
 
@@ -24,8 +20,7 @@ impl Plan<'_> {
     pub(super) fn pool(&mut self, count: u32) -> Result<Arc<Kernel>> {
         let tape = &Tape::new();
         let state = State::on(tape);
-        let (sums, pool) =
-            (tape.row(tape.slot(GRADIENTS, 4)), self.extra(tape, Extra::zeros("pooled_gradient")));
+        let (sums, pool) = (tape.row(tape.slot(GRADIENTS, 4)), self.extra(tape, Extra::zeros("pooled_gradient")));
         let (gradients, before) = (sums.reals::<LANES>(0), pool.reals::<LANES>(0));
         let total: [_; LANES] = from_fn(|i| before[i] + state.is_good().select(gradients[i], 0.0));
         let (due, share) = (self.updates(state), self.real(state, 1.0 / count as f32));
@@ -49,17 +44,14 @@ impl Plan<'_> {
             };
             let shown = match index + 1 == wrappers.len() {
                 true => row(AVERAGED),
-                false => {
-                    self.extra(tape, Extra { starts_as_parameters: true, ..Extra::zeros(label) })
-                }
+                false => self.extra(tape, Extra { starts_as_parameters: true, ..Extra::zeros(label) }),
             };
             tape.guard(self.acts(state, position));
             let values = match *wrapper {
                 Wrapper::Average(samples) => self.window(state, row(inner).reals(0), samples),
                 Wrapper::Lookahead { alpha, steps } => {
                     tape.guard(self.is_last(state, cell::LOOKAHEAD_PHASE, steps));
-                    let slow =
-                        towards(shown.reals(0), row(PARAMETERS).reals(0), self.real(state, alpha));
+                    let slow = towards(shown.reals(0), row(PARAMETERS).reals(0), self.real(state, alpha));
                     row(PARAMETERS).set_reals(0, &slow);
                     if self.mirror {
                         write_mirror(tape, slow);
@@ -76,12 +68,7 @@ impl Plan<'_> {
     }
 
     /// Puts `weights` in a ring of `samples` vectors, and returns the ring's mean.
-    fn window<'t>(
-        &mut self,
-        state: State<'t>,
-        weights: [Real<'t>; LANES],
-        samples: u32,
-    ) -> [Real<'t>; LANES] {
+    fn window<'t>(&mut self, state: State<'t>, weights: [Real<'t>; LANES], samples: u32) -> [Real<'t>; LANES] {
         let tape = state.tape;
         let sum = self.extra(tape, Extra::zeros("window_sum"));
         self.extras.push(Extra { copies: samples, ..Extra::zeros("window") });

@@ -50,11 +50,7 @@ impl Encoding {
 
     /// The encoding of neural radiance caching: triangle waves on 3 inputs, one-blob on 5, the rest as they are.
     pub fn nrc(frequencies: usize, bins: usize) -> Self {
-        Self::concatenate([
-            Self::TriangleWave(frequencies).on(3),
-            Self::OneBlob(bins).on(5),
-            Self::IDENTITY.on_rest(),
-        ])
+        Self::concatenate([Self::TriangleWave(frequencies).on(3), Self::OneBlob(bins).on(5), Self::IDENTITY.on_rest()])
     }
 
     /// This encoding as the child of a composite that takes the next `inputs` inputs.
@@ -80,9 +76,7 @@ impl Encoding {
             Self::Grid(grid) | Self::Triplane(grid, _) => {
                 grid.per_level_scale.get_or_insert(grid.scale_to(resolution).max(1.0));
             }
-            Self::Composite(children, _) => {
-                children.iter_mut().for_each(|child| child.encoding.reach(resolution))
-            }
+            Self::Composite(children, _) => children.iter_mut().for_each(|child| child.encoding.reach(resolution)),
             _ => {}
         }
     }
@@ -91,20 +85,12 @@ impl Encoding {
     pub fn validate(&self, path: &str) -> Result<()> {
         self.validate_at(path, 0)?;
         let size = self.size();
-        require(
-            path,
-            "nested",
-            format_args!("{size} encodings in all"),
-            size <= MAX_SIZE,
-            "at most 1024",
-        )
+        require(path, "nested", format_args!("{size} encodings in all"), size <= MAX_SIZE, "at most 1024")
     }
 
     fn size(&self) -> usize {
         match self {
-            Self::Composite(children, _) => {
-                children.iter().map(|child| child.encoding.size()).sum()
-            }
+            Self::Composite(children, _) => children.iter().map(|child| child.encoding.size()).sum(),
             _ => 1,
         }
     }
@@ -116,26 +102,14 @@ impl Encoding {
                 require(path, "scale", scale, scale.is_finite(), "finite")?;
                 require(path, "offset", offset, offset.is_finite(), "finite")
             }
-            Self::Frequency(count) | Self::TriangleWave(count) => {
-                within(path, "n_frequencies", count, 1..=32)
+            Self::Frequency(count) | Self::TriangleWave(count) => within(path, "n_frequencies", count, 1..=32),
+            Self::OneBlob(bins) => {
+                require(path, "n_bins", bins, bins.is_power_of_two() && bins <= 1024, "a power of two up to 1024")
             }
-            Self::OneBlob(bins) => require(
-                path,
-                "n_bins",
-                bins,
-                bins.is_power_of_two() && bins <= 1024,
-                "a power of two up to 1024",
-            ),
             Self::SphericalHarmonics(degree) => within(path, "degree", degree, 1..=8),
             Self::Empty => Ok(()),
             Self::Composite(ref children, _) => {
-                require(
-                    path,
-                    "nested",
-                    format_args!("{} deep", depth + 1),
-                    depth < MAX_DEPTH,
-                    "at most 32 deep",
-                )?;
+                require(path, "nested", format_args!("{} deep", depth + 1), depth < MAX_DEPTH, "at most 32 deep")?;
                 let count = children.len();
                 require(
                     path,
@@ -324,11 +298,7 @@ impl GridSpec {
 
     /// The ratio between levels, given or by default.
     fn scale(&self) -> f32 {
-        self.per_level_scale.unwrap_or(if self.kind == GridKind::Dense {
-            self.scale_to(256.0)
-        } else {
-            2.0
-        })
+        self.per_level_scale.unwrap_or(if self.kind == GridKind::Dense { self.scale_to(256.0) } else { 2.0 })
     }
 
     /// Worked out in f64, so that a ratio of exactly 2 comes out so: one ulp more changes every level.
@@ -339,13 +309,7 @@ impl GridSpec {
 
     fn validate(&self, path: &str) -> Result<()> {
         within(path, "n_levels", self.levels, 1..=128)?;
-        require(
-            path,
-            "n_features_per_level",
-            self.features,
-            [1, 2, 4, 8].contains(&self.features),
-            "1, 2, 4 or 8",
-        )?;
+        require(path, "n_features_per_level", self.features, [1, 2, 4, 8].contains(&self.features), "1, 2, 4 or 8")?;
         within(path, "log2_hashmap_size", self.log2_hashmap_size, 0..=30)?;
         within(path, "base_resolution", self.base_resolution, 1..=1 << 24)?;
         super::positive(path, "per_level_scale", self.scale())

@@ -44,13 +44,7 @@ impl FieldSpec {
 
     /// A lone encoding of `inputs` inputs.
     pub fn new(inputs: usize, encoding: impl Into<Encoding>) -> Self {
-        Self {
-            inputs,
-            encoding: encoding.into(),
-            network: None,
-            precision: Precision::F16,
-            seed: Self::DEFAULT_SEED,
-        }
+        Self { inputs, encoding: encoding.into(), network: None, precision: Precision::F16, seed: Self::DEFAULT_SEED }
     }
 
     /// Follows the encoding with a network of `outputs` outputs.

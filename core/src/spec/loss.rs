@@ -42,13 +42,9 @@ impl Loss {
     pub fn validate(&self, path: &str, outputs: Option<usize>) -> Result<()> {
         match (*self, outputs) {
             (Self::Huber(delta), _) => positive(path, "delta", delta),
-            (Self::RelativeL2Luminance, Some(outputs)) => require(
-                path,
-                "otype",
-                "RelativeL2Luminance",
-                outputs >= 3,
-                "another for fewer than 3 outputs",
-            ),
+            (Self::RelativeL2Luminance, Some(outputs)) => {
+                require(path, "otype", "RelativeL2Luminance", outputs >= 3, "another for fewer than 3 outputs")
+            }
             _ => Ok(()),
         }
     }

@@ -42,29 +42,14 @@ pub(crate) fn join(path: &str, key: &str) -> String {
 }
 
 /// Refuses a value outside `range`, and NaN.
-pub(crate) fn within<T: PartialOrd + Display>(
-    path: &str,
-    key: &str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<()> {
+pub(crate) fn within<T: PartialOrd + Display>(path: &str, key: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
     let allowed = format!("from {} to {}", range.start(), range.end());
     require(path, key, &value, range.contains(&value), &allowed)
 }
 
 /// Refuses a value unless it is `valid`; `allowed` completes "must be".
-pub(crate) fn require(
-    path: &str,
-    key: &str,
-    value: impl Display,
-    valid: bool,
-    allowed: &str,
-) -> Result<()> {
-    if valid {
-        Ok(())
-    } else {
-        Err(Error::config(join(path, key), format!("is {value}, but must be {allowed}")))
-    }
+pub(crate) fn require(path: &str, key: &str, value: impl Display, valid: bool, allowed: &str) -> Result<()> {
+    if valid { Ok(()) } else { Err(Error::config(join(path, key), format!("is {value}, but must be {allowed}"))) }
 }
 
 fn positive(path: &str, key: &str, value: f32) -> Result<()> {

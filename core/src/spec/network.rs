@@ -50,26 +50,14 @@ impl Network {
         within(path, "n_neurons", self.width, 1..=1024)?;
         within(path, "n_hidden_layers", self.hidden_layers, 0..=64)?;
         if let Some(layer) = self.skip {
-            require(
-                path,
-                "skip_layer",
-                layer,
-                (1..=self.hidden_layers).contains(&layer),
-                "from 1 to n_hidden_layers",
-            )?;
+            require(path, "skip_layer", layer, (1..=self.hidden_layers).contains(&layer), "from 1 to n_hidden_layers")?;
         }
         if let Initialization::Sphere { radius } = self.initialization {
             positive(path, "sphere_radius", radius)?;
             use Activation::{LeakyRelu, Relu, Silu, Softplus, Squareplus};
             let ramp = matches!(self.activation, Relu | LeakyRelu | Softplus | Squareplus | Silu);
             let allowed = "another, unless the network has biases and a hidden layer with a ReLU-like activation";
-            require(
-                path,
-                "initialization",
-                "Sphere",
-                self.bias && self.hidden_layers > 0 && ramp,
-                allowed,
-            )?;
+            require(path, "initialization", "Sphere", self.bias && self.hidden_layers > 0 && ramp, allowed)?;
         }
         Ok(())
     }

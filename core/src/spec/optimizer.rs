@@ -69,14 +69,8 @@ impl Optimizer {
         }
         let mut path = path.to_owned();
         for (index, wrapper) in self.wrappers.iter().enumerate().rev() {
-            if self.wrappers[..index]
-                .iter()
-                .any(|inner| discriminant(inner) == discriminant(wrapper))
-            {
-                return Err(Error::config(
-                    join(&path, "otype"),
-                    "is nested in itself, but may appear only once",
-                ));
+            if self.wrappers[..index].iter().any(|inner| discriminant(inner) == discriminant(wrapper)) {
+                return Err(Error::config(join(&path, "otype"), "is nested in itself, but may appear only once"));
             }
             wrapper.validate(&path)?;
             path = join(&path, "nested");
@@ -129,16 +123,11 @@ impl Rule {
         let moments = |beta1, beta2, epsilon, relative, absolute| {
             fraction(path, "beta1", beta1)?;
             fraction(path, "beta2", beta2)?;
-            non_negative(
-                path,
-                &[("epsilon", epsilon), ("relative_decay", relative), ("absolute_decay", absolute)],
-            )
+            non_negative(path, &[("epsilon", epsilon), ("relative_decay", relative), ("absolute_decay", absolute)])
         };
         match self {
             Self::Sgd(sgd) => non_negative(path, &[("l2_reg", sgd.l2_reg)]),
-            Self::Novograd(r) => {
-                moments(r.beta1, r.beta2, r.epsilon, r.relative_decay, r.absolute_decay)
-            }
+            Self::Novograd(r) => moments(r.beta1, r.beta2, r.epsilon, r.relative_decay, r.absolute_decay),
             Self::Adam(r) => {
                 moments(r.beta1, r.beta2, r.epsilon, r.relative_decay, r.absolute_decay)?;
                 let values = [
@@ -270,14 +259,7 @@ pub struct Novograd {
 impl Novograd {
     /// Novograd with this learning rate.
     pub fn new(learning_rate: f32) -> Self {
-        Self {
-            learning_rate,
-            beta1: 0.9,
-            beta2: 0.999,
-            epsilon: 1e-8,
-            relative_decay: 0.0,
-            absolute_decay: 0.0,
-        }
+        Self { learning_rate, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, relative_decay: 0.0, absolute_decay: 0.0 }
     }
 
     setters!(beta1: f32, beta2: f32, epsilon: f32, relative_decay: f32, absolute_decay: f32);
@@ -357,9 +339,7 @@ pub struct Group {
 }
 
 fn non_negative(path: &str, values: &[(&str, f32)]) -> Result<()> {
-    values.iter().try_for_each(|&(key, x)| {
-        require(path, key, x, x.is_finite() && x >= 0.0, "finite and not negative")
-    })
+    values.iter().try_for_each(|&(key, x)| require(path, key, x, x.is_finite() && x >= 0.0, "finite and not negative"))
 }
 
 fn fraction(path: &str, key: &str, value: f32) -> Result<()> {

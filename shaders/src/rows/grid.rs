@@ -28,25 +28,15 @@ const MAX_OWNED_WORDS: u32 = 2048;
 pub(super) fn constants(id: usize, lookup: &Lookup) -> String {
     let GridLayout { dimensions, interpolation, periodic, levels, .. } = &*lookup.table.layout;
     let quad = |[x, y, z, w]: [u32; 4]| format!("vec4u({x}u, {y}u, {z}u, {w}u)");
-    let orders: Vec<_> =
-        lookup.features.iter().map(|f| quad(f.derivative.map(u32::from))).collect();
+    let orders: Vec<_> = lookup.features.iter().map(|f| quad(f.derivative.map(u32::from))).collect();
     let mut out = String::new();
-    _ = writeln!(
-        out,
-        "const GRID_{id} = Grid({dimensions}u, {}u, {periodic});",
-        interpolation.degree()
-    );
+    _ = writeln!(out, "const GRID_{id} = Grid({dimensions}u, {}u, {periodic});", interpolation.degree());
     _ = writeln!(out, "const ORDERS_{id} = array({});", orders.join(", "));
     _ = writeln!(out, "fn level_{id}(index: u32) -> Level {{\n    switch index {{");
-    for (index, &Level { scale, resolution, entries, first, hashed, factors }) in
-        levels.iter().enumerate()
-    {
+    for (index, &Level { scale, resolution, entries, first, hashed, factors }) in levels.iter().enumerate() {
         let case = if index == 0 { "default".into() } else { format!("case {index}u") };
         let scale = Wgsl.literal(Type::Real, scale.to_bits());
-        let factors =
-            quad(std::array::from_fn(
-                |axis| if axis < *dimensions as usize { factors[axis] } else { 0 },
-            ));
+        let factors = quad(std::array::from_fn(|axis| if axis < *dimensions as usize { factors[axis] } else { 0 }));
         _ = writeln!(
             out,
             "        {case}: {{ return Level({scale}, {resolution}u, {entries}u, {first}u, {hashed}, {factors}); }}"
@@ -101,13 +91,7 @@ pub(super) fn shared_gather(id: usize, lookup: &Lookup, team: Team) -> Option<Te
 
 impl Layout<'_> {
     /// A launch for each scatter that the kernel has fed with `rows`.
-    pub(super) fn scatter(
-        &self,
-        count: &Count,
-        call: &Call,
-        rows: &Range<u32>,
-        longest: u32,
-    ) -> Vec<Launch> {
+    pub(super) fn scatter(&self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
         let Some(Gradients { sums, fault, .. }) = self.kernel.gradients else { return Vec::new() };
         let sum = Element::sum(self.capabilities);
         let launch = |&(step, plane): &(usize, u32)| {
@@ -116,8 +100,7 @@ impl Layout<'_> {
             let sides = corners(grid).min(2);
             let room = knob("OWNED", MAX_OWNED_WORDS).min(self.capabilities.workgroup_bytes / 4);
             let sizes = grid.levels.iter().map(|level| level.entries * grid.features);
-            let owned_words =
-                sizes.filter(|&words| words <= room && !self.kernel.coherent).max().unwrap_or(0);
+            let owned_words = sizes.filter(|&words| words <= room && !self.kernel.coherent).max().unwrap_or(0);
             let file = describe(wgsl!("scatter"), 0, lookup)
                 .number("THREADS", THREADS)
                 .number("SIDES", sides)
@@ -138,15 +121,10 @@ impl Layout<'_> {
                 .word("planes_start", self.planes_start())
                 .read("scratch", RealQuad, self.rows_memory(longest))
                 .write("sums", sum, &call.views[sums.0 as usize])
-                .write(
-                    "fault",
-                    AtomicWord,
-                    &call.views[fault.slot.0 as usize].slice(fault.column, 1),
-                )
+                .write("fault", AtomicWord, &call.views[fault.slot.0 as usize].slice(fault.column, 1))
                 .word("together", together)
                 .groups(
-                    (rows.len() as u32).div_ceil(block).min(knob("SCATTER_GROUPS", 1024))
-                        * together,
+                    (rows.len() as u32).div_ceil(block).min(knob("SCATTER_GROUPS", 1024)) * together,
                     (grid.levels.len() as u32).div_ceil(together),
                 )
         };

@@ -62,13 +62,11 @@ impl<'k> Layout<'k> {
         for (index, step) in steps.iter().enumerate() {
             if let Step::Scatter(lookup) = step {
                 feeds.push((index, planes));
-                planes +=
-                    1 + lookup.features.len() as u32 * lookup.table.layout.columns().div_ceil(4);
+                planes += 1 + lookup.features.len() as u32 * lookup.table.layout.columns().div_ceil(4);
             }
         }
         let renders = !kernel.results.is_empty();
-        let chosen =
-            kernel.half.then(|| Team::choose(&steps, &widths, renders, capabilities)).flatten();
+        let chosen = kernel.half.then(|| Team::choose(&steps, &widths, renders, capabilities)).flatten();
         let (team, homes, saved_quads) = match chosen {
             Some((team, slabs)) => (Some(team), slabs.homes, slabs.saved_quads),
             None => (None, thread_homes(&steps, &widths, &mut planes, capabilities), 0),
@@ -138,8 +136,7 @@ fn split_biases(kernel: &Kernel) -> (Vec<Step>, Vec<u32>) {
     let (mut steps, mut widths) = (Vec::new(), kernel.tiles.clone());
     let (one, ones) = (Value(kernel.values), Tile(widths.len() as u32));
     for step in &kernel.steps {
-        let &Step::Outer { matrix: matrix @ Matrix { bias: Some(offset), .. }, left, right } = step
-        else {
+        let &Step::Outer { matrix: matrix @ Matrix { bias: Some(offset), .. }, left, right } = step else {
             steps.push(step.clone());
             continue;
         };
@@ -151,11 +148,7 @@ fn split_biases(kernel: &Kernel) -> (Vec<Step>, Vec<u32>) {
         }
         let matrix = Matrix { bias: None, ..matrix };
         steps.push(Step::Outer { matrix, left, right });
-        steps.push(Step::Outer {
-            matrix: Matrix { offset, columns: 1, ..matrix },
-            left,
-            right: ones,
-        });
+        steps.push(Step::Outer { matrix: Matrix { offset, columns: 1, ..matrix }, left, right: ones });
     }
     (steps, widths)
 }
@@ -169,12 +162,7 @@ pub(super) fn outer_operands(steps: &[Step], tiles: usize) -> Vec<bool> {
 }
 
 /// A thread keeps the tiles that are small and that no other launch reads. The others get planes.
-fn thread_homes(
-    steps: &[Step],
-    widths: &[u32],
-    planes: &mut u32,
-    device: &Capabilities,
-) -> Vec<Home> {
+fn thread_homes(steps: &[Step], widths: &[u32], planes: &mut u32, device: &Capabilities) -> Vec<Home> {
     // A software device turns each computed index into a chain of branches over the whole array.
     let widest = crate::knob("PRIVATE", if device.unroll { MAX_PRIVATE_TILE_QUADS } else { 2 });
     let mut private = 0;

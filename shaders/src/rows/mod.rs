@@ -36,11 +36,8 @@ pub(crate) fn plan(count: &Count, call: &Call, capabilities: &Capabilities) -> V
         slices
     } else {
         // Each workgroup ends with an atomic on the same word for each reduction.
-        let most = if layout.slots.reductions.is_empty() {
-            knob("GROUPS", MAX_GROUPS)
-        } else {
-            knob("REDUCE_GROUPS", 2048)
-        };
+        let most =
+            if layout.slots.reductions.is_empty() { knob("GROUPS", MAX_GROUPS) } else { knob("REDUCE_GROUPS", 2048) };
         longest.div_ceil(layout.rows()).min(most)
     };
 
@@ -64,8 +61,7 @@ pub(crate) fn plan(count: &Count, call: &Call, capabilities: &Capabilities) -> V
 impl Layout<'_> {
     /// Adds the kernel's steps, and the buffers that they use on up to `rows` rows at a time.
     pub fn with_steps(&self, launch: Launch, call: &Call, rows: u32) -> Launch {
-        let mut launch =
-            launch.matrices(self.uses_matrices()).part(Part::Steps(call.kernel.clone()));
+        let mut launch = launch.matrices(self.uses_matrices()).part(Part::Steps(call.kernel.clone()));
         for (buffer, view) in self.slots.buffers.iter().zip(&call.views) {
             if let Some(buffer) = buffer {
                 launch = launch.bind(buffer.clone(), view.into());

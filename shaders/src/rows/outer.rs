@@ -41,8 +41,7 @@ impl Outers {
         let mut this = Self::default();
         for (index, step) in steps.iter().enumerate() {
             if let &Step::Outer { matrix, left, right } = step {
-                let (first, pitch) =
-                    (this.slice_quads as u32, matrix.columns.next_multiple_of(unit) / 4);
+                let (first, pitch) = (this.slice_quads as u32, matrix.columns.next_multiple_of(unit) / 4);
                 this.slice_quads += u64::from(matrix.rows.next_multiple_of(unit) * pitch);
                 this.all.push(Outer { step: index, matrix, left, right, first, pitch });
             }
@@ -66,8 +65,9 @@ impl Layout<'_> {
     pub(super) fn slices(&self, rows: u32) -> u32 {
         let wanted = match self.team {
             Some(team) if team.holds_outers => knob("HOLD_GROUPS", 264),
-            Some(_) => (knob("SAVED_GROUPS", 264) / self.outers.all.len().max(1) as u32)
-                .min(rows / (4 * self.slice_batch())),
+            Some(_) => {
+                (knob("SAVED_GROUPS", 264) / self.outers.all.len().max(1) as u32).min(rows / (4 * self.slice_batch()))
+            }
             None => knob("SLICES", 512).min(rows / self.slice_batch()),
         };
         let fitting = (MAX_PARTIAL_QUADS / self.outers.slice_quads.max(1)) as u32;
@@ -75,10 +75,7 @@ impl Layout<'_> {
     }
 
     pub(super) fn partials_memory(&self, rows: u32) -> Memory {
-        Memory::Scratch(
-            Scratch::Partials,
-            4 * self.outers.slice_quads * u64::from(self.slices(rows)),
-        )
+        Memory::Scratch(Scratch::Partials, 4 * self.outers.slice_quads * u64::from(self.slices(rows)))
     }
 
     /// A launch on `rows` that knows the slices of chunks of `longest` rows.
@@ -90,19 +87,9 @@ impl Layout<'_> {
     }
 
     /// The launches that sum a chunk's outer products, unless the kernel has done so.
-    pub(super) fn sum_saved_outers(
-        &self,
-        count: &Count,
-        rows: &Range<u32>,
-        longest: u32,
-    ) -> Vec<Launch> {
-        let launch = || {
-            self.sliced("outer", count, rows, longest).write(
-                "partials",
-                RealQuad,
-                self.partials_memory(longest),
-            )
-        };
+    pub(super) fn sum_saved_outers(&self, count: &Count, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
+        let launch =
+            || self.sliced("outer", count, rows, longest).write("partials", RealQuad, self.partials_memory(longest));
         match self.team {
             Some(team) if team.holds_outers => Vec::new(),
             Some(team) => self.by_patches(team, launch, longest),
@@ -183,13 +170,7 @@ impl Layout<'_> {
     }
 
     /// The launches that add the slices which `rows` have filled to the gradients.
-    pub(super) fn add_partials(
-        &self,
-        count: &Count,
-        call: &Call,
-        rows: &Range<u32>,
-        longest: u32,
-    ) -> Vec<Launch> {
+    pub(super) fn add_partials(&self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
         const THREADS: u32 = 256;
         const QUADS: u32 = 8;
         let Some(Gradients { sums, factor, fault }) = self.kernel.gradients else {
@@ -207,13 +188,10 @@ impl Layout<'_> {
                 ("columns", matrix.columns),
             ]
         };
-        let file = wgsl!("partials")
-            .number("THREADS", THREADS)
-            .number("QUADS", QUADS)
-            .flag("FACTOR_BESIDE_FAULT", together);
+        let file =
+            wgsl!("partials").number("THREADS", THREADS).number("QUADS", QUADS).flag("FACTOR_BESIDE_FAULT", together);
         let launch = |outers: &[Outer]| {
-            let quads =
-                outers.iter().map(|outer| outer.matrix.rows * outer.pitch).fold(1, u32::max);
+            let quads = outers.iter().map(|outer| outer.matrix.rows * outer.pitch).fold(1, u32::max);
             let launch = self
                 .sliced("partials", count, rows, longest)
                 .file(sum.adder("sums"))

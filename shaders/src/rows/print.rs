@@ -8,9 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::{Display, Write};
 
 use hashfield_core::kernel::print::Dialect::Wgsl;
-use hashfield_core::kernel::{
-    Binary, Cell, Expr, Index, Let, Lookup, Reduction, Slot, Step, Type, Value,
-};
+use hashfield_core::kernel::{Binary, Cell, Expr, Index, Let, Lookup, Reduction, Slot, Step, Type, Value};
 
 use super::slots::entry_words;
 use super::{Layout, grid};
@@ -75,11 +73,7 @@ impl Printer<'_> {
         let layout = self.layout;
         self.tile_items();
         if layout.has_scratch() {
-            self.file(
-                wgsl!("planes")
-                    .number("PLANES", layout.planes)
-                    .number("START", layout.planes_start()),
-            );
+            self.file(wgsl!("planes").number("PLANES", layout.planes).number("START", layout.planes_start()));
         }
         if layout.steps.iter().any(|step| matches!(step, Step::Gather(_))) {
             self.file(wgsl!("grid"));
@@ -111,11 +105,7 @@ impl Printer<'_> {
             &Step::Reduce(cell, how, value) => self.reduce(cell, how, value),
             Step::Gather(lookup) => self.gather(id, lookup),
             Step::Scatter(lookup) => self.feed(id, lookup),
-            Step::Pack(..)
-            | Step::Unpack(..)
-            | Step::Dense { .. }
-            | Step::Map(..)
-            | Step::Outer { .. } => {
+            Step::Pack(..) | Step::Unpack(..) | Step::Dense { .. } | Step::Map(..) | Step::Outer { .. } => {
                 self.flush_stores();
                 self.tile_step(id, step);
             }
@@ -185,10 +175,7 @@ impl Printer<'_> {
                 Index::At(row) => format!(" && {row} < {}", slots.rows(slot)),
                 Index::This | Index::First => String::new(),
             };
-            self.line(format_args!(
-                "if is_live{inside} {{ {} }}",
-                slots.store(slot, index, &words).join(" ")
-            ));
+            self.line(format_args!("if is_live{inside} {{ {} }}", slots.store(slot, index, &words).join(" ")));
         }
     }
 
@@ -199,9 +186,7 @@ impl Printer<'_> {
         self.reductions += 1;
         let (name, cell) = (&slots.buffer(slot).name, slots.element(slot, &format!("{column}u")));
         let (how, atomic) = match how {
-            Reduction::Sum => {
-                ("SUM", format!("add_to_{name}(params.{name}_at + {column}u, from_bits({all}))"))
-            }
+            Reduction::Sum => ("SUM", format!("add_to_{name}(params.{name}_at + {column}u, from_bits({all}))")),
             Reduction::IntSum => ("INT_SUM", format!("atomicAdd(&{cell}, {all})")),
             Reduction::IntMax => ("INT_MAX", format!("atomicMax(&{cell}, {all})")),
             Reduction::IntOr => ("INT_OR", format!("atomicOr(&{cell}, {all})")),
@@ -215,13 +200,9 @@ impl Printer<'_> {
     fn gather(&mut self, id: usize, lookup: &Lookup) {
         let (slots, table) = (&self.layout.slots, &lookup.table);
         let (words, width) = (entry_words(table), slots.width(table.slot));
-        let loads =
-            (0..words / width).map(|i| slots.load(table.slot, &format!("word / {width}u + {i}u")));
+        let loads = (0..words / width).map(|i| slots.load(table.slot, &format!("word / {width}u + {i}u")));
         let words: Vec<_> = loads.chain((words..4).map(|_| "0u".into())).collect();
-        self.item(format_args!(
-            "fn table_words_{id}(word: u32) -> vec4u {{ return vec4u({}); }}",
-            words.join(", ")
-        ));
+        self.item(format_args!("fn table_words_{id}(word: u32) -> vec4u {{ return vec4u({}); }}", words.join(", ")));
         self.item(grid::constants(id, lookup));
         self.file(grid::gather(id, lookup));
         let position = quad(lookup.position.iter().copied().map(Some));
@@ -243,13 +224,11 @@ impl Printer<'_> {
     /// Leaves a row's position and gradients for `scatter.wgsl`.
     fn feed(&mut self, id: usize, lookup: &Lookup) {
         let layout = self.layout;
-        let Cell { slot, column } =
-            layout.kernel.gradients.expect("a scatter has gradients").factor;
+        let Cell { slot, column } = layout.kernel.gradients.expect("a scatter has gradients").factor;
         let factor = self.load(slot, Index::First, column);
         let position = quad(lookup.position.iter().copied().map(Some));
         let quads = lookup.features.iter().flat_map(|features| features.columns.chunks(4));
-        let scaled =
-            quads.map(|columns| format!("{} * from_bits({factor})", quad(columns.iter().copied())));
+        let scaled = quads.map(|columns| format!("{} * from_bits({factor})", quad(columns.iter().copied())));
         let &(_, first) = layout.feeds.iter().find(|(step, _)| *step == id).expect("it has planes");
         self.line("if is_live {");
         for (quad, plane) in std::iter::once(position).chain(scaled).zip(first..) {
@@ -261,8 +240,7 @@ impl Printer<'_> {
 
 /// A vector of up to four reals, with zero for each that is missing.
 fn quad(values: impl Iterator<Item = Option<Value>>) -> String {
-    let mut reals: Vec<_> =
-        values.map(|value| value.map_or("0.0".into(), |v| v.to_string())).collect();
+    let mut reals: Vec<_> = values.map(|value| value.map_or("0.0".into(), |v| v.to_string())).collect();
     reals.resize(4, "0.0".into());
     format!("vec4f({})", reals.join(", "))
 }

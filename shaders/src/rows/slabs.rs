@@ -42,12 +42,7 @@ pub(super) struct Slabs {
 
 impl Team {
     /// The first shape that fits the device, best first.
-    pub fn choose(
-        steps: &[Step],
-        widths: &[u32],
-        renders: bool,
-        device: &Capabilities,
-    ) -> Option<(Self, Slabs)> {
+    pub fn choose(steps: &[Step], widths: &[u32], renders: bool, device: &Capabilities) -> Option<(Self, Slabs)> {
         let (tile, lanes) = device.matrix_tile.zip(device.subgroups)?;
         let multiplies = |step: &Step| matches!(step, Step::Dense { .. } | Step::Outer { .. });
         if !steps.iter().any(multiplies) || widths.iter().any(|&width| width > MAX_WIDTH) {
@@ -78,25 +73,17 @@ impl Team {
                 let held = outers().map(|matrix| team.block(matrix).iter().product::<u32>());
                 team.threads() <= 256
                     && team.workgroup_bytes() <= device.workgroup_bytes
-                    && (!holds_outers
-                        || held.sum::<u32>() * tile * tile
-                            <= knob("HELD", MAX_HELD_SUMS) * lanes.max)
+                    && (!holds_outers || held.sum::<u32>() * tile * tile <= knob("HELD", MAX_HELD_SUMS) * lanes.max)
             };
-            shapes
-                .iter()
-                .flat_map(|shape| [team(shape, 2), team(shape, 0)])
-                .find(fits)
-                .map(|team| (team, slabs))
+            shapes.iter().flat_map(|shape| [team(shape, 2), team(shape, 0)]).find(fits).map(|team| (team, slabs))
         };
         if renders {
             // Subgroups end at different times, and a workgroup holds its memory until the last has.
             return fitting(false, &[(strip, 1)]);
         }
         let first = (knob("HOLD_ROWS", 64), knob("HOLD_SHARES", 4));
-        let holding =
-            outers().next().and_then(|_| fitting(true, &[first, (64, 2), (32, 4), (32, 8)]));
-        holding
-            .or_else(|| fitting(false, &[(knob("ROWS", 128), knob("SHARES", 1)), (64, 1), (32, 1)]))
+        let holding = outers().next().and_then(|_| fitting(true, &[first, (64, 2), (32, 4), (32, 8)]));
+        holding.or_else(|| fitting(false, &[(knob("ROWS", 128), knob("SHARES", 1)), (64, 1), (32, 1)]))
     }
 
     pub fn subgroups(&self) -> u32 {
@@ -155,9 +142,7 @@ impl Slabs {
             // output may be exactly where that is, or else clear of it.
             let arguments = arguments(step);
             let last = |tile: &Tile| until[tile.0 as usize];
-            taken.retain(|(tile, _)| {
-                last(tile) > index || (last(tile) == index && arguments.contains(tile))
-            });
+            taken.retain(|(tile, _)| last(tile) > index || (last(tile) == index && arguments.contains(tile)));
             let start = match taken.iter().position(|(tile, _)| last(tile) == index) {
                 Some(place) => taken.remove(place).1.start,
                 None => {

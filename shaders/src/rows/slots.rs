@@ -25,24 +25,17 @@ impl Slots {
         let mut widths = BTreeMap::new();
         let mut reductions = Vec::new();
         let mut allow = |slot: Slot, words: u32| {
-            let width =
-                widths.entry(slot).or_insert(kernel.slots[slot.0 as usize].alignment.min(4));
+            let width = widths.entry(slot).or_insert(kernel.slots[slot.0 as usize].alignment.min(4));
             *width = words.min(*width);
         };
         for step in &kernel.steps {
             match *step {
-                Step::Let(Let { expr: Expr::Load(slot, index, _), .. })
-                | Step::Store(slot, index, ..) => {
+                Step::Let(Let { expr: Expr::Load(slot, index, _), .. }) | Step::Store(slot, index, ..) => {
                     let stride = kernel.slots[slot.0 as usize].stride;
-                    allow(
-                        slot,
-                        if index == Index::First { 4 } else { 1 << stride.trailing_zeros() },
-                    );
+                    allow(slot, if index == Index::First { 4 } else { 1 << stride.trailing_zeros() });
                 }
                 Step::Gather(ref lookup) => allow(lookup.table.slot, entry_words(&lookup.table)),
-                Step::Scatter(_) => {
-                    kernel.gradients.iter().for_each(|sums| allow(sums.factor.slot, 4))
-                }
+                Step::Scatter(_) => kernel.gradients.iter().for_each(|sums| allow(sums.factor.slot, 4)),
                 Step::Reduce(cell, how, _) => {
                     allow(cell.slot, 1);
                     reductions.push((cell, how));
@@ -122,9 +115,7 @@ impl Slots {
                 let words: Vec<_> = words.iter().map(|(_, word)| word.as_str()).collect();
                 statements.push(format!("{element} = vec{width}u({});", words.join(", ")));
             } else {
-                let store = |&(&column, word)| {
-                    format!("{element}{} = {word};", self.component(slot, column))
-                };
+                let store = |&(&column, word)| format!("{element}{} = {word};", self.component(slot, column));
                 statements.extend(words.iter().map(store));
             }
         }

@@ -83,15 +83,11 @@ impl Weights {
         device: &Capabilities,
     ) -> Packed {
         let Matrix { slot, offset, rows, columns, bias } = matrix;
-        let (size @ [outputs, inputs], strides) = if transposed {
-            ([columns, rows], [1, columns])
-        } else {
-            ([rows, columns], [columns, 1])
-        };
+        let (size @ [outputs, inputs], strides) =
+            if transposed { ([columns, rows], [1, columns]) } else { ([rows, columns], [columns, 1]) };
         let per_word = if half { 2 } else { 1 };
         let tile = side.map_or([4 * span(outputs.div_ceil(4), device), per_word], |side| [side; 2]);
-        let padded =
-            [outputs.next_multiple_of(tile[0]), inputs.next_multiple_of(side.unwrap_or(4))];
+        let padded = [outputs.next_multiple_of(tile[0]), inputs.next_multiple_of(side.unwrap_or(4))];
         let weights = self.add(Job { slot, offset, size, padded, strides, tile, per_word });
         let bias = bias.filter(|_| !transposed).map(|offset| {
             let (padded, per_word) = ([1, padded[0]], if side.is_some() { 2 } else { 1 });

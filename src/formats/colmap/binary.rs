@@ -17,8 +17,7 @@ pub(super) fn cameras(path: &Path) -> Parsed<Vec<(u32, Intrinsics)>> {
     records(path, "camera", |file| {
         let (id, model) = (file.u32()?, CameraModel::with_id(file.u32()?)?);
         let size = [file.u64()?, file.u64()?];
-        let parameters: Vec<_> =
-            (0..model.parameters()).map(|_| file.f64s().map(|[v]| v)).collect::<Parsed<_>>()?;
+        let parameters: Vec<_> = (0..model.parameters()).map(|_| file.f64s().map(|[v]| v)).collect::<Parsed<_>>()?;
         Ok((id, model.intrinsics(size, &parameters)?))
     })
 }
@@ -26,8 +25,7 @@ pub(super) fn cameras(path: &Path) -> Parsed<Vec<(u32, Intrinsics)>> {
 pub(super) fn images(path: &Path) -> Parsed<Vec<Image>> {
     records(path, "image", |file| {
         let _id = file.u32()?;
-        let image =
-            Image { pose: model::pose(file.f64s()?)?, camera: file.u32()?, name: file.name()? };
+        let image = Image { pose: model::pose(file.f64s()?)?, camera: file.u32()?, name: file.name()? };
         // Keypoints: x, y and the id of a point.
         file.skip_list(24)?;
         Ok(image)
@@ -44,20 +42,14 @@ pub(super) fn points(path: &Path) -> Parsed<Vec<DVec3>> {
 }
 
 /// Nothing is allocated on the strength of a count, so a false one just runs into the end of the file.
-fn records<T>(
-    path: &Path,
-    what: &str,
-    record: impl Fn(&mut Reader) -> Parsed<T>,
-) -> Parsed<Vec<T>> {
+fn records<T>(path: &Path, what: &str, record: impl Fn(&mut Reader) -> Parsed<T>) -> Parsed<Vec<T>> {
     let file = File::open(path).map_err(|cause| cause.to_string())?;
     let left = file.metadata().map_err(|cause| cause.to_string())?.len();
     let mut reader = Reader { file: BufReader::new(file), left };
     let count = reader.u64()?;
     let mut records = Vec::new();
     for i in 0..count {
-        records.push(
-            record(&mut reader).map_err(|cause| format!("{what} {} of {count}: {cause}", i + 1))?,
-        );
+        records.push(record(&mut reader).map_err(|cause| format!("{what} {} of {count}: {cause}", i + 1))?);
     }
     match reader.left {
         0 => Ok(records),
@@ -101,10 +93,7 @@ impl Reader {
 
     fn name(&mut self) -> Parsed<String> {
         let mut bytes = Vec::new();
-        (&mut self.file)
-            .take(MAX_NAME)
-            .read_until(0, &mut bytes)
-            .map_err(|cause| cause.to_string())?;
+        (&mut self.file).take(MAX_NAME).read_until(0, &mut bytes).map_err(|cause| cause.to_string())?;
         self.claim(bytes.len() as u64)?;
         match bytes.pop() {
             Some(0) => Ok(hashfield_core::config::decode_text(bytes)),

@@ -29,16 +29,8 @@ impl Model {
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let (mut models, mut level) = (Vec::new(), vec![folder.to_owned()]);
         for _ in 0..=MAX_DEPTH {
-            models.extend(
-                level.iter().filter_map(|folder| {
-                    Self::at(folder, true).or_else(|| Self::at(folder, false))
-                }),
-            );
-            level = level
-                .iter()
-                .flat_map(|folder| entries(folder))
-                .filter(|path| is_model_folder(path))
-                .collect();
+            models.extend(level.iter().filter_map(|folder| Self::at(folder, true).or_else(|| Self::at(folder, false))));
+            level = level.iter().flat_map(|folder| entries(folder)).filter(|path| is_model_folder(path)).collect();
         }
         models
     }
@@ -47,17 +39,15 @@ impl Model {
     pub fn of_file(path: &Path) -> Option<Self> {
         let name = file_name(path).to_lowercase();
         let (stem, extension) = name.rsplit_once('.')?;
-        let is_part = ["cameras", "images", "points3d", "rigs", "frames"].contains(&stem)
-            && ["bin", "txt"].contains(&extension);
+        let is_part =
+            ["cameras", "images", "points3d", "rigs", "frames"].contains(&stem) && ["bin", "txt"].contains(&extension);
         is_part.then(|| Self { folder: folder_of(path).to_owned(), binary: extension == "bin" })
     }
 
     fn at(folder: &Path, binary: bool) -> Option<Self> {
         let model = Self { folder: folder.to_owned(), binary };
         // One of the two is enough to say which is missing, but any folder may have an `images.txt`.
-        (model.file("cameras").is_file()
-            || is_model_folder(folder) && model.file("images").is_file())
-        .then_some(model)
+        (model.file("cameras").is_file() || is_model_folder(folder) && model.file("images").is_file()).then_some(model)
     }
 
     fn file(&self, stem: &str) -> PathBuf {
@@ -65,26 +55,18 @@ impl Model {
         Locator::default().find(&self.folder, &name).unwrap_or_else(|| self.folder.join(name))
     }
 
-    fn read<T>(
-        &self,
-        stem: &str,
-        binary: fn(&Path) -> Parsed<T>,
-        text: fn(&Path) -> Parsed<T>,
-    ) -> Result<T> {
+    fn read<T>(&self, stem: &str, binary: fn(&Path) -> Parsed<T>, text: fn(&Path) -> Parsed<T>) -> Result<T> {
         let path = self.file(stem);
-        if self.binary { binary(&path) } else { text(&path) }
-            .map_err(|cause| Error::file(path, cause))
+        if self.binary { binary(&path) } else { text(&path) }.map_err(|cause| Error::file(path, cause))
     }
 
     /// The model's folder and those above it, up to the first that is not named for a model: the project.
     fn ancestry(&self) -> Vec<PathBuf> {
         let has_name = self.folder.file_name().is_some();
-        let start =
-            if has_name { std::path::absolute(&self.folder) } else { self.folder.canonicalize() };
+        let start = if has_name { std::path::absolute(&self.folder) } else { self.folder.canonicalize() };
         let start = start.unwrap_or_else(|_| self.folder.clone());
         // Higher up, a number is more likely one of several projects than one of several models.
-        let is_inner =
-            |folder: &Path| is_model_folder(folder) && (folder == start || !is_numbered(folder));
+        let is_inner = |folder: &Path| is_model_folder(folder) && (folder == start || !is_numbered(folder));
         let inner = start.ancestors().take(MAX_DEPTH).take_while(|folder| is_inner(folder)).count();
         start.ancestors().take(inner + 1).map(Path::to_owned).collect()
     }
@@ -96,8 +78,7 @@ fn is_numbered(path: &Path) -> bool {
 
 fn is_model_folder(path: &Path) -> bool {
     let name = file_name(path).to_lowercase();
-    let is_named =
-        ["sparse", "colmap", "model", "text", "txt"].iter().any(|word| name.contains(word));
+    let is_named = ["sparse", "colmap", "model", "text", "txt"].iter().any(|word| name.contains(word));
     (is_named || is_numbered(path)) && path.is_dir()
 }
 
@@ -138,35 +119,22 @@ pub(super) fn read(models: &[Model], images: Option<&Path>) -> Result<Listing> {
     }
 
     let has_points = model.file("points3D").is_file();
-    let points =
-        if has_points { model.read("points3D", binary::points, text::points)? } else { Vec::new() };
-    let cameras: Vec<_> =
-        views.iter().filter_map(|view| view.camera(view.intrinsics.size?).ok()).collect();
+    let points = if has_points { model.read("points3D", binary::points, text::points)? } else { Vec::new() };
+    let cameras: Vec<_> = views.iter().filter_map(|view| view.camera(view.intrinsics.size?).ok()).collect();
     let hints = Hints { depths: Depths::from_points(&cameras, &points), ..Hints::default() };
-    Ok(Listing {
-        format: if model.binary { "COLMAP (binary)" } else { "COLMAP (text)" },
-        views,
-        hints,
-        notes,
-    })
+    Ok(Listing { format: if model.binary { "COLMAP (binary)" } else { "COLMAP (text)" }, views, hints, notes })
 }
 
 fn views(model: &Model, images: Vec<Image>) -> Result<Vec<View>> {
     let mut cameras = HashMap::new();
     for (id, intrinsics) in model.read("cameras", binary::cameras, text::cameras)? {
         if cameras.insert(id, intrinsics).is_some_and(|earlier| earlier != intrinsics) {
-            return Err(Error::file(
-                model.file("cameras"),
-                format!("two different cameras have the id {id}"),
-            ));
+            return Err(Error::file(model.file("cameras"), format!("two different cameras have the id {id}")));
         }
     }
     let view = |Image { name, camera, pose }| match cameras.get(&camera) {
         Some(&intrinsics) => Ok(View::new(&name, intrinsics, pose)),
-        None => Err(Error::file(
-            model.file("cameras"),
-            format!("it lacks camera {camera}, which took {name}"),
-        )),
+        None => Err(Error::file(model.file("cameras"), format!("it lacks camera {camera}, which took {name}"))),
     };
     images.into_iter().map(view).collect()
 }
@@ -175,15 +143,10 @@ fn views(model: &Model, images: Vec<Image>) -> Result<Vec<View>> {
 /// named for something else whose files are named after the photos.
 fn photo_folders(ancestry: &[PathBuf]) -> Vec<PathBuf> {
     let is_derived = |path: &Path| {
-        ["mask", "depth", "normal", "thumb"]
-            .iter()
-            .any(|word| file_name(path).to_lowercase().contains(word))
+        ["mask", "depth", "normal", "thumb"].iter().any(|word| file_name(path).to_lowercase().contains(word))
     };
     let conventional = ancestry.iter().flat_map(|folder| image_folders(folder));
-    let others = ancestry
-        .iter()
-        .flat_map(|folder| entries(folder))
-        .filter(|path| path.is_dir() && !is_derived(path));
+    let others = ancestry.iter().flat_map(|folder| entries(folder)).filter(|path| path.is_dir() && !is_derived(path));
     conventional.chain(ancestry.iter().cloned()).chain(others).collect()
 }
 
@@ -191,16 +154,11 @@ fn photo_folders(ancestry: &[PathBuf]) -> Vec<PathBuf> {
 fn unregistered(root: &Path, views: &[View]) -> Option<String> {
     let used: HashSet<_> = views.iter().filter_map(|view| view.image.as_deref().ok()).collect();
     let folders: BTreeSet<_> = used.iter().filter_map(|image| image.parent()).collect();
-    let mut left = folders
-        .into_iter()
-        .flat_map(entries)
-        .filter(|path| is_image(path) && !used.contains(path.as_path()));
+    let mut left =
+        folders.into_iter().flat_map(entries).filter(|path| is_image(path) && !used.contains(path.as_path()));
     let first = left.next()?;
     let first = first.strip_prefix(root).unwrap_or(&first).display().to_string();
-    Some(format!(
-        "{}: not in the model, so there is no pose",
-        super::and_more(&first, left.count())
-    ))
+    Some(format!("{}: not in the model, so there is no pose", super::and_more(&first, left.count())))
 }
 
 /// COLMAP's mask for `a.jpg` is `a.jpg.png`; many tools write `a.png` instead. Returns a note.
@@ -209,9 +167,5 @@ fn attach_masks(views: &mut [View], folder: &Path, locator: &mut Locator) -> Str
         view.mask = locator.image(folder, &view.name).map(|path| Mask { path, white_hides: false });
     }
     let masked = views.iter().filter(|view| view.mask.is_some()).count();
-    format!(
-        "{masked} of {} images have a mask in {}, whose black pixels are left out",
-        views.len(),
-        folder.display()
-    )
+    format!("{masked} of {} images have a mask in {}, whose black pixels are left out", views.len(), folder.display())
 }

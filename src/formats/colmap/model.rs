@@ -84,9 +84,7 @@ impl CameraModel {
 
     pub fn named(name: &str) -> Parsed<Self> {
         let mut supported = MODELS.into_iter().flatten();
-        supported
-            .find(|model| model.name.eq_ignore_ascii_case(name))
-            .ok_or_else(|| unsupported(name))
+        supported.find(|model| model.name.eq_ignore_ascii_case(name)).ok_or_else(|| unsupported(name))
     }
 
     pub fn parameters(self) -> usize {
@@ -97,30 +95,21 @@ impl CameraModel {
         let size = size.map(|side| u32::try_from(side).unwrap_or(u32::MAX));
         check_size(size)?;
         if parameters.len() != self.parameters() {
-            return Err(format!(
-                "{} takes {} parameters, not {}",
-                self.name,
-                self.parameters(),
-                parameters.len()
-            ));
+            return Err(format!("{} takes {} parameters, not {}", self.name, self.parameters(), parameters.len()));
         }
         let (focals, rest) = parameters.split_at(self.focals);
         if !(parameters.iter().all(|v| v.is_finite()) && focals.iter().all(|&f| f > 0.0)) {
-            return Err(format!(
-                "the parameters are {parameters:?}; they must be finite, with positive focal lengths"
-            ));
+            return Err(format!("the parameters are {parameters:?}; they must be finite, with positive focal lengths"));
         }
         let lens = (self.lens)(std::array::from_fn(|i| rest.get(2 + i).copied().unwrap_or(0.0)));
         let focal = [0, 1].map(|i| focals.get(i).copied().map(Focal::Pixels));
-        let stated =
-            Intrinsics { size: Some(size), focal, principal: [Some(rest[0]), Some(rest[1])], lens };
+        let stated = Intrinsics { size: Some(size), focal, principal: [Some(rest[0]), Some(rest[1])], lens };
         Ok(Intrinsics::panorama(Some(size), lens).unwrap_or(stated))
     }
 }
 
 fn unsupported(name: &str) -> String {
-    let supported =
-        MODELS.into_iter().flatten().map(|model| model.name).collect::<Vec<_>>().join(", ");
+    let supported = MODELS.into_iter().flatten().map(|model| model.name).collect::<Vec<_>>().join(", ");
     format!(
         "the camera model {name} is not supported; `colmap image_undistorter` converts it to PINHOLE. Supported: {supported}"
     )

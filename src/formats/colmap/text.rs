@@ -41,9 +41,7 @@ pub(super) fn images(path: &Path) -> Parsed<Vec<Image>> {
 }
 
 pub(super) fn points(path: &Path) -> Parsed<Vec<DVec3>> {
-    records(path, |mut line| {
-        line.numbers(["POINT3D_ID", "X", "Y", "Z"]).map(|[_, x, y, z]| Some(DVec3::new(x, y, z)))
-    })
+    records(path, |mut line| line.numbers(["POINT3D_ID", "X", "Y", "Z"]).map(|[_, x, y, z]| Some(DVec3::new(x, y, z))))
 }
 
 fn records<T>(path: &Path, mut record: impl FnMut(Line) -> Parsed<Option<T>>) -> Parsed<Vec<T>> {
@@ -51,9 +49,7 @@ fn records<T>(path: &Path, mut record: impl FnMut(Line) -> Parsed<Option<T>>) ->
     let lines = text.lines().flat_map(|line| line.trim_end().split('\r'));
     let lines = lines.map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
     let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
-    let parsed = lines.map(|(line, number)| {
-        record(Line(line)).map_err(|cause| format!("line {number}: {cause}"))
-    });
+    let parsed = lines.map(|(line, number)| record(Line(line)).map_err(|cause| format!("line {number}: {cause}")));
     parsed.filter_map(Result::transpose).collect()
 }
 
@@ -84,11 +80,7 @@ impl<'a> Line<'a> {
     fn whole(&mut self, field: &str) -> Parsed<u32> {
         let value = self.number(field)?;
         let whole = value as u32;
-        if f64::from(whole) == value {
-            Ok(whole)
-        } else {
-            Err(format!("{field} is {value}; expected a whole number"))
-        }
+        if f64::from(whole) == value { Ok(whole) } else { Err(format!("{field} is {value}; expected a whole number")) }
     }
 
     /// Whether the line starts with triples of numbers, which the nine numbers and the name of a pose do not.

@@ -30,9 +30,7 @@ impl Arrays {
     /// Appends `count` elements of `size` bytes, and returns their accessor's number.
     fn add(&mut self, count: usize, size: usize, target: u32, mut accessor: Value) -> Value {
         let (number, length) = (self.views.len(), count * size);
-        self.views.push(
-            json!({ "buffer": 0, "byteOffset": self.bytes, "byteLength": length, "target": target }),
-        );
+        self.views.push(json!({ "buffer": 0, "byteOffset": self.bytes, "byteLength": length, "target": target }));
         (accessor["bufferView"], accessor["count"]) = (number.into(), count.into());
         self.accessors.push(accessor);
         self.bytes += length;
@@ -50,9 +48,7 @@ pub(super) fn write(mesh: &Mesh, file: &mut dyn Write) -> io::Result<()> {
         .map_err(|_| io::Error::other("a GLB file holds less than 4 GiB; write a PLY file"))?;
 
     let word = u32::to_le_bytes;
-    file.write_all(
-        [*b"glTF", word(2), word(total), word(text.len() as u32), *b"JSON"].as_flattened(),
-    )?;
+    file.write_all([*b"glTF", word(2), word(total), word(text.len() as u32), *b"JSON"].as_flattened())?;
     file.write_all(text.as_bytes())?;
     if bytes == 0 {
         return Ok(());
@@ -65,21 +61,15 @@ pub(super) fn write(mesh: &Mesh, file: &mut dyn Write) -> io::Result<()> {
     // Colours are linear here, where 8 bits would band the dark ones.
     let linear = |byte: u8| (srgb_to_linear(f32::from(byte) / 255.0) * 65_535.0).round() as u16;
     for &[red, green, blue] in mesh.colors() {
-        file.write_all(
-            [red, green, blue, 255].map(|byte| linear(byte).to_le_bytes()).as_flattened(),
-        )?;
+        file.write_all([red, green, blue, 255].map(|byte| linear(byte).to_le_bytes()).as_flattened())?;
     }
-    mesh.triangles()
-        .iter()
-        .try_for_each(|triangle| file.write_all(triangle.map(word).as_flattened()))
+    mesh.triangles().iter().try_for_each(|triangle| file.write_all(triangle.map(word).as_flattened()))
 }
 
 /// The JSON chunk, and the length of the binary one. glTF allows no empty array, so an empty mesh is an empty scene.
 fn describe(mesh: &Mesh, positions: impl Iterator<Item = Vec3>, center: DVec3) -> (Value, usize) {
     let asset = json!({ "version": "2.0", "generator": "hashfield" });
-    let Some([low, high]) =
-        positions.map(|p| [p; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
-    else {
+    let Some([low, high]) = positions.map(|p| [p; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]) else {
         return (json!({ "asset": asset, "scene": 0, "scenes": [{}] }), 0);
     };
     let (count, mut arrays) = (mesh.positions().len(), Arrays::default());

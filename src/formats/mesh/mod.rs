@@ -73,9 +73,7 @@ impl Listing {
         for (size, number) in faces.into_iter().zip(1u64..) {
             let face = rest.split_off(..size as usize).unwrap_or_default();
             if face.iter().any(|&vertex| vertex as usize >= count) {
-                return Err(Error::invalid(format!(
-                    "face {number} uses a vertex beyond the {count} that there are"
-                )));
+                return Err(Error::invalid(format!("face {number} uses a vertex beyond the {count} that there are")));
             }
             polygon::triangulate(face, &positions, &mut triangles);
         }
@@ -89,13 +87,9 @@ impl Listing {
         if colors.len() != count {
             colors.clear();
         }
-        let mut mesh =
-            Mesh::new(positions, triangles)?.with_normals(normals)?.with_colors(colors)?;
+        let mut mesh = Mesh::new(positions, triangles)?.with_normals(normals)?.with_colors(colors)?;
         if lost > 0 {
-            log::warn!(
-                "{}: {lost} of {count} vertices are not finite, and left out",
-                path.display()
-            );
+            log::warn!("{}: {lost} of {count} vertices are not finite, and left out", path.display());
             mesh.retain(&is_finite);
         }
         Ok(mesh)
@@ -111,9 +105,7 @@ fn lines(text: &str) -> impl Iterator<Item = (&str, u64)> {
 /// A number, even with the decimal comma that some programs write in some countries.
 fn number(word: Option<&str>) -> Parsed<f64> {
     let word = word.ok_or("a number is missing")?;
-    word.parse()
-        .or_else(|_| word.replace(',', ".").parse())
-        .map_err(|_| format!("{} is not a number", quoted(word)))
+    word.parse().or_else(|_| word.replace(',', ".").parse()).map_err(|_| format!("{} is not a number", quoted(word)))
 }
 
 fn triple<'a>(words: &mut impl Iterator<Item = &'a str>) -> Parsed<[f64; 3]> {

@@ -79,9 +79,10 @@ impl Reader {
 /// An index from 0, for one that counts from 1 or back from the `count` items so far.
 fn index(word: &str, count: usize) -> Parsed<u32> {
     let from_zero = |index: i64| if index < 0 { index + count as i64 } else { index - 1 };
-    word.parse().ok().and_then(|index| from_zero(index).try_into().ok()).ok_or_else(|| {
-        format!("{} is no vertex: they count up from 1, or back from -1 to -{count}", quoted(word))
-    })
+    word.parse()
+        .ok()
+        .and_then(|index| from_zero(index).try_into().ok())
+        .ok_or_else(|| format!("{} is no vertex: they count up from 1, or back from -1 to -{count}", quoted(word)))
 }
 
 pub(super) fn write(mesh: &Mesh, file: &mut dyn Write) -> io::Result<()> {

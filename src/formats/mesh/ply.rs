@@ -94,8 +94,7 @@ fn parse_header(header: &str) -> Parsed<(String, Vec<Element>)> {
                 properties: Vec::new(),
             }),
             ["property", ref types @ .., name] => {
-                let parse =
-                    |name| Type::named(name).ok_or_else(|| malformed("has an unknown type"));
+                let parse = |name| Type::named(name).ok_or_else(|| malformed("has an unknown type"));
                 let (length, value) = match *types {
                     [value] => (None, parse(value)?),
                     ["list", length, value] => (Some(parse(length)?), parse(value)?),
@@ -195,15 +194,11 @@ impl Element {
         let find = |name: &str, is_list: bool| {
             properties.iter().position(|it| it.name == name && it.length.is_some() == is_list)
         };
-        let columns =
-            |[x, y, z]: [&str; 3]| Some([find(x, false)?, find(y, false)?, find(z, false)?]);
+        let columns = |[x, y, z]: [&str; 3]| Some([find(x, false)?, find(y, false)?, find(z, false)?]);
         let position = columns(["x", "y", "z"]);
-        let normal = [["nx", "ny", "nz"], ["normal_x", "normal_y", "normal_z"]]
-            .into_iter()
-            .find_map(columns);
-        let color = [["red", "green", "blue"], ["diffuse_red", "diffuse_green", "diffuse_blue"]]
-            .into_iter()
-            .find_map(columns);
+        let normal = [["nx", "ny", "nz"], ["normal_x", "normal_y", "normal_z"]].into_iter().find_map(columns);
+        let color =
+            [["red", "green", "blue"], ["diffuse_red", "diffuse_green", "diffuse_blue"]].into_iter().find_map(columns);
         let indices = find("vertex_indices", true).or(find("vertex_index", true));
         match name.as_str() {
             _ if *count == 0 => return Ok(()),
@@ -235,8 +230,7 @@ impl Element {
                 _ => Ok(()),
             }
         };
-        (1..=*count)
-            .try_for_each(|n| row().map_err(|cause| format!("{name} {n} of {count}: {cause}")))
+        (1..=*count).try_for_each(|n| row().map_err(|cause| format!("{name} {n} of {count}: {cause}")))
     }
 }
 

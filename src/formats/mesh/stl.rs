@@ -12,10 +12,8 @@ const FACET: usize = 50;
 
 pub(super) fn read(bytes: Vec<u8>) -> Parsed<Listing> {
     // Binary files often begin with "solid" too, but none is without a zero byte in its count.
-    let count =
-        bytes.get(HEADER - 4..).and_then(<[u8]>::first_chunk).copied().map(u32::from_le_bytes);
-    let is_exact =
-        |count: u32| bytes.len() as u64 == HEADER as u64 + FACET as u64 * u64::from(count);
+    let count = bytes.get(HEADER - 4..).and_then(<[u8]>::first_chunk).copied().map(u32::from_le_bytes);
+    let is_exact = |count: u32| bytes.len() as u64 == HEADER as u64 + FACET as u64 * u64::from(count);
     let is_utf16 = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
     match count.filter(|&count| is_exact(count) || (count >> 24 == 0 && !is_utf16)) {
         Some(count) => binary(&bytes[HEADER..], count as usize),
@@ -52,15 +50,11 @@ fn text(text: &str) -> Parsed<Listing> {
                     break;
                 }
                 "vertex" => {
-                    welder.add(
-                        triple(&mut words).map_err(|cause| format!("line {number}: {cause}"))?,
-                    );
+                    welder.add(triple(&mut words).map_err(|cause| format!("line {number}: {cause}"))?);
                     corners += 1;
                 }
                 "endloop" if corners < 3 => {
-                    return Err(format!(
-                        "line {number}: a facet has {corners} corners, but needs 3"
-                    ));
+                    return Err(format!("line {number}: a facet has {corners} corners, but needs 3"));
                 }
                 "endloop" => welder.listing.faces.push(std::mem::take(&mut corners)),
                 _ => {}
@@ -68,8 +62,7 @@ fn text(text: &str) -> Parsed<Listing> {
         }
     }
     if !is_stl {
-        Err("this is not an STL file: it has no \"solid\", and its length suits no binary one"
-            .into())
+        Err("this is not an STL file: it has no \"solid\", and its length suits no binary one".into())
     } else if is_open || corners > 0 {
         Err("the file is cut short: it does not end with \"endsolid\"".into())
     } else {
@@ -87,11 +80,9 @@ struct Welder {
 impl Welder {
     fn add(&mut self, position: [f64; 3]) {
         let Listing { positions, corners, .. } = &mut self.listing;
-        corners.push(*self.numbers.entry(position.map(|x| (x + 0.0).to_bits())).or_insert_with(
-            || {
-                positions.push(position);
-                positions.len() as u32 - 1
-            },
-        ));
+        corners.push(*self.numbers.entry(position.map(|x| (x + 0.0).to_bits())).or_insert_with(|| {
+            positions.push(position);
+            positions.len() as u32 - 1
+        }));
     }
 }

@@ -37,30 +37,20 @@ impl Document {
         let mut builder = Builder { binaries: Vec::new(), values: 0 };
         let mut source = rmp_serde::Deserializer::from_read_ref(bytes);
         source.set_max_depth(MAX_DEPTH);
-        let json = builder
-            .deserialize(&mut source)
-            .map_err(|cause| format!("it is cut short or not MessagePack: {cause}"))?;
+        let json =
+            builder.deserialize(&mut source).map_err(|cause| format!("it is cut short or not MessagePack: {cause}"))?;
         Ok(Self { json, binaries: builder.binaries })
     }
 }
 
 fn unpack(file: &[u8]) -> Parsed<Vec<u8>> {
     let limit = FREE_BYTES + MAX_RATIO * file.len() as u64;
-    let decoder: Box<dyn Read> = if file[0] == 0x78 {
-        Box::new(ZlibDecoder::new(file))
-    } else {
-        Box::new(GzDecoder::new(file))
-    };
+    let decoder: Box<dyn Read> =
+        if file[0] == 0x78 { Box::new(ZlibDecoder::new(file)) } else { Box::new(GzDecoder::new(file)) };
     let mut bytes = Vec::new();
-    decoder
-        .take(limit)
-        .read_to_end(&mut bytes)
-        .map_err(|cause| format!("it is cut short or damaged: {cause}"))?;
+    decoder.take(limit).read_to_end(&mut bytes).map_err(|cause| format!("it is cut short or damaged: {cause}"))?;
     if bytes.len() as u64 == limit {
-        return Err(format!(
-            "it unpacks to more than {} MiB, which no snapshot of its size does",
-            limit >> 20
-        ));
+        return Err(format!("it unpacks to more than {} MiB, which no snapshot of its size does", limit >> 20));
     }
     Ok(bytes)
 }

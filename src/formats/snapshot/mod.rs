@@ -56,16 +56,12 @@ pub(crate) struct Crop {
 impl Snapshot {
     /// Whether a file is named as snapshots are.
     pub fn is_named(path: &Path) -> bool {
-        path.extension().is_some_and(|found| {
-            ["ingp", "msgpack"].iter().any(|known| found.eq_ignore_ascii_case(known))
-        })
+        path.extension().is_some_and(|found| ["ingp", "msgpack"].iter().any(|known| found.eq_ignore_ascii_case(known)))
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
-        Document::parse(&bytes)
-            .and_then(Self::from_document)
-            .map_err(|cause| Error::file(path, cause))
+        Document::parse(&bytes).and_then(Self::from_document).map_err(|cause| Error::file(path, cause))
     }
 
     /// A path among the training cameras or, if the file has none, around the box.
@@ -92,35 +88,18 @@ impl Snapshot {
         let nerf = state.child("nerf")?;
         let dataset = nerf.child("dataset")?;
         if dataset.flag("from_mitsuba")? == Some(true) {
-            return Err(format!(
-                "{} is true; that axis convention is not supported",
-                dataset.name("from_mitsuba")
-            ));
+            return Err(format!("{} is true; that axis convention is not supported", dataset.name("from_mitsuba")));
         }
 
         let bounds = bounds(&nerf, &dataset)?;
-        let binary = |key| {
-            state
-                .read(key, "a binary", |index| binaries.get(usize::try_from(index.as_u64()?).ok()?))
-        };
+        let binary = |key| state.read(key, "a binary", |index| binaries.get(usize::try_from(index.as_u64()?).ok()?));
         let latent = nerf.get("extra_dims_opt").and_then(|all| all[0]["variable"].as_array());
         Ok(Self {
-            parameters: parameters(
-                &state,
-                binary("params_binary")?.ok_or("snapshot.params_binary is missing")?,
-            )?,
-            density_grid: density_grid(
-                &state,
-                binary("density_grid_binary")?.map_or(&[], Vec::as_slice),
-                &bounds,
-            )?,
+            parameters: parameters(&state, binary("params_binary")?.ok_or("snapshot.params_binary is missing")?)?,
+            density_grid: density_grid(&state, binary("density_grid_binary")?.map_or(&[], Vec::as_slice), &bounds)?,
             crop: crop(&state, &bounds)?,
             is_hdr: dataset.flag("is_hdr")?.unwrap_or(false),
-            latent: latent
-                .into_iter()
-                .flatten()
-                .map(|value| number(value).unwrap_or(0.0) as f32)
-                .collect(),
+            latent: latent.into_iter().flatten().map(|value| number(value).unwrap_or(0.0) as f32).collect(),
             steps: state.read("training_step", "a whole number", Value::as_u64)?.unwrap_or(0),
             cameras: cameras(&dataset).map(|camera| bounds.camera_from_grid(&camera)).collect(),
             bounds,
@@ -134,16 +113,13 @@ fn halves(bytes: &[u8]) -> Vec<f32> {
 }
 
 fn parameters(state: &Keys, bytes: &[u8]) -> Parsed<Vec<f32>> {
-    let width =
-        state.read("params_type", "\"__half\" or \"float\"", |name| match name.as_str()? {
-            "__half" | "half" => Some(2),
-            "float" => Some(4),
-            _ => None,
-        })?;
+    let width = state.read("params_type", "\"__half\" or \"float\"", |name| match name.as_str()? {
+        "__half" | "half" => Some(2),
+        "float" => Some(4),
+        _ => None,
+    })?;
     let width = width.unwrap_or(2);
-    let count = state
-        .read("n_params", "a whole number", Value::as_u64)?
-        .ok_or("snapshot.n_params is missing")?;
+    let count = state.read("n_params", "a whole number", Value::as_u64)?.ok_or("snapshot.n_params is missing")?;
     if count.checked_mul(width) != Some(bytes.len() as u64) {
         return Err(format!(
             "snapshot.params_binary has {} bytes, not {width} for each of {count} parameters",
@@ -174,18 +150,12 @@ fn density_grid(state: &Keys, bytes: &[u8], bounds: &Bounds) -> Parsed<Vec<f32>>
 }
 
 fn bounds(nerf: &Keys, dataset: &Keys) -> Parsed<Bounds> {
-    let aabb_scale = |keys: &Keys| {
-        keys.read("aabb_scale", "a power of two from 1 to 128", |value| {
-            count(value, MAX_AABB_SCALE)
-        })
-    };
     let aabb_scale =
-        aabb_scale(nerf)?.or(aabb_scale(dataset)?).ok_or("snapshot.nerf.aabb_scale is missing")?;
+        |keys: &Keys| keys.read("aabb_scale", "a power of two from 1 to 128", |value| count(value, MAX_AABB_SCALE));
+    let aabb_scale = aabb_scale(nerf)?.or(aabb_scale(dataset)?).ok_or("snapshot.nerf.aabb_scale is missing")?;
     let side = dataset.positive("scale")?.unwrap_or(USUAL_SCALE).recip();
-    let offset =
-        dataset.read("offset", "three numbers", numbers)?.map_or(DVec3::splat(0.5), DVec3::from);
-    let bounds = Bounds::new(((0.5 - offset) * side).into(), side, aabb_scale)
-        .map_err(|cause| cause.to_string())?;
+    let offset = dataset.read("offset", "three numbers", numbers)?.map_or(DVec3::splat(0.5), DVec3::from);
+    let bounds = Bounds::new(((0.5 - offset) * side).into(), side, aabb_scale).map_err(|cause| cause.to_string())?;
     // The input's (x, y, z) become (y, z, x).
     Ok(bounds.turned(DMat3::from_cols(DVec3::Z, DVec3::X, DVec3::Y)))
 }
@@ -194,9 +164,7 @@ fn crop(state: &Keys, bounds: &Bounds) -> Parsed<Crop> {
     let (corners, half) = (state.child("render_aabb")?, f64::from(bounds.aabb_scale()) / 2.0);
     // A box that was never set has infinite corners, which read as `null`.
     let corner = |key, unset| corners.get(key).and_then(numbers).unwrap_or([unset; 3]);
-    let to_local = state
-        .read("render_aabb_to_local", "3 rows of 3 numbers", rows)?
-        .unwrap_or(Pose::IDENTITY.axes);
+    let to_local = state.read("render_aabb_to_local", "3 rows of 3 numbers", rows)?.unwrap_or(Pose::IDENTITY.axes);
     Ok(Crop { min: corner("min", 0.5 - half), max: corner("max", 0.5 + half), to_local })
 }
 
@@ -210,8 +178,7 @@ fn cameras<'a>(dataset: &Keys<'a>) -> impl Iterator<Item = Camera> + 'a {
     list("xforms").zip(list("metadata")).filter_map(|(transform, metadata)| {
         let size = numbers::<2>(&metadata["resolution"])?;
         let lens = metadata["lens"].as_object().map_or(Ok(Lens::Pinhole), transforms::lens).ok()?;
-        let mut camera =
-            Camera::new(size.map(|side| side as u32), numbers(&metadata["focal_length"])?, lens);
+        let mut camera = Camera::new(size.map(|side| side as u32), numbers(&metadata["focal_length"])?, lens);
         let principal = numbers::<2>(&metadata["principal_point"])?;
         camera.principal = [0, 1].map(|i| principal[i] * size[i]);
         camera.pose = Pose::from_opencv(rows(&transform["start"])?).ok()?;

@@ -14,9 +14,8 @@ impl<'a> Scopes<'a> {
     pub fn intrinsics(&self) -> Parsed<Intrinsics> {
         let side = |keys: [&'static str; 2]| {
             self.first(|scope| {
-                let [short, long] = keys.map(|key| {
-                    scope.read(key, "a whole number from 1 to 65535", |v| count(v, MAX_SIDE))
-                });
+                let [short, long] =
+                    keys.map(|key| scope.read(key, "a whole number from 1 to 65535", |v| count(v, MAX_SIDE)));
                 Ok(short?.or(long?))
             })
         };
@@ -33,27 +32,21 @@ impl<'a> Scopes<'a> {
             return Ok(panorama);
         }
         let key = self.0[0].name("fl_x");
-        let focal = focal?.ok_or_else(|| {
-            format!("the focal length is missing: give {key}, camera_angle_x or x_fov")
-        })?;
+        let focal =
+            focal?.ok_or_else(|| format!("the focal length is missing: give {key}, camera_angle_x or x_fov"))?;
         Ok(Intrinsics { size, focal, principal, lens })
     }
 
     pub fn lens(&self) -> Parsed<Lens> {
         for (key, lens) in [("ftheta_p0", "f-theta"), ("orthographic", "orthographic")] {
-            if let Some(scope) =
-                self.0.iter().find(|scope| scope.get(key).is_some_and(|value| value != false))
-            {
+            if let Some(scope) = self.0.iter().find(|scope| scope.get(key).is_some_and(|value| value != false)) {
                 return Err(format!("{}: the {lens} lens is not supported", scope.name(key)));
             }
         }
-        let listed = self.first(|scope| {
-            scope.read("distortion_params", "[k1, k2, k3, k4, p1, p2]", numbers::<6>)
-        })?;
+        let listed = self.first(|scope| scope.read("distortion_params", "[k1, k2, k3, k4, p1, p2]", numbers::<6>))?;
         let [k1, k2, k3, k4, p1, p2] = listed.unwrap_or_default();
         let term = |key, default| Ok::<_, String>(self.number(key)?.unwrap_or(default));
-        let k @ [k1, k2, k3, k4] =
-            [term("k1", k1)?, term("k2", k2)?, term("k3", k3)?, term("k4", k4)?];
+        let k @ [k1, k2, k3, k4] = [term("k1", k1)?, term("k2", k2)?, term("k3", k3)?, term("k4", k4)?];
         let (k5, k6, p) = (term("k5", 0.0)?, term("k6", 0.0)?, [term("p1", p1)?, term("p2", p2)?]);
 
         let expected = "PINHOLE, SIMPLE_PINHOLE, RADIAL, SIMPLE_RADIAL, OPENCV, FULL_OPENCV, OPENCV_FISHEYE, \
@@ -61,22 +54,19 @@ impl<'a> Scopes<'a> {
         let rational = Lens::FullOpenCv { k: [k1, k2, k3, k4, k5, k6], p };
         let perspective = if [k5, k6] == [0.0; 2] { Lens::radial(k, p) } else { rational };
         let lens = self.first(|scope| {
-            let named = scope.read("camera_model", expected, |name| {
-                match name.as_str()?.trim().to_uppercase().as_str() {
-                    "PINHOLE" | "SIMPLE_PINHOLE" | "RADIAL" | "SIMPLE_RADIAL" | "OPENCV"
-                    | "PERSPECTIVE" => Some(perspective),
+            let named =
+                scope.read("camera_model", expected, |name| match name.as_str()?.trim().to_uppercase().as_str() {
+                    "PINHOLE" | "SIMPLE_PINHOLE" | "RADIAL" | "SIMPLE_RADIAL" | "OPENCV" | "PERSPECTIVE" => {
+                        Some(perspective)
+                    }
                     "FULL_OPENCV" => Some(rational),
-                    "SIMPLE_FISHEYE"
-                    | "OPENCV_FISHEYE"
-                    | "RADIAL_FISHEYE"
-                    | "SIMPLE_RADIAL_FISHEYE"
-                    | "FISHEYE" => Some(Lens::Fisheye { k }),
+                    "SIMPLE_FISHEYE" | "OPENCV_FISHEYE" | "RADIAL_FISHEYE" | "SIMPLE_RADIAL_FISHEYE" | "FISHEYE" => {
+                        Some(Lens::Fisheye { k })
+                    }
                     "EQUIRECTANGULAR" => Some(Lens::Equirectangular),
                     _ => None,
-                }
-            })?;
-            let flags =
-                [scope.flag("is_fisheye")?, scope.flag("latlong")?, scope.flag("equirectangular")?];
+                })?;
+            let flags = [scope.flag("is_fisheye")?, scope.flag("latlong")?, scope.flag("equirectangular")?];
             Ok(match flags {
                 [Some(true), ..] => Some(Lens::Fisheye { k }),
                 [_, Some(true), _] => Some(Lens::Equirectangular),

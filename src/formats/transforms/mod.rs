@@ -36,16 +36,11 @@ pub(super) fn find(folder: &Path) -> Result<Vec<(PathBuf, Split)>> {
     let mut files = conventional(folder);
     if files.is_empty() {
         let is_candidate = |name: String| name.contains("transform") && name.ends_with(".json");
-        let others: Vec<_> = entries(folder)
-            .into_iter()
-            .filter(|path| is_candidate(file_name(path).to_lowercase()))
-            .collect();
+        let others: Vec<_> =
+            entries(folder).into_iter().filter(|path| is_candidate(file_name(path).to_lowercase())).collect();
         if others.len() > 1 {
             let names = others.iter().map(|path| file_name(path)).collect::<Vec<_>>().join(", ");
-            return Err(Error::file(
-                folder,
-                format!("it holds several pose files ({names}); name the one to use"),
-            ));
+            return Err(Error::file(folder, format!("it holds several pose files ({names}); name the one to use")));
         }
         files.extend(others.into_iter().map(|path| (path, Split::Train)));
     }
@@ -58,19 +53,15 @@ pub(super) fn with_siblings(path: &Path) -> Vec<(PathBuf, Split)> {
     let is_test = ["transforms_test", "transforms_val"].iter().any(|start| name.starts_with(start));
     let mut files = vec![(path.to_owned(), if is_test { Split::Test } else { Split::Train })];
     if NAMES.contains(&(&name, Split::Train)) {
-        files.extend(
-            conventional(folder_of(path)).into_iter().filter(|(_, split)| *split != Split::Train),
-        );
+        files.extend(conventional(folder_of(path)).into_iter().filter(|(_, split)| *split != Split::Train));
     }
     files
 }
 
 fn conventional(folder: &Path) -> Vec<(PathBuf, Split)> {
     let mut locator = Locator::default();
-    let mut files: Vec<_> = NAMES
-        .iter()
-        .filter_map(|&(name, split)| Some((locator.find(folder, name)?, split)))
-        .collect();
+    let mut files: Vec<_> =
+        NAMES.iter().filter_map(|&(name, split)| Some((locator.find(folder, name)?, split))).collect();
     files.dedup_by_key(|(_, split)| *split);
     files
 }
@@ -91,13 +82,9 @@ pub(super) fn read(files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<
     }
 
     let folder = folder_of(&files[0].0);
-    let roots = images.map_or_else(
-        || [vec![folder.to_owned()], image_folders(folder)].concat(),
-        |images| vec![images.to_owned()],
-    );
-    if let Some(root) =
-        View::locate(&mut views, &roots, &mut Locator::default()).filter(|root| *root != roots[0])
-    {
+    let roots = images
+        .map_or_else(|| [vec![folder.to_owned()], image_folders(folder)].concat(), |images| vec![images.to_owned()]);
+    if let Some(root) = View::locate(&mut views, &roots, &mut Locator::default()).filter(|root| *root != roots[0]) {
         notes.push(format!("the images are taken from {}", root.display()));
     }
     for view in views.iter_mut().filter(|view| view.mask.is_none()) {
@@ -107,12 +94,8 @@ pub(super) fn read(files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<
 }
 
 fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Listing> {
-    let file = Keys::new(
-        json.as_object().ok_or("expected an object with the key \"frames\"")?,
-        String::new(),
-    );
-    let frames =
-        file.read("frames", "an array", Value::as_array)?.ok_or("the key \"frames\" is missing")?;
+    let file = Keys::new(json.as_object().ok_or("expected an object with the key \"frames\"")?, String::new());
+    let frames = file.read("frames", "an array", Value::as_array)?.ok_or("the key \"frames\" is missing")?;
     let mut key_colors = Vec::new();
     for (key, color) in [("white_transparent", [255; 3]), ("black_transparent", [0; 3])] {
         key_colors.extend((file.flag(key)? == Some(true)).then_some(color));
@@ -138,10 +121,8 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Listing> {
     attach_listed_masks(&mut views, &masks, folder_of(path));
     apply_filename_lists(&file, &mut views)?;
 
-    let has_any = |keys: &[&str]| {
-        keys.iter()
-            .any(|key| json.get(key).is_some() || frames.iter().any(|f| f.get(key).is_some()))
-    };
+    let has_any =
+        |keys: &[&str]| keys.iter().any(|key| json.get(key).is_some() || frames.iter().any(|f| f.get(key).is_some()));
     let is_nerfstudio = has_any(&["camera_model", "applied_transform", "ply_file_path"]);
     let format = if is_nerfstudio {
         "transforms.json (nerfstudio)"
@@ -179,9 +160,7 @@ fn pose(frame: &Keys) -> Parsed<Pose> {
     let values = rows.ok_or_else(|| format!("{name} is missing"))?;
     let rows = values.as_chunks::<4>().0;
     if let Some(last) = rows.get(3).filter(|last| last[..3].iter().any(|v| v.abs() > 1e-4)) {
-        return Err(format!(
-            "{name} ends in the row {last:?}, not [0, 0, 0, 1]; is it transposed?"
-        ));
+        return Err(format!("{name} ends in the row {last:?}, not [0, 0, 0, 1]; is it transposed?"));
     }
     Pose::from_opengl([rows[0], rows[1], rows[2]]).map_err(|cause| format!("{name}: {cause}"))
 }
@@ -225,8 +204,7 @@ fn attach_listed_masks(views: &mut [View], listed: &[Option<&str>], folder: &Pat
 
 /// The mask that instant-ngp looks for beside an image.
 fn dynamic_mask(image: &Path) -> Option<Mask> {
-    let path =
-        image.with_file_name(format!("dynamic_mask_{}", file_name(image))).with_extension("png");
+    let path = image.with_file_name(format!("dynamic_mask_{}", file_name(image))).with_extension("png");
     path.is_file().then_some(Mask { path, white_hides: true })
 }
 
@@ -238,18 +216,14 @@ fn apply_filename_lists(file: &Keys, views: &mut [View]) -> Parsed<()> {
             names.collect::<Option<HashSet<_>>>()
         })
     };
-    let (train, validation, test) =
-        (list("train_filenames")?, list("val_filenames")?, list("test_filenames")?);
+    let (train, validation, test) = (list("train_filenames")?, list("val_filenames")?, list("test_filenames")?);
     for view in views {
-        let holds =
-            |list: &Option<HashSet<String>>| list.as_ref().map(|names| names.contains(&view.name));
+        let holds = |list: &Option<HashSet<String>>| list.as_ref().map(|names| names.contains(&view.name));
         match (holds(&train), holds(&validation), holds(&test)) {
             (.., Some(true)) => view.split = Split::Test,
             (Some(true), ..) if test.is_some() => {}
             (_, Some(true), _) => view.split = Split::Validation,
-            (Some(false), ..) => {
-                view.image = Err(Unusable::Because("it is not in train_filenames".to_owned()))
-            }
+            (Some(false), ..) => view.image = Err(Unusable::Because("it is not in train_filenames".to_owned())),
             _ => {}
         }
     }

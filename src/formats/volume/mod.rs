@@ -44,9 +44,9 @@ pub(crate) fn read(path: &Path) -> Result<Volume> {
         ("vol", _) => mitsuba::parse(bytes),
         ("npy", _) => Err(Error::invalid("this is not a NumPy array")),
         (_, Some(size)) => parse_raw(bytes, size, scalar_in_name(path)),
-        _ => Err(Error::invalid(
-            "bare numbers need their size: give it (--dims 64x64x32), or put it in the file's name",
-        )),
+        _ => {
+            Err(Error::invalid("bare numbers need their size: give it (--dims 64x64x32), or put it in the file's name"))
+        }
     })
 }
 
@@ -80,10 +80,7 @@ fn parse_raw(bytes: &[u8], size @ [x, y, z]: [u32; 3], scalar: Option<Scalar>) -
     let usual = [Scalar::U8, Scalar::U16, Scalar::F32, Scalar::F64];
     let fits = |scalar: &Scalar| voxels.checked_mul(scalar.bytes()) == Some(bytes.len());
     let scalar = scalar.or(usual.into_iter().find(fits)).ok_or_else(|| {
-        Error::invalid(format!(
-            "its {} bytes are not 1, 2, 4 or 8 for each of {x}×{y}×{z} voxels",
-            bytes.len()
-        ))
+        Error::invalid(format!("its {} bytes are not 1, 2, 4 or 8 for each of {x}×{y}×{z} voxels", bytes.len()))
     })?;
     Volume::new(size, 1, Layout { size, channels: 1, scalar, is_big_endian: false }.decode(bytes)?)
 }
@@ -98,9 +95,7 @@ fn in_name<T>(path: &Path, parse: impl FnMut(&str) -> Option<T>) -> Option<T> {
 }
 
 fn size_in_name(path: &Path) -> Option<[u32; 3]> {
-    in_name(path, |word| {
-        word.split('x').map(|side| side.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
-    })
+    in_name(path, |word| word.split('x').map(|side| side.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok())
 }
 
 fn scalar_in_name(path: &Path) -> Option<Scalar> {

@@ -13,10 +13,8 @@ const ALIGNMENT: usize = 64;
 
 pub(super) fn parse(mut bytes: &[u8]) -> Result<Volume> {
     check_header(bytes)?;
-    let header = NpyHeader::from_reader(&mut bytes)
-        .map_err(|_| Error::invalid("its header is malformed"))?;
-    let sides: Vec<_> =
-        header.shape().iter().map(|&side| u32::try_from(side).unwrap_or(u32::MAX)).collect();
+    let header = NpyHeader::from_reader(&mut bytes).map_err(|_| Error::invalid("its header is malformed"))?;
+    let sides: Vec<_> = header.shape().iter().map(|&side| u32::try_from(side).unwrap_or(u32::MAX)).collect();
     let (size, channels) = match sides[..] {
         [z, y, x] => ([x, y, z], 1),
         [z, y, x, channels] => ([x, y, z], channels as usize),
@@ -26,9 +24,8 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Volume> {
             )));
         }
     };
-    let (scalar, is_big_endian) = scalar(&header.dtype()).ok_or_else(|| {
-        Error::invalid(format!("it holds {}, and not real numbers", header.dtype().descr()))
-    })?;
+    let (scalar, is_big_endian) = scalar(&header.dtype())
+        .ok_or_else(|| Error::invalid(format!("it holds {}, and not real numbers", header.dtype().descr())))?;
     let values = Layout { size, channels, scalar, is_big_endian }.decode(bytes)?;
     if header.order() == Order::C {
         return Volume::new(size, channels, values);
@@ -44,10 +41,8 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Volume> {
 
 pub(super) fn header(volume: &Volume) -> Vec<u8> {
     let [x, y, z] = volume.size();
-    let channels =
-        if volume.channels() > 1 { format!(", {}", volume.channels()) } else { String::new() };
-    let text =
-        format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({z}, {y}, {x}{channels}), }}");
+    let channels = if volume.channels() > 1 { format!(", {}", volume.channels()) } else { String::new() };
+    let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({z}, {y}, {x}{channels}), }}");
     let preamble = MAGIC.len() + 4;
     let length = (preamble + text.len() + 1).next_multiple_of(ALIGNMENT) - preamble;
     let padded = format!("{text:0$}\n", length - 1);

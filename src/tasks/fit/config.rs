@@ -35,10 +35,7 @@ impl FitConfig {
     /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let config = Self::from_document(&Document::read(&path)?)?;
-        config
-            .warnings
-            .iter()
-            .for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
+        config.warnings.iter().for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
         Ok(config)
     }
 
@@ -72,11 +69,7 @@ impl FitConfig {
         let (given, mut whole) = (document.value(), write(&base)?);
         for key in ["n_input_dims", "n_output_dims"] {
             if !given[key].is_null() && given[key].as_f64() != whole[key].as_f64() {
-                log::warn!(
-                    "the config's {key} is {}, but the data's {} is used",
-                    given[key],
-                    whole[key]
-                );
+                log::warn!("the config's {key} is {}, but the data's {} is used", given[key], whole[key]);
             }
         }
         for key in SECTIONS.into_iter().filter(|&key| !given[key].is_null()) {
@@ -100,15 +93,12 @@ pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> R
         .features(2)
         .base_resolution((resolution / 4).clamp(2, 16));
     let spec = |log2_entries| {
-        let encoding = Encoding::from(grid.clone().log2_hashmap_size(log2_entries))
-            .reaching(resolution.into());
+        let encoding = Encoding::from(grid.clone().log2_hashmap_size(log2_entries)).reaching(resolution.into());
         FieldSpec::new(sides.len(), encoding).network(Network::new(64, 2), channels)
     };
     let most = if device.is_gpu { MAX_LOG2_ENTRIES_ON_GPU } else { MAX_LOG2_ENTRIES_ON_CPU };
-    let is_smaller =
-        |&log2_entries: &u32| spec(log2_entries).parameters().is_ok_and(|count| count < values);
-    let mut config =
-        read(json!(spec((MIN_LOG2_ENTRIES..=most).rfind(is_smaller).unwrap_or(MIN_LOG2_ENTRIES))))?;
+    let is_smaller = |&log2_entries: &u32| spec(log2_entries).parameters().is_ok_and(|count| count < values);
+    let mut config = read(json!(spec((MIN_LOG2_ENTRIES..=most).rfind(is_smaller).unwrap_or(MIN_LOG2_ENTRIES))))?;
     config.loss = Loss::L2;
     config.optimizer = Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
     Ok(config)

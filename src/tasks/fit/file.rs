@@ -65,15 +65,14 @@ impl<S: Signal> Account<S> {
             (checkpoint.get(FIELD)?, checkpoint.get(DOMAIN)?, checkpoint.get(SPENT)?);
         S::count(domain.size, domain.ranges.len()).map_err(blame)?;
         let is_sound = spec == config.spec().map_err(blame)?
-            && (spec.inputs, spec.outputs().map_err(blame)?)
-                == (domain.size.as_ref().len(), domain.ranges.len())
+            && (spec.inputs, spec.outputs().map_err(blame)?) == (domain.size.as_ref().len(), domain.ranges.len())
             && domain.ranges.iter().all(|[least, greatest]| least <= greatest)
             && spent.steps < 1 << 62
             && spent.seconds >= 0.0;
         if !is_sound {
-            return Err(checkpoint.error(format!(
-                "its {CONFIG}, {FIELD}, {DOMAIN} and {SPENT} are not those of one model"
-            )));
+            return Err(
+                checkpoint.error(format!("its {CONFIG}, {FIELD}, {DOMAIN} and {SPENT} are not those of one model"))
+            );
         }
         Ok(Self { config, domain, spent })
     }
@@ -107,10 +106,7 @@ impl<S: Signal> Fit<S> {
     /// [`Error::File`](crate::Error::File) if the file is missing, damaged, or holds another kind of model.
     pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
         let checkpoint = Checkpoint::read(path)?;
-        Ok(Self {
-            account: Account::read(&checkpoint)?,
-            field: Field::from_checkpoint(device, &checkpoint)?,
-        })
+        Ok(Self { account: Account::read(&checkpoint)?, field: Field::from_checkpoint(device, &checkpoint)? })
     }
 
     /// Saves what rendering needs; [`FitTrainer::save`](super::FitTrainer::save) adds the optimizer's state. The file is

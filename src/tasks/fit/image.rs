@@ -35,12 +35,7 @@ impl Raster for FloatPicture {
         })
     }
 
-    fn assemble(
-        size: [u32; 2],
-        channels: usize,
-        space: ColorSpace,
-        samples: Vec<f32>,
-    ) -> Result<Self> {
+    fn assemble(size: [u32; 2], channels: usize, space: ColorSpace, samples: Vec<f32>) -> Result<Self> {
         Ok(Self::new(size, channels, ColorSpace::Srgb, samples)?.to_space(space))
     }
 
@@ -52,20 +47,15 @@ impl Raster for FloatPicture {
 
 /// The picture in sRGB, with every value in bounds.
 fn encoded(picture: &FloatPicture) -> Result<Cow<'_, FloatPicture>> {
-    let strays =
-        picture.values().iter().filter(|value| !(-BRIGHTEST..=BRIGHTEST).contains(*value)).count();
+    let strays = picture.values().iter().filter(|value| !(-BRIGHTEST..=BRIGHTEST).contains(*value)).count();
     if strays == 0 && picture.space() == ColorSpace::Srgb {
         return Ok(Cow::Borrowed(picture));
     }
     if strays > 0 {
-        log::warn!(
-            "{strays} of the picture's values are NaN or beyond ±{BRIGHTEST}, and are taken as 0 or clipped"
-        );
+        log::warn!("{strays} of the picture's values are NaN or beyond ±{BRIGHTEST}, and are taken as 0 or clipped");
     }
-    let bounded =
-        |value: &f32| if value.is_nan() { 0.0 } else { value.clamp(-BRIGHTEST, BRIGHTEST) };
+    let bounded = |value: &f32| if value.is_nan() { 0.0 } else { value.clamp(-BRIGHTEST, BRIGHTEST) };
     let (size, channels, space) = picture.shape();
-    let picture =
-        FloatPicture::new(size, channels, space, picture.values().iter().map(bounded).collect())?;
+    let picture = FloatPicture::new(size, channels, space, picture.values().iter().map(bounded).collect())?;
     Ok(Cow::Owned(picture.to_space(ColorSpace::Srgb)))
 }

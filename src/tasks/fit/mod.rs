@@ -123,16 +123,14 @@ impl<S: Signal> Fit<S> {
     }
 
     fn render_timed(&self, size: S::Size) -> Result<(S, Duration)> {
-        let (device, domain, channels) =
-            (self.field.device(), &self.account.domain, self.field.outputs());
+        let (device, domain, channels) = (self.field.device(), &self.account.domain, self.field.outputs());
         let (sides, count) = (size.as_ref(), S::count(size, channels)?);
         // Compiles the kernel before the clock starts.
         self.field.infer(&Array::zeros(device, 1, sides.len())?)?;
         let (mut values, mut time) = (Vec::new(), Duration::ZERO);
         let chunk = CHUNK_VALUES / channels.max(sides.len());
         for first in (0..count).step_by(chunk) {
-            let positions: Vec<_> =
-                (first..count.min(first + chunk)).flat_map(|index| centre(index, sides)).collect();
+            let positions: Vec<_> = (first..count.min(first + chunk)).flat_map(|index| centre(index, sides)).collect();
             let positions = Array::new(device, sides.len(), &positions)?;
             let mut outputs = Array::zeros(device, positions.rows(), channels)?;
             device.finish()?;

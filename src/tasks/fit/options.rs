@@ -67,14 +67,12 @@ impl FitOptions {
     pub fn start<S: Signal>(&self, device: &Device, signal: &S) -> Result<FitTrainer<S>> {
         let horizon = self.budget.unwrap_or_default().checked()?;
         let (size, channels, _) = signal.shape();
-        let mut config = self
-            .config
-            .over(defaults(device.info(), size.as_ref(), channels)?, resolution(size.as_ref()))?;
+        let mut config =
+            self.config.over(defaults(device.info(), size.as_ref(), channels)?, resolution(size.as_ref()))?;
         config.seed = self.seed.unwrap_or(config.seed);
         let run = Run { horizon, is_finished: false, seed: config.seed, batch: self.batch };
         let (trainer, samples) = (Trainer::from_config(device, &config)?, signal.samples()?);
-        let account =
-            Account { config, domain: Domain::new(signal, &samples), spent: Spent::default() };
+        let account = Account { config, domain: Domain::new(signal, &samples), spent: Spent::default() };
         assemble(trainer, account, (size, &samples), run)
     }
 
@@ -87,21 +85,12 @@ impl FitOptions {
     /// # Errors
     /// As [`start`](Self::start) and [`Fit::load`](super::Fit::load), or if the config describes another model or the
     /// signal has other channels.
-    pub fn resume<S: Signal>(
-        &self,
-        device: &Device,
-        signal: &S,
-        path: impl AsRef<Path>,
-    ) -> Result<FitTrainer<S>> {
+    pub fn resume<S: Signal>(&self, device: &Device, signal: &S, path: impl AsRef<Path>) -> Result<FitTrainer<S>> {
         let checkpoint = Checkpoint::read(path)?;
         let Account { config: base, domain, spent } = Account::<S>::read(&checkpoint)?;
         let (size, channels, _) = signal.shape();
         if channels != domain.ranges.len() {
-            let cause = format!(
-                "the model has {} channels, but the {} has {channels}",
-                domain.ranges.len(),
-                S::KIND
-            );
+            let cause = format!("the model has {} channels, but the {} has {channels}", domain.ranges.len(), S::KIND);
             return Err(checkpoint.error(cause));
         }
         let mut config = self.config.over(base.clone(), resolution(domain.size.as_ref()))?;
@@ -127,11 +116,7 @@ impl FitOptions {
             Some(_) if config.optimizer == base.optimizer => {
                 Trainer::from_checkpoint(device, &checkpoint, Some(config.loss.into()))?
             }
-            _ => Trainer::new(
-                Field::from_checkpoint(device, &checkpoint)?,
-                config.loss,
-                &config.optimizer,
-            )?,
+            _ => Trainer::new(Field::from_checkpoint(device, &checkpoint)?, config.loss, &config.optimizer)?,
         };
         assemble(trainer, Account { config, domain, spent }, (size, &signal.samples()?), run)
     }
@@ -148,9 +133,7 @@ fn assemble<S: Signal>(
     let most = if device.info().is_gpu { MAX_BATCH_ON_GPU } else { MAX_BATCH_ON_CPU };
     let rows = run.batch.unwrap_or(count.clamp(MIN_BATCH, most).next_power_of_two());
     if !(1..=MAX_BATCH).contains(&rows) {
-        return Err(Error::invalid(format!(
-            "the batch is {rows} samples, but must be from 1 to {MAX_BATCH}"
-        )));
+        return Err(Error::invalid(format!("the batch is {rows} samples, but must be from 1 to {MAX_BATCH}")));
     }
     let draws = Draws { rows, seed: run.seed, step: account.spent.steps };
     let samples = Samples::upload(device, &account.domain, signal, draws, MAX_PART)?;

@@ -31,12 +31,7 @@ pub trait Raster: Sized {
     fn samples(&self) -> Result<Cow<'_, [f32]>>;
 
     /// The signal that has these [`samples`](Self::samples).
-    fn assemble(
-        size: Self::Size,
-        channels: usize,
-        label: Self::Label,
-        samples: Vec<f32>,
-    ) -> Result<Self>;
+    fn assemble(size: Self::Size, channels: usize, label: Self::Label, samples: Vec<f32>) -> Result<Self>;
 
     /// PSNR and SSIM against a signal of the same shape.
     fn scores(&self, truth: &Self) -> Result<(f64, Option<f64>)>;
@@ -69,12 +64,10 @@ impl<S: Raster> Domain<S> {
 
     /// The samples that whole rows of `outputs` stand for.
     pub fn restore(&self, outputs: &[f32]) -> impl Iterator<Item = f32> {
-        outputs.iter().zip(self.ranges.iter().cycle()).map(
-            |(&output, &range @ [least, greatest])| {
-                let (offset, span) = Self::scale(range);
-                ((offset + span * f64::from(output)) as f32).clamp(least, greatest)
-            },
-        )
+        outputs.iter().zip(self.ranges.iter().cycle()).map(|(&output, &range @ [least, greatest])| {
+            let (offset, span) = Self::scale(range);
+            ((offset + span * f64::from(output)) as f32).clamp(least, greatest)
+        })
     }
 
     fn scale(range: [f32; 2]) -> (f64, f64) {

@@ -48,18 +48,15 @@ impl Samples {
         let (sides, channels) = (size.as_ref(), domain.ranges.len());
         let positions = Array::zeros(device, draws.rows as usize, sides.len())?;
         let targets = Array::zeros(device, draws.rows as usize, channels)?;
-        let state = device
-            .upload("the draw's state", &[&[draws.seed, draws.step as u32], sides].concat())?;
+        let state = device.upload("the draw's state", &[&[draws.seed, draws.step as u32], sides].concat())?;
 
         let kernel = draw(sides.len() as u32, channels as u32).finish("fit_draw")?;
         let part_rows = part_words.min(device.info().max_buffer_words) as usize / channels;
         let mut ops = Vec::new();
         for (number, samples) in samples.chunks(part_rows * channels).enumerate() {
             let values = device.upload("the signal", &domain.targets(samples))?;
-            let part = device.upload(
-                "a part's place",
-                &[number * part_rows, samples.len() / channels].map(|n| n as u32),
-            )?;
+            let part =
+                device.upload("a part's place", &[number * part_rows, samples.len() / channels].map(|n| n as u32))?;
             let views = [
                 ("draw", &state),
                 ("part", &part),
@@ -81,17 +78,12 @@ fn draw(axes: u32, channels: u32) -> Tape {
     let tape = Tape::new();
     let (state, part) = (tape.first(tape.slot("draw", 1)), tape.first(tape.slot("part", 1)));
     let mut random = Random::new(state.int(SEED), &[state.int(STEP), tape.row_number()]);
-    let cells: Vec<_> = (0..axes)
-        .map(|axis| state.int(SIDES + axis))
-        .map(|side| (random.below(side), side))
-        .collect();
+    let cells: Vec<_> = (0..axes).map(|axis| state.int(SIDES + axis)).map(|side| (random.below(side), side)).collect();
     // Before the part's first sample, this wraps to beyond its last.
-    let index = cells.iter().rfold(tape.int(0), |index, &(cell, side)| index * side + cell)
-        - part.int(FIRST);
+    let index = cells.iter().rfold(tape.int(0), |index, &(cell, side)| index * side + cell) - part.int(FIRST);
     tape.guard(index.lt(part.int(LENGTH)));
 
-    let centre: Vec<_> =
-        cells.iter().map(|(cell, side)| (cell.to_real() + 0.5) / side.to_real()).collect();
+    let centre: Vec<_> = cells.iter().map(|(cell, side)| (cell.to_real() + 0.5) / side.to_real()).collect();
     let row = tape.row_at(tape.slot("values", channels), index);
     let values: Vec<_> = (0..channels).map(|channel| row.real(channel)).collect();
     tape.row(tape.slot("positions", axes)).set_reals(0, &centre);

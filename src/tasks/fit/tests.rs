@@ -21,9 +21,7 @@ fn batches_pair_each_centre_with_its_values_however_the_signal_is_cut() {
     let domain = Domain::new(&volume, volume.values());
     let batches = |step, part_words| {
         let draws = Draws { rows: 2000, seed: 5, step };
-        let samples =
-            Samples::upload(&device, &domain, (volume.size(), volume.values()), draws, part_words)
-                .unwrap();
+        let samples = Samples::upload(&device, &domain, (volume.size(), volume.values()), draws, part_words).unwrap();
         [(); 2].map(|()| {
             samples.draw.run().unwrap();
             [&samples.positions, &samples.targets].map(|array| array.to_vec().unwrap())
@@ -37,9 +35,7 @@ fn batches_pair_each_centre_with_its_values_however_the_signal_is_cut() {
     let ([positions, targets], expected) = (&whole[0], domain.targets(volume.values()));
     let mut seen = [false; 105];
     for (position, target) in positions.chunks(3).zip(targets.chunks(2)) {
-        let is_there = |&index: &usize| {
-            centre(index, &volume.size()).zip(position).all(|(a, b)| (a - b).abs() <= 1e-6)
-        };
+        let is_there = |&index: &usize| centre(index, &volume.size()).zip(position).all(|(a, b)| (a - b).abs() <= 1e-6);
         let index = (0..105).find(is_there).unwrap();
         assert_eq!(target, &expected[2 * index..][..2]);
         seen[index] = true;
@@ -49,24 +45,16 @@ fn batches_pair_each_centre_with_its_values_however_the_signal_is_cut() {
 
 #[test]
 fn a_volume_comes_back_in_its_own_units_after_saving() {
-    let (device, volume, folder) =
-        (Backend::Cpu.open().unwrap(), volume(), tempfile::tempdir().unwrap());
+    let (device, volume, folder) = (Backend::Cpu.open().unwrap(), volume(), tempfile::tempdir().unwrap());
     let path = folder.path().join("model");
     Fit::train(&device, &volume, Budget::Steps(150)).unwrap().save(&path).unwrap();
     let fit = Fit::<Volume>::load(&device, &path).unwrap();
     let rendered = fit.render(fit.size()).unwrap();
     assert_eq!(rendered.bounds(), volume.bounds());
-    for ((a, b), tolerance) in
-        rendered.values().iter().zip(volume.values()).zip([30.0, 5e-6].iter().cycle())
-    {
+    for ((a, b), tolerance) in rendered.values().iter().zip(volume.values()).zip([30.0, 5e-6].iter().cycle()) {
         assert!((a - b).abs() <= *tolerance, "{a} for {b}");
     }
-    assert!(
-        Fit::<FloatPicture>::load(&device, &path)
-            .unwrap_err()
-            .to_string()
-            .contains("volume, not image")
-    );
+    assert!(Fit::<FloatPicture>::load(&device, &path).unwrap_err().to_string().contains("volume, not image"));
 }
 
 #[test]
@@ -91,8 +79,7 @@ fn bright_linear_pictures_keep_their_light() {
 
 #[test]
 fn an_interrupted_run_resumes_to_the_same_model() {
-    let (device, volume, folder) =
-        (Backend::Cpu.open().unwrap(), volume(), tempfile::tempdir().unwrap());
+    let (device, volume, folder) = (Backend::Cpu.open().unwrap(), volume(), tempfile::tempdir().unwrap());
     let options = FitOptions::new().budget(Budget::Steps(40)).seed(3).batch(16);
     let finish = |mut trainer: FitTrainer<Volume>| {
         assert_eq!(trainer.run(|_| ControlFlow::Continue(())).unwrap().steps, 40);

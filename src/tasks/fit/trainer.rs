@@ -58,10 +58,7 @@ impl<S: Signal> FitTrainer<S> {
     ///
     /// # Errors
     /// [`Error::Diverged`](crate::Error::Diverged) if gradients stay non-finite.
-    pub fn run(
-        &mut self,
-        mut report: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<Progress> {
+    pub fn run(&mut self, mut report: impl FnMut(&Progress) -> ControlFlow<()>) -> Result<Progress> {
         loop {
             let progress = self.advance()?;
             if report(&progress).is_break() || progress.finished {
@@ -132,33 +129,17 @@ impl<S: Signal> FitTrainer<S> {
     pub fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
         self.begin_step()?;
         let Samples { positions, targets, draw } = &self.samples;
-        let launches =
-            [draw.profile()?, self.trainer.profile(Batch::new(positions).targets(targets))?];
+        let launches = [draw.profile()?, self.trainer.profile(Batch::new(positions).targets(targets))?];
         self.progress()?;
         Ok(launches.into_iter().flatten().map(|launch| (launch.label, launch.time)).collect())
     }
 
     /// Compiles the step and waits for the set-up, so that none of it counts as training.
-    pub(super) fn new(
-        mut trainer: Trainer,
-        account: Account<S>,
-        samples: Samples,
-        run: Run,
-    ) -> Result<Self> {
+    pub(super) fn new(mut trainer: Trainer, account: Account<S>, samples: Samples, run: Run) -> Result<Self> {
         trainer.prepare(Batch::new(&samples.positions).targets(&samples.targets))?;
         let (start, progress) = (account.spent, Progress::default());
         let clock = Clock::new(start);
-        let mut this = Self {
-            trainer,
-            account,
-            samples,
-            run,
-            start,
-            clock,
-            rate: None,
-            pending: None,
-            progress,
-        };
+        let mut this = Self { trainer, account, samples, run, start, clock, rate: None, pending: None, progress };
         this.progress().map(|_| this)
     }
 
@@ -171,15 +152,8 @@ impl<S: Signal> FitTrainer<S> {
             return Ok(());
         }
         let steps = spent.steps - spent.steps % PLAN_INTERVAL;
-        let left =
-            1.0 - self.run.horizon.fraction(Spent::default(), Spent { steps, ..spent }) as f32;
-        let decays = self
-            .account
-            .config
-            .optimizer
-            .wrappers
-            .iter()
-            .any(|wrapper| matches!(wrapper, Wrapper::Decay(_)));
+        let left = 1.0 - self.run.horizon.fraction(Spent::default(), Spent { steps, ..spent }) as f32;
+        let decays = self.account.config.optimizer.wrappers.iter().any(|wrapper| matches!(wrapper, Wrapper::Decay(_)));
         let rate = if decays { 1.0 } else { (left / ANNEALED).clamp(FINAL_RATE, 1.0) };
         match self.rate.replace(rate) == Some(rate) {
             true => Ok(()),
@@ -205,7 +179,6 @@ impl<S: Signal> FitTrainer<S> {
     fn confirm(&mut self, steps: u64) {
         self.clock.confirm(steps);
         self.account.spent.seconds = self.clock.done().seconds;
-        self.run.is_finished =
-            steps == self.account.spent.steps && self.clock.slice(self.run.horizon) == 0;
+        self.run.is_finished = steps == self.account.spent.steps && self.clock.slice(self.run.horizon) == 0;
     }
 }

@@ -27,18 +27,12 @@ impl Raster for Volume {
         Ok(self.values().into())
     }
 
-    fn assemble(
-        size: [u32; 3],
-        channels: usize,
-        bounds: Self::Label,
-        samples: Vec<f32>,
-    ) -> Result<Self> {
+    fn assemble(size: [u32; 3], channels: usize, bounds: Self::Label, samples: Vec<f32>) -> Result<Self> {
         Self::new(size, channels, samples)?.with_bounds(bounds)
     }
 
     fn scores(&self, truth: &Self) -> Result<(f64, Option<f64>)> {
-        let peaks: Vec<_> =
-            ranges(truth.values(), truth.channels()).into_iter().map(span).collect();
+        let peaks: Vec<_> = ranges(truth.values(), truth.channels()).into_iter().map(span).collect();
         let pairs = self.values().iter().zip(truth.values()).zip(peaks.iter().cycle());
         let squares = pairs.map(|((&a, &b), peak)| ((f64::from(a) - f64::from(b)) / peak).powi(2));
         Ok((-10.0 * (squares.sum::<f64>() / truth.values().len() as f64).log10(), None))

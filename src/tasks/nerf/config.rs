@@ -41,10 +41,7 @@ impl NerfConfig {
     /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let config = Self::from_document(&Document::read(&path)?)?;
-        config
-            .warnings
-            .iter()
-            .for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
+        config.warnings.iter().for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
         Ok(config)
     }
 
@@ -63,16 +60,13 @@ impl NerfConfig {
     /// # Errors
     /// If a type is unknown or a value impossible.
     pub fn from_document(document: &Document) -> Result<Self> {
-        let (_, warnings) =
-            document.extract(|root| Recipe::read(root, &Situation::nominal(1), None))?;
+        let (_, warnings) = document.extract(|root| Recipe::read(root, &Situation::nominal(1), None))?;
         Ok(Self { document: Some(document.clone()), warnings })
     }
 
     /// Whether a document has a section that only a radiance field's config has.
     pub fn recognises(document: &Document) -> bool {
-        ["rgb_network", "dir_encoding", "nerf", "neus"]
-            .iter()
-            .any(|key| !document.value()[key].is_null())
+        ["rgb_network", "dir_encoding", "nerf", "neus"].iter().any(|key| !document.value()[key].is_null())
     }
 
     /// One line for each key that is ignored.
@@ -120,8 +114,7 @@ impl Recipe {
 
     /// The config that leaves nothing open.
     pub fn write(&self) -> Value {
-        let Architecture { encoding, network, dir_encoding, rgb_network, precision, .. } =
-            &self.architecture;
+        let Architecture { encoding, network, dir_encoding, rgb_network, precision, .. } = &self.architecture;
         let mut config = json!({
             "encoding": encoding,
             "network": network,
@@ -141,9 +134,7 @@ impl Recipe {
     fn read(root: &mut Section, situation: &Situation, base: Option<&Self>) -> Result<Self> {
         let neus = base.and_then(|base| base.neus).or(situation.is_neus.then(Default::default));
         let neus = match root.raw("neus") {
-            Some((value, place)) => {
-                Some(place.object(value, |it| neus.unwrap_or_default().read_keys(it))?)
-            }
+            Some((value, place)) => Some(place.object(value, |it| neus.unwrap_or_default().read_keys(it))?),
             None => neus,
         };
         let situation = &situation.for_neus(neus.is_some());
@@ -153,11 +144,7 @@ impl Recipe {
         if encoding.is_some() && base.is_none() {
             settings.finest_resolution = CONVENTIONAL_RESOLUTION;
         }
-        if optimizer
-            .iter()
-            .flat_map(|given| &given.wrappers)
-            .any(|wrapper| matches!(wrapper, Wrapper::Decay(_)))
-        {
+        if optimizer.iter().flat_map(|given| &given.wrappers).any(|wrapper| matches!(wrapper, Wrapper::Decay(_))) {
             // The config has a schedule of its own.
             settings.final_rate = 1.0;
         }
@@ -166,8 +153,7 @@ impl Recipe {
         if !section["batch"].is_null() {
             settings.min_steps = 0;
         }
-        let settings =
-            place.object(section, |section| settings.overridden(section, situation.cascades()))?;
+        let settings = place.object(section, |section| settings.overridden(section, situation.cascades()))?;
 
         let base = base.cloned().unwrap_or_else(|| situation.recipe(settings));
         let finest = f64::from(settings.finest_resolution) * f64::from(situation.aabb_scale);
@@ -184,12 +170,6 @@ impl Recipe {
         Radiance::new(&architecture)?;
         let loss = root.or("loss", base.loss)?;
         loss.validate("loss", Some(3))?;
-        Ok(Self {
-            architecture,
-            loss,
-            optimizer: optimizer.unwrap_or(base.optimizer),
-            settings,
-            neus,
-        })
+        Ok(Self { architecture, loss, optimizer: optimizer.unwrap_or(base.optimizer), settings, neus })
     }
 }

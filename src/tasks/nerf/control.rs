@@ -80,10 +80,7 @@ pub(super) fn row(tape: &Tape) -> Row<'_> {
 
 /// The random numbers of this step and row.
 pub(super) fn random(tape: &Tape, draw: Draw) -> Random<'_> {
-    Random::new(
-        row(tape).int(SEED),
-        &[tape.int(draw as u32), row(tape).int(STEP), tape.row_number()],
-    )
+    Random::new(row(tape).int(SEED), &[tape.int(draw as u32), row(tape).int(STEP), tape.row_number()])
 }
 
 /// For one row: closes a step, and picks the number of rays that will fill the next one's batch.
@@ -95,10 +92,8 @@ pub(super) fn adapt(sizes: Sizes) -> Tape {
 
     // Kept samples are counted over the rays that found room, marched ones over all.
     let (drawn, fitted) = (control.int(RAYS), march.int(totals::RAYS));
-    let for_batch =
-        control.int(BATCH).to_real() * fitted.to_real() / kept.int(totals::WANTED).max(1).to_real();
-    let for_room = MARCHED_FILL * sizes.marched as f32 * drawn.to_real()
-        / march.int(totals::WANTED).max(1).to_real();
+    let for_batch = control.int(BATCH).to_real() * fitted.to_real() / kept.int(totals::WANTED).max(1).to_real();
+    let for_room = MARCHED_FILL * sizes.marched as f32 * drawn.to_real() / march.int(totals::WANTED).max(1).to_real();
     // Halfway there, geometrically, so that one odd batch does not throw the next.
     let rays = (for_batch.min(for_room).min(4.0 * drawn.to_real()) * drawn.to_real()).sqrt();
 

@@ -43,8 +43,7 @@ impl Situation {
     pub fn new(device: &DeviceInfo, bounds: &Bounds, cameras: &[Camera], budget: Budget) -> Self {
         // A camera at the centre looks outward, at things about as far away as the unit cube is wide.
         let pixels_per_unit = |camera: &Camera| {
-            camera.focal[0].max(camera.focal[1])
-                / camera.pose.eye().distance(glam::DVec3::splat(0.5)).max(0.75)
+            camera.focal[0].max(camera.focal[1]) / camera.pose.eye().distance(glam::DVec3::splat(0.5)).max(0.75)
         };
         let mut offered: Vec<_> = cameras.iter().map(pixels_per_unit).collect();
         offered.sort_by(f64::total_cmp);
@@ -57,13 +56,7 @@ impl Situation {
             false => CPU_DETAIL * (core_seconds / CPU_CORE_SECONDS).cbrt(),
         };
         let detail = offered[offered.len() / 2].min(affordable).clamp(32.0, GPU_DETAIL);
-        Self {
-            is_gpu: device.is_gpu,
-            is_neus: false,
-            aabb_scale: bounds.aabb_scale(),
-            detail,
-            near: bounds.near(),
-        }
+        Self { is_gpu: device.is_gpu, is_neus: false, aabb_scale: bounds.aabb_scale(), detail, near: bounds.near() }
     }
 
     pub fn for_neus(self, is_neus: bool) -> Self {
@@ -155,8 +148,7 @@ impl Situation {
 
     fn grid(&self, finest_resolution: u32) -> GridSpec {
         // Surfaces are what fills a table, and they grow with the square of the resolution.
-        let log2_entries = (2.0 * f64::from(finest_resolution).log2()).round() as u32
-            + self.aabb_scale.ilog2().min(2);
+        let log2_entries = (2.0 * f64::from(finest_resolution).log2()).round() as u32 + self.aabb_scale.ilog2().min(2);
         GridSpec::hash()
             .levels(if self.is_gpu || self.detail > SMALL_MODEL_DETAIL { 8 } else { 4 })
             .features(4)

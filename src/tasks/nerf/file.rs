@@ -58,8 +58,7 @@ impl Summary {
     /// # Errors
     /// As [`Nerf::load`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let Contents { recipe, radiance, bits, spent, weights, .. } =
-            Contents::read(path.as_ref())?;
+        let Contents { recipe, radiance, bits, spent, weights, .. } = Contents::read(path.as_ref())?;
         let resumable = weights.checkpoint().is_some_and(|file| file.metadata().contains_key(RUN));
         Ok(Self { resumable, ..Self::new(&recipe, &radiance, &bits, spent) })
     }
@@ -119,8 +118,7 @@ impl Contents {
             return Err(checkpoint.error(format!("{SPENT}: no model was trained for {spent:?}")));
         }
         let blame = |cause| checkpoint.error(format!("{CONFIG}: {cause}"));
-        let recipe =
-            Recipe::from_value(checkpoint.get(CONFIG)?, bounds.aabb_scale()).map_err(blame)?;
+        let recipe = Recipe::from_value(checkpoint.get(CONFIG)?, bounds.aabb_scale()).map_err(blame)?;
         let layout = Layout::restoring(&checkpoint)?;
         let cells = recipe.settings.cells(bounds.cascades());
         Ok(Self {
@@ -149,10 +147,7 @@ impl Contents {
         };
         let grid = OccupancyGrid::new(device, recipe.settings.cells(bounds.cascades()), &bits)?;
         let renderer = Mutex::default();
-        Ok((
-            Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, backdrop, renderer },
-            weights,
-        ))
+        Ok((Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, backdrop, renderer }, weights))
     }
 }
 

@@ -22,18 +22,14 @@ impl Nerf {
     pub fn mesh(&self, options: &MeshOptions) -> Result<Mesh> {
         options.validate()?;
         if options.density.is_some() && self.is_neus() {
-            return Err(Error::invalid(
-                "a density was given, but a NeuS's surface is the zero of its distance",
-            ));
+            return Err(Error::invalid("a density was given, but a NeuS's surface is the zero of its distance"));
         }
-        let density =
-            options.density.unwrap_or(SURFACE_THICKNESS / self.recipe.settings.step_length);
+        let density = options.density.unwrap_or(SURFACE_THICKNESS / self.recipe.settings.step_length);
         let bits = [("bits", &self.grid.bits)];
-        let levels =
-            Probe::new("nerf_level", usize::MAX, &self.parameters, &bits, |tape, point| {
-                let is_occupied = self.grid.is_occupied(tape, point);
-                [self.radiance.level(&self.parameters.on(tape), point, density, is_occupied)]
-            })?;
+        let levels = Probe::new("nerf_level", usize::MAX, &self.parameters, &bits, |tape, point| {
+            let is_occupied = self.grid.is_occupied(tape, point);
+            [self.radiance.level(&self.parameters.on(tape), point, density, is_occupied)]
+        })?;
         options.extract(&Shape { model: self, levels })
     }
 }
@@ -51,13 +47,9 @@ impl Shape<'_> {
 
 impl Surface for Shape<'_> {
     fn extent(&self) -> [DVec3; 2] {
-        let corner = |bits: u8| {
-            self.model.bounds.from_grid([0, 1, 2].map(|axis| f64::from(bits >> axis & 1)))
-        };
+        let corner = |bits: u8| self.model.bounds.from_grid([0, 1, 2].map(|axis| f64::from(bits >> axis & 1)));
         let corners = (0..8).map(corner).map(DVec3::from);
-        corners.fold([DVec3::MAX, DVec3::MIN], |[low, high], corner| {
-            [low.min(corner), high.max(corner)]
-        })
+        corners.fold([DVec3::MAX, DVec3::MIN], |[low, high], corner| [low.min(corner), high.max(corner)])
     }
 
     fn has_cavities(&self) -> bool {
@@ -73,22 +65,15 @@ impl Surface for Shape<'_> {
     fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
         const CHUNK: usize = 1 << 18;
         let Nerf { parameters, radiance, bounds, .. } = self.model;
-        let probe =
-            Probe::new("nerf_color", CHUNK, parameters, &[], |tape, [x, y, z, u, v, w]| {
-                // A radiance field's colour is learned where rays end, which is behind where they first meet it.
-                let depth =
-                    if self.model.is_neus() { 0.0 } else { self.model.recipe.settings.step_length };
-                let [x, y, z] = [x + depth * u, y + depth * v, z + depth * w];
-                let zero = tape.real(0.0);
-                let sample = Sample {
-                    position: [x, y, z],
-                    direction: [u, v, w],
-                    distance: zero,
-                    length: zero,
-                };
-                let [_, color @ ..] = radiance.shade(&parameters.on(tape), sample).values;
-                color
-            })?;
+        let probe = Probe::new("nerf_color", CHUNK, parameters, &[], |tape, [x, y, z, u, v, w]| {
+            // A radiance field's colour is learned where rays end, which is behind where they first meet it.
+            let depth = if self.model.is_neus() { 0.0 } else { self.model.recipe.settings.step_length };
+            let [x, y, z] = [x + depth * u, y + depth * v, z + depth * w];
+            let zero = tape.real(0.0);
+            let sample = Sample { position: [x, y, z], direction: [u, v, w], distance: zero, length: zero };
+            let [_, color @ ..] = radiance.shade(&parameters.on(tape), sample).values;
+            color
+        })?;
         let row = |(&position, &normal): (&[f64; 3], &[f32; 3])| {
             let [x, y, z] = self.grid_point(position.into());
             let [u, v, w] = (bounds.rotation().as_mat3() * -Vec3::from(normal)).into();

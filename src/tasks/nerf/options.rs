@@ -79,20 +79,13 @@ impl NerfOptions {
         let backdrop = if is_neus { Backdrop::of(scene.train())? } else { None };
         let bounds = if backdrop.is_some() { scene.object_bounds()? } else { scene.bounds()? };
         let views = Views::of(scene, &bounds)?;
-        let recipe =
-            self.recipe(&Situation::new(device.info(), &bounds, &views.cameras, horizon), None)?;
+        let recipe = self.recipe(&Situation::new(device.info(), &bounds, &views.cameras, horizon), None)?;
         let radiance = Radiance::new(&recipe.architecture)?;
         let cells = recipe.settings.cells(bounds.cascades());
         let seen = seen_cells(cells, &views.cameras, recipe.settings.near.into());
-        let bits: Vec<_> =
-            seen.iter().flat_map(|&mask| [mask as u32, (mask >> 32) as u32]).collect();
+        let bits: Vec<_> = seen.iter().flat_map(|&mask| [mask as u32, (mask >> 32) as u32]).collect();
         let mut model = Nerf {
-            parameters: Parameters::new(
-                device,
-                radiance.layout.clone(),
-                recipe.architecture.precision,
-                seed,
-            )?,
+            parameters: Parameters::new(device, radiance.layout.clone(), recipe.architecture.precision, seed)?,
             grid: OccupancyGrid::new(device, cells, &bits)?,
             orbit: scene.orbit(),
             backdrop,
@@ -115,12 +108,7 @@ impl NerfOptions {
     ///
     /// # Errors
     /// As [`start`](Self::start) and [`Nerf::load`], or if the config describes another model.
-    pub fn resume(
-        &self,
-        device: &Device,
-        scene: &Scene,
-        path: impl AsRef<Path>,
-    ) -> Result<NerfTrainer> {
+    pub fn resume(&self, device: &Device, scene: &Scene, path: impl AsRef<Path>) -> Result<NerfTrainer> {
         let path = path.as_ref();
         let (mut model, weights) = Contents::read(path)?.upload(device)?;
         let saved: Option<Run> = weights.checkpoint().map_or(Ok(None), |file| file.get(RUN))?;
@@ -210,12 +198,7 @@ impl Views {
                 blind.len()
             )));
         }
-        blind.iter().for_each(|frame| {
-            log::warn!("{}: not trained on, as it looks away from the scene", frame.name())
-        });
-        Ok(Self {
-            cameras: frames.iter().map(|frame| bounds.camera_to_grid(frame.camera())).collect(),
-            frames,
-        })
+        blind.iter().for_each(|frame| log::warn!("{}: not trained on, as it looks away from the scene", frame.name()));
+        Ok(Self { cameras: frames.iter().map(|frame| bounds.camera_to_grid(frame.camera())).collect(), frames })
     }
 }

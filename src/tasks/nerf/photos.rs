@@ -42,9 +42,7 @@ impl Photos {
     }
 
     fn in_parts(device: &Device, frames: &[Frame], cameras: &[Camera], full: u32) -> Result<Self> {
-        let locate = |pixel: u64| {
-            [pixel / u64::from(full), pixel % u64::from(full)].map(|index| index as u32)
-        };
+        let locate = |pixel: u64| [pixel / u64::from(full), pixel % u64::from(full)].map(|index| index as u32);
         let (mut rows, mut total) = (Vec::new(), 0);
         for camera in cameras {
             rows.extend(camera.to_words().into_iter().chain(locate(total)).chain([0; 2]));
@@ -54,8 +52,7 @@ impl Photos {
             let pixels = device.zeros("the training pictures", (total - start).min(full.into()))?;
             Ok((pixels, device.upload("a part's place", &[number, full])?))
         };
-        let parts: Vec<_> =
-            (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?;
+        let parts: Vec<_> = (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?;
 
         let mut written = 0;
         for group in frames.chunks(DECODED_AT_ONCE) {
@@ -73,11 +70,7 @@ impl Photos {
             // Queued writes hold a copy of their data.
             device.finish()?;
         }
-        Ok(Self {
-            frames: device.upload("the training cameras", &rows)?,
-            parts,
-            lenses: LensKinds::of(cameras),
-        })
+        Ok(Self { frames: device.upload("the training cameras", &rows)?, parts, lenses: LensKinds::of(cameras) })
     }
 
     /// How many frames there are.
@@ -87,12 +80,7 @@ impl Photos {
 
     /// The ops that fill `count` rows of the slots `rays` and `targets`: one for each part, which takes the rows whose
     /// pixels it holds.
-    pub fn draw(
-        &self,
-        count: &Count,
-        grid: &OccupancyGrid,
-        views: &[(&str, &View)],
-    ) -> Result<Vec<Op>> {
+    pub fn draw(&self, count: &Count, grid: &OccupancyGrid, views: &[(&str, &View)]) -> Result<Vec<Op>> {
         let kernel = self.record_draw(grid).finish("nerf_draw")?;
         let op = |(pixels, part): &(View, View)| {
             let own = [("frames", &self.frames), ("pixels", pixels), ("part", part)];
@@ -106,14 +94,12 @@ impl Photos {
     fn record_draw(&self, grid: &OccupancyGrid) -> Tape {
         let tape = Tape::new();
         let state = control::row(&tape);
-        let (number, frames) =
-            (state.int(control::DRAWN) + tape.row_number(), state.int(control::FRAMES));
+        let (number, frames) = (state.int(control::DRAWN) + tape.row_number(), state.int(control::FRAMES));
         let frame = tape.row_at(tape.slot("frames", FRAME_WORDS), number % frames);
         let camera = DeviceCamera::load(frame, &self.lenses);
         let mut shifts = Random::new(state.int(control::SEED), &[number % frames]);
         let [x, y] = [0, 1].map(|axis| {
-            let fraction =
-                ((shifts.bits() + number / frames * R2[axis]) >> 8).to_real() / (1 << 24) as f32;
+            let fraction = ((shifts.bits() + number / frames * R2[axis]) >> 8).to_real() / (1 << 24) as f32;
             (fraction * camera.size[axis]).min(camera.size[axis] - 1.0).to_int()
         });
 
@@ -136,9 +122,7 @@ impl Photos {
 fn to_words(picture: &Picture) -> Vec<u32> {
     let word = |&pixel: &[u8; 4]| if pixel[3] == 0 { 0 } else { u32::from_le_bytes(pixel) };
     let mut words: Vec<_> = picture.pixels().iter().map(word).collect();
-    for (word, _) in
-        words.iter_mut().zip(picture.mask().unwrap_or_default()).filter(|(_, shown)| !**shown)
-    {
+    for (word, _) in words.iter_mut().zip(picture.mask().unwrap_or_default()).filter(|(_, shown)| !**shown) {
         *word = IGNORED;
     }
     words
@@ -161,8 +145,7 @@ impl<'t> Target<'t> {
 
     /// Its sRGB values in front of `background`.
     pub fn over(self, background: Triple<'t>) -> Triple<'t> {
-        let channel =
-            |index: usize| -> Real<'t> { ((self.0 >> (8 * index as u32)) & 255).to_real() / 255.0 };
+        let channel = |index: usize| -> Real<'t> { ((self.0 >> (8 * index as u32)) & 255).to_real() / 255.0 };
         [0, 1, 2].map(|index| background[index] + channel(3) * (channel(index) - background[index]))
     }
 }
@@ -184,14 +167,9 @@ mod tests {
     /// Each pixel's colour is its frame, column and row.
     fn frame(index: usize) -> Result<Frame> {
         let size @ [width, height] = SIZES[index];
-        let pixels =
-            (0..width * height).map(|i| [index as u8, (i % width) as u8, (i / width) as u8, 255]);
+        let pixels = (0..width * height).map(|i| [index as u8, (i % width) as u8, (i / width) as u8, 255]);
         let pose = Pose::look_at([3.0, index as f64, 1.0], [0.5; 3], [0.0, 0.0, 1.0]);
-        Frame::new(
-            "frame",
-            Camera::pinhole(size, 0.5).with_pose(pose),
-            Picture::new(size, pixels.collect())?,
-        )
+        Frame::new("frame", Camera::pinhole(size, 0.5).with_pose(pose), Picture::new(size, pixels.collect())?)
     }
 
     #[test]
@@ -199,33 +177,21 @@ mod tests {
         let device = hashfield_cpu::open();
         let frames: Vec<_> = (0..SIZES.len()).map(frame).collect::<Result<_>>()?;
         let cameras: Vec<_> = frames.iter().map(|frame| *frame.camera()).collect();
-        let grid =
-            OccupancyGrid::new(&device, Cells { resolution: 16, cascades: 1 }, &[u32::MAX; 128])?;
+        let grid = OccupancyGrid::new(&device, Cells { resolution: 16, cascades: 1 }, &[u32::MAX; 128])?;
         let control = device.upload("control", &[Control { frames: 3, ..Control::default() }])?;
         for (full, parts) in [(1000, 1), (149, 1), (148, 2), (35, 5), (16, 10)] {
             let photos = Photos::in_parts(&device, &frames, &cameras, full)?;
             assert_eq!(photos.parts.len(), parts);
-            let (rays, targets) =
-                (device.zeros("rays", 8 * u64::from(RAYS))?, device.zeros("targets", RAYS.into())?);
-            let views = [
-                ("control", &control),
-                ("extent", &grid.extent),
-                ("rays", &rays),
-                ("targets", &targets),
-            ];
+            let (rays, targets) = (device.zeros("rays", 8 * u64::from(RAYS))?, device.zeros("targets", RAYS.into())?);
+            let views = [("control", &control), ("extent", &grid.extent), ("rays", &rays), ("targets", &targets)];
             device.run(&photos.draw(&Count::fixed(RAYS), &grid, &views)?)?;
 
-            let (rays, targets) =
-                (device.read::<f32>(&rays)?.wait()?, device.read::<u32>(&targets)?.wait()?);
+            let (rays, targets) = (device.read::<f32>(&rays)?.wait()?, device.read::<u32>(&targets)?.wait()?);
             for (ray, target) in rays.chunks(8).zip(&targets) {
                 let [frame, x, y, _] = target.to_le_bytes();
-                let expected =
-                    cameras[usize::from(frame)].ray([x, y].map(|at| f64::from(at) + 0.5)).unwrap();
+                let expected = cameras[usize::from(frame)].ray([x, y].map(|at| f64::from(at) + 0.5)).unwrap();
                 let direction = glam::Vec3::from_slice(&ray[3..6]).as_dvec3();
-                assert!(
-                    direction.distance(DVec3::from(expected.direction)) <= 1e-5,
-                    "{target:x} in parts of {full}"
-                );
+                assert!(direction.distance(DVec3::from(expected.direction)) <= 1e-5, "{target:x} in parts of {full}");
             }
             assert_eq!(targets.iter().collect::<BTreeSet<_>>().len(), 149, "every pixel comes up");
         }

@@ -63,28 +63,13 @@ impl Radiance {
     /// Adds the parts to an empty `layout`.
     pub fn within(mut layout: Layout, architecture: &Architecture) -> Result<Self> {
         let encoding = layout.encoding("encoding", &architecture.encoding, 3, PADDING)?;
-        let network =
-            layout.network("network", &architecture.network, encoding.width(), FEATURES)?;
-        let dir_encoding =
-            layout.encoding("dir_encoding", &architecture.dir_encoding, 3, PADDING)?;
-        let rgb_network = layout.network(
-            "rgb_network",
-            &architecture.rgb_network,
-            FEATURES + dir_encoding.width(),
-            3,
-        )?;
+        let network = layout.network("network", &architecture.network, encoding.width(), FEATURES)?;
+        let dir_encoding = layout.encoding("dir_encoding", &architecture.dir_encoding, 3, PADDING)?;
+        let rgb_network =
+            layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width(), 3)?;
         let geometry = architecture.is_neus.then(|| Geometry::new(&mut layout)).transpose()?;
         let (side, density_bias) = (architecture.aabb_scale as f32, architecture.density_bias);
-        Ok(Self {
-            layout,
-            encoding,
-            network,
-            dir_encoding,
-            rgb_network,
-            geometry,
-            side,
-            density_bias,
-        })
+        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, geometry, side, density_bias })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -94,12 +79,7 @@ impl Radiance {
 
     /// What an occupancy survey finds at a point of grid space: the density, per unit of length. A surface has twice the
     /// threshold wherever a cell could reach it.
-    pub fn presence<'t>(
-        &self,
-        weights: &Weights<'_, 't>,
-        position: Triple<'t>,
-        settings: &Settings,
-    ) -> Real<'t> {
+    pub fn presence<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>, settings: &Settings) -> Real<'t> {
         let features = self.features(weights, position);
         let Some(geometry) = &self.geometry else { return self.activate(features[0]) };
         let local = geometry.at(weights, position, features[0]);
@@ -149,8 +129,6 @@ impl Radiance {
 
     fn activate<'t>(&self, raw: Real<'t>) -> Real<'t> {
         let log = raw + self.density_bias;
-        log.with_slope(log.min(MAX_LOG_DENSITY).exp(), |log, _| {
-            log.clamp(-SLOPE_LIMIT, SLOPE_LIMIT).exp()
-        })
+        log.with_slope(log.min(MAX_LOG_DENSITY).exp(), |log, _| log.clamp(-SLOPE_LIMIT, SLOPE_LIMIT).exp())
     }
 }

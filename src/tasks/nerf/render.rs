@@ -90,8 +90,7 @@ impl Nerf {
         for frame in frames {
             let (rendering, time) = self.render_timed(frame.camera())?;
             let staged = self.backdrop.map(|behind| rendering.color.on_background(behind.color()));
-            let scores =
-                metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
+            let scores = metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
             means.psnr += scores.psnr / count;
             means.ssim += scores.ssim / count;
             means.ms_per_frame += 1e3 * time.as_secs_f64() / count;
@@ -113,8 +112,7 @@ impl Nerf {
         camera.validate()?;
         let [width, height] = camera.size;
         let pixels = width as usize * height as usize;
-        let (mut color, mut opacity, mut depth) =
-            (vec![[0.0; 4]; pixels], vec![0.0; pixels], vec![0.0; pixels]);
+        let (mut color, mut opacity, mut depth) = (vec![[0.0; 4]; pixels], vec![0.0; pixels], vec![0.0; pixels]);
         let time = self.in_chunks(camera, |renderer, rays| {
             let time = renderer.run(self)?;
             let results = renderer.blends.slice(0, rays.len() as u32 * BLEND_WORDS);
@@ -125,11 +123,8 @@ impl Nerf {
                     let at = y as usize * width as usize + x as usize;
                     opacity[at] = alpha.min(1.0);
                     color[at] = [red, green, blue, opacity[at]];
-                    depth[at] = if alpha > 0.0 {
-                        (f64::from(distance / alpha) / self.bounds.scale()) as f32
-                    } else {
-                        0.0
-                    };
+                    depth[at] =
+                        if alpha > 0.0 { (f64::from(distance / alpha) / self.bounds.scale()) as f32 } else { 0.0 };
                 }
             }
             Ok(time)
@@ -152,16 +147,14 @@ impl Nerf {
         let device = self.parameters.device();
         let rays: u32 = camera.size.map(|side| side.next_multiple_of(TILE)).iter().product();
         let most = if device.info().is_gpu { GPU_CHUNK } else { CPU_CHUNK };
-        let capacity =
-            rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
+        let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
         let lenses = LensKinds::of([camera]);
 
         let mut cached = self.renderer.lock().unwrap_or_else(PoisonError::into_inner);
-        let renderer =
-            match cached.take().filter(|old| old.capacity >= capacity && old.lenses == lenses) {
-                Some(renderer) => cached.insert(renderer),
-                None => cached.insert(Renderer::new(self, capacity, lenses)?),
-            };
+        let renderer = match cached.take().filter(|old| old.capacity >= capacity && old.lenses == lenses) {
+            Some(renderer) => cached.insert(renderer),
+            None => cached.insert(Renderer::new(self, capacity, lenses)?),
+        };
         self.parameters.refresh()?;
         let lattice = self.recipe.settings.render_lattice(self.grid.cells);
         let marching = [self.recipe.settings.near, lattice.step, lattice.cone].map(f32::to_bits);
@@ -205,20 +198,11 @@ impl Renderer {
         let lattice = model.recipe.settings.render_lattice(model.grid.cells);
         let render = Render {
             sampling: Sampling { count, rays, lattice, occupancy: model.grid.occupancy() },
-            field: Call::new(
-                &shade(model).finish("nerf_render")?,
-                &model.parameters.views(Set::Inference),
-            )?,
+            field: Call::new(&shade(model).finish("nerf_render")?, &model.parameters.views(Set::Inference))?,
             cutoff: CUTOFF,
             blends: blends.clone(),
         };
-        Ok(Self {
-            capacity,
-            lenses,
-            chunk,
-            blends,
-            program: device.prepare(&[aim, Op::Render(render)])?,
-        })
+        Ok(Self { capacity, lenses, chunk, blends, program: device.prepare(&[aim, Op::Render(render)])? })
     }
 
     /// Renders the chunk, and says how long that took.
@@ -238,8 +222,7 @@ fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
     let chunk = tape.first(tape.slot("chunk", 1));
     let camera = DeviceCamera::load(chunk, lenses);
     let across = (camera.size[0].to_int() + (TILE - 1)) / TILE;
-    let pixel = pixel_of(chunk.int(FIRST_RAY) + tape.row_number(), across)
-        .map(|index| index.to_real() + 0.5);
+    let pixel = pixel_of(chunk.int(FIRST_RAY) + tape.row_number(), across).map(|index| index.to_real() + 0.5);
     let (direction, is_imaged) = camera.ray(pixel);
     let is_wanted = is_imaged & pixel[0].lt(camera.size[0]) & pixel[1].lt(camera.size[1]);
     let [near, step, cone] = chunk.reals(NEAR_STEP_CONE);
@@ -252,8 +235,7 @@ fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
 fn shade(model: &Nerf) -> Tape {
     let tape = Tape::new();
     let sample = Sample::rendered(&tape);
-    let [thickness, red, green, blue] =
-        model.radiance.shade(&model.parameters.on(&tape), sample).values;
+    let [thickness, red, green, blue] = model.radiance.shade(&model.parameters.on(&tape), sample).values;
     tape.set_results(&[thickness, red, green, blue, sample.distance]);
     tape
 }

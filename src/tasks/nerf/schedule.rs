@@ -8,9 +8,7 @@ impl Settings {
     pub fn rate_at(&self, step: u64, fraction: f32) -> f32 {
         let warm = ((step + 1) as f32 / self.rate_warmup.max(1) as f32).min(1.0);
         let left = ((1.0 - fraction) / (1.0 - self.anneal_start).max(f32::EPSILON)).min(1.0);
-        self.rate
-            * warm
-            * (self.final_rate + (1.0 - self.final_rate) * left.powf(self.anneal_power))
+        self.rate * warm * (self.final_rate + (1.0 - self.final_rate) * left.powf(self.anneal_power))
     }
 
     /// The share of the batch to use a `fraction` of the way to the horizon.
@@ -22,18 +20,11 @@ impl Settings {
     pub fn round_before(&self, step: u64, seed: u32) -> Option<Round> {
         let (slow, warmup) = (u64::from(self.occupancy_interval), u64::from(self.occupancy_warmup));
         let interval = if step < warmup { slow.div_ceil(4) } else { slow };
-        (step >= slow && step.is_multiple_of(interval))
-            .then(|| self.round((step / interval) as u32, seed))
+        (step >= slow && step.is_multiple_of(interval)).then(|| self.round((step / interval) as u32, seed))
     }
 
     pub fn round(&self, number: u32, seed: u32) -> Round {
         let threshold = self.occupancy_threshold * self.occupancy_resolution as f32;
-        Round {
-            seed,
-            number,
-            revisit: self.occupancy_revisit,
-            decay: self.occupancy_decay,
-            threshold,
-        }
+        Round { seed, number, revisit: self.occupancy_revisit, decay: self.occupancy_decay, threshold }
     }
 }

@@ -75,8 +75,7 @@ impl Settings {
         let settings = self.read_keys(section)?;
         let refuse = |key, cause: String| Err(section.place().key(key).error(cause));
         if !settings.occupancy_resolution.is_multiple_of(16) {
-            let cause =
-                format!("is {}, but must be a multiple of 16", settings.occupancy_resolution);
+            let cause = format!("is {}, but must be a multiple of 16", settings.occupancy_resolution);
             return refuse("occupancy_resolution", cause);
         }
         let cells = settings.cells(cascades);

@@ -28,14 +28,11 @@ pub(super) fn read(path: &Path) -> Result<Contents> {
         return Err(refuse(&"snapshots with HDR colour or per-image latents are not supported"));
     }
     let bounds = snapshot.bounds;
-    let recipe = Recipe::from_value(config(&snapshot), bounds.aabb_scale())
-        .map_err(|cause| refuse(&cause))?;
+    let recipe = Recipe::from_value(config(&snapshot), bounds.aabb_scale()).map_err(|cause| refuse(&cause))?;
     let radiance = Radiance::new(&recipe.architecture)?;
     let (found, expected) = (snapshot.parameters.len(), radiance.parameters());
     if found != expected {
-        return Err(refuse(&format!(
-            "it has {found} parameters, but its config describes {expected}"
-        )));
+        return Err(refuse(&format!("it has {found} parameters, but its config describes {expected}")));
     }
     Ok(Contents {
         recipe,
@@ -61,8 +58,7 @@ fn config(snapshot: &Snapshot) -> Value {
         config[key] = snapshot.config[key].clone();
     }
     let log2_entries = config["encoding"]["log2_hashmap_size"].as_u64().filter(|&log2| log2 < 32);
-    if let (Some(encoding), Some(log2_entries)) = (config["encoding"].as_object_mut(), log2_entries)
-    {
+    if let (Some(encoding), Some(log2_entries)) = (config["encoding"].as_object_mut(), log2_entries) {
         encoding.entry("base_resolution").or_insert((1 << (log2_entries / 3)).into());
     }
     config
@@ -72,8 +68,7 @@ fn config(snapshot: &Snapshot) -> Value {
 fn bits(Snapshot { density_grid, crop, bounds, .. }: &Snapshot) -> Vec<u32> {
     let cascade_cells = RESOLUTION.pow(3);
     let first = density_grid.iter().take(cascade_cells as usize);
-    let threshold = THRESHOLD
-        .min(first.map(|thickness| thickness.max(0.0)).sum::<f32>() / cascade_cells as f32);
+    let threshold = THRESHOLD.min(first.map(|thickness| thickness.max(0.0)).sum::<f32>() / cascade_cells as f32);
     let mut bits = vec![0; (bounds.cascades() * cascade_cells / u32::BITS) as usize];
     for index in 0..bounds.cascades() * cascade_cells {
         if density_grid.get(index as usize).is_none_or(|&thickness| thickness > threshold) {
@@ -88,8 +83,7 @@ fn bits(Snapshot { density_grid, crop, bounds, .. }: &Snapshot) -> Vec<u32> {
 }
 
 fn from_morton(code: u32) -> [u32; 3] {
-    [0, 1, 2]
-        .map(|axis| (0..RESOLUTION.ilog2()).map(|bit| (code >> (3 * bit + axis) & 1) << bit).sum())
+    [0, 1, 2].map(|axis| (0..RESOLUTION.ilog2()).map(|bit| (code >> (3 * bit + axis) & 1) << bit).sum())
 }
 
 fn holds(crop: &Crop, point: DVec3) -> bool {

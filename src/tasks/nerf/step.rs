@@ -28,26 +28,14 @@ const MIN_CHANCE: f32 = 1.0 / 16.0;
 const SMALL_SPREAD: f32 = 3e-3;
 
 /// The ops of a step that trains `model` on `photos`, steered by the words of `control`.
-pub(super) fn ops(
-    model: &Nerf,
-    training: &Training,
-    photos: &Photos,
-    control: &View,
-) -> Result<Vec<Op>> {
+pub(super) fn ops(model: &Nerf, training: &Training, photos: &Photos, control: &View) -> Result<Vec<Op>> {
     let (device, settings) = (model.parameters.device(), &model.recipe.settings);
     let sizes = sizes(settings);
     let packed = Packed::new(device, sizes)?;
     let targets = device.zeros("the rays' pixels", sizes.rays.into())?;
     let tally = device.zeros("the step's sums", tally::WORDS.into())?;
-    let own = [
-        ("control", control),
-        ("targets", &targets),
-        ("tally", &tally),
-        ("extent", &model.grid.extent),
-    ];
-    let views =
-        [&own[..], &packed.views(), &model.parameters.views(Set::Training), &training.views()]
-            .concat();
+    let own = [("control", control), ("targets", &targets), ("tally", &tally), ("extent", &model.grid.extent)];
+    let views = [&own[..], &packed.views(), &model.parameters.views(Set::Training), &training.views()].concat();
     let rows = |tape: Tape, label, count| Op::rows(&tape.finish(label)?, count, &views);
 
     let rays = Count::live(control, control::RAYS, sizes.rays);
@@ -99,13 +87,10 @@ fn compare(model: &Nerf, width: u32) -> Tape {
     let blends: Vec<_> = (0..width).map(|column| row.real(column)).collect();
     let (target, background) = (Target::of_row(&tape), [(); 3].map(|()| random.uniform()));
     let [background, truth] = match model.backdrop {
-        Some(backdrop) => {
-            backdrop.stage(&tape, target.over(backdrop.color().map(|x| tape.real(x))), background)
-        }
+        Some(backdrop) => backdrop.stage(&tape, target.over(backdrop.color().map(|x| tape.real(x))), background),
         None => [background, target.over(background)],
     };
-    let color =
-        [0, 1, 2].map(|channel| blends[1 + channel] + (1.0 - blends[0]) * background[channel]);
+    let color = [0, 1, 2].map(|channel| blends[1 + channel] + (1.0 - blends[0]) * background[channel]);
     let loss = sum(model.recipe.loss.trace(&color, &truth, None));
     let penalty = match blends[..] {
         [opacity, _, _, _, first, second] => settings.spread * spread(opacity, first, second),
@@ -131,8 +116,8 @@ fn compare(model: &Nerf, width: u32) -> Tape {
     tape.row(tape.slot("d_blends", width)).set_reals(0, &gradient);
     State::on(&tape).raise(BAD_COLOR, !sum(color).is_finite());
 
-    let squared_error = sum([0, 1, 2]
-        .map(|channel| (color[channel] - truth[channel]) * (color[channel] - truth[channel])));
+    let squared_error =
+        sum([0, 1, 2].map(|channel| (color[channel] - truth[channel]) * (color[channel] - truth[channel])));
     let sums = tape.first(tape.slot("tally", 1));
     for (column, counts, value) in [
         (tally::LOSS, target.counts(), loss / 3.0),
@@ -164,8 +149,7 @@ fn learn(model: &Nerf, width: u32) -> Tape {
         0.0 => tape.real(1.0),
         reach => (sample.distance * sample.distance / (reach * reach)).min(1.0),
     };
-    let mut seeds: Vec<_> =
-        shade.values.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
+    let mut seeds: Vec<_> = shade.values.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
     seeds.extend(shade.eikonal.zip(model.recipe.neus.map(|neus| tape.real(neus.eikonal))));
     State::on(&tape).backward(&seeds, &[]);
     tape

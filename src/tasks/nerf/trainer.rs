@@ -99,13 +99,7 @@ impl Run {
         let settings = &model.recipe.settings;
         let rays = settings.batch / settings.lattice(model.grid.cells).max_steps;
         let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
-        Self {
-            horizon,
-            is_finished: false,
-            is_gpu: model.parameters.device().info().is_gpu,
-            seed,
-            cursor,
-        }
+        Self { horizon, is_finished: false, is_gpu: model.parameters.device().info().is_gpu, seed, cursor }
     }
 }
 
@@ -156,10 +150,7 @@ impl NerfTrainer {
     ///
     /// # Errors
     /// [`Error::Diverged`] if gradients stay non-finite, or rays stop meeting anything.
-    pub fn run(
-        &mut self,
-        mut report: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<Progress> {
+    pub fn run(&mut self, mut report: impl FnMut(&Progress) -> ControlFlow<()>) -> Result<Progress> {
         loop {
             let progress = self.advance()?;
             if report(&progress).is_break() || progress.finished {
@@ -252,13 +243,7 @@ impl NerfTrainer {
     }
 
     /// A trainer for the cells that are `seen`, whose survey has yet to probe them.
-    pub(super) fn new(
-        mut model: Nerf,
-        mut training: Training,
-        views: &Views,
-        seen: &[u64],
-        run: Run,
-    ) -> Result<Self> {
+    pub(super) fn new(mut model: Nerf, mut training: Training, views: &Views, seen: &[u64], run: Run) -> Result<Self> {
         model.follow_levels(0.0)?;
         let (device, settings) = (model.parameters.device(), &model.recipe.settings);
         let photos = Photos::upload(device, &views.frames, &views.cameras)?;
@@ -279,9 +264,7 @@ impl NerfTrainer {
             device,
             &model.grid,
             seen,
-            |tape, position| {
-                model.radiance.presence(&model.parameters.on(tape), position, settings)
-            },
+            |tape, position| model.radiance.presence(&model.parameters.on(tape), position, settings),
             &model.parameters.views(Set::Training),
         )?;
         Ok(Self {
@@ -322,9 +305,7 @@ impl NerfTrainer {
         let steps = spent.steps - spent.steps % PLAN_INTERVAL;
         let fraction = self.run.horizon.fraction(Spent::default(), Spent { steps, ..spent }) as f32;
         let rate = settings.rate_at(steps + PLAN_INTERVAL / 2, fraction);
-        let batch = (settings.batch as f32
-            * settings.batch_share_at(fraction)
-            * self.batch_share as f32) as u32;
+        let batch = (settings.batch as f32 * settings.batch_share_at(fraction) * self.batch_share as f32) as u32;
         let old = self.plan.replace((rate, batch));
         if old.is_none_or(|(old, _)| old != rate) {
             self.training.set_rate_multiplier(rate)?;
@@ -336,10 +317,8 @@ impl NerfTrainer {
     }
 
     fn request(&self) -> Result<Report> {
-        let decode =
-            |words: Vec<u32>| Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(&words)));
-        let (status, control) =
-            (self.training.status()?, self.device().read_with(&self.control, decode)?);
+        let decode = |words: Vec<u32>| Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(&words)));
+        let (status, control) = (self.training.status()?, self.device().read_with(&self.control, decode)?);
         Ok(Report { steps: self.model.spent.steps, status, control })
     }
 
@@ -360,11 +339,7 @@ impl NerfTrainer {
             fraction: if finished { 1.0 } else { self.run.horizon.fraction(self.start, done) },
             finished,
             loss: control.loss,
-            psnr: if control.squared_error > 0.0 {
-                -10.0 * control.squared_error.log10()
-            } else {
-                0.0
-            },
+            psnr: if control.squared_error > 0.0 { -10.0 * control.squared_error.log10() } else { 0.0 },
             rays: control.rays,
             samples: control.kept,
             marched: control.marched,
@@ -378,15 +353,13 @@ impl NerfTrainer {
         let is_news = steps > self.clock.done().steps;
         self.clock.confirm(steps);
         self.model.spent.seconds = self.clock.done().seconds;
-        self.run.is_finished =
-            steps == self.model.spent.steps && self.clock.slice(self.run.horizon) == 0;
+        self.run.is_finished = steps == self.model.spent.steps && self.clock.slice(self.run.horizon) == 0;
         if let (Budget::Seconds(seconds), min_steps @ 1.., true) =
             (self.run.horizon, self.model.recipe.settings.min_steps, is_news)
         {
             // Gently, because the pace is a running mean, and part of a step's cost is fixed.
             let slack = seconds / f64::from(min_steps) / self.clock.pace().max(f64::MIN_POSITIVE);
-            self.batch_share =
-                (self.batch_share * slack.min(2.0).powf(0.1)).clamp(MIN_BATCH_SHARE, 1.0);
+            self.batch_share = (self.batch_share * slack.min(2.0).powf(0.1)).clamp(MIN_BATCH_SHARE, 1.0);
         }
     }
 }

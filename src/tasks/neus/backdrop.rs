@@ -23,8 +23,7 @@ pub(in crate::tasks) struct Backdrop([u8; 3]);
 impl Backdrop {
     /// The opaque colour that the frames' borders share, if they do.
     pub fn of(frames: &[Frame]) -> Result<Option<Self>> {
-        let sampled: Vec<_> =
-            frames.iter().step_by(frames.len().div_ceil(SAMPLED).max(1)).cloned().collect();
+        let sampled: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED).max(1)).cloned().collect();
         let borders: Vec<_> = Frame::load_all(&sampled)?.iter().map(border).collect();
         let mut all = borders.concat();
         all.sort_unstable();
@@ -32,9 +31,8 @@ impl Backdrop {
             return Ok(None);
         };
         let matches = |pixel: &&[u8; 4]| (0..4).all(|i| pixel[i].abs_diff(median[i]) <= TOLERANCE);
-        let is_plain = |border: &Vec<_>| {
-            border.iter().filter(matches).count() as f64 >= BORDER_SHARE * border.len() as f64
-        };
+        let is_plain =
+            |border: &Vec<_>| border.iter().filter(matches).count() as f64 >= BORDER_SHARE * border.len() as f64;
         Ok(borders.iter().all(is_plain).then_some(Self([red, green, blue])))
     }
 
@@ -43,15 +41,9 @@ impl Backdrop {
     }
 
     /// What to put behind the field for a ray through a pixel of this `color`, and what should then be seen.
-    pub fn stage<'t>(
-        self,
-        tape: &'t Tape,
-        color: Triple<'t>,
-        random: Triple<'t>,
-    ) -> [Triple<'t>; 2] {
+    pub fn stage<'t>(self, tape: &'t Tape, color: Triple<'t>, random: Triple<'t>) -> [Triple<'t>; 2] {
         let (own, tolerance) = (self.color(), (f32::from(TOLERANCE) + 0.5) / 255.0);
-        let matches =
-            (0..3).fold(tape.flag(true), |all, i| all & (color[i] - own[i]).abs().lt(tolerance));
+        let matches = (0..3).fold(tape.flag(true), |all, i| all & (color[i] - own[i]).abs().lt(tolerance));
         let shift = [0, 1, 2].map(|i| matches.select(DOUBT * (random[i] - own[i]), 0.0));
         [[0, 1, 2].map(|i| own[i] + shift[i]), [0, 1, 2].map(|i| color[i] + shift[i])]
     }

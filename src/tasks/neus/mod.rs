@@ -62,12 +62,7 @@ impl Geometry {
     }
 
     /// The surface at a `position` for which the network's first output is `raw`.
-    pub fn at<'t>(
-        &self,
-        weights: &Weights<'_, 't>,
-        position: Triple<'t>,
-        raw: Real<'t>,
-    ) -> Local<'t> {
+    pub fn at<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>, raw: Real<'t>) -> Local<'t> {
         let offset = position.map(|x| x - 0.5);
         let distance = length(offset) - RADIUS + OUTPUT_SCALE * raw;
         let slope = raw.tape().gradient(&[(distance, raw.constant(1.0))], &position);

@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use hashfield_core::config::{Document, Section, Setting};
-use hashfield_core::spec::{
-    Adam, Encoding, FieldSpec, GridSpec, Loss, Network, Optimizer, Precision, Wrapper,
-};
+use hashfield_core::spec::{Adam, Encoding, FieldSpec, GridSpec, Loss, Network, Optimizer, Precision, Wrapper};
 use hashfield_core::{DeviceInfo, Result};
 use serde_json::{Value, json};
 
@@ -152,10 +150,7 @@ impl Recipe {
             network: if is_gpu { Network::new(64, 2) } else { Network::new(32, 1) },
             precision: Precision::F16,
             loss: Loss::Mape,
-            optimizer: Adam::new(if is_gpu { 2e-3 } else { 5e-3 })
-                .beta2(0.99)
-                .epsilon(1e-15)
-                .into(),
+            optimizer: Adam::new(if is_gpu { 2e-3 } else { 5e-3 }).beta2(0.99).epsilon(1e-15).into(),
             settings: Settings {
                 batch: if is_gpu { 1 << 18 } else { 1 << 13 },
                 finest_resolution,
@@ -203,15 +198,11 @@ impl Recipe {
             self.optimizer = optimizer;
         }
         let settings = match root.raw("sdf") {
-            Some((value, place)) => {
-                place.object(value, |section| self.settings.read_keys(section))?
-            }
+            Some((value, place)) => place.object(value, |section| self.settings.read_keys(section))?,
             None => self.settings,
         };
         let recipe = Self {
-            encoding: root
-                .or("encoding", self.encoding)?
-                .reaching(settings.finest_resolution.into()),
+            encoding: root.or("encoding", self.encoding)?.reaching(settings.finest_resolution.into()),
             network: root.or("network", self.network)?,
             precision: root.or("precision", self.precision)?,
             loss: root.or("loss", self.loss)?,

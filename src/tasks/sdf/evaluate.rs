@@ -45,9 +45,7 @@ impl Sdf {
     /// Also if `points` is out of range.
     pub fn evaluate_on(&self, reference: &Mesh, points: u32) -> Result<Evaluation> {
         if !(1 << 11..=1 << 26).contains(&points) {
-            return Err(Error::invalid(format!(
-                "{points} points: there must be from 2^11 to 2^26"
-            )));
+            return Err(Error::invalid(format!("{points} points: there must be from 2^11 to 2^26")));
         }
         let cells = f64::from(points / CELL_POINTS).cbrt().round() as u32;
         let (place, points) = (Place::of(reference)?, cells.pow(3) * CELL_POINTS);
@@ -56,9 +54,7 @@ impl Sdf {
 
         let own = Skin::of(&self.mesh(&MeshOptions::new().resolution(8 * cells))?, &place.bounds);
         let mean = |from: &Skin, to: &Skin| mean_distance(from, to, points / 64);
-        let chamfer = own.map_or(f64::INFINITY, |own| {
-            mean(&own, solid.skin()).midpoint(mean(solid.skin(), &own))
-        });
+        let chamfer = own.map_or(f64::INFINITY, |own| mean(&own, solid.skin()).midpoint(mean(solid.skin(), &own)));
         Ok(Evaluation { iou, chamfer: chamfer / place.bounds.scale() / place.diagonal(), points })
     }
 }
@@ -69,9 +65,7 @@ fn iou(field: &impl Surface, solid: &Solid, place: &Place, cells: u32) -> Result
     let radius = (size.length() / 2.0 * place.bounds.scale()) as f32;
     let (mut both, mut either) = (0u64, 0u64);
     for layer in 0..cells {
-        let corner = |cell: u32| {
-            low + size * UVec3::new(cell % cells, cell / cells % cells, layer).as_dvec3()
-        };
+        let corner = |cell: u32| low + size * UVec3::new(cell % cells, cell / cells % cells, layer).as_dvec3();
         let point = |index: u32| {
             let within = spread::<3>(layer * cells * cells * CELL_POINTS + index).map(f64::from);
             corner(index / CELL_POINTS) + size * DVec3::from(within)
@@ -83,8 +77,7 @@ fn iou(field: &impl Surface, solid: &Solid, place: &Place, cells: u32) -> Result
             let truth = |&p| whole.unwrap_or_else(|| solid.contains(place.grid_point(p).as_vec3()));
             points.iter().map(truth).collect::<Vec<_>>()
         };
-        let truths: Vec<_> =
-            points.par_chunks(CELL_POINTS as usize).enumerate().flat_map_iter(truths).collect();
+        let truths: Vec<_> = points.par_chunks(CELL_POINTS as usize).enumerate().flat_map_iter(truths).collect();
         for (level, truth) in field.levels(&points)?.into_iter().zip(truths) {
             both += u64::from(level < 0.0 && truth);
             either += u64::from(level < 0.0 || truth);

@@ -60,8 +60,7 @@ impl Summary {
 fn account(checkpoint: &Checkpoint) -> Result<(Recipe, Place, Spent)> {
     checkpoint.expect_kind(KIND)?;
     let blame = |key, cause| checkpoint.error(format!("{key}: {cause}"));
-    let recipe =
-        Recipe::from_value(checkpoint.get(CONFIG)?).map_err(|cause| blame(CONFIG, cause))?;
+    let recipe = Recipe::from_value(checkpoint.get(CONFIG)?).map_err(|cause| blame(CONFIG, cause))?;
     let place = Place::new(checkpoint.get(EXTENT)?).map_err(|cause| blame(EXTENT, cause))?;
     let spent: Spent = checkpoint.get(SPENT)?;
     if !(spent.steps < 1 << 62 && spent.seconds >= 0.0) {

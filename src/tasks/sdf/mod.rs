@@ -116,10 +116,7 @@ impl Place {
     }
 
     fn of(mesh: &Mesh) -> Result<Self> {
-        Self::new(
-            mesh.extent()
-                .ok_or_else(|| Error::invalid("there is no surface: the mesh is empty"))?,
-        )
+        Self::new(mesh.extent().ok_or_else(|| Error::invalid("there is no surface: the mesh is empty"))?)
     }
 
     fn diagonal(&self) -> f64 {

@@ -80,12 +80,7 @@ impl SdfOptions {
     /// # Errors
     /// As [`start`](Self::start) and [`Sdf::load`], or if the config describes another model or the input leaves the
     /// model's box.
-    pub fn resume(
-        &self,
-        device: &Device,
-        mesh: &Mesh,
-        path: impl AsRef<Path>,
-    ) -> Result<SdfTrainer> {
+    pub fn resume(&self, device: &Device, mesh: &Mesh, path: impl AsRef<Path>) -> Result<SdfTrainer> {
         let checkpoint = Checkpoint::read(path)?;
         let mut model = Sdf::from_checkpoint(device, &checkpoint)?;
         let ([low, high], [from, to]) = (model.place.search_box(), Place::of(mesh)?.extent);
@@ -110,9 +105,7 @@ impl SdfOptions {
             ));
         }
         let training = match saved {
-            Some(_) if model.recipe.optimizer == base.optimizer => {
-                Training::load(&mut model.parameters, &checkpoint)?
-            }
+            Some(_) if model.recipe.optimizer == base.optimizer => Training::load(&mut model.parameters, &checkpoint)?,
             _ => Training::new(&mut model.parameters, &model.recipe.optimizer)?,
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(DEFAULT_SEED);
@@ -125,9 +118,7 @@ impl SdfOptions {
         recipe.settings.batch = self.batch.unwrap_or(recipe.settings.batch);
         if !Settings::BATCHES.contains(&recipe.settings.batch) {
             let (batch, (least, most)) = (recipe.settings.batch, Settings::BATCHES.into_inner());
-            return Err(Error::invalid(format!(
-                "the batch is {batch} samples, but must be from {least} to {most}"
-            )));
+            return Err(Error::invalid(format!("the batch is {batch} samples, but must be from {least} to {most}")));
         }
         Ok(recipe)
     }
@@ -138,14 +129,10 @@ fn solid(mesh: &Mesh, place: &Place) -> Result<Solid> {
     let solid = Solid::new(mesh, &place.bounds)?;
     if !mesh.triangles().is_empty() {
         if !mesh.is_closed() {
-            log::warn!(
-                "the mesh is open: its holes are bridged, and the inside is what it mostly surrounds"
-            );
+            log::warn!("the mesh is open: its holes are bridged, and the inside is what it mostly surrounds");
         }
     } else if mesh.normals().is_empty() || mesh.normals().contains(&[0.0; 3]) {
-        log::warn!(
-            "the point cloud lacks normals: they are estimated from each point's neighbours"
-        );
+        log::warn!("the point cloud lacks normals: they are estimated from each point's neighbours");
     }
     Ok(solid)
 }

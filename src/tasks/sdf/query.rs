@@ -34,23 +34,19 @@ impl Sdf {
         })?;
         let ask = |points: &[DVec3]| -> Result<Vec<(f64, DVec3)>> {
             let rows: Vec<_> = points.iter().map(|&point| within(point).as_vec3().into()).collect();
-            let answer = |[distance, x, y, z]: [f32; 4]| {
-                (distance.into(), Vec3::new(x, y, z).as_dvec3().normalize_or_zero())
-            };
+            let answer =
+                |[distance, x, y, z]: [f32; 4]| (distance.into(), Vec3::new(x, y, z).as_dvec3().normalize_or_zero());
             Ok(probe.run(&rows)?.into_iter().map(answer).collect())
         };
         let points: Vec<_> = points.iter().map(|&p| self.place.grid_point(p.into())).collect();
         let mut answers = ask(&points)?;
 
         // Each round looks from where the line to the surface point found last enters the cube.
-        let beyond: Vec<_> =
-            (0..points.len()).filter(|&i| points[i] != within(points[i])).collect();
+        let beyond: Vec<_> = (0..points.len()).filter(|&i| points[i] != within(points[i])).collect();
         let mut posts: Vec<_> = beyond.iter().map(|&i| within(points[i])).collect();
         beyond.iter().for_each(|&i| answers[i] = (f64::NAN, DVec3::NAN));
         for _ in 0..SEARCH_ROUNDS {
-            for (((distance, normal), post), &i) in
-                ask(&posts)?.into_iter().zip(&mut posts).zip(&beyond)
-            {
+            for (((distance, normal), post), &i) in ask(&posts)?.into_iter().zip(&mut posts).zip(&beyond) {
                 let found = within(*post - distance * normal);
                 let offset = points[i] - found;
                 if offset.is_finite() && answers[i].0.min(offset.length()) == offset.length() {
@@ -73,18 +69,14 @@ impl Sdf {
     /// If an option is [invalid](MeshOptions::validate), or is a density.
     pub fn mesh(&self, options: &MeshOptions) -> Result<Mesh> {
         if options.density.is_some() {
-            return Err(Error::invalid(
-                "a density was given, but a distance field's surface is its zero",
-            ));
+            return Err(Error::invalid("a density was given, but a distance field's surface is its zero"));
         }
         options.extract(&self.surface()?)
     }
 
     pub(super) fn surface(&self) -> Result<impl Surface> {
         let probe =
-            Probe::new("sdf_distance", usize::MAX, &self.parameters, &[], |tape, point| {
-                [self.distance(tape, point)]
-            })?;
+            Probe::new("sdf_distance", usize::MAX, &self.parameters, &[], |tape, point| [self.distance(tape, point)])?;
         Ok(Zero { model: self, probe })
     }
 }

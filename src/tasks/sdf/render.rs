@@ -102,11 +102,9 @@ impl Tracer {
             .search_box()
             .map(|corner| model.place.grid_point(corner).as_vec3().to_array().map(f32::to_bits));
         let camera = model.place.bounds.camera_to_grid(camera).to_words();
-        let view =
-            device.upload("the camera", &[&camera[..], &[0], corners.as_flattened()].concat())?;
+        let view = device.upload("the camera", &[&camera[..], &[0], corners.as_flattened()].concat())?;
         let per_ray = |words: u32| device.zeros("the camera's rays", u64::from(rays * words));
-        let [walks, pixels, walking, spans, listed] =
-            [WALK_WORDS, PIXEL_WORDS, 1, SPAN_WORDS, 1].map(per_ray);
+        let [walks, pixels, walking, spans, listed] = [WALK_WORDS, PIXEL_WORDS, 1, SPAN_WORDS, 1].map(per_ray);
         let (pixels, walking, spans) = (pixels?, walking?, spans?);
         let totals = device.zeros("the number of walking rays", totals::WORDS.into())?;
         let own = [
@@ -120,18 +118,9 @@ impl Tracer {
         let views = [&own[..], &model.parameters.views(Set::Inference)].concat();
         let rows = |tape: Tape, label, count| Op::rows(&tape.finish(label)?, count, &views);
         let (all, live) = (Count::fixed(rays), Count::live(&totals, totals::SAMPLES, rays));
-        let scan = Scan {
-            count: all.clone(),
-            counts: walking.clone(),
-            room: rays,
-            spans: spans.clone(),
-            totals,
-        };
-        let round = [
-            Op::Scan(scan),
-            rows(list(), "sdf_list", all.clone())?,
-            rows(walk(model, &lenses), "sdf_walk", live)?,
-        ];
+        let scan = Scan { count: all.clone(), counts: walking.clone(), room: rays, spans: spans.clone(), totals };
+        let round =
+            [Op::Scan(scan), rows(list(), "sdf_list", all.clone())?, rows(walk(model, &lenses), "sdf_walk", live)?];
         Ok(Self {
             aim: device.prepare(&[rows(aim(&lenses), "sdf_aim", all.clone())?])?,
             round: device.prepare(&round)?,
@@ -157,11 +146,9 @@ fn aim(lenses: &LensKinds) -> Tape {
     let tape = Tape::new();
     let (camera, view) = (DeviceCamera::load(view(&tape), lenses), view(&tape));
     let (pixel, width) = (view.int(FIRST_PIXEL) + tape.row_number(), camera.size[0].to_int());
-    let (direction, is_imaged) =
-        camera.ray([pixel % width, pixel / width].map(|i| i.to_real() + 0.5));
+    let (direction, is_imaged) = camera.ray([pixel % width, pixel / width].map(|i| i.to_real() + 0.5));
     let corners = [view.reals(CORNERS), view.reals(CORNERS + 3)];
-    let Ray { near, far, .. } =
-        Ray::within(camera.position, direction, tape.real(0.0), corners).only_if(is_imaged);
+    let Ray { near, far, .. } = Ray::within(camera.position, direction, tape.real(0.0), corners).only_if(is_imaged);
     let walk = tape.row(tape.slot("walks", WALK_WORDS));
     walk.set_reals(0, &direction);
     walk.set_reals(AT, &[near, far, near, tape.real(f32::MAX)]);

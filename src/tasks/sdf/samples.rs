@@ -75,11 +75,7 @@ pub(super) fn draw(
     views: &[(&str, &View)],
 ) -> Result<Op> {
     let (mut facets, mut picks) = (Vec::<[f32; FACET_WORDS as usize]>::new(), Vec::new());
-    for run in solid
-        .skin()
-        .picks((32 * solid.skin().facets().len()).min(MAX_PICKS) as u32)
-        .chunk_by(u32::eq)
-    {
+    for run in solid.skin().picks((32 * solid.skin().facets().len()).min(MAX_PICKS) as u32).chunk_by(u32::eq) {
         let facet = solid.skin().facets()[run[0] as usize];
         let vectors = [facet.0[0], facet.0[1], facet.0[2], facet.normal()];
         picks.extend(run.iter().map(|_| facets.len() as u32));
@@ -113,10 +109,8 @@ fn anchors(solid: &Solid, settings: &Settings) -> Vec<[f32; SAMPLE_WORDS as usiz
         } else {
             let [u, v, height, azimuth, scale] = spread(index as u32);
             let z = 2.0 * height - 1.0;
-            let direction =
-                (glam::Vec2::from_angle(TAU * azimuth) * (1.0 - z * z).sqrt()).extend(z);
-            solid.skin().facets()[facet as usize].point(u, v)
-                + direction * nearest * (REACH / nearest).powf(scale)
+            let direction = (glam::Vec2::from_angle(TAU * azimuth) * (1.0 - z * z).sqrt()).extend(z);
+            solid.skin().facets()[facet as usize].point(u, v) + direction * nearest * (REACH / nearest).powf(scale)
         };
         let position = position.clamp(Vec3::ZERO, Vec3::ONE);
         let (distance, gradient) = solid.distance(position);
@@ -141,14 +135,12 @@ fn record() -> Tape {
     let (u, v) = (random.uniform().sqrt(), random.uniform());
     let offset = band * ((1.0 - random.uniform()) / (1.0 - random.uniform())).ln();
     let distance = random.uniform().lt(surface_share).select(0.0, offset);
-    let position =
-        [0, 1, 2].map(|i| a[i] + u * (b[i] - a[i] + v * (c[i] - b[i])) + distance * normal[i]);
+    let position = [0, 1, 2].map(|i| a[i] + u * (b[i] - a[i] + v * (c[i] - b[i])) + distance * normal[i]);
     let near = Sample { position, distance, gradient: normal };
 
     let anchor = tape.row_at(tape.slot("anchors", SAMPLE_WORDS), random.below(anchors));
     let (center, distance, gradient) = (anchor.reals::<3>(0), anchor.real(3), anchor.reals(4));
-    let position =
-        center.map(|x| (x + distance * JITTER * (2.0 * random.uniform() - 1.0)).clamp(0.0, 1.0));
+    let position = center.map(|x| (x + distance * JITTER * (2.0 * random.uniform() - 1.0)).clamp(0.0, 1.0));
     let distance = distance + dot(gradient, [0, 1, 2].map(|i| position[i] - center[i]));
     let far = Sample { position, distance, gradient };
 

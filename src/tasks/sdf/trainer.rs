@@ -54,10 +54,7 @@ impl SdfTrainer {
     ///
     /// # Errors
     /// [`Error::Diverged`](crate::Error::Diverged) if gradients stay non-finite.
-    pub fn run(
-        &mut self,
-        mut report: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<Progress> {
+    pub fn run(&mut self, mut report: impl FnMut(&Progress) -> ControlFlow<()>) -> Result<Progress> {
         loop {
             let progress = self.advance()?;
             if report(&progress).is_break() || progress.finished {
@@ -130,31 +127,19 @@ impl SdfTrainer {
     }
 
     /// Compiles the step and waits for the set-up, so that none of it counts as training.
-    pub(super) fn new(
-        mut model: Sdf,
-        mut training: Training,
-        solid: &Solid,
-        run: Run,
-    ) -> Result<Self> {
+    pub(super) fn new(mut model: Sdf, mut training: Training, solid: &Solid, run: Run) -> Result<Self> {
         let settings = model.recipe.settings;
         ramp_levels(&mut model.parameters, settings.level_ramp, 0.0)?;
         training.set_row_weight(1.0 / settings.batch as f32)?;
         let device = model.parameters.device();
-        let samples =
-            device.zeros("the batch's samples", (settings.batch * SAMPLE_WORDS).into())?;
-        let views = [
-            &[("samples", &samples)][..],
-            &model.parameters.views(Set::Training),
-            &training.views(),
-        ]
-        .concat();
+        let samples = device.zeros("the batch's samples", (settings.batch * SAMPLE_WORDS).into())?;
+        let views = [&[("samples", &samples)][..], &model.parameters.views(Set::Training), &training.views()].concat();
         let pass = [
             samples::draw(device, solid, &settings, run.seed, &views)?,
             Op::rows(&learn(&model).finish("sdf_learn")?, Count::fixed(settings.batch), &views)?,
         ];
         let step = device.prepare(&[&pass, training.ops()].concat())?;
-        let mut this =
-            Self { pacer: Pacer::new(run.horizon, model.spent), model, training, step, run };
+        let mut this = Self { pacer: Pacer::new(run.horizon, model.spent), model, training, step, run };
         this.progress().map(|_| this)
     }
 
@@ -179,14 +164,10 @@ fn learn(model: &Sdf) -> Tape {
     let mut loss = model.recipe.loss.trace(&[distance], &[truth.distance], None)[0];
 
     let (excess, miss) = (length(slope) - 1.0, [0, 1, 2].map(|i| slope[i] - truth.gradient[i]));
-    for (weight, squared_error) in
-        [(settings.eikonal, excess * excess), (settings.alignment, dot(miss, miss))]
-    {
+    for (weight, squared_error) in [(settings.eikonal, excess * excess), (settings.alignment, dot(miss, miss))] {
         // Without either term, the step is of first order.
         if weight > 0.0 {
-            loss = loss
-                + robust(squared_error)
-                    * (weight * SURFACE_SLOPE / settings.finest_resolution as f32);
+            loss = loss + robust(squared_error) * (weight * SURFACE_SLOPE / settings.finest_resolution as f32);
         }
     }
     State::on(&tape).minimize(loss);

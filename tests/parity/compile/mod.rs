@@ -17,11 +17,7 @@ use crate::support::{Outcome, Suite};
 type Work = (String, Arc<dyn Fn() -> Outcome<Vec<Op>> + Send + Sync>);
 
 pub fn add(cases: &Cases, suite: &mut Suite) {
-    let of_cases = cases
-        .0
-        .iter()
-        .cloned()
-        .map(|case| -> Work { (case.name.clone(), Arc::new(move || case.ops())) });
+    let of_cases = cases.0.iter().cloned().map(|case| -> Work { (case.name.clone(), Arc::new(move || case.ops())) });
     let work: Vec<_> = programs::all().into_iter().chain(of_cases).collect();
     wgsl::add(&work, suite);
     cuda::add(&work, suite);
@@ -37,9 +33,7 @@ fn add_compiler(
     let compile = Arc::new(compile);
     for (name, ops) in work.iter().cloned() {
         let compile = compile.clone();
-        suite.add(&format!("{compiler}/{name}"), move || {
-            ops()?.iter().try_for_each(|op| compile(op))
-        });
+        suite.add(&format!("{compiler}/{name}"), move || ops()?.iter().try_for_each(|op| compile(op)));
     }
 }
 

@@ -36,8 +36,7 @@ fn nerf(device: &Device) -> Result<()> {
 }
 
 fn trainer(device: &Device) -> Result<()> {
-    let mut trainer =
-        Trainer::from_config(device, &FieldConfig::parse(RADIANCE_CACHE)?.inputs(14).outputs(3))?;
+    let mut trainer = Trainer::from_config(device, &FieldConfig::parse(RADIANCE_CACHE)?.inputs(14).outputs(3))?;
     let inputs = Array::zeros(device, 1000, 14)?;
     trainer.step(&inputs, &Array::zeros(device, 1000, 3)?)?;
     trainer.field().infer(&inputs).map(drop)

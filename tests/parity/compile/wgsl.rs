@@ -36,19 +36,16 @@ const DEVICES: [(&str, Capabilities, &[Language]); 5] = [
 
 pub fn add(work: &[Work], suite: &mut Suite) {
     suite.add("naga/what-hlsl-lacks", || {
-        let lacking =
-            valid::Capabilities::SHADER_FLOAT32_ATOMIC | valid::Capabilities::COOPERATIVE_MATRIX;
+        let lacking = valid::Capabilities::SHADER_FLOAT32_ATOMIC | valid::Capabilities::COOPERATIVE_MATRIX;
         let gained = hlsl::supported_capabilities() & lacking;
-        ensure(gained.is_empty(), || {
-            format!("naga now has {gained:?} in HLSL, so translate those tiers too")
-        })
+        ensure(gained.is_empty(), || format!("naga now has {gained:?} in HLSL, so translate those tiers too"))
     });
     for (name, capabilities, languages) in DEVICES {
         let compiled = Compiled::new();
         add_compiler(work, suite, &format!("naga-{name}"), move |op| {
-            sources(op, &capabilities)?.iter().try_for_each(|source| {
-                compiled.once(source.wgsl.clone(), || compile(source, &capabilities, languages))
-            })
+            sources(op, &capabilities)?
+                .iter()
+                .try_for_each(|source| compiled.once(source.wgsl.clone(), || compile(source, &capabilities, languages)))
         });
     }
 }
@@ -73,10 +70,9 @@ fn translate(module: &naga::Module, info: &ModuleInfo, language: Language) -> Ou
             translation.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?;
         }
         Hlsl => {
-            let options =
-                hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() };
-            let reflection = hlsl::Writer::new(String::new(), &options, &Default::default())
-                .write(module, info, None)?;
+            let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() };
+            let reflection =
+                hlsl::Writer::new(String::new(), &options, &Default::default()).write(module, info, None)?;
             reflection.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?;
         }
     }

@@ -14,11 +14,7 @@ pub fn add(cases: &mut Cases) {
     cases.add("queue/new-buffers-are-zero", |bench| {
         [0, 1, 1000, 100_003].into_iter().try_for_each(|words| {
             drop(bench.device.upload("dirty", &vec![POISON; words])?);
-            equal(
-                "a new buffer",
-                &read(bench.device, &bench.device.zeros("new", words as u64)?)?,
-                &vec![0; words],
-            )
+            equal("a new buffer", &read(bench.device, &bench.device.zeros("new", words as u64)?)?, &vec![0; words])
         })
     });
     cases.add("queue/clear-and-copy", |bench| {
@@ -30,8 +26,7 @@ pub fn add(cases: &mut Cases) {
     cases.add("queue/count-from-an-earlier-op", count_from_an_earlier_op);
     cases.add("queue/dropped-while-queued", dropped_while_queued);
     cases.add("queue/polled-read", |bench| {
-        let mut readback =
-            bench.device.read::<u32>(&bench.device.upload("words", &[1u32, 2, 3])?.slice(1, 2))?;
+        let mut readback = bench.device.read::<u32>(&bench.device.upload("words", &[1u32, 2, 3])?.slice(1, 2))?;
         for _ in 0..600_000 {
             if let Some(words) = readback.try_take()? {
                 return equal("words", &words, &[2, 3]);
@@ -43,9 +38,7 @@ pub fn add(cases: &mut Cases) {
     cases.add("queue/profile", |bench| {
         let words = bench.buffer("words", 1, &[5u32; 100])?;
         let timings = bench.prepare(&[add_to(&words.view, 1)?])?.profile()?;
-        ensure(timings.iter().any(|timing| timing.label.contains("adder")), || {
-            format!("no adder in {timings:?}")
-        })?;
+        ensure(timings.iter().any(|timing| timing.label.contains("adder")), || format!("no adder in {timings:?}"))?;
         bench.run(&[])?;
         bench.device.finish()?;
         bench.expect_bits(&words, &[6; 100])
@@ -63,10 +56,7 @@ fn add_to(view: &View, amount: u32) -> Outcome<Op> {
 fn clear_and_copy(bench: &Bench, words: u32) -> Outcome {
     let data: Vec<_> = (1..=words).collect();
     let (from, to) = (bench.buffer("from", 2, &data)?, bench.output("to", 1, data.len() + 5)?);
-    bench.run(&[
-        Op::Copy { from: from.view.clone(), to: to.view.clone() },
-        Op::Clear(from.view.slice(1, words)),
-    ])?;
+    bench.run(&[Op::Copy { from: from.view.clone(), to: to.view.clone() }, Op::Clear(from.view.slice(1, words))])?;
     bench.expect_bits(&to, &data)?;
     bench.expect_bits(&from, &data.iter().map(|&word| u32::from(word == 1)).collect::<Vec<_>>())
 }
@@ -75,11 +65,8 @@ fn clear_and_copy(bench: &Bench, words: u32) -> Outcome {
 fn order(bench: &Bench) -> Outcome {
     let device = bench.device;
     let (words, copy) = (device.zeros("words", 300)?, device.zeros("copy", 300)?);
-    let program = bench.prepare(&[
-        add_to(&words, 1)?,
-        Op::Copy { from: words.clone(), to: copy.clone() },
-        add_to(&copy, 1)?,
-    ])?;
+    let program =
+        bench.prepare(&[add_to(&words, 1)?, Op::Copy { from: words.clone(), to: copy.clone() }, add_to(&copy, 1)?])?;
     let mut reads = Vec::new();
     for round in 0..20 {
         device.write(&words, &[1000 * round; 300])?;
@@ -87,10 +74,7 @@ fn order(bench: &Bench) -> Outcome {
         reads.push((device.read::<u32>(&copy)?, 1001 * round + 2));
         device.write(&copy, &[POISON; 300])?;
     }
-    reads
-        .into_iter()
-        .rev()
-        .try_for_each(|(readback, expected)| equal("the copy", &readback.wait()?, &[expected; 300]))
+    reads.into_iter().rev().try_for_each(|(readback, expected)| equal("the copy", &readback.wait()?, &[expected; 300]))
 }
 
 /// The count grows by 100 at each run of one program.
@@ -98,8 +82,7 @@ fn count_from_an_earlier_op(bench: &Bench) -> Outcome {
     let tape = Tape::new();
     let state = tape.first(tape.slot("state", 1));
     state.set_int(1, state.int(1) + 100);
-    let (state, words) =
-        (bench.buffer("state", 1, &[POISON, 0])?, bench.buffer("words", 1, &[0u32; 450])?);
+    let (state, words) = (bench.buffer("state", 1, &[POISON, 0])?, bench.buffer("words", 1, &[0u32; 450])?);
     let program = bench.prepare(&[
         Op::rows(&tape.finish("grow")?, Count::fixed(1), &[state.named()])?,
         Op::rows(&adder(1)?, Count::live(&state.view, 1, 450), &[words.named()])?,

@@ -2,8 +2,7 @@
 
 use hashfield_core::kernel::{Matrix, Tape};
 use hashfield_core::op::{
-    Call, Composite, CompositeBackward, Count, Lattice, March, Occupancy, Op, Render, Samples,
-    Sampling, Scan,
+    Call, Composite, CompositeBackward, Count, Lattice, March, Occupancy, Op, Render, Samples, Sampling, Scan,
 };
 use hashfield_core::{Device, Error, View};
 
@@ -17,9 +16,7 @@ type Mistake<T> = (&'static str, fn(&mut T));
 
 pub fn add(suite: &mut Suite) {
     let mut add = |name: &str, check: fn(&Device) -> Outcome| {
-        suite.on_targets(&[Target::Cpu], &format!("refusals/{name}"), move |target| {
-            check(target.device()?)
-        });
+        suite.on_targets(&[Target::Cpu], &format!("refusals/{name}"), move |target| check(target.device()?));
     };
     add("copy", copy);
     add("rows", rows);
@@ -50,12 +47,7 @@ fn refused<T>(result: hashfield_core::Result<T>, mention: &str) -> Outcome {
     }
 }
 
-fn check<T: Clone>(
-    device: &Device,
-    sound: &T,
-    op: fn(T) -> Op,
-    mistakes: &[Mistake<T>],
-) -> Outcome {
+fn check<T: Clone>(device: &Device, sound: &T, op: fn(T) -> Op, mistakes: &[Mistake<T>]) -> Outcome {
     device.prepare(&[op(sound.clone())])?;
     mistakes.iter().try_for_each(|(mention, spoil)| {
         let mut spoilt = sound.clone();
@@ -78,19 +70,13 @@ fn copy(device: &Device) -> Outcome {
         ("the destination has 7 words and needs 8", |[_, to]| shorten(to)),
         ("share a buffer", |[from, to]| (*from, *to) = (from.slice(0, 4), from.slice(4, 4))),
     ];
-    check(
-        device,
-        &[zeros(device, 8)?, zeros(device, 8)?],
-        |[from, to]| Op::Copy { from, to },
-        &mistakes,
-    )
+    check(device, &[zeros(device, 8)?, zeros(device, 8)?], |[from, to]| Op::Copy { from, to }, &mistakes)
 }
 
 fn rows(device: &Device) -> Outcome {
     let tape = Tape::new();
     let x = tape.row_at(tape.slot("table", 2), tape.row_number()).reals::<2>(0);
-    let matrix =
-        Matrix { slot: tape.slot("weights", 1), offset: 1, rows: 3, columns: 2, bias: Some(7) };
+    let matrix = Matrix { slot: tape.slot("weights", 1), offset: 1, rows: 3, columns: 2, bias: Some(7) };
     tape.row(tape.slot("out", 4)).set_reals(0, &tape.vector(&x).dense(matrix).columns());
     let [table, weights, out, live] =
         [zeros(device, 3)?, zeros(device, 10)?, zeros(device, 4 * RAYS + 2)?, zeros(device, 1)?];
@@ -102,27 +88,19 @@ fn rows(device: &Device) -> Outcome {
         ("not below 2^31", |(count, _)| count.capacity = 1 << 31),
         ("out has 42 words and needs 4294967296", |(count, _)| count.capacity = 1 << 30),
         ("the live count has 0 words", |(count, _)| count.live.iter_mut().for_each(shorten)),
-        ("out and the live count share", |(count, call)| {
-            count.live = Some(call.views[2].slice(41, 1))
-        }),
+        ("out and the live count share", |(count, call)| count.live = Some(call.views[2].slice(41, 1))),
         ("table has 1 words and needs 2", |(_, call)| call.views[0] = call.views[0].slice(0, 1)),
         ("table starts at word 1", |(_, call)| call.views[0] = call.views[0].slice(1, 2)),
         ("weights has 9 words and needs 10", |(_, call)| shorten(&mut call.views[1])),
         ("out starts at word 2", |(_, call)| call.views[2] = call.views[2].slice(2, 40)),
         ("2 buffers for 3 slots", |(_, call)| call.views.truncate(2)),
     ];
-    check(
-        device,
-        &(Count::live(&live, 0, RAYS), call),
-        |(count, call)| Op::Rows(count, call),
-        &mistakes,
-    )?;
+    check(device, &(Count::live(&live, 0, RAYS), call), |(count, call)| Op::Rows(count, call), &mistakes)?;
     refused(device.prepare(&[Op::Rows(Count::fixed(1), field(|_| {})?)]), "only a rendered kernel")
 }
 
 fn scan(device: &Device) -> Outcome {
-    let (counts, spans, totals) =
-        (zeros(device, RAYS)?, zeros(device, 2 * RAYS)?, zeros(device, 3)?);
+    let (counts, spans, totals) = (zeros(device, RAYS)?, zeros(device, 2 * RAYS)?, zeros(device, 3)?);
     let mistakes: [Mistake<Scan>; 6] = [
         ("totals and counts share", |op| op.totals = op.counts.clone()),
         ("counts has 9", |op| shorten(&mut op.counts)),
@@ -169,21 +147,12 @@ fn march(device: &Device) -> Outcome {
         ("not 0 of 8", |op| op.sampling.occupancy.cascades = 0),
         ("not 17 of 8", |op| op.sampling.occupancy.cascades = 17),
     ];
-    check(
-        device,
-        &March { sampling: sampling(device)?, spans, samples, totals },
-        Op::March,
-        &mistakes,
-    )
+    check(device, &March { sampling: sampling(device)?, spans, samples, totals }, Op::March, &mistakes)
 }
 
 fn composite(device: &Device) -> Outcome {
-    let samples = Samples {
-        count: Count::fixed(RAYS),
-        spans: zeros(device, 2 * RAYS)?,
-        values: zeros(device, 8)?,
-        channels: 3,
-    };
+    let samples =
+        Samples { count: Count::fixed(RAYS), spans: zeros(device, 2 * RAYS)?, values: zeros(device, 8)?, channels: 3 };
     let forward = Composite {
         samples: samples.clone(),
         cutoff: 1.0,
@@ -203,16 +172,14 @@ fn composite(device: &Device) -> Outcome {
         ("the cutoff is -0.5", |op| op.cutoff = -0.5),
     ];
     check(device, &forward, Op::Composite, &mistakes)?;
-    let (kept_spans, d_blends, d_values) =
-        (zeros(device, 2 * RAYS)?, zeros(device, 4 * RAYS)?, zeros(device, 5)?);
+    let (kept_spans, d_blends, d_values) = (zeros(device, 2 * RAYS)?, zeros(device, 4 * RAYS)?, zeros(device, 5)?);
     let mistakes: [Mistake<CompositeBackward>; 4] = [
         ("kept_spans has 19", |op| shorten(&mut op.kept_spans)),
         (": blends has 39", |op| shorten(&mut op.blends)),
         ("d_blends has 39", |op| shorten(&mut op.d_blends)),
         ("d_values and values share", |op| op.d_values = op.samples.values.clone()),
     ];
-    let backward =
-        CompositeBackward { samples, kept_spans, blends: forward.blends, d_blends, d_values };
+    let backward = CompositeBackward { samples, kept_spans, blends: forward.blends, d_blends, d_values };
     check(device, &backward, Op::CompositeBackward, &mistakes)
 }
 
@@ -226,12 +193,8 @@ fn field(more: impl FnOnce(&Tape)) -> Outcome<Call> {
 }
 
 fn render(device: &Device) -> Outcome {
-    let sound = Render {
-        sampling: sampling(device)?,
-        field: field(|_| {})?,
-        cutoff: 0.0,
-        blends: zeros(device, 2 * RAYS)?,
-    };
+    let sound =
+        Render { sampling: sampling(device)?, field: field(|_| {})?, cutoff: 0.0, blends: zeros(device, 2 * RAYS)? };
     let mistakes: [Mistake<Render>; 3] = [
         ("blends has 19", |op| shorten(&mut op.blends)),
         ("the cutoff is 2", |op| op.cutoff = 2.0),
@@ -245,16 +208,9 @@ fn render(device: &Device) -> Outcome {
         field(|tape| tape.set_results(&[tape.row_number().to_real()]))?,
         field(|tape| tape.set_results(&[tape.row(tape.slot("own", 1)).real(0)]))?,
         field(|tape| tape.first(tape.slot("written", 1)).set_int(0, 1))?,
-        field(|tape| {
-            tape.set_results(
-                &["a", "b", "c", "d", "e"].map(|name| tape.first(tape.slot(name, 1)).real(0)),
-            )
-        })?,
+        field(|tape| tape.set_results(&["a", "b", "c", "d", "e"].map(|name| tape.first(tape.slot(name, 1)).real(0))))?,
     ];
     unsuitable.into_iter().try_for_each(|field| {
-        refused(
-            device.prepare(&[Op::Render(Render { field, ..sound.clone() })]),
-            "a rendered kernel has",
-        )
+        refused(device.prepare(&[Op::Render(Render { field, ..sound.clone() })]), "a rendered kernel has")
     })
 }

@@ -3,8 +3,7 @@
 use hashfield_core::Device;
 use hashfield_core::kernel::Tape;
 use hashfield_core::op::{
-    Call, Composite, CompositeBackward, Count, Lattice, March, Occupancy, Op, Render, Samples,
-    Sampling, Scan,
+    Call, Composite, CompositeBackward, Count, Lattice, March, Occupancy, Op, Render, Samples, Sampling, Scan,
 };
 
 use super::adder;
@@ -16,75 +15,41 @@ use crate::support::{Outcome, Suite, Target, ensure, equal};
 const MANY_KERNELS: u32 = 1100;
 
 pub fn add(suite: &mut Suite) {
-    suite.on_targets(&Target::ALL, "resources/run-time-values", |target| {
-        run_time_values(&target.open()?)
-    });
+    suite.on_targets(&Target::ALL, "resources/run-time-values", |target| run_time_values(&target.open()?));
     // The wgpu tiers share their cache's code.
     let backends = [Target::Cpu, Target::WgpuBaseline, Target::Cuda];
-    suite.on_targets(&backends, "resources/large-number-of-kernels", |target| {
-        many_kernels(&target.open()?)
-    });
+    suite.on_targets(&backends, "resources/large-number-of-kernels", |target| many_kernels(&target.open()?));
 }
 
 /// Every op, on new buffers, with every count, offset and setting depending on `turn`. Sizes shrink as it grows.
 fn every_op(device: &Device, turn: u32) -> Outcome<Vec<Op>> {
     let (rays, room, real) = (500 - 23 * turn, 4000 - 100 * turn, turn as f32);
-    let view = |words: u32| {
-        device.zeros("operand", (8 * turn + words).into()).map(|whole| whole.slice(8 * turn, words))
-    };
+    let view =
+        |words: u32| device.zeros("operand", (8 * turn + words).into()).map(|whole| whole.slice(8 * turn, words));
     let model = Model::new(Some(HASH), 0).dense(4, Activation::Sigmoid);
     let tape = Tape::new();
     tape.set_results(&model.record(&tape, &[0, 1, 2].map(|axis| tape.argument(axis)))?);
-    let field = Call::new(
-        &tape.finish("field")?,
-        &[("parameters", &view(model.network.parameters() as u32)?)],
-    )?;
+    let field = Call::new(&tape.finish("field")?, &[("parameters", &view(model.network.parameters() as u32)?)])?;
 
     let count = Count::live(&view(20)?, turn, rays);
     let sampling = Sampling {
         count: count.clone(),
         rays: view(8 * rays)?,
-        lattice: Lattice {
-            step: 0.01 + 0.001 * real,
-            cone: 0.01 + 0.001 * real,
-            max_steps: 100 - turn,
-        },
+        lattice: Lattice { step: 0.01 + 0.001 * real, cone: 0.01 + 0.001 * real, max_steps: 100 - turn },
         occupancy: Occupancy { bits: view(32)?, resolution: 8, cascades: 2 },
     };
-    let (spans, kept, blends, cutoff) =
-        (view(2 * rays)?, view(rays)?, view(4 * rays)?, 0.5 - 0.01 * real);
-    let samples = Samples {
-        count: count.clone(),
-        spans: spans.clone(),
-        values: view(4 * room)?,
-        channels: 3,
-    };
+    let (spans, kept, blends, cutoff) = (view(2 * rays)?, view(rays)?, view(4 * rays)?, 0.5 - 0.01 * real);
+    let samples = Samples { count: count.clone(), spans: spans.clone(), values: view(4 * room)?, channels: 3 };
     let (kept_spans, d_blends, d_values) = (view(2 * rays)?, view(4 * rays)?, view(5 * room)?);
     Ok(vec![
         Op::Clear(view(rays)?),
         Op::Copy { from: view(rays)?, to: view(rays)? },
         Op::rows(&adder(1)?, Count::fixed(rays), &[("words", &kept)])?,
         Op::rows(&adder(1)?, count.clone(), &[("words", &kept)])?,
-        Op::March(March {
-            sampling: sampling.clone(),
-            spans,
-            samples: view(3 * room)?,
-            totals: view(3)?,
-        }),
-        Op::Composite(Composite {
-            samples: samples.clone(),
-            cutoff,
-            blends: blends.clone(),
-            kept: kept.clone(),
-        }),
+        Op::March(March { sampling: sampling.clone(), spans, samples: view(3 * room)?, totals: view(3)? }),
+        Op::Composite(Composite { samples: samples.clone(), cutoff, blends: blends.clone(), kept: kept.clone() }),
         Op::Scan(Scan { count, counts: kept, room, spans: kept_spans.clone(), totals: view(3)? }),
-        Op::CompositeBackward(CompositeBackward {
-            samples,
-            kept_spans,
-            blends: blends.clone(),
-            d_blends,
-            d_values,
-        }),
+        Op::CompositeBackward(CompositeBackward { samples, kept_spans, blends: blends.clone(), d_blends, d_values }),
         Op::Render(Render { sampling, field, cutoff, blends }),
     ])
 }
@@ -97,17 +62,13 @@ fn run_time_values(device: &Device) -> Outcome {
     };
     let warm = counters_after(0)?;
     ensure(warm.buffers == 0, || format!("buffers outlive their views and programs: {warm:?}"))?;
-    (1..20).try_for_each(|turn| {
-        equal(&format!("the counters after turn {turn}"), &[counters_after(turn)?], &[warm])
-    })
+    (1..20).try_for_each(|turn| equal(&format!("the counters after turn {turn}"), &[counters_after(turn)?], &[warm]))
 }
 
 /// Runs new kernels until the cache has evicted some, while the first is still in a program and work is in flight.
 fn many_kernels(device: &Device) -> Outcome {
     let words = device.zeros("words", 70)?;
-    let op = |amount| -> Outcome<_> {
-        Ok(Op::rows(&adder(amount)?, Count::fixed(70), &[("words", &words)])?)
-    };
+    let op = |amount| -> Outcome<_> { Ok(Op::rows(&adder(amount)?, Count::fixed(70), &[("words", &words)])?) };
     let first = device.prepare(&[op(1)?])?;
     let evicted = || device.counters().compilations - device.counters().cached_kernels;
     let mut sum = 0;

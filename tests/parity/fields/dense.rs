@@ -5,9 +5,7 @@ use super::Work::{Both, Infer, Probe, Second, Train};
 use super::{HASH, Model, Sizes, Spec};
 use crate::harness::Cases;
 use crate::reference::grid::{Blend, Grid};
-use crate::reference::network::Activation::{
-    LeakyRelu, None as Linear, Relu, Sigmoid, Sine, Softplus, Tanh,
-};
+use crate::reference::network::Activation::{LeakyRelu, None as Linear, Relu, Sigmoid, Sine, Softplus, Tanh};
 use crate::reference::network::{Activation, FEATURES, SIDE, layer};
 
 /// A density network on a grid, and a colour network on its 16 outputs and on `side` more inputs.
@@ -22,21 +20,13 @@ pub fn nerf(side: usize) -> Model {
 }
 
 pub fn mlp(inputs: usize, hidden: &[usize], activation: Activation, outputs: usize) -> Model {
-    let layers = hidden
-        .iter()
-        .fold(Model::new(None, inputs), |model, &width| model.dense(width, activation));
+    let layers = hidden.iter().fold(Model::new(None, inputs), |model, &width| model.dense(width, activation));
     layers.dense(outputs, Linear)
 }
 
 /// No width is a multiple of anything, so no matrix but the first is aligned.
 fn odd() -> Model {
-    Model::new(None, 3)
-        .dense(17, Softplus)
-        .biased()
-        .dense(48, Sine)
-        .biased()
-        .dense(5, Sigmoid)
-        .biased()
+    Model::new(None, 3).dense(17, Softplus).biased().dense(48, Sine).biased().dense(5, Sigmoid).biased()
 }
 
 /// A residual layer, and the input fed in again.
@@ -72,18 +62,12 @@ pub fn add(cases: &mut Cases) {
     add("16-half", Spec::new(mlp(16, &[16, 16], Relu, 16).half(), Both));
     add("32-half-probe", Spec::new(mlp(5, &[32, 32], Tanh, 1).half(), Probe));
     add("128", Spec::new(mlp(8, &[128, 128], Relu, 3), Both).sizes(Sizes::UpTo(257), 37));
-    add(
-        "128-deep-half",
-        Spec::new(mlp(32, &[128; 5], Tanh, 3).half(), Train).sizes(Sizes::UpTo(257), 19),
-    );
+    add("128-deep-half", Spec::new(mlp(32, &[128; 5], Tanh, 3).half(), Train).sizes(Sizes::UpTo(257), 19));
     add("odd", Spec::new(odd(), Both));
     add("odd-half", Spec::new(odd().half(), Both));
     add("skips", Spec::new(skips(), Both));
     add("skips-half", Spec::new(skips().half(), Both));
-    add(
-        "256-half",
-        Spec::new(mlp(9, &[256, 256], Tanh, 4).half(), Both).sizes(Sizes::UpTo(129), 11),
-    );
+    add("256-half", Spec::new(mlp(9, &[256, 256], Tanh, 4).half(), Both).sizes(Sizes::UpTo(129), 11));
     add("1024", Spec::new(mlp(6, &[1024, 20], Sigmoid, 2), Both).sizes(Sizes::UpTo(129), 11));
 
     let exact = Model::new(None, 16).dense(64, Relu).biased().dense(64, Relu).dense(4, Linear);
@@ -94,10 +78,8 @@ pub fn add(cases: &mut Cases) {
     }
 
     // Two lookups in one table, and two sums into each matrix.
-    let shared = Model::new(Some(Grid { dimensions: 2, levels: 2, ..HASH }), 0)
-        .dense(16, Tanh)
-        .biased()
-        .dense(2, Linear);
+    let shared =
+        Model::new(Some(Grid { dimensions: 2, levels: 2, ..HASH }), 0).dense(16, Tanh).biased().dense(2, Linear);
     add("twice-half", Spec::new(shared.half(), Train).twice());
 
     add("second", Spec::new(distance(Blend::Smoothstep, Softplus), Second));

@@ -35,15 +35,10 @@ fn batch(problem: &Problem) -> [Vec<u32>; 2] {
 /// Whether the fault was raised, which it must be if any sum was spoilt.
 fn is_raised(bench: &Bench, written: &Written) -> Outcome<bool> {
     let fault = bench.read(&written.state)?[FAULT as usize];
-    ensure(fault & !1 == OTHER_FAULTS, || {
-        format!("the fault word's other bits became {fault:#x}")
-    })?;
-    let spoilt =
-        bench.read(&written.sums)?.iter().position(|&sum| !f32::from_bits(sum).is_finite());
+    ensure(fault & !1 == OTHER_FAULTS, || format!("the fault word's other bits became {fault:#x}"))?;
+    let spoilt = bench.read(&written.sums)?.iter().position(|&sum| !f32::from_bits(sum).is_finite());
     match spoilt {
-        Some(index) if fault & 1 == 0 => {
-            Err(format!("sum {index} is not finite, and no fault was raised").into())
-        }
+        Some(index) if fault & 1 == 0 => Err(format!("sum {index} is not finite, and no fault was raised").into()),
         _ => Ok(fault & 1 == 1),
     }
 }
@@ -71,12 +66,7 @@ fn bad_rows(bench: &Bench, problem: &Problem, parameters: &[Buffer; 2]) -> Outco
 /// One bad contribution is enough, wherever it is; and so is a factor that makes good ones overflow.
 fn lone_faults(bench: &Bench, problem: &Problem, parameters: &[Buffer; 2]) -> Outcome {
     let stride = problem.spec.strides()[1];
-    let faults = [
-        (0, f32::NAN, 1.0),
-        (ROWS / 2, f32::INFINITY, 1.0),
-        (ROWS - 1, f32::NAN, 1.0),
-        (7, 4000.0, 1e38),
-    ];
+    let faults = [(0, f32::NAN, 1.0), (ROWS / 2, f32::INFINITY, 1.0), (ROWS - 1, f32::NAN, 1.0), (7, 4000.0, 1e38)];
     faults.into_iter().try_for_each(|(row, value, factor)| {
         bench.stage(format_args!("a gradient of {value} in row {row}, times {factor:e}"), || {
             let mut batch = batch(problem);
@@ -93,8 +83,7 @@ fn bad_parameters(bench: &Bench, problem: &Problem) -> Outcome {
             let mut parameters = problem.parameters.clone();
             parameters.iter_mut().step_by(97).for_each(|parameter| *parameter = value);
             let parameters = problem.upload(bench, &parameters)?;
-            let written =
-                problem.run(bench, Rows::fixed(ROWS), &parameters, &batch(problem), 1.0)?;
+            let written = problem.run(bench, Rows::fixed(ROWS), &parameters, &batch(problem), 1.0)?;
             is_raised(bench, &written)?;
             bench.read(&written.results).map(drop)
         })

@@ -48,33 +48,16 @@ pub fn add(cases: &mut Cases) {
     );
     add(
         "1d-f1-smooth-second",
-        Spec::new(lone(smooth(Grid { kind: Kind::Hash(4), ..shaped(1, 1, 6) })), Second)
-            .points(Outside),
+        Spec::new(lone(smooth(Grid { kind: Kind::Hash(4), ..shaped(1, 1, 6) })), Second).points(Outside),
     );
-    add(
-        "4d-f2-probe",
-        Spec::new(lone(Grid { first_prime: 1_958_374_283, ..shaped(4, 2, 3) }), Probe),
-    );
-    add(
-        "4d-f1-dense",
-        Spec::new(lone(Grid { kind: Kind::Dense, base: 3, ..shaped(4, 1, 2) }), Train)
-            .points(Outside),
-    );
-    add(
-        "2d-f4-dense",
-        Spec::new(lone(Grid { kind: Kind::Dense, ..shaped(2, 4, 3) }), Both).points(Outside),
-    );
+    add("4d-f2-probe", Spec::new(lone(Grid { first_prime: 1_958_374_283, ..shaped(4, 2, 3) }), Probe));
+    add("4d-f1-dense", Spec::new(lone(Grid { kind: Kind::Dense, base: 3, ..shaped(4, 1, 2) }), Train).points(Outside));
+    add("2d-f4-dense", Spec::new(lone(Grid { kind: Kind::Dense, ..shaped(2, 4, 3) }), Both).points(Outside));
     add(
         "2d-f2-other-prime",
-        Spec::new(
-            lone(Grid { kind: Kind::Hash(5), first_prime: 1_958_374_283, ..shaped(2, 2, 3) }),
-            Train,
-        ),
+        Spec::new(lone(Grid { kind: Kind::Hash(5), first_prime: 1_958_374_283, ..shaped(2, 2, 3) }), Train),
     );
-    add(
-        "3d-f8-nearest",
-        Spec::new(lone(Grid { blend: Nearest, ..shaped(3, 8, 3) }), Both).points(Runs),
-    );
+    add("3d-f8-nearest", Spec::new(lone(Grid { blend: Nearest, ..shaped(3, 8, 3) }), Both).points(Runs));
 
     // Levels of 27 entries start on odd halves. The last has more than 2³² vertices.
     let tiled = Grid { kind: Kind::Tiled, base: 3, growth: 9.0, ..shaped(3, 1, 4) };
@@ -84,20 +67,14 @@ pub fn add(cases: &mut Cases) {
     add("2d-f2-periodic-outside", Spec::new(lone(periodic), Both).points(Outside));
 
     // An image's grid: so many rows for so few entries that every addition is contended.
-    let image = Spec::new(
-        lone(Grid { base: 4, growth: 2.0, kind: Kind::Hash(9), ..shaped(2, 2, 4) }),
-        Train,
-    )
-    .points(Exact)
-    .factor(0.5);
+    let image = Spec::new(lone(Grid { base: 4, growth: 2.0, kind: Kind::Hash(9), ..shaped(2, 2, 4) }), Train)
+        .points(Exact)
+        .factor(0.5);
     add("2d-f2-exact", image.clone());
     add("2d-f2-exact-large", image.sizes(Sizes::Large, 1031));
 
     // The paper's grid, and one whose last level has a resolution of 65,536.
     let paper = Grid { base: 16, growth: 1.381_912_8, kind: Kind::Hash(19), ..shaped(3, 2, 16) };
-    add(
-        "3d-f2-large-table-second",
-        Spec::new(lone(paper).half_table(), Second).sizes(Sizes::Only(256), 257),
-    );
+    add("3d-f2-large-table-second", Spec::new(lone(paper).half_table(), Second).sizes(Sizes::Only(256), 257));
     add("3d-f2-fine", Spec::new(lone(Grid { base: 16, growth: 16.0, ..shaped(3, 2, 4) }), Both));
 }

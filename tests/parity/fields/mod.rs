@@ -86,15 +86,7 @@ const FAULT: u32 = 2;
 impl Spec {
     fn new(model: Model, work: Work) -> Self {
         let pool = if model.network.layers.is_empty() { 263 } else { 67 };
-        Self {
-            model,
-            work,
-            points: Points::Uniform,
-            pool,
-            sizes: Sizes::UpTo(usize::MAX),
-            factor: 0.75,
-            copies: 1,
-        }
+        Self { model, work, points: Points::Uniform, pool, sizes: Sizes::UpTo(usize::MAX), factor: 0.75, copies: 1 }
     }
 
     fn points(self, points: Points) -> Self {
@@ -149,19 +141,15 @@ impl Spec {
     fn record(&self, tape: &Tape, copy: u32) -> Outcome {
         let [inputs, upstream, results] = self.strides().map(|stride| stride as u32);
         let row = |name, width| tape.row(tape.slot(name, width * self.copies as u32));
-        let load = |name, width| {
-            (0..width)
-                .map(|column| row(name, width).real(copy * width + column))
-                .collect::<Vec<_>>()
-        };
+        let load =
+            |name, width| (0..width).map(|column| row(name, width).real(copy * width + column)).collect::<Vec<_>>();
         let x = load("inputs", inputs);
         let y = self.model.record(tape, &x)?;
         let upstream = load("upstream", upstream);
         let (u, v) = upstream.split_at(y.len());
         let mut seeds: Vec<_> = y.iter().copied().zip(u.iter().copied()).collect();
         let cell = |column| Cell { slot: tape.slot("state", 1), column };
-        let gradients =
-            Gradients { sums: tape.slot("sums", 1), factor: cell(FACTOR), fault: cell(FAULT) };
+        let gradients = Gradients { sums: tape.slot("sums", 1), factor: cell(FACTOR), fault: cell(FAULT) };
         let derivatives = match self.work {
             Work::Infer => Vec::new(),
             Work::Train => tape.backward(&seeds, &[], gradients),

@@ -21,8 +21,7 @@ pub struct Model {
 impl Model {
     /// A grid, or else a side input, as the output. Each layer that is added takes over as the output.
     pub fn new(grid: Option<Grid>, side: usize) -> Self {
-        let network =
-            Network { grid, side, layers: Vec::new(), outputs: Vec::new(), table: 8, half: false };
+        let network = Network { grid, side, layers: Vec::new(), outputs: Vec::new(), table: 8, half: false };
         let model = Self { network, half_table: false };
         let last = model.last();
         model.outputs(&[(last, usize::MAX)])
@@ -48,15 +47,7 @@ impl Model {
         let columns = from.iter().map(|&source| self.width(source)).sum();
         let weights = self.end_of_layers();
         let from = from.to_vec();
-        self.network.layers.push(Layer {
-            from,
-            rows,
-            columns,
-            weights,
-            biases: None,
-            activation,
-            residual: None,
-        });
+        self.network.layers.push(Layer { from, rows, columns, weights, biases: None, activation, residual: None });
         let last = self.last();
         self.with_table_last().outputs(&[(last, rows)])
     }
@@ -76,9 +67,7 @@ impl Model {
 
     /// Outputs at most so many columns of each source.
     pub fn outputs(mut self, outputs: &[(Source, usize)]) -> Self {
-        let columns = |&(source, most): &(Source, usize)| {
-            (0..self.width(source).min(most)).map(move |c| (source, c))
-        };
+        let columns = |&(source, most): &(Source, usize)| (0..self.width(source).min(most)).map(move |c| (source, c));
         self.network.outputs = outputs.iter().flat_map(columns).collect();
         self
     }
@@ -138,8 +127,7 @@ impl Model {
         let length = if self.half_table { parameters.len() } else { self.network.table };
         let mut words = vec![u32::MAX; length.div_ceil(2)];
         let table = self.network.table..length;
-        bytemuck::cast_slice_mut::<_, f16>(&mut words)[table.clone()]
-            .convert_from_f32_slice(&parameters[table]);
+        bytemuck::cast_slice_mut::<_, f16>(&mut words)[table.clone()].convert_from_f32_slice(&parameters[table]);
         words
     }
 
@@ -157,9 +145,7 @@ impl Model {
         for this in &network.layers {
             let input = match this.from[..] {
                 [source] if source >= layer(0) => vectors[source - layer(0)],
-                _ => tape.vector(
-                    &this.from.iter().flat_map(|&s| columns[s].clone()).collect::<Vec<_>>(),
-                ),
+                _ => tape.vector(&this.from.iter().flat_map(|&s| columns[s].clone()).collect::<Vec<_>>()),
             };
             let matrix = Matrix {
                 slot: tape.slot("parameters", 1),

@@ -59,8 +59,7 @@ impl Problem {
             if sizes.iter().any(|rows| rows.live * this.spec.copies % this.spec.pool == row) {
                 this.prefixes.insert(row, gradients.sums.clone());
             }
-            let found = (0..10_000)
-                .any(|attempt| this.try_row(rng, row + attempt * this.spec.pool, &mut gradients));
+            let found = (0..10_000).any(|attempt| this.try_row(rng, row + attempt * this.spec.pool, &mut gradients));
             assert!(found, "no input keeps clear of the network's kinks");
         }
         this.prefixes.insert(this.spec.pool, gradients.sums);
@@ -80,10 +79,8 @@ impl Problem {
         let length = |axis| if axis < network.dimensions() { cell } else { 1.0 };
         let v = (0..x.len()).filter(|_| work == Work::Second).map(|axis| number() * length(axis));
         let v: Vec<_> = v.collect();
-        let moving =
-            |(axis, &x): (usize, &f32)| Dual::new(x.into(), v.get(axis).map_or(0.0, |&v| v.into()));
-        let pass = network
-            .forward(&self.parameters, &x.iter().enumerate().map(moving).collect::<Vec<_>>());
+        let moving = |(axis, &x): (usize, &f32)| Dual::new(x.into(), v.get(axis).map_or(0.0, |&v| v.into()));
+        let pass = network.forward(&self.parameters, &x.iter().enumerate().map(moving).collect::<Vec<_>>());
         if !(pass.is_clear || exact) {
             return false;
         }
@@ -120,10 +117,7 @@ impl Problem {
     }
 
     fn word(&self, number: Noisy) -> Word {
-        Word::real(
-            number.value,
-            if self.spec.points == Points::Exact { 0.0 } else { number.tolerance() },
-        )
+        Word::real(number.value, if self.spec.points == Points::Exact { 0.0 } else { number.tolerance() })
     }
 
     pub fn check(&self, bench: &Bench) -> Outcome {
@@ -132,10 +126,7 @@ impl Problem {
         bench.each(&self.spec.rows(bench.device.info().is_gpu), |rows| {
             let batch = [rows.cycle(inputs, &self.inputs), rows.cycle(upstream, &self.upstream)];
             let written = self.run(bench, rows, &parameters, &batch, self.spec.factor)?;
-            bench.expect(
-                &written.results,
-                self.results.iter().copied().cycle().take(rows.live * results),
-            )?;
+            bench.expect(&written.results, self.results.iter().copied().cycle().take(rows.live * results))?;
             if self.spec.trains() {
                 bench.expect_at(&written.sums, self.sums(rows.live * self.spec.copies))?;
             }
@@ -163,11 +154,7 @@ impl Problem {
         (state[FACTOR as usize], state[FAULT as usize]) = (factor.to_bits(), OTHER_FAULTS);
         let inputs = bench.slot(kernel, "inputs", &batch[0])?;
         let upstream = bench.slot(kernel, "upstream", &batch[1])?;
-        let results = bench.slot(
-            kernel,
-            "results",
-            &rows.poison(self.spec.strides()[2] * self.spec.copies),
-        )?;
+        let results = bench.slot(kernel, "results", &rows.poison(self.spec.strides()[2] * self.spec.copies))?;
         let sums = bench.slot(kernel, "sums", &self.earlier_sums)?;
         let state = bench.slot(kernel, "state", &state)?;
         let buffers = [&parameters[0], &parameters[1], &inputs, &upstream, &results, &sums, &state];

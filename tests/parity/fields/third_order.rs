@@ -10,14 +10,7 @@ use crate::reference::grid::{Blend, Grid, Kind};
 /// Within a cell, a smoothstep's third derivative is `−12 · scale³` times the step between its vertices.
 pub fn add(cases: &mut Cases) {
     cases.add("grid/1d-third-order", |bench| {
-        let line = Grid {
-            dimensions: 1,
-            features: 1,
-            levels: 1,
-            kind: Kind::Dense,
-            blend: Blend::Smoothstep,
-            ..HASH
-        };
+        let line = Grid { dimensions: 1, features: 1, levels: 1, kind: Kind::Dense, blend: Blend::Smoothstep, ..HASH };
         let (model, tape) = (Model::new(Some(line), 0), Tape::new());
         let x = tape.row(tape.slot("x", 1)).real(0);
         let y = model.record(&tape, &[x])?[0];
@@ -30,9 +23,6 @@ pub fn add(cases: &mut Cases) {
         let slots = [("x", &middles[..]), ("parameters", &parameters), ("third", &rows.poison(1))];
         let [.., third] = run(bench, &tape.finish("third")?, rows, slots)?;
         let factor = -12.0 * line.finest_scale().powi(3);
-        bench.expect(
-            &third,
-            (0..4).map(|cell| Word::real((factor * (table[cell + 1] - table[cell])).into(), 0.0)),
-        )
+        bench.expect(&third, (0..4).map(|cell| Word::real((factor * (table[cell + 1] - table[cell])).into(), 0.0)))
     });
 }

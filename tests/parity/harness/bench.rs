@@ -77,13 +77,7 @@ impl<'a> Bench<'a> {
         self.aligned(name, stride as usize, alignment as usize, bytemuck::cast_slice(data))
     }
 
-    fn aligned(
-        &self,
-        name: &str,
-        stride: usize,
-        alignment: usize,
-        data: &[u32],
-    ) -> Outcome<Buffer> {
+    fn aligned(&self, name: &str, stride: usize, alignment: usize, data: &[u32]) -> Outcome<Buffer> {
         let offset = 9 * alignment;
         let known = [&vec![POISON; offset], data, &[POISON; GUARD_WORDS]].concat();
         let whole = self.device.upload(name, &known)?;
@@ -117,9 +111,7 @@ impl<'a> Bench<'a> {
         let mut guards = (0..range.start).chain(range.end..whole.len());
         if let Some(index) = guards.find(|&index| whole[index] != POISON) {
             let (name, word) = (&buffer.name, index as i64 - range.start as i64);
-            return Err(
-                format!("{name} has {} words, but word {word} was written", range.len()).into()
-            );
+            return Err(format!("{name} has {} words, but word {word} was written", range.len()).into());
         }
         let words = whole[range].to_vec();
         buffer.known.replace(whole);
@@ -137,19 +129,10 @@ impl<'a> Bench<'a> {
     }
 
     /// Requires the listed words to be as expected, and as close to the CPU's; and all others to be as they were.
-    pub fn expect_at(
-        &self,
-        buffer: &Buffer,
-        expected: impl Iterator<Item = (usize, Word)>,
-    ) -> Outcome {
+    pub fn expect_at(&self, buffer: &Buffer, expected: impl Iterator<Item = (usize, Word)>) -> Outcome {
         let mut rest = buffer.known.borrow()[buffer.range()].to_vec();
         let actual = self.read(buffer)?;
-        let key = format!(
-            "{}: {} of {} words",
-            self.stages.borrow().join(": "),
-            buffer.name,
-            actual.len()
-        );
+        let key = format!("{}: {} of {} words", self.stages.borrow().join(": "), buffer.name, actual.len());
         let peer = self.peer.and_then(|peer| peer.results.get(&key));
         let [mut from_reference, mut from_peer, mut stray] = [Misses::NONE; 3];
         for (index, word) in expected {

@@ -45,8 +45,7 @@ impl Variant {
             Op::Rows(count, call) => (Some(count), Some(call), 0),
             Op::Scan(op) => (Some(&op.count), None, 0),
             Op::March(op) => (Some(&op.sampling.count), None, 0),
-            Op::Composite(Composite { samples, .. })
-            | Op::CompositeBackward(CompositeBackward { samples, .. }) => {
+            Op::Composite(Composite { samples, .. }) | Op::CompositeBackward(CompositeBackward { samples, .. }) => {
                 (Some(&samples.count), None, samples.channels)
             }
             Op::Render(op) => (Some(&op.sampling.count), Some(&op.field), 0),

@@ -25,9 +25,7 @@ impl Word {
         match self {
             Self::Bits(expected) if bits == expected => 0.0,
             Self::Real { value, .. } if actual == value => 0.0,
-            Self::Real { value, tolerance }
-                if (actual - value).is_finite() && tolerance.is_finite() =>
-            {
+            Self::Real { value, tolerance } if (actual - value).is_finite() && tolerance.is_finite() => {
                 (actual - value).abs() / tolerance.abs()
             }
             Self::Nan if actual.is_nan() => 0.0,

@@ -53,16 +53,10 @@ fn derivatives(bench: &Bench) -> Outcome {
         let [a, b] = point.map(f64::from);
         FUNCTIONS.iter().flat_map(move |&(_, f)| {
             let along_a = |a, b| slope(|a| f(a, b), a);
-            [
-                along_a(a, b),
-                slope(|b| f(a, b), b),
-                slope(|a| along_a(a, b), a),
-                slope(|b| along_a(a, b), b),
-            ]
+            [along_a(a, b), slope(|b| f(a, b), b), slope(|a| along_a(a, b), a), slope(|b| along_a(a, b), b)]
         })
     });
-    bench
-        .expect(&results, expected.map(|value| Word::real(value, TOLERANCE * value.abs().max(1.0))))
+    bench.expect(&results, expected.map(|value| Word::real(value, TOLERANCE * value.abs().max(1.0))))
 }
 
 fn slope(f: impl Fn(f64) -> f64, x: f64) -> f64 {
@@ -80,20 +74,13 @@ fn parameters(bench: &Bench) -> Outcome {
     tape.row(tape.slot("d_x", 1)).set_reals(0, &d_x);
     let kernel = tape.finish("parameters")?;
     let launch = |rows: Rows, pool: &[f32]| {
-        let [parameters, sums] =
-            [[9.0, 3.0, 9.0, 5.0f32], [1.0; 4]].map(|reals| reals.map(f32::to_bits));
+        let [parameters, sums] = [[9.0, 3.0, 9.0, 5.0f32], [1.0; 4]].map(|reals| reals.map(f32::to_bits));
         let (x, state) = (rows.cycle(1, pool), [0.5f32.to_bits(), 6]);
         run(
             bench,
             &kernel,
             rows,
-            [
-                ("x", &x),
-                ("parameters", &parameters),
-                ("d_x", &rows.poison(1)),
-                ("sums", &sums),
-                ("state", &state),
-            ],
+            [("x", &x), ("parameters", &parameters), ("d_x", &rows.poison(1)), ("sums", &sums), ("state", &state)],
         )
     };
     let pool = [2.0, -1.0, 0.0, 4.0, -3.0];

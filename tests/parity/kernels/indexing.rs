@@ -36,10 +36,7 @@ fn strided(bench: &Bench, stride: usize) -> Outcome {
     let old: Vec<_> = (0..width).map(|column| own.int(column)).collect();
     for (column, &value) in (0..).zip(&old) {
         let shared = tape.first(table).int(width + column);
-        own.set_int(
-            column,
-            value + tape.row_at(table, from).int(column) * 3 + (shared ^ tape.row_number()),
-        );
+        own.set_int(column, value + tape.row_at(table, from).int(column) * 3 + (shared ^ tape.row_number()));
         tape.row_at(tape.slot("sent", width), to).set_int(column, value);
     }
     tape.first(tape.slot("ran", width)).set_int(width + 1, 1);
@@ -71,11 +68,7 @@ fn strided(bench: &Bench, stride: usize) -> Outcome {
             let (row, column) = (word / stride, word % stride);
             let [from, to] = indices[row].map(|index| index as usize);
             let looked_up = table[from.min(TABLE_ROWS - 1) * stride + column];
-            new.push(
-                value
-                    .wrapping_add(looked_up.wrapping_mul(3))
-                    .wrapping_add(table[stride + column] ^ row as u32),
-            );
+            new.push(value.wrapping_add(looked_up.wrapping_mul(3)).wrapping_add(table[stride + column] ^ row as u32));
             if to < sent_rows {
                 sent[to * stride + column] = value;
             }
@@ -98,9 +91,7 @@ fn some_columns(bench: &Bench) -> Outcome {
     bench.each(&Rows::up_to(257), |rows| {
         let old = random(3, 8 * rows.live);
         let [buffer] = run(bench, &kernel, rows, [("rows", &rows.cycle(8, &old))])?;
-        let new = old
-            .chunks(8)
-            .flat_map(|r| [r[0], r[2].wrapping_add(r[7]), r[7], r[2], r[4], r[2], r[6], r[7]]);
+        let new = old.chunks(8).flat_map(|r| [r[0], r[2].wrapping_add(r[7]), r[7], r[2], r[4], r[2], r[6], r[7]]);
         bench.expect(&buffer, new.map(Word::Bits))
     })
 }
@@ -109,8 +100,7 @@ fn some_columns(bench: &Bench) -> Outcome {
 fn one_buffer_read_twice(bench: &Bench) -> Outcome {
     let names = ["a", "b", "c", "d", "e", "f", "g"];
     let tape = Tape::new();
-    let sum =
-        names.iter().fold(tape.int(0), |sum, name| sum * 3 + tape.row(tape.slot(name, 1)).int(0));
+    let sum = names.iter().fold(tape.int(0), |sum, name| sum * 3 + tape.row(tape.slot(name, 1)).int(0));
     tape.row(tape.slot("sums", 1)).set_int(0, sum);
     let words = [&[90], &random(4, 120)[..]].concat();
     let (source, sums) = (bench.buffer("source", 1, &words)?, bench.output("sums", 1, 100)?);
@@ -118,9 +108,7 @@ fn one_buffer_read_twice(bench: &Bench) -> Outcome {
     let views: Vec<_> = names.into_iter().zip(&windows).chain([sums.named()]).collect();
     let count = hashfield_core::op::Count::live(&source.view, 0, 100);
     bench.run(&[Op::rows(&tape.finish("windows")?, count, &views)?])?;
-    let sum = |window: &[u32]| {
-        window.iter().fold(0u32, |sum, &word| sum.wrapping_mul(3).wrapping_add(word))
-    };
+    let sum = |window: &[u32]| window.iter().fold(0u32, |sum, &word| sum.wrapping_mul(3).wrapping_add(word));
     bench.expect(&sums, words.windows(7).take(90).map(sum).map(Word::Bits))
 }
 
@@ -142,17 +130,11 @@ fn guards(bench: &Bench) -> Outcome {
         let depths = rows.cycle(1, &pool);
         let slots = [("depths", &depths[..]), ("reached", &rows.poison(3)), ("tallies", &[0; 3])];
         let [_, reached, tallies] = run(bench, &kernel, rows, slots)?;
-        let passing = |stage: usize| {
-            (0..rows.live).filter(|&row| depths[row] as usize >= stage).collect::<Vec<_>>()
-        };
-        let stores = (0..3).flat_map(|stage| {
-            passing(stage).into_iter().map(move |row| (3 * row + stage, Word::Bits(row as u32)))
-        });
+        let passing = |stage: usize| (0..rows.live).filter(|&row| depths[row] as usize >= stage).collect::<Vec<_>>();
+        let stores = (0..3)
+            .flat_map(|stage| passing(stage).into_iter().map(move |row| (3 * row + stage, Word::Bits(row as u32))));
         bench.expect_at(&reached, stores)?;
-        bench.expect_bits(
-            &tallies,
-            &[0, 1, 2].map(|stage| passing(stage).iter().map(|&row| row as u32 + 1).sum()),
-        )
+        bench.expect_bits(&tallies, &[0, 1, 2].map(|stage| passing(stage).iter().map(|&row| row as u32 + 1).sum()))
     })
 }
 
@@ -162,8 +144,7 @@ fn reducer(tiled: bool) -> Outcome<Arc<Kernel>> {
     let (row, cells) = (tape.row(tape.slot("rows", 2)), tape.first(tape.slot("cells", 1)));
     let (mut real, int) = (row.real(0), row.int(1));
     if tiled {
-        let matrix =
-            Matrix { slot: tape.slot("weight", 1), offset: 0, rows: 1, columns: 1, bias: None };
+        let matrix = Matrix { slot: tape.slot("weight", 1), offset: 0, rows: 1, columns: 1, bias: None };
         real = tape.vector(&[real]).dense(matrix).columns()[0];
     }
     // No value is zero for a dead row, whatever that loads.
@@ -178,17 +159,10 @@ fn reducer(tiled: bool) -> Outcome<Arc<Kernel>> {
 
 fn reductions(bench: &Bench, sizes: &[Rows], tiled: bool) -> Outcome {
     let kernel = reducer(tiled)?;
-    let pool: Vec<_> = random(6, 2053)
-        .into_iter()
-        .map(|bits| [((bits % 7) as f32 - 3.0).to_bits(), bits])
-        .collect();
+    let pool: Vec<_> = random(6, 2053).into_iter().map(|bits| [((bits % 7) as f32 - 3.0).to_bits(), bits]).collect();
     bench.each(sizes, |rows| {
         let mut cells = [0.5f32.to_bits(), 77, 9, 1 << 31, POISON, 40];
-        let slots = [
-            ("rows", &rows.cycle(2, &pool)[..]),
-            ("weight", &[1.0f32.to_bits()]),
-            ("cells", &cells),
-        ];
+        let slots = [("rows", &rows.cycle(2, &pool)[..]), ("weight", &[1.0f32.to_bits()]), ("cells", &cells)];
         let [.., buffer] = run(bench, &kernel, rows, slots)?;
         for (row, &[real, int]) in (0..rows.live as u32).zip(pool.iter().cycle()) {
             let real = f32::from_bits(real);

@@ -95,10 +95,7 @@ pub fn add(cases: &mut Cases) {
     cases.add("scalar/reals", |bench| {
         let rng = &mut Rng::new(1);
         let mut pairs = all_pairs(&REALS.map(f32::to_bits));
-        pairs
-            .extend((0..2000).map(|_| {
-                [(); 2].map(|()| (rng.normal() * rng.uniform(-4.0, 3.0).exp()).to_bits())
-            }));
+        pairs.extend((0..2000).map(|_| [(); 2].map(|()| (rng.normal() * rng.uniform(-4.0, 3.0).exp()).to_bits())));
         let tape = Tape::new();
         let [a, b] = tape.row(tape.slot("operands", 2)).reals(0);
         let real = |bits| f64::from(f32::from_bits(bits));
@@ -123,9 +120,7 @@ fn constants(bench: &Bench) -> Outcome {
     let tape = Tape::new();
     let operands = tape.row(tape.slot("operands", 2));
     let (x, n) = (operands.real(0), operands.int(1));
-    let reals = constants
-        .iter()
-        .flat_map(|&c| [("itself", tape.real(c).to_bits()), ("a product", (x * c).to_bits())]);
+    let reals = constants.iter().flat_map(|&c| [("itself", tape.real(c).to_bits()), ("a product", (x * c).to_bits())]);
     let ints = [
         ("n / 0", n / 0),
         ("n << 33", n << 33),
@@ -135,11 +130,9 @@ fn constants(bench: &Bench) -> Outcome {
     ];
     let results: Vec<_> = ints.into_iter().chain(reals).collect();
     let of_ints = [7, 14, u32::MAX - 1, u32::MAX - 6, f32::NEG_INFINITY.to_bits()];
-    check(bench, &tape, &results, &[[(-2.0f32).to_bits(), 7]], |case, _| {
-        match case.checked_sub(of_ints.len()) {
-            None => Word::Bits(of_ints[case]),
-            Some(case) => ulps(f64::from(constants[case / 2]) * [1.0, -2.0][case % 2], 0.0),
-        }
+    check(bench, &tape, &results, &[[(-2.0f32).to_bits(), 7]], |case, _| match case.checked_sub(of_ints.len()) {
+        None => Word::Bits(of_ints[case]),
+        Some(case) => ulps(f64::from(constants[case / 2]) * [1.0, -2.0][case % 2], 0.0),
     })
 }
 
@@ -163,18 +156,14 @@ fn check(
         let passes = |pair, bits| expected(case, pair).error(bits) <= 1.0;
         for (&pair, &bits) in answers.filter(|&(&pair, &bits)| !passes(pair, bits)).take(4) {
             let [a, b, result] = [pair[0], pair[1], bits].map(Word::Bits);
-            faults +=
-                &format!("\n{name} of {a} and {b} is {result} and not {}", expected(case, pair));
+            faults += &format!("\n{name} of {a} and {b} is {result} and not {}", expected(case, pair));
         }
     }
     if !faults.is_empty() {
         return Err(faults.into());
     }
     let expected = &expected;
-    bench.expect(
-        &buffer,
-        pairs.iter().flat_map(|&pair| (0..results.len()).map(move |case| expected(case, pair))),
-    )
+    bench.expect(&buffer, pairs.iter().flat_map(|&pair| (0..results.len()).map(move |case| expected(case, pair))))
 }
 
 fn all_pairs(values: &[u32]) -> Vec<[u32; 2]> {

@@ -28,17 +28,10 @@ const EXTREMES: Thickness = |rng| match rng.below(24) {
 };
 
 pub fn add(cases: &mut Cases) {
-    let mut add = |name: &str,
-                   channels,
-                   cutoff,
-                   lengths: &'static [usize],
-                   thickness,
-                   sizes: fn(bool) -> Vec<Rows>| {
+    let mut add = |name: &str, channels, cutoff, lengths: &'static [usize], thickness, sizes: fn(bool) -> Vec<Rows>| {
         let pool = LazyLock::new(move || Pool::new(channels, cutoff, lengths, thickness));
         cases.add(&format!("composite/{name}"), move |bench| {
-            bench.each(&sizes(bench.device.info().is_gpu), |rows| {
-                pool.check(bench, rows, |wanted| wanted + 3)
-            })
+            bench.each(&sizes(bench.device.info().is_gpu), |rows| pool.check(bench, rows, |wanted| wanted + 3))
         });
     };
     let few = |_| vec![Rows::counted(69, 80)];
@@ -77,19 +70,14 @@ struct Ray {
 impl Ray {
     fn new(values: Vec<f32>, d_blend: Vec<f32>, cutoff: f32) -> Self {
         let widen = |reals: &[f32]| reals.iter().map(|&real| f64::from(real)).collect::<Vec<_>>();
-        let (samples, upstream): (Vec<_>, _) =
-            (values.chunks(d_blend.len()).map(widen).collect(), widen(&d_blend));
+        let (samples, upstream): (Vec<_>, _) = (values.chunks(d_blend.len()).map(widen).collect(), widen(&d_blend));
         let blend = blend(&samples, d_blend.len() - 1, cutoff.into());
         // What lies behind a sample may be taken as the whole blend less what lies before: two errors, in each channel.
         let of_thickness = 2.0 * upstream.iter().map(|g| g.abs()).sum::<f64>();
         let scales = || [of_thickness].into_iter().chain(upstream[1..].iter().map(|g| g.abs()));
         let tolerance = blend.tolerance();
-        let words = |row: Vec<f64>| {
-            row.into_iter()
-                .zip(scales())
-                .map(|(d, scale)| Word::real(d, scale * tolerance))
-                .collect()
-        };
+        let words =
+            |row: Vec<f64>| row.into_iter().zip(scales()).map(|(d, scale)| Word::real(d, scale * tolerance)).collect();
         let d_values = blend.backward(&samples, &upstream).into_iter().map(words).collect();
         Self { values, d_blend, blend, d_values }
     }
@@ -132,15 +120,13 @@ impl Pool {
     fn new(channels: usize, cutoff: f32, lengths: &[usize], thickness: Thickness) -> Self {
         let rng = &mut Rng::new(channels as u64);
         let mut draw = |length: usize| loop {
-            let values = (0..length)
-                .flat_map(|_| [vec![thickness(rng)], rng.uniforms(channels, -1.0, 1.0)].concat());
+            let values = (0..length).flat_map(|_| [vec![thickness(rng)], rng.uniforms(channels, -1.0, 1.0)].concat());
             let ray = Ray::new(values.collect(), rng.uniforms(1 + channels, -1.0, 1.0), cutoff);
             if ray.blend.is_clear_of(cutoff.into(), CUTOFF_MARGIN) {
                 break ray;
             }
         };
-        let rays =
-            lengths.iter().cycle().take(3 * lengths.len()).map(|&length| draw(length)).collect();
+        let rays = lengths.iter().cycle().take(3 * lengths.len()).map(|&length| draw(length)).collect();
         Self { width: 1 + channels, cutoff, rays }
     }
 
@@ -157,13 +143,7 @@ impl Pool {
     }
 
     /// The kept spans are scanned on the device, unless they are given.
-    fn run(
-        &self,
-        bench: &Bench,
-        batch: &Batch,
-        room: usize,
-        given: Option<&[[u32; 2]]>,
-    ) -> Outcome<Written> {
+    fn run(&self, bench: &Bench, batch: &Batch, room: usize, given: Option<&[[u32; 2]]>) -> Outcome<Written> {
         let (rows, width) = (batch.rows, self.width);
         let samples = Samples {
             count: rows.count(bench)?,
@@ -171,13 +151,9 @@ impl Pool {
             values: bench.buffer("values", width, &batch.values)?.view,
             channels: width as u32 - 1,
         };
-        let (blends, kept) = (
-            bench.output("blends", width, rows.capacity)?,
-            bench.output("kept", 1, rows.capacity)?,
-        );
-        let kept_spans = bench
-            .buffer("kept_spans", 2, &given.map_or(rows.poison(2), |spans| rows.cycle(2, spans)))?
-            .view;
+        let (blends, kept) = (bench.output("blends", width, rows.capacity)?, bench.output("kept", 1, rows.capacity)?);
+        let kept_spans =
+            bench.buffer("kept_spans", 2, &given.map_or(rows.poison(2), |spans| rows.cycle(2, spans)))?.view;
         let d_values = bench.output("d_values", width + 1, room)?;
         let forward = Composite {
             samples: samples.clone(),
@@ -244,21 +220,16 @@ fn cut_spans(bench: &Bench) -> Outcome {
         let values = whole.chunks(4).skip(first as usize).take(length).flatten().copied().collect();
         Ray::new(values, rng.uniforms(4, -1.0, 1.0), 0.0)
     });
-    let d_blends =
-        expected.iter().flat_map(|ray| &ray.d_blend).map(|real| real.to_bits()).collect();
+    let d_blends = expected.iter().flat_map(|ray| &ray.d_blend).map(|real| real.to_bits()).collect();
     let values = [bytemuck::cast_slice(whole), &[POISON; 3][..]].concat();
-    let batch = Batch {
-        rows: Rows::fixed(rays.len()),
-        spans: rays.map(|ray| ray.0).to_vec(),
-        values,
-        d_blends,
-    };
+    let batch = Batch { rows: Rows::fixed(rays.len()), spans: rays.map(|ray| ray.0).to_vec(), values, d_blends };
     let written = pool.run(bench, &batch, 80, Some(&rays.map(|ray| ray.1)))?;
     bench.expect_bits(&written.kept, &rays.map(|ray| ray.2 as u32))?;
     bench.expect(&written.blends, expected.iter().flat_map(Ray::blend_words))?;
-    let gradients = rays.iter().zip(&expected).flat_map(|(&(span, kept, _, count), ray)| {
-        (5 * kept[0] as usize..).zip(ray.gradient_words(span[0], count))
-    });
+    let gradients = rays
+        .iter()
+        .zip(&expected)
+        .flat_map(|(&(span, kept, _, count), ray)| (5 * kept[0] as usize..).zip(ray.gradient_words(span[0], count)));
     bench.expect_at(&written.d_values, gradients)
 }
 
@@ -273,13 +244,8 @@ fn own_rows() -> Vec<[u32; 2]> {
 /// Runs `batch`, and requires that only the victims' results differ from a clean batch's.
 fn compare(bench: &Bench, pool: &Pool, batch: &Batch, kept_spans: &[[u32; 2]]) -> Outcome {
     let run = |batch: &Batch, kept_spans| -> Outcome<_> {
-        let written =
-            pool.run(bench, batch, HOSTILE_RAYS * ROWS_A_RAY as usize, Some(kept_spans))?;
-        Ok([
-            bench.read(&written.kept)?,
-            bench.read(&written.blends)?,
-            bench.read(&written.d_values)?,
-        ])
+        let written = pool.run(bench, batch, HOSTILE_RAYS * ROWS_A_RAY as usize, Some(kept_spans))?;
+        Ok([bench.read(&written.kept)?, bench.read(&written.blends)?, bench.read(&written.d_values)?])
     };
     let (clean, spoilt) = (run(&pool.batch(batch.rows), &own_rows())?, run(batch, kept_spans)?);
     for (ray, (&kept, span)) in spoilt[0].iter().zip(&batch.spans).enumerate() {
@@ -297,22 +263,17 @@ fn bad_values(bench: &Bench, pool: &Pool) -> Outcome {
         for (turn, ray) in victims(HOSTILE_RAYS).enumerate() {
             let [first, length] = batch.spans[ray].map(|word| word as usize);
             let word = match turn % 5 {
-                column @ 0..4 if length > 0 => {
-                    &mut batch.values[4 * (first + (length - 1) * (turn % 3) / 2) + column]
-                }
+                column @ 0..4 if length > 0 => &mut batch.values[4 * (first + (length - 1) * (turn % 3) / 2) + column],
                 _ => &mut batch.d_blends[4 * ray + turn % 4],
             };
             *word = value.to_bits();
         }
-        bench.stage(format_args!("{value:e} in the values"), || {
-            compare(bench, pool, &batch, &own_rows())
-        })
+        bench.stage(format_args!("{value:e} in the values"), || compare(bench, pool, &batch, &own_rows()))
     })
 }
 
 fn bad_spans(bench: &Bench, pool: &Pool) -> Outcome {
-    let (mut batch, mut kept_spans, rng) =
-        (pool.batch(Rows::fixed(HOSTILE_RAYS)), own_rows(), &mut Rng::new(10));
+    let (mut batch, mut kept_spans, rng) = (pool.batch(Rows::fixed(HOSTILE_RAYS)), own_rows(), &mut Rng::new(10));
     for ray in (0..HOSTILE_RAYS).filter(|&ray| is_victim(ray)) {
         batch.spans[ray] = [(); 2].map(|()| rng.bits() >> rng.below(32));
         if rng.below(2) == 0 {

@@ -18,12 +18,8 @@ static PLAIN: LazyLock<Scene> = LazyLock::new(|| Scene::new(EVEN, clutter(32, 1)
 static CASCADED: LazyLock<Scene> = LazyLock::new(|| Scene::new(CONE, clutter(16, 4), 131, any_ray));
 
 pub fn add(cases: &mut Cases) {
-    cases.add("march/sizes", |bench| {
-        bench.each(&Rows::all(), |rows| check(bench, &PLAIN, rows, ample))
-    });
-    cases.add("march/cascades", |bench| {
-        bench.each(&Rows::up_to(257), |rows| check(bench, &CASCADED, rows, ample))
-    });
+    cases.add("march/sizes", |bench| bench.each(&Rows::all(), |rows| check(bench, &PLAIN, rows, ample)));
+    cases.add("march/cascades", |bench| bench.each(&Rows::up_to(257), |rows| check(bench, &CASCADED, rows, ample)));
     cases.add("march/large", |bench| {
         let sizes = [Rows::large(bench.device.info().is_gpu)];
         bench.each(&sizes, |rows| check(bench, &PLAIN, rows, |wanted| wanted.min(1 << 20)))
@@ -42,58 +38,24 @@ pub fn add(cases: &mut Cases) {
         ("axis-parallel-cascades", || Scene::new(CONE, clutter(8, 3), 257, axis_ray)),
         ("one-brick", || Scene::new(EVEN, clutter(4, 2), 67, any_ray)),
         ("odd-resolution", || Scene::new(CONE, clutter(20, 2), 67, any_ray)),
-        ("few-steps", || {
-            Scene::new(
-                Steps { step: 0.05, most: 33, ..CONE },
-                Cells::new(4, 3, |_| true),
-                67,
-                any_ray,
-            )
-        }),
-        ("one-step", || {
-            Scene::new(
-                Steps { step: 0.7, most: 1, ..EVEN },
-                Cells::new(4, 2, |_| true),
-                67,
-                any_ray,
-            )
-        }),
-        ("steps-over-bricks", || {
-            Scene::new(Steps { step: 0.3, ..EVEN }, clutter(32, 2), 131, any_ray)
-        }),
-        ("most-steps", || {
-            Scene::new(Steps { step: 4e-4, most: 8192, ..EVEN }, clutter(8, 1), 13, any_ray)
-        }),
-        ("widest-cone", || {
-            Scene::new(
-                Steps { cone: 1.0, ..CONE },
-                Cells::new(4, 16, |[x, ..]| x < 9.0),
-                67,
-                any_ray,
-            )
-        }),
+        ("few-steps", || Scene::new(Steps { step: 0.05, most: 33, ..CONE }, Cells::new(4, 3, |_| true), 67, any_ray)),
+        ("one-step", || Scene::new(Steps { step: 0.7, most: 1, ..EVEN }, Cells::new(4, 2, |_| true), 67, any_ray)),
+        ("steps-over-bricks", || Scene::new(Steps { step: 0.3, ..EVEN }, clutter(32, 2), 131, any_ray)),
+        ("most-steps", || Scene::new(Steps { step: 4e-4, most: 8192, ..EVEN }, clutter(8, 1), 13, any_ray)),
+        ("widest-cone", || Scene::new(Steps { cone: 1.0, ..CONE }, Cells::new(4, 16, |[x, ..]| x < 9.0), 67, any_ray)),
         ("nerf-lattice", || {
-            Scene::new(
-                Steps { step: 3f32.sqrt() / 1024.0, cone: 1.0 / 256.0, most: 1024 },
-                clutter(64, 2),
-                37,
-                any_ray,
-            )
+            Scene::new(Steps { step: 3f32.sqrt() / 1024.0, cone: 1.0 / 256.0, most: 1024 }, clutter(64, 2), 37, any_ray)
         }),
     ];
     for (name, make) in scenes {
         let scene = LazyLock::new(make);
-        cases.add(&format!("march/{name}"), move |bench| {
-            check(bench, &scene, Rows::fixed(scene.rays.len()), ample)
-        });
+        cases.add(&format!("march/{name}"), move |bench| check(bench, &scene, Rows::fixed(scene.rays.len()), ample));
     }
 
     cases.add("march/room", |bench| {
-        let rooms: [fn(usize) -> usize; 5] =
-            [|all| all, |all| all - 1, |all| all / 2, |_| 1, |_| 0];
+        let rooms: [fn(usize) -> usize; 5] = [|all| all, |all| all - 1, |all| all / 2, |_| 1, |_| 0];
         (0..).zip(rooms).try_for_each(|(turn, room)| {
-            bench
-                .stage(format_args!("room {turn}"), || check(bench, &PLAIN, Rows::fixed(300), room))
+            bench.stage(format_args!("room {turn}"), || check(bench, &PLAIN, Rows::fixed(300), room))
         })
     });
     cases.add("march/full-empty-full", full_empty_full);
@@ -127,15 +89,13 @@ impl Outputs {
     }
 
     fn op(&self, sampling: Sampling) -> Op {
-        let [spans, samples, totals] =
-            [&self.spans, &self.samples, &self.totals].map(|buffer| buffer.view.clone());
+        let [spans, samples, totals] = [&self.spans, &self.samples, &self.totals].map(|buffer| buffer.view.clone());
         Op::March(March { sampling, spans, samples, totals })
     }
 
     /// `pool` holds each ray's samples, over and over.
     fn expect(&self, bench: &Bench, rays: usize, pool: &[Vec<Sample>]) -> Outcome {
-        let counts: Vec<_> =
-            pool.iter().map(|samples| samples.len() as u32).cycle().take(rays).collect();
+        let counts: Vec<_> = pool.iter().map(|samples| samples.len() as u32).cycle().take(rays).collect();
         let allocation = allocate(&counts, self.room as u32);
         bench.expect_bits(&self.spans, allocation.spans.as_flattened())?;
         bench.expect_bits(&self.totals, &allocation.totals)?;
@@ -166,9 +126,7 @@ impl Outputs {
 }
 
 fn check(bench: &Bench, scene: &Scene, rows: Rows, room: impl Fn(usize) -> usize) -> Outcome {
-    ensure(scene.samples.iter().any(|samples| !samples.is_empty()), || {
-        "no ray of the case hits anything".into()
-    })?;
+    ensure(scene.samples.iter().any(|samples| !samples.is_empty()), || "no ray of the case hits anything".into())?;
     let wanted = scene.samples.iter().map(Vec::len).cycle().take(rows.live).sum();
     let outputs = Outputs::new(bench, rows.capacity, room(wanted))?;
     bench.run(&[outputs.op(scene.sampling(bench, rows, &rows.cycle(8, &scene.rays))?)])?;
@@ -216,8 +174,7 @@ fn hostile(bench: &Bench, scene: &Scene) -> Outcome {
     let (clean, spoilt) = (run(&rows.cycle(8, &scene.rays))?, run(&rays)?);
     for (index, ray) in bytemuck::cast_slice::<u32, f32>(&rays).chunks(8).enumerate() {
         let count = spoilt[index].len();
-        let most =
-            if ray.iter().all(|word| word.is_finite()) { scene.steps.most as usize } else { 0 };
+        let most = if ray.iter().all(|word| word.is_finite()) { scene.steps.most as usize } else { 0 };
         ensure(count <= most, || format!("the ray {ray:?} has {count} samples"))?;
         ensure(is_victim(index) || spoilt[index] == clean[index], || {
             format!("ray {index} was not spoilt, but changed")
@@ -229,8 +186,7 @@ fn hostile(bench: &Bench, scene: &Scene) -> Outcome {
 /// Steps too short to change a distance, and so long that the second edge overflows.
 fn extreme_steps(bench: &Bench) -> Outcome {
     let (scene, rows) = (&*CASCADED, Rows::fixed(217));
-    for (step, cone) in [(f32::MIN_POSITIVE, 0.0), (1e-30, 1e-30), (1e-12, 1.0), (f32::MAX, 1e-41)]
-    {
+    for (step, cone) in [(f32::MIN_POSITIVE, 0.0), (1e-30, 1e-30), (1e-12, 1.0), (f32::MAX, 1e-41)] {
         bench.stage(format_args!("a step of {step:e} and a cone of {cone:e}"), || {
             let mut sampling = scene.sampling(bench, rows, &scene.spoilt(rows.live))?;
             (sampling.lattice.step, sampling.lattice.cone) = (step, cone);

@@ -23,42 +23,23 @@ const CONE: Steps = Steps { step: 0.021, cone: 1.0 / 32.0, most: 200 };
 const DENSITY: f32 = 6.0;
 
 pub fn add(cases: &mut Cases) {
-    let small = || {
-        Model::new(Some(HASH), 4).dense_on(&[FEATURES, SIDE], 16, Tanh).biased().dense(5, Sigmoid)
-    };
+    let small = || Model::new(Some(HASH), 4).dense_on(&[FEATURES, SIDE], 16, Tanh).biased().dense(5, Sigmoid);
     let plain = || Scene::new(EVEN, clutter(16, 1), 47, any_ray);
     let cascaded = || Scene::new(CONE, clutter(16, 3), 47, any_ray);
-    let mut add = |name: &str,
-                   model: Model,
-                   scene: fn() -> Scene,
-                   cutoff: f32,
-                   check: fn(&Picture, &Bench) -> Outcome| {
-        let picture = LazyLock::new(move || Picture::new(model, scene(), cutoff));
-        cases.add(name, move |bench| check(&picture, bench));
-    };
-    let some = |picture: &Picture, bench: &Bench| {
-        picture.check(bench, &[Rows::fixed(1), Rows::counted(131, 200)])
-    };
+    let mut add =
+        |name: &str, model: Model, scene: fn() -> Scene, cutoff: f32, check: fn(&Picture, &Bench) -> Outcome| {
+            let picture = LazyLock::new(move || Picture::new(model, scene(), cutoff));
+            cases.add(name, move |bench| check(&picture, bench));
+        };
+    let some = |picture: &Picture, bench: &Bench| picture.check(bench, &[Rows::fixed(1), Rows::counted(131, 200)]);
 
     add("render/sizes", small(), plain, 0.1, |picture, bench| picture.check(bench, &Rows::all()));
     add("render/large", small(), plain, 0.1, |picture, bench| {
         picture.check(bench, &[Rows::large(bench.device.info().is_gpu)])
     });
     add("render/cascades", small(), cascaded, 1e-3, some);
-    add(
-        "render/axis-parallel",
-        small(),
-        || Scene::new(EVEN, clutter(8, 2), 67, axis_ray),
-        0.0,
-        some,
-    );
-    add(
-        "render/nothing-there",
-        small(),
-        || Scene::new(EVEN, Cells::new(8, 1, |_| false), 5, any_ray),
-        0.1,
-        some,
-    );
+    add("render/axis-parallel", small(), || Scene::new(EVEN, clutter(8, 2), 67, axis_ray), 0.0, some);
+    add("render/nothing-there", small(), || Scene::new(EVEN, Cells::new(8, 1, |_| false), 5, any_ray), 0.1, some);
     add("render/nerf", nerf(4), plain, 0.1, some);
     add("render/nerf-half", nerf(4).half(), cascaded, 0.1, some);
     add("render/grid-alone", Model::new(Some(HASH), 0).half_table(), cascaded, 0.1, some);
@@ -96,21 +77,11 @@ impl Picture {
 
     /// A sample's thickness and channels.
     fn shade(&self, ray: &Ray, sample: &Sample) -> Vec<Noisy> {
-        let marched = |value| {
-            Noisy::exact(value).blurred(DISTANCE_TOLERANCE * (1.0 + sample.distance) / DEVIATIONS)
-        };
+        let marched = |value| Noisy::exact(value).blurred(DISTANCE_TOLERANCE * (1.0 + sample.distance) / DEVIATIONS);
         let direction = ray[3..6].iter().map(|&d| Noisy::exact(d.into()));
-        let arguments = sample
-            .position
-            .map(marched)
-            .into_iter()
-            .chain(direction)
-            .chain([marched(sample.distance)]);
-        let inputs = arguments
-            .take(self.model.network.inputs())
-            .map(|primal| Dual { primal, ..Dual::default() });
-        let mut outputs =
-            self.model.network.forward(&self.parameters, &inputs.collect::<Vec<_>>()).outputs;
+        let arguments = sample.position.map(marched).into_iter().chain(direction).chain([marched(sample.distance)]);
+        let inputs = arguments.take(self.model.network.inputs()).map(|primal| Dual { primal, ..Dual::default() });
+        let mut outputs = self.model.network.forward(&self.parameters, &inputs.collect::<Vec<_>>()).outputs;
         outputs[0] = outputs[0].through([f64::from(DENSITY) * outputs[0].value().exp(); 3]);
         outputs[0].primal = outputs[0].primal * marched(sample.length);
         outputs.iter().map(|output| output.primal).collect()
@@ -120,8 +91,7 @@ impl Picture {
     fn blend(&self, ray: &Ray, samples: &[Sample]) -> Option<Vec<Word>> {
         let (width, cutoff) = (self.model.network.outputs.len(), f64::from(self.cutoff));
         let shaded: Vec<_> = samples.iter().map(|sample| self.shade(ray, sample)).collect();
-        let values: Vec<Vec<_>> =
-            shaded.iter().map(|row| row.iter().map(|x| x.value).collect()).collect();
+        let values: Vec<Vec<_>> = shaded.iter().map(|row| row.iter().map(|x| x.value).collect()).collect();
         let blend = blend(&values, width - 1, cutoff);
         let kept = &shaded[..blend.kept()];
         // Samples share their weights' roundings, so their errors are added as if all went the same way.
@@ -129,16 +99,9 @@ impl Picture {
             let mut upstream = vec![0.0; width];
             upstream[column] = 1.0;
             let slopes = blend.backward(&values, &upstream).concat();
-            let of_field: f64 = kept
-                .iter()
-                .flatten()
-                .zip(slopes)
-                .map(|(x, slope)| slope.abs() * x.tolerance())
-                .sum();
-            let largest = kept
-                .iter()
-                .map(|row| if column == 0 { 1.0 } else { row[column].value.abs() })
-                .fold(0.0, f64::max);
+            let of_field: f64 = kept.iter().flatten().zip(slopes).map(|(x, slope)| slope.abs() * x.tolerance()).sum();
+            let largest =
+                kept.iter().map(|row| if column == 0 { 1.0 } else { row[column].value.abs() }).fold(0.0, f64::max);
             Word::real(blend.sums[column], of_field + largest * blend.tolerance())
         };
         let margin = kept.iter().map(|row| row[0].tolerance()).sum();
@@ -147,8 +110,7 @@ impl Picture {
 
     fn kernel(&self) -> Outcome<Arc<Kernel>> {
         let tape = Tape::new();
-        let inputs: Vec<_> =
-            (0..self.model.network.inputs() as u32).map(|index| tape.argument(index)).collect();
+        let inputs: Vec<_> = (0..self.model.network.inputs() as u32).map(|index| tape.argument(index)).collect();
         let mut results = self.model.record(&tape, &inputs)?;
         let density = tape.first(tape.slot("settings", 1)).real(1);
         results[0] = density * results[0].exp() * tape.argument(7);
@@ -169,12 +131,7 @@ impl Picture {
     fn run(&self, bench: &Bench, field: &Call, rows: Rows, rays: &[u32]) -> Outcome<Buffer> {
         let blends = bench.output("blends", field.kernel.results.len(), rows.capacity)?;
         let sampling = self.scene.sampling(bench, rows, rays)?;
-        let render = Render {
-            sampling,
-            field: field.clone(),
-            cutoff: self.cutoff,
-            blends: blends.view.clone(),
-        };
+        let render = Render { sampling, field: field.clone(), cutoff: self.cutoff, blends: blends.view.clone() };
         let program = bench.prepare(&[Op::Render(render)])?;
         // A backend that hands out rays from a counter must start it again for the second run.
         program.run()?;
@@ -187,10 +144,7 @@ impl Picture {
         let field = self.field(bench, &self.parameters)?;
         bench.each(sizes, |rows| {
             let blends = self.run(bench, &field, rows, &rows.cycle(8, &self.scene.rays))?;
-            bench.expect(
-                &blends,
-                self.blends.iter().copied().cycle().take(rows.live * field.kernel.results.len()),
-            )
+            bench.expect(&blends, self.blends.iter().copied().cycle().take(rows.live * field.kernel.results.len()))
         })
     }
 
@@ -202,8 +156,7 @@ impl Picture {
         others_identical(width, &spoilt, &run(&field, &rows.cycle(8, &self.scene.rays))?)?;
         let reals = bytemuck::cast_slice::<u32, f32>;
         for (ray, blend) in reals(&rays).chunks(8).zip(reals(&spoilt).chunks(width)) {
-            let is_sound =
-                ray.iter().all(|word| word.is_finite()) || blend.iter().all(|&sum| sum == 0.0);
+            let is_sound = ray.iter().all(|word| word.is_finite()) || blend.iter().all(|&sum| sum == 0.0);
             ensure(is_sound, || format!("the ray {ray:?} blends to {blend:?}"))?;
         }
         let mut parameters = self.parameters.clone();

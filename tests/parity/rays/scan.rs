@@ -9,21 +9,18 @@ use crate::support::{Outcome, Rng};
 const MOST_ROOM: u32 = i32::MAX as u32;
 
 pub fn add(cases: &mut Cases) {
-    cases.add("scan/sizes", |bench| {
-        bench.each(&Rows::all(), |rows| check(bench, rows, &counts(rows.live), MOST_ROOM))
-    });
+    cases.add("scan/sizes", |bench| bench.each(&Rows::all(), |rows| check(bench, rows, &counts(rows.live), MOST_ROOM)));
     cases.add("scan/room", |bench| {
         bench.each(&[1, 33, 257, 2049, 5000].map(Rows::fixed), |rows| {
             let counts = counts(rows.live);
             let sum = |rays: usize| counts[..rays].iter().sum::<u32>();
             let (all, half, block) = (sum(rows.live), sum(rows.live / 2), sum(rows.live.min(1024)));
-            let mut rooms =
-                vec![0, 1, half, half + 1, block, block + 1, all.saturating_sub(1), all];
+            let mut rooms = vec![0, 1, half, half + 1, block, block + 1, all.saturating_sub(1), all];
             rooms.sort();
             rooms.dedup();
-            rooms.into_iter().try_for_each(|room| {
-                bench.stage(format_args!("room for {room}"), || check(bench, rows, &counts, room))
-            })
+            rooms
+                .into_iter()
+                .try_for_each(|room| bench.stage(format_args!("room for {room}"), || check(bench, rows, &counts, room)))
         })
     });
     cases.add("scan/saturation", |bench| {
@@ -40,9 +37,7 @@ pub fn add(cases: &mut Cases) {
         for spikes in spikes {
             let mut counts = counts(5000);
             spikes.iter().for_each(|&(ray, count)| counts[ray] = count);
-            bench.stage(format_args!("{spikes:?}"), || {
-                check(bench, Rows::fixed(5000), &counts, MOST_ROOM)
-            })?;
+            bench.stage(format_args!("{spikes:?}"), || check(bench, Rows::fixed(5000), &counts, MOST_ROOM))?;
         }
         bench.stage("zeros", || check(bench, Rows::fixed(3000), &[0; 3000], 0))?;
         check(bench, Rows::fixed(3000), &[u32::MAX; 3000], MOST_ROOM)

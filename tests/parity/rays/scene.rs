@@ -20,9 +20,7 @@ impl Scene {
     /// Keeps the first `pool` rays of `draw` that stay clear of every boundary that matters.
     pub fn new(steps: Steps, cells: Cells, pool: usize, draw: impl Fn(&mut Rng) -> Ray) -> Self {
         let rng = &mut Rng::new(7);
-        let clear = (0..100 * pool)
-            .map(|_| draw(rng))
-            .filter_map(|ray| Some((ray, march(&ray, steps, &cells)?)));
+        let clear = (0..100 * pool).map(|_| draw(rng)).filter_map(|ray| Some((ray, march(&ray, steps, &cells)?)));
         let (rays, samples): (Vec<_>, _) = clear.take(pool).unzip();
         assert_eq!(rays.len(), pool, "too few rays keep clear of the cells' boundaries");
         Self { steps, bits: cells.words(), cells, rays, samples }

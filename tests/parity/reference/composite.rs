@@ -39,8 +39,7 @@ impl Blend {
 
     /// Whether an error of `margin` in the optical depth keeps the same samples. Transmittances of 1 are exact.
     pub fn is_clear_of(&self, cutoff: f64, margin: f64) -> bool {
-        cutoff == 0.0
-            || self.transmittances.iter().all(|&t| t == 1.0 || (t / cutoff).ln().abs() > margin)
+        cutoff == 0.0 || self.transmittances.iter().all(|&t| t == 1.0 || (t / cutoff).ln().abs() > margin)
     }
 
     /// For channels of at most 1: each sample's opacity error, dimmed by those before it, and a few more for the sum.
@@ -52,8 +51,7 @@ impl Blend {
     pub fn backward(&self, samples: &[Vec<f64>], upstream: &[f64]) -> Vec<Vec<f64>> {
         let (mut rows, mut behind) = (Vec::new(), 0.0);
         for (index, sample) in samples[..self.kept()].iter().enumerate().rev() {
-            let worth =
-                upstream[0] + (1..sample.len()).map(|c| upstream[c] * sample[c]).sum::<f64>();
+            let worth = upstream[0] + (1..sample.len()).map(|c| upstream[c] * sample[c]).sum::<f64>();
             let mut row: Vec<_> = upstream.iter().map(|g| self.weight(index) * g).collect();
             row[0] = self.transmittances[index + 1] * worth - behind;
             behind += self.weight(index) * worth;

@@ -113,12 +113,13 @@ impl Grid {
             lookup.is_clear &= axes.iter().all(|axis| axis.is_clear);
             for corner in 0..if self.blend == Blend::Nearest { 1 } else { 1 << self.dimensions } {
                 let sides = || axes.iter().enumerate().map(|(a, axis)| (a, axis, corner >> a & 1));
-                let vertex: Vec<_> =
-                    sides().map(|(_, axis, side)| axis.cell.wrapping_add(side as u32)).collect();
+                let vertex: Vec<_> = sides().map(|(_, axis, side)| axis.cell.wrapping_add(side as u32)).collect();
                 let product = |along: Option<usize>| {
-                    let factors = sides().map(|(a, axis, side)| {
-                        if along == Some(a) { axis.slopes[side] } else { axis.weights[side] }
-                    });
+                    let factors = sides().map(
+                        |(a, axis, side)| {
+                            if along == Some(a) { axis.slopes[side] } else { axis.weights[side] }
+                        },
+                    );
                     factors.fold(Dual::constant(1.0), |product, factor| product * factor)
                 };
                 lookup.corners.push(Corner {
@@ -140,16 +141,11 @@ impl Grid {
         let p = f64::from(rounded) + f64::from(scale) * (x.value() - f64::from(near));
         let (c, scale_of_x) = (Dual::constant, Dual::constant(scale.into()));
         let fraction = Noisy::exact(p - p.floor()).blurred(f64::from(scale) * x.primal.deviation());
-        let f = Dual {
-            primal: fraction.blurred(if half { HALF } else { SINGLE }),
-            tangent: (x * scale_of_x).tangent,
-        };
+        let f = Dual { primal: fraction.blurred(if half { HALF } else { SINGLE }), tangent: (x * scale_of_x).tangent };
         let (w, slope) = match self.blend {
             Blend::Nearest => (c(0.0), c(0.0)),
             Blend::Linear => (f, scale_of_x),
-            Blend::Smoothstep => {
-                (f * f * (c(3.0) - c(2.0) * f), c(6.0) * f * (c(1.0) - f) * scale_of_x)
-            }
+            Blend::Smoothstep => (f * f * (c(3.0) - c(2.0) * f), c(6.0) * f * (c(1.0) - f) * scale_of_x),
         };
         Axis {
             cell: p.floor() as i32 as u32,
@@ -174,12 +170,7 @@ impl Lookup {
     }
 
     /// Adds the table's gradient to `gradients`, and returns the position's.
-    pub fn backward(
-        &self,
-        parameters: &[f32],
-        d_features: &[Dual],
-        gradients: &mut Gradients,
-    ) -> Vec<Dual> {
+    pub fn backward(&self, parameters: &[f32], d_features: &[Dual], gradients: &mut Gradients) -> Vec<Dual> {
         for corner in &self.corners {
             for j in 0..self.grid.features {
                 gradients.add(corner.parameter + j, d_features[corner.column + j], corner.weight);
@@ -187,10 +178,7 @@ impl Lookup {
         }
         let along = |axis| {
             let slopes = self.blend(parameters, |corner| corner.slopes[axis]);
-            let terms = slopes
-                .into_iter()
-                .zip(d_features)
-                .map(|(slope, &d)| (Noisy::exact(1.0), slope * d));
+            let terms = slopes.into_iter().zip(d_features).map(|(slope, &d)| (Noisy::exact(1.0), slope * d));
             Dual::dot(terms, SINGLE)
         };
         (0..self.grid.dimensions).map(along).collect()
@@ -200,12 +188,9 @@ impl Lookup {
         let mut columns = Vec::new();
         for corners in self.corners.chunks(self.corners.len() / self.grid.levels) {
             for j in 0..self.grid.features {
-                let feature =
-                    |corner: &Corner| Noisy::exact(parameters[corner.parameter + j].into());
+                let feature = |corner: &Corner| Noisy::exact(parameters[corner.parameter + j].into());
                 let terms = corners.iter().map(|corner| (feature(corner), weight(corner)));
-                columns.push(
-                    Dual::dot(terms, if self.half { HALF } else { SINGLE }).stored(self.half),
-                );
+                columns.push(Dual::dot(terms, if self.half { HALF } else { SINGLE }).stored(self.half));
             }
         }
         columns

@@ -32,11 +32,7 @@ pub struct Cells {
 
 impl Cells {
     /// `occupied` is asked about the centre of each cell.
-    pub fn new(
-        resolution: usize,
-        cascades: usize,
-        mut occupied: impl FnMut([f64; 3]) -> bool,
-    ) -> Self {
+    pub fn new(resolution: usize, cascades: usize, mut occupied: impl FnMut([f64; 3]) -> bool) -> Self {
         let mut cells = Self { resolution, cascades, occupied: Vec::new() };
         for cascade in 0..cascades {
             let side = f64::from(1 << cascade);
@@ -58,8 +54,7 @@ impl Cells {
             for y in (0..n).step_by(4) {
                 for x in (0..n).step_by(4) {
                     let at = |bit: usize| x + bit % 4 + n * (y + bit / 4 % 4 + n * (z + bit / 16));
-                    let brick: u64 =
-                        (0..64).map(|bit| u64::from(self.occupied[at(bit)]) << bit).sum();
+                    let brick: u64 = (0..64).map(|bit| u64::from(self.occupied[at(bit)]) << bit).sum();
                     words.extend([brick as u32, (brick >> 32) as u32]);
                 }
             }

@@ -91,39 +91,26 @@ impl Network {
             let unit = |row: usize| {
                 let weights = &parameters[layer.weights + row * layer.columns..][..layer.columns];
                 let terms = weights.iter().zip(&input).map(|(&w, &x)| (self.weight(w), x));
-                let bias =
-                    layer.biases.map(|at| (self.weight(parameters[at + row]), Dual::constant(1.0)));
+                let bias = layer.biases.map(|at| (self.weight(parameters[at + row]), Dual::constant(1.0)));
                 let z = Dual::dot(terms.chain(bias), SINGLE).stored(self.half);
                 if matches!(layer.activation, Activation::Relu | Activation::LeakyRelu) {
                     is_clear &= z.value().abs() >= KINK_MARGIN * z.primal.deviation();
                 }
                 let (y, slope) = layer.activation.of(z, self.half);
-                (
-                    layer.residual.map_or(y, |source| (y + vectors[source][row]).stored(self.half)),
-                    slope,
-                )
+                (layer.residual.map_or(y, |source| (y + vectors[source][row]).stored(self.half)), slope)
             };
             let (output, slope) = (0..layer.rows).map(unit).unzip();
             vectors.push(output);
             slopes.push(slope);
         }
-        let outputs =
-            self.outputs.iter().map(|&(source, column)| vectors[source][column]).collect();
+        let outputs = self.outputs.iter().map(|&(source, column)| vectors[source][column]).collect();
         Pass { outputs, is_clear, lookup, vectors, slopes }
     }
 
     /// Adds the gradient of `Σ upstream · outputs` to `gradients`, and returns that of the inputs.
-    pub fn backward(
-        &self,
-        parameters: &[f32],
-        pass: &Pass,
-        upstream: &[f32],
-        gradients: &mut Gradients,
-    ) -> Vec<Dual> {
-        let mut adjoints: Vec<_> =
-            pass.vectors.iter().map(|v| vec![Dual::default(); v.len()]).collect();
-        let accumulate =
-            |sum: &mut Dual, term: Dual| *sum = (*sum + term.stored(self.half)).stored(self.half);
+    pub fn backward(&self, parameters: &[f32], pass: &Pass, upstream: &[f32], gradients: &mut Gradients) -> Vec<Dual> {
+        let mut adjoints: Vec<_> = pass.vectors.iter().map(|v| vec![Dual::default(); v.len()]).collect();
+        let accumulate = |sum: &mut Dual, term: Dual| *sum = (*sum + term.stored(self.half)).stored(self.half);
         for (&(source, column), &weight) in self.outputs.iter().zip(upstream) {
             accumulate(&mut adjoints[source][column], Dual::constant(weight.into()));
         }
@@ -132,10 +119,7 @@ impl Network {
             if let Some(source) = this.residual {
                 adjoints[source].iter_mut().zip(&d_output).for_each(|(sum, &d)| accumulate(sum, d));
             }
-            let d_z = d_output
-                .iter()
-                .zip(&pass.slopes[index])
-                .map(|(&d, &slope)| (d * slope).stored(self.half));
+            let d_z = d_output.iter().zip(&pass.slopes[index]).map(|(&d, &slope)| (d * slope).stored(self.half));
             let d_z: Vec<_> = d_z.collect();
             let input = self.input(this, &pass.vectors);
             for (row, &d) in d_z.iter().enumerate() {
@@ -156,20 +140,12 @@ impl Network {
                 }
             }
         }
-        let d_position = pass
-            .lookup
-            .iter()
-            .flat_map(|at| at.backward(parameters, &adjoints[FEATURES], gradients));
+        let d_position = pass.lookup.iter().flat_map(|at| at.backward(parameters, &adjoints[FEATURES], gradients));
         d_position.chain(adjoints[SIDE].iter().copied()).collect()
     }
 
     fn input(&self, layer: &Layer, vectors: &[Vec<Dual>]) -> Vec<Dual> {
-        layer
-            .from
-            .iter()
-            .flat_map(|&source| &vectors[source])
-            .map(|x| x.stored(self.half))
-            .collect()
+        layer.from.iter().flat_map(|&source| &vectors[source]).map(|x| x.stored(self.half)).collect()
     }
 
     fn weight(&self, weight: f32) -> Noisy {
@@ -207,9 +183,7 @@ impl Activation {
                 let (sin, cos) = x.sin_cos();
                 (z.through([sin, cos, -sin]).stored(half), z.through([cos, -sin, -cos]))
             }
-            Self::Softplus => {
-                (z.through([x.exp().ln_1p(), s, sigmoid[1]]).stored(half), z.through(sigmoid))
-            }
+            Self::Softplus => (z.through([x.exp().ln_1p(), s, sigmoid[1]]).stored(half), z.through(sigmoid)),
         }
     }
 }

@@ -50,15 +50,13 @@ impl Noisy {
         if !half || self.value == 0.0 {
             return self;
         }
-        let flushed =
-            if self.value.abs() < SMALLEST_HALF { SMALLEST_HALF / DEVIATIONS } else { 0.0 };
+        let flushed = if self.value.abs() < SMALLEST_HALF { SMALLEST_HALF / DEVIATIONS } else { 0.0 };
         self.blurred(HALF * self.value).blurred(flushed)
     }
 
     /// A function of it that has this value and slope.
     fn through(self, value: f64, slope: f64) -> Self {
-        Self { value, variance: slope * slope * self.variance }
-            .blurred(FUNCTION * value.abs().max(1.0))
+        Self { value, variance: slope * slope * self.variance }.blurred(FUNCTION * value.abs().max(1.0))
     }
 }
 
@@ -97,8 +95,7 @@ impl Sum {
     pub fn add(&mut self, a: Noisy, b: Noisy) {
         let term = a.value * b.value;
         self.total += term;
-        self.variance +=
-            (a.value * a.value + a.variance) * b.variance + b.value * b.value * a.variance;
+        self.variance += (a.value * a.value + a.variance) * b.variance + b.value * b.value * a.variance;
         self.squares += term * term;
         self.terms += if term == 0.0 { 0.0 } else { 1.0 };
     }
@@ -106,10 +103,7 @@ impl Sum {
     /// Each addition rounds a partial sum, which has drifted towards the total and wandered by the terms.
     pub fn rounded(self, unit: f64) -> Noisy {
         let partial_squared = self.total * self.total + self.squares;
-        Noisy {
-            value: self.total,
-            variance: self.variance + unit * unit * self.terms * partial_squared,
-        }
+        Noisy { value: self.total, variance: self.variance + unit * unit * self.terms * partial_squared }
     }
 }
 

@@ -32,13 +32,7 @@ fn wrap<I: Isa>(value: Lanes<I>, modulus: u32) -> Lanes<I> {
 
 /// The weights of the lower and upper vertex along one axis, differentiated `order` times.
 #[inline(always)]
-fn weights<I: Isa>(
-    isa: I,
-    interpolation: Interpolation,
-    order: u8,
-    scale: f32,
-    f: Lanes<I>,
-) -> [Lanes<I>; 2] {
+fn weights<I: Isa>(isa: I, interpolation: Interpolation, order: u8, scale: f32, f: Lanes<I>) -> [Lanes<I>; 2] {
     let upper = match (interpolation, order) {
         (Interpolation::Smoothstep, 0) => f * f * f.mul_add(-2.0, 3.0),
         (Interpolation::Smoothstep, 1) => f * (isa.real(1.0) - f) * (6.0 * scale),
@@ -115,18 +109,12 @@ impl Site<'_> {
         let p = (isa.load(&vectors(self.position[axis])[index]) & live).fused(scale, 0.5);
         let lower = p.floor().to_signed();
         let terms = if self.layout.periodic {
-            [
-                wrap(lower, resolution).int_mul(factors[axis]),
-                wrap(lower.int_add(1), resolution).int_mul(factors[axis]),
-            ]
+            [wrap(lower, resolution).int_mul(factors[axis]), wrap(lower.int_add(1), resolution).int_mul(factors[axis])]
         } else {
             let term = lower.int_mul(factors[axis]);
             [term, term.int_add(factors[axis])]
         };
-        [
-            terms,
-            weights(isa, self.layout.interpolation, self.derivative[axis], scale, p - p.floor()),
-        ]
+        [terms, weights(isa, self.layout.interpolation, self.derivative[axis], scale, p - p.floor())]
     }
 
     /// Lists `C` corners for each cell.
@@ -138,8 +126,7 @@ impl Site<'_> {
                     let (mut entries, mut weights) = ([isa.int(0); C], [isa.real(1.0); C]);
                     if C == 1 {
                         for axis in 0..self.position.len() {
-                            entries[0] =
-                                self.combine(entries[0], self.axis(isa, axis, index)[0][0]);
+                            entries[0] = self.combine(entries[0], self.axis(isa, axis, index)[0][0]);
                         }
                     } else {
                         let mut axes = [[[isa.int(0); 2]; 2]; MAX_DIMENSIONS];
@@ -151,11 +138,8 @@ impl Site<'_> {
                                 #[inline(always)]
                                 |k| axes[0][k][corner & 1],
                             );
-                            for (axis, [terms, factors]) in
-                                axes[..C.ilog2() as usize].iter().enumerate().skip(1)
-                            {
-                                entries[corner] =
-                                    self.combine(entries[corner], terms[corner >> axis & 1]);
+                            for (axis, [terms, factors]) in axes[..C.ilog2() as usize].iter().enumerate().skip(1) {
+                                entries[corner] = self.combine(entries[corner], terms[corner >> axis & 1]);
                                 weights[corner] = weights[corner] * factors[corner >> axis & 1];
                             }
                         }
@@ -167,8 +151,7 @@ impl Site<'_> {
                         } else {
                             wrap(entries[corner], size)
                         };
-                        cell[corner] =
-                            Corner { entries: entry.words(), weights: weights[corner].words() };
+                        cell[corner] = Corner { entries: entry.words(), weights: weights[corner].words() };
                     }
                 }
             },

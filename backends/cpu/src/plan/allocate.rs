@@ -10,10 +10,7 @@ use super::{Instruction, Plan, ROWS, Reg, UNUSED};
 pub fn registers(plan: &mut Plan, blocks: &[Range<Reg>]) {
     let mut last_mention = vec![0; blocks.len()];
     for (index, instruction) in plan.instructions.iter_mut().enumerate() {
-        instruction
-            .registers()
-            .into_iter()
-            .for_each(|reg| last_mention[blocks[*reg].start] = index);
+        instruction.registers().into_iter().for_each(|reg| last_mention[blocks[*reg].start] = index);
     }
     let mut file = File { blocks, places: vec![None; blocks.len()], free: HashMap::new(), size: 0 };
     let mut reserved = [ROWS, UNUSED];

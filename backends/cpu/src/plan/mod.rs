@@ -8,9 +8,7 @@ mod formula;
 mod select;
 
 use hashfield_core::grid::Derivative;
-use hashfield_core::kernel::{
-    Binary, Cell, Kernel, Let, Matrix, Reduction, Table, Type, Unary, Value,
-};
+use hashfield_core::kernel::{Binary, Cell, Kernel, Let, Matrix, Reduction, Table, Type, Unary, Value};
 
 /// Rows in a batch. A register is then an odd number of cache lines, so a tile's columns fall into different sets.
 pub const LANES: usize = 144;
@@ -174,10 +172,7 @@ impl Plan {
         let is_heavy = |instruction: &_| {
             matches!(
                 instruction,
-                Instruction::Gather(_)
-                    | Instruction::Dense(_)
-                    | Instruction::Outer { .. }
-                    | Instruction::Stash(..)
+                Instruction::Gather(_) | Instruction::Dense(_) | Instruction::Outer { .. } | Instruction::Stash(..)
             )
         };
         let index = self.instructions.iter().position(is_heavy)?;
@@ -214,9 +209,7 @@ impl Instruction {
             Self::Load(address, columns) | Self::Store(address, columns) => {
                 columns.iter_mut().chain([&mut address.rows]).collect()
             }
-            Self::Gather(gather) => {
-                gather.position.iter_mut().chain([&mut gather.columns.block]).collect()
-            }
+            Self::Gather(gather) => gather.position.iter_mut().chain([&mut gather.columns.block]).collect(),
             Self::Dense(Dense { output, input, then, .. }) => match then {
                 Then::Nothing | Then::Relu => vec![output, input],
                 Then::ReluSlope(gate) => vec![output, input, gate],

@@ -10,8 +10,7 @@ use hashfield_core::kernel::{
 };
 
 use super::{
-    Columns, Dense, Gather, Instruction, Layer, Plan, QUAD, ROWS, Reg, Scatter, Then, UNUSED,
-    Uniform, formula,
+    Columns, Dense, Gather, Instruction, Layer, Plan, QUAD, ROWS, Reg, Scatter, Then, UNUSED, Uniform, formula,
 };
 use crate::dense;
 
@@ -34,8 +33,7 @@ pub fn instructions(kernel: &Kernel) -> (Plan, Vec<Range<Reg>>) {
         }
     }
     this.plan.results = kernel.results.iter().map(|&value| this.reg(value)).collect();
-    this.plan.sharing =
-        (0..kernel.slots.len()).map(|slot| memory::sharing(kernel, Slot(slot as u32))).collect();
+    this.plan.sharing = (0..kernel.slots.len()).map(|slot| memory::sharing(kernel, Slot(slot as u32))).collect();
     (this.plan, this.blocks)
 }
 
@@ -124,15 +122,9 @@ impl Selection<'_> {
             Step::Unpack(tile, ref columns) => self.define_columns(columns, self.tile(tile)),
             Step::Dense { output: tile, matrix, transposed, input, ref then } => {
                 let (input, output) = (self.tile(input), self.new_tile(tile));
-                let fused =
-                    then.as_ref().and_then(|then| formula::fused(then, |tile| self.tile(tile)));
+                let fused = then.as_ref().and_then(|then| formula::fused(then, |tile| self.tile(tile)));
                 let layer = find_or_add(&mut self.plan.layers, Layer { matrix, transposed });
-                self.emit(Instruction::Dense(Dense {
-                    layer,
-                    output,
-                    input,
-                    then: fused.unwrap_or(Then::Nothing),
-                }));
+                self.emit(Instruction::Dense(Dense { layer, output, input, then: fused.unwrap_or(Then::Nothing) }));
                 if let (Some(formula), None) = (then, fused) {
                     self.formula(tile, formula);
                 }
@@ -143,24 +135,18 @@ impl Selection<'_> {
             }
             Step::Outer { matrix, left, right } => {
                 let Plan { outers, sums, .. } = &mut self.plan;
-                let index =
-                    outers.iter().position(|outer| outer.0 == matrix).unwrap_or_else(|| {
-                        outers.push((matrix, *sums));
-                        *sums += dense::sum_words(&matrix);
-                        outers.len() - 1
-                    });
-                self.emit(Instruction::Outer {
-                    index,
-                    left: self.tile(left),
-                    right: self.tile(right),
+                let index = outers.iter().position(|outer| outer.0 == matrix).unwrap_or_else(|| {
+                    outers.push((matrix, *sums));
+                    *sums += dense::sum_words(&matrix);
+                    outers.len() - 1
                 });
+                self.emit(Instruction::Outer { index, left: self.tile(left), right: self.tile(right) });
             }
         }
     }
 
     fn binding(&mut self, binding @ &Let { value, ty, ref expr }: &Let, section: &[Step]) {
-        let in_prologue =
-            |value: &Value| matches!(self.homes[value.0 as usize], Some(Home::Prologue(_)));
+        let in_prologue = |value: &Value| matches!(self.homes[value.0 as usize], Some(Home::Prologue(_)));
         let reg = match *expr {
             Expr::Row => ROWS,
             Expr::Argument(number) => {

@@ -43,14 +43,8 @@ fn gathering_ahead_changes_nothing() -> Result<()> {
     let results = |at_once: u32| {
         let (digests, count) = (device.zeros("digests", ROWS.into())?, device.zeros("count", 1)?);
         for first in (0..ROWS).step_by(at_once as usize) {
-            let (points, digests) =
-                (points.slice(3 * first, u32::MAX), digests.slice(first, u32::MAX));
-            let views = [
-                ("points", &points),
-                ("parameters", &parameters),
-                ("digests", &digests),
-                ("count", &count),
-            ];
+            let (points, digests) = (points.slice(3 * first, u32::MAX), digests.slice(first, u32::MAX));
+            let views = [("points", &points), ("parameters", &parameters), ("digests", &digests), ("count", &count)];
             device.run(&[Op::rows(&kernel, Count::fixed(at_once.min(ROWS - first)), &views)?])?;
         }
         assert_eq!(device.read::<u32>(&count)?.wait()?, [ROWS]);

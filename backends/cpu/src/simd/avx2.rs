@@ -99,8 +99,7 @@ impl Isa for Avx2 {
         let avx = self.0.avx;
         match N {
             2 => {
-                let [a, b, c, d, e, f, g, h] =
-                    array(|lane| pod_read_unaligned(cast_slice(rows[lane])));
+                let [a, b, c, d, e, f, g, h] = array(|lane| pod_read_unaligned(cast_slice(rows[lane])));
                 let first = cast(avx._mm256_setr_pd(a, b, e, f));
                 let second = cast(avx._mm256_setr_pd(c, d, g, h));
                 let columns = [
@@ -110,8 +109,7 @@ impl Isa for Avx2 {
                 array(|column| columns[column])
             }
             4 => {
-                let rows: [__m128; WIDTH] =
-                    array(|lane| pod_read_unaligned(cast_slice(rows[lane])));
+                let rows: [__m128; WIDTH] = array(|lane| pod_read_unaligned(cast_slice(rows[lane])));
                 let columns = self.transpose_halves(array(
                     #[inline(always)]
                     |lane| avx._mm256_setr_m128(rows[lane], rows[lane + 4]),

@@ -122,8 +122,7 @@ impl<I: Isa> Lanes<I> {
         // In this order, the limits let NaN through.
         let x = self.0.real(89.0).min(self.0.real(-105.0).max(self));
         let power = x.mul_add(LOG2_E, 0.5).floor();
-        let series =
-            [1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
+        let series = [1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
         // 2^power need not be a normal number, but its two halves are.
         let biased = power.truncate().int_add(2 * 127);
         let half = biased >> 1;
@@ -163,16 +162,8 @@ impl<I: Isa> Lanes<I> {
         let multiple = self.mul_add(FRAC_2_PI, 0.5).floor();
         let x = self.reduced(multiple, HALF_PI);
         let square = x * x;
-        let sin =
-            x * square.polynomial([1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0]);
-        let cos = square.polynomial([
-            1.0,
-            -0.5,
-            1.0 / 24.0,
-            -1.0 / 720.0,
-            1.0 / 40_320.0,
-            -1.0 / 3_628_800.0,
-        ]);
+        let sin = x * square.polynomial([1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0]);
+        let cos = square.polynomial([1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0]);
         let quadrant = multiple.truncate().int_add(quarters);
         let result = (quadrant & 1).int_eq(0).select(sin, cos) ^ ((quadrant & 2) << 30);
         let moderate = self.abs().le(LARGEST_ANGLE);
@@ -185,8 +176,7 @@ impl<I: Isa> Lanes<I> {
     #[inline(always)]
     pub fn tanh(self) -> Self {
         let x = self.abs();
-        let series =
-            [1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0, 62.0 / 2835.0, -1382.0 / 155_925.0];
+        let series = [1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0, 62.0 / 2835.0, -1382.0 / 155_925.0];
         let decay = (x * -2.0).exp();
         let large = (self.0.real(1.0) - decay) / (decay + 1.0);
         x.lt(0.35).select(x * (x * x).polynomial(series), large) | (self & SIGN)

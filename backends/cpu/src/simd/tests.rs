@@ -31,9 +31,7 @@ const EDGES: [f32; 19] = [
 
 /// The edges with their neighbours, which include NaNs, and words of every magnitude.
 fn operands() -> Vec<u32> {
-    let edges = EDGES
-        .iter()
-        .flat_map(|edge| [-1, 0, 1].map(|step| edge.to_bits().wrapping_add_signed(step)));
+    let edges = EDGES.iter().flat_map(|edge| [-1, 0, 1].map(|step| edge.to_bits().wrapping_add_signed(step)));
     edges.flat_map(|bits| [bits, bits ^ 1 << 31]).chain((0..=u32::MAX).step_by(16_381)).collect()
 }
 
@@ -50,8 +48,7 @@ fn results(op: Function, a: &[u32], b: &[u32]) -> Vec<(&'static str, Vec<u32>)> 
             let (rows, mut registers) = (a.len(), [[0; LANES]; 3]);
             registers[0][..rows].copy_from_slice(a);
             registers[1][..rows].copy_from_slice(b);
-            let mut batch =
-                Batch { isa, registers: &mut registers, uniforms: UNIFORMS, rows, first: None };
+            let mut batch = Batch { isa, registers: &mut registers, uniforms: UNIFORMS, rows, first: None };
             match op {
                 Function::Unary(op) => batch.unary(op, 2, 0),
                 Function::Binary(op) => batch.binary(op, 2, 0, 1),
@@ -105,18 +102,13 @@ fn conversions_are_exact() {
     for op in [Unary::Floor, Unary::ToInt, Unary::ToReal, Unary::FromHalf] {
         for (isa, results) in results(Function::Unary(op), &operands, &operands) {
             for (&x, &y) in operands.iter().zip(&results) {
-                let right =
-                    if op == Unary::ToInt { y == op.apply(x) } else { same_real(y, op.apply(x)) };
+                let right = if op == Unary::ToInt { y == op.apply(x) } else { same_real(y, op.apply(x)) };
                 assert!(right, "{isa}: {op:?}({x:#x}) = {y:#x}, not {:#x}", op.apply(x));
             }
         }
     }
     for &x in &operands {
-        assert_eq!(
-            Portable.int(x).to_signed().words()[0],
-            f32::from_bits(x) as i32 as u32,
-            "{x:#x}"
-        );
+        assert_eq!(Portable.int(x).to_signed().words()[0], f32::from_bits(x) as i32 as u32, "{x:#x}");
     }
 }
 
@@ -124,8 +116,7 @@ fn conversions_are_exact() {
 fn halves_round_to_even() {
     let real = |half: u32| f32::from_bits(Unary::FromHalf.apply(half));
     let ties = (0..0x7c00).map(|half| real(half).midpoint(real(half + 1)).to_bits());
-    let mut operands: Vec<_> =
-        ties.flat_map(|tie| [tie - 1, tie, tie + 1]).chain(operands()).collect();
+    let mut operands: Vec<_> = ties.flat_map(|tie| [tie - 1, tie, tie + 1]).chain(operands()).collect();
     operands.retain(|&x| !f32::from_bits(x).is_nan());
     let negated: Vec<_> = operands.iter().map(|x| x ^ 1 << 31).collect();
     for (isa, results) in results(Function::Binary(Binary::PackHalves), &operands, &negated) {

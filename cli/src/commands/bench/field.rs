@@ -41,8 +41,7 @@ impl Workload {
     /// Sets the field up, and takes its first step.
     pub fn new(device: &Device, config: &FieldConfig, rows: u32, eikonal: bool) -> Result<Self> {
         let spec = config.spec()?;
-        let batches = (0..BATCHES)
-            .map(|number| batch(device, number, rows as usize, spec.inputs, spec.outputs()?));
+        let batches = (0..BATCHES).map(|number| batch(device, number, rows as usize, spec.inputs, spec.outputs()?));
         let batches: Vec<_> = batches.collect::<Result<_>>()?;
         device.finish()?;
 
@@ -85,10 +84,8 @@ impl Workload {
 
     /// The median time of each launch of a training step.
     pub fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
-        let steps = self
-            .batches
-            .iter()
-            .map(|(inputs, targets)| self.trainer.profile(Batch::new(inputs).targets(targets)));
+        let steps =
+            self.batches.iter().map(|(inputs, targets)| self.trainer.profile(Batch::new(inputs).targets(targets)));
         let steps: Vec<_> = steps.collect::<Result<_>>()?;
         let launch = |index: usize| {
             let times = steps.iter().filter_map(|step| Some(step.get(index)?.time));
@@ -120,18 +117,11 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 /// Inputs that are uniform in [0, 1), and as target j, 0.5 + 0.5·sin(20·s + j) for the sum s of the first three.
-fn batch(
-    device: &Device,
-    number: usize,
-    rows: usize,
-    inputs: usize,
-    outputs: usize,
-) -> Result<(Array, Array)> {
+fn batch(device: &Device, number: usize, rows: usize, inputs: usize, outputs: usize) -> Result<(Array, Array)> {
     // The device says first whether it has room, so that the host is never asked for more than that.
     let mut arrays = (Array::zeros(device, rows, inputs)?, Array::zeros(device, rows, outputs)?);
     let count = rows * inputs;
-    let points: Vec<_> =
-        (0..count).into_par_iter().map(|index| uniform((number * count + index) as u64)).collect();
+    let points: Vec<_> = (0..count).into_par_iter().map(|index| uniform((number * count + index) as u64)).collect();
     let targets = points.par_chunks(inputs).flat_map_iter(|point| {
         let sum: f32 = point.iter().take(3).sum();
         (0..outputs).map(move |j| 0.5 + 0.5 * (20.0 * sum + j as f32).sin())
@@ -152,12 +142,10 @@ fn uniform(index: u64) -> f32 {
 /// The mean squared error, and a penalty where the first output's gradient is not of length 1.
 fn with_eikonal_term() -> Objective {
     Objective::new(|sample| {
-        let errors =
-            sample.outputs().iter().zip(sample.targets()).map(|(&output, &target)| output - target);
+        let errors = sample.outputs().iter().zip(sample.targets()).map(|(&output, &target)| output - target);
         let squares = errors.fold(sample.constant(0.0), |sum, error| sum + error * error);
         let gradient = sample.gradient(sample.outputs()[0]);
-        let excess =
-            gradient.iter().fold(sample.constant(1e-12), |sum, &g| sum + g * g).sqrt() - 1.0;
+        let excess = gradient.iter().fold(sample.constant(1e-12), |sum, &g| sum + g * g).sqrt() - 1.0;
         squares / sample.outputs().len() as f32 + excess * excess * EIKONAL_WEIGHT
     })
 }

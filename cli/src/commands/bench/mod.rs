@@ -66,28 +66,14 @@ impl Bench {
 
         let mut report = Report::on(&device);
         report.parameters(config.spec()?.parameters()?).extend(times);
-        report
-            .set("batch", self.batch)
-            .set("eikonal", self.eikonal)
-            .line("batch", grouped(self.batch.into()));
+        report.set("batch", self.batch).set("eikonal", self.eikonal).line("batch", grouped(self.batch.into()));
         for (label, time) in [("training", times.train_us), ("inference", times.infer_us)] {
-            report.line(
-                label,
-                format_args!("{time:.1} µs, {:.2} million rows/s", f64::from(self.batch) / time),
-            );
+            report.line(label, format_args!("{time:.1} µs, {:.2} million rows/s", f64::from(self.batch) / time));
         }
-        report.line(
-            "set-up",
-            format_args!("{:.2} s to the end of the first step", times.setup_seconds),
-        );
-        report.line(
-            "loss",
-            format_args!("{:.2e} at first, {:.2e} at last", times.first_loss, times.last_loss),
-        );
+        report.line("set-up", format_args!("{:.2} s to the end of the first step", times.setup_seconds));
+        report.line("loss", format_args!("{:.2e} at first, {:.2e} at last", times.first_loss, times.last_loss));
         let bytes = device.counters().bytes;
-        report
-            .set("device_bytes", bytes)
-            .line("memory", format_args!("{:.0} MiB on the device", mebibytes(bytes)));
+        report.set("device_bytes", bytes).line("memory", format_args!("{:.0} MiB on the device", mebibytes(bytes)));
         if self.profile {
             report.profile(&[("step", &workload.profile()?)]);
         }

@@ -25,48 +25,12 @@ pub struct Workload {
 }
 
 pub const WORKLOADS: [Workload; 6] = [
-    Workload {
-        name: "grid3d",
-        train: [910.0, 240.0],
-        infer: [187.0, 20.5],
-        setup: 7.6,
-        has_grid: true,
-    },
-    Workload {
-        name: "grid3d-f4",
-        train: [767.0, 192.0],
-        infer: [97.8, 13.2],
-        setup: 4.9,
-        has_grid: true,
-    },
-    Workload {
-        name: "image2d",
-        train: [447.0, 59.7],
-        infer: [75.1, 13.8],
-        setup: 5.4,
-        has_grid: true,
-    },
-    Workload {
-        name: "composite",
-        train: [667.0, 81.3],
-        infer: [157.0, 19.8],
-        setup: 10.8,
-        has_grid: true,
-    },
-    Workload {
-        name: "nrc",
-        train: [242.0, 36.8],
-        infer: [43.7, 15.4],
-        setup: 6.2,
-        has_grid: false,
-    },
-    Workload {
-        name: "mlp128",
-        train: [1157.0, 128.5],
-        infer: [151.0, 31.8],
-        setup: 38.7,
-        has_grid: false,
-    },
+    Workload { name: "grid3d", train: [910.0, 240.0], infer: [187.0, 20.5], setup: 7.6, has_grid: true },
+    Workload { name: "grid3d-f4", train: [767.0, 192.0], infer: [97.8, 13.2], setup: 4.9, has_grid: true },
+    Workload { name: "image2d", train: [447.0, 59.7], infer: [75.1, 13.8], setup: 5.4, has_grid: true },
+    Workload { name: "composite", train: [667.0, 81.3], infer: [157.0, 19.8], setup: 10.8, has_grid: true },
+    Workload { name: "nrc", train: [242.0, 36.8], infer: [43.7, 15.4], setup: 6.2, has_grid: false },
+    Workload { name: "mlp128", train: [1157.0, 128.5], infer: [151.0, 31.8], setup: 38.7, has_grid: false },
 ];
 
 /// Dr.Jit's training step and inference in µs, at a batch of 2¹⁶.

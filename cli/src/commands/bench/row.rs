@@ -52,15 +52,7 @@ impl Row {
     pub const HEADER: [&str; 6] = ["what", "hashfield", "peer", "ratio", "target", ""];
 
     pub fn new(what: impl Into<String>, value: impl Into<Option<f64>>, unit: Unit) -> Self {
-        Self {
-            what: what.into(),
-            unit,
-            value: value.into(),
-            peer: None,
-            ratio: None,
-            target: None,
-            met: None,
-        }
+        Self { what: what.into(), unit, value: value.into(), peer: None, ratio: None, target: None, met: None }
     }
 
     pub fn peer(self, peer: impl Into<Option<f64>>) -> Self {
@@ -74,19 +66,14 @@ impl Row {
     /// With the ratio and the verdict, which mean something only on the machine that the figures are for.
     pub fn judged(self) -> Self {
         let is_more_better = self.unit.is_more_better();
-        let meets = |target| {
-            self.value
-                .is_some_and(|value| if is_more_better { value >= target } else { value <= target })
-        };
-        let ratio =
-            self.peer.zip(self.value).filter(|_| !is_more_better).map(|(peer, value)| peer / value);
+        let meets =
+            |target| self.value.is_some_and(|value| if is_more_better { value >= target } else { value <= target });
+        let ratio = self.peer.zip(self.value).filter(|_| !is_more_better).map(|(peer, value)| peer / value);
         Self { ratio, met: self.target.map(meets), ..self }
     }
 
     pub fn cells(&self) -> [String; 6] {
-        let show = |value: Option<f64>, unit: Unit| {
-            value.map(|value| unit.show(value)).unwrap_or_default()
-        };
+        let show = |value: Option<f64>, unit: Unit| value.map(|value| unit.show(value)).unwrap_or_default();
         [
             self.what.clone(),
             self.value.map_or("not reached".to_owned(), |value| self.unit.show(value)),
@@ -104,9 +91,7 @@ mod tests {
 
     #[test]
     fn times_must_stay_under_their_targets_and_scores_reach_theirs() {
-        let cells = |value, unit| {
-            Row::new("x", value, unit).peer(30.0).target(20.0).judged().cells()[1..].join("|")
-        };
+        let cells = |value, unit| Row::new("x", value, unit).peer(30.0).target(20.0).judged().cells()[1..].join("|");
         assert_eq!(cells(Some(15.0), Unit::Seconds), "15.00 s|30.00 s|2.00×|20.00 s|met");
         assert_eq!(cells(Some(15.0), Unit::Decibels), "15.00 dB|30.00 dB||20.00 dB|missed");
         assert_eq!(cells(None, Unit::Seconds), "not reached|30.00 s||20.00 s|missed");

@@ -64,8 +64,7 @@ impl Render {
             Task::Sdf => self.views::<Sdf>(Task::Sdf),
             Task::Image => {
                 let (picture, report) = self.fit::<FloatPicture, 2>(Task::Image)?;
-                let formats =
-                    if picture.space() == ColorSpace::Linear { [Exr, Png] } else { [Png, Exr] };
+                let formats = if picture.space() == ColorSpace::Linear { [Exr, Png] } else { [Png, Exr] };
                 self.write(Task::Image, &formats, report, |path| picture.save(path))
             }
             Task::Volume => {
@@ -77,8 +76,7 @@ impl Render {
 
     fn fit<S: Signal<Size = [u32; N]>, const N: usize>(&self, task: Task) -> Result<(S, Report)> {
         if let Some(option) = self.views.given() {
-            let cause =
-                format!("{option} is for radiance fields, and this is a model of {}", task.input());
+            let cause = format!("{option} is for radiance fields, and this is a model of {}", task.input());
             return Err(Error::file(&self.model, cause));
         }
         let device = self.device.open()?;
@@ -110,9 +108,7 @@ impl Render {
         } else {
             self.output.join(format!("{}.{}", task.name(), name(format)))
         };
-        path.parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .map_or(Ok(()), files::prepare_folder)?;
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).map_or(Ok(()), files::prepare_folder)?;
         save(&path)?;
         report.set("files", 1).path("output", &path);
         Ok(report)
@@ -125,11 +121,8 @@ impl Render {
             return Ok(format);
         }
         let allowed = formats.iter().copied().map(name).collect::<Vec<_>>().join(", ");
-        let cause = format!(
-            "a model of {} cannot be rendered as {}: choose from {allowed}",
-            task.input(),
-            name(format)
-        );
+        let cause =
+            format!("a model of {} cannot be rendered as {}: choose from {allowed}", task.input(), name(format));
         Err(Error::file(&self.model, cause))
     }
 }

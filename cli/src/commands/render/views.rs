@@ -91,9 +91,7 @@ viewed!(Nerf, Sdf);
 impl Render {
     pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
         if self.views.cameras.is_none() && self.views.orbit.is_none() {
-            return Err(Error::invalid(
-                "say which views to render, with --cameras FILE or --orbit N",
-            ));
+            return Err(Error::invalid("say which views to render, with --cameras FILE or --orbit N"));
         }
         let format = self.format(task, &[Format::Png, Format::Exr], self.format)?;
         let device = self.device.open()?;
@@ -101,11 +99,9 @@ impl Render {
         let (names, cameras) = self.cameras(&model)?;
         files::prepare_folder(&self.output)?;
 
-        let is_wanted =
-            |layer: &&Layer| self.views.layers.is_empty() || self.views.layers.contains(layer);
+        let is_wanted = |layer: &&Layer| self.views.layers.is_empty() || self.views.layers.contains(layer);
         let layers: Vec<_> = Layer::value_variants().iter().filter(is_wanted).collect();
-        let depth_scale =
-            if format == Format::Png { farthest(model.bounds(), &cameras) } else { 1.0 };
+        let depth_scale = if format == Format::Png { farthest(model.bounds(), &cameras) } else { 1.0 };
         let mut meter = Meter::new("rendering");
         for (done, (view, camera)) in names.iter().zip(&cameras).enumerate() {
             meter.count(done, cameras.len());
@@ -116,14 +112,10 @@ impl Render {
             })?;
         }
         let mut report = Report::on(&device);
-        report
-            .set("task", task)
-            .fact("views", cameras.len())
-            .fact("files", cameras.len() * layers.len());
+        report.set("task", task).fact("views", cameras.len()).fact("files", cameras.len() * layers.len());
         if layers.contains(&&Layer::Depth) {
             report.set("depth_scale", depth_scale);
-            report
-                .line("depth", format_args!("a value of 1 is {depth_scale} of the input's units"));
+            report.line("depth", format_args!("a value of 1 is {depth_scale} of the input's units"));
         }
         report.path("output", &self.output);
         Ok(report)
@@ -134,9 +126,7 @@ impl Render {
         let (mut names, cameras): (Vec<_>, Vec<_>) = match &self.views.cameras {
             Some(file) => {
                 let named = Scene::cameras(file, model.orbit(1)[0].size)?;
-                let stem = |name: &str| {
-                    Path::new(name).file_stem().unwrap_or_default().display().to_string()
-                };
+                let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
                 named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip()
             }
             None => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
@@ -154,13 +144,7 @@ impl Render {
         Ok((names, cameras.into_iter().map(sized).collect::<Result<_>>()?))
     }
 
-    fn save(
-        &self,
-        rendering: &Rendering,
-        layer: Layer,
-        depth_scale: f32,
-        path: &Path,
-    ) -> Result<()> {
+    fn save(&self, rendering: &Rendering, layer: Layer, depth_scale: f32, path: &Path) -> Result<()> {
         let Rendering { color, opacity, depth, .. } = rendering;
         match (layer, self.views.background) {
             (Layer::Color, Some(background)) => color.on_background(background).save(path),
@@ -181,8 +165,7 @@ fn reframed(camera: Camera, size: [u32; 2]) -> Result<Camera> {
     framed.size = size;
     framed.focal = camera.focal.map(|focal| focal * scale);
     framed.principal = [0, 1].map(|axis| {
-        (camera.principal[axis] - f64::from(camera.size[axis]) / 2.0) * scale
-            + f64::from(size[axis]) / 2.0
+        (camera.principal[axis] - f64::from(camera.size[axis]) / 2.0) * scale + f64::from(size[axis]) / 2.0
     });
     framed.validate().map(|()| framed)
 }

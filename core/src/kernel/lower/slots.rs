@@ -34,16 +34,13 @@ struct Uses<'a> {
 impl Uses<'_> {
     fn step(&mut self, step: &mut Step) {
         match step {
-            Step::Let(Let { expr: Expr::Load(slot, index, column), .. }) => {
-                _ = self.row(slot, *index, *column)
-            }
+            Step::Let(Let { expr: Expr::Load(slot, index, column), .. }) => _ = self.row(slot, *index, *column),
             Step::Store(slot, index, column, _) => self.row(slot, *index, *column).written = true,
             Step::Reduce(cell, ..) => self.cell(cell).written = true,
             Step::Gather(lookup) => {
                 let table = &mut lookup.table;
                 let end = u64::from(table.offset) + u64::from(table.layout.parameters());
-                self.flat(&mut table.slot, if table.half { end.div_ceil(2) } else { end })
-                    .alignment = 8;
+                self.flat(&mut table.slot, if table.half { end.div_ceil(2) } else { end }).alignment = 8;
             }
             // A gradient goes where its parameter is, and the parameters' own slot is not read.
             Step::Scatter(lookup) => {
@@ -70,9 +67,7 @@ impl Uses<'_> {
         }
         let (name, stride) = &self.declared[slot.0 as usize];
         if column >= *stride {
-            self.mistake = Some(format!(
-                "the rows of {name} have {stride} columns, so none is numbered {column}"
-            ));
+            self.mistake = Some(format!("the rows of {name} have {stride} columns, so none is numbered {column}"));
         }
         let used = self.flat(slot, if index == Index::This { 0 } else { u64::from(*stride) });
         used.per_row |= index == Index::This;
@@ -89,14 +84,7 @@ impl Uses<'_> {
         let (name, stride) = self.declared[slot.0 as usize].clone();
         let index = self.slots.iter().position(|used| used.name == name).unwrap_or_else(|| {
             let name = name.clone();
-            self.slots.push(SlotUse {
-                name,
-                stride,
-                per_row: false,
-                reach: 0,
-                alignment: 1,
-                written: false,
-            });
+            self.slots.push(SlotUse { name, stride, per_row: false, reach: 0, alignment: 1, written: false });
             self.slots.len() - 1
         });
         *slot = Slot(index as u32);

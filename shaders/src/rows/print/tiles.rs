@@ -84,9 +84,7 @@ impl Printer<'_> {
     /// The columns of the slabs in which step `id` finds a tile.
     fn columns(&self, id: usize, tile: Tile) -> Option<Range<u32>> {
         match self.layout.homes[tile.0 as usize] {
-            Home::Slab { start, until, .. } if id <= until => {
-                Some(start..start + self.layout.quads(tile))
-            }
+            Home::Slab { start, until, .. } if id <= until => Some(start..start + self.layout.quads(tile)),
             _ => None,
         }
     }
@@ -130,8 +128,7 @@ impl Printer<'_> {
 
     /// Defines a function that saves a tile, or that restores it into the columns of another.
     fn define_copy(&mut self, name: &str, tile: Tile, restored_into: Option<Tile>) {
-        let homes =
-            [tile, restored_into.unwrap_or(tile)].map(|tile| self.layout.homes[tile.0 as usize]);
+        let homes = [tile, restored_into.unwrap_or(tile)].map(|tile| self.layout.homes[tile.0 as usize]);
         let [Home::Slab { saved: Some(saved), .. }, Home::Slab { start, .. }] = homes else {
             unreachable!("only slabs are saved")
         };
@@ -168,10 +165,7 @@ impl Printer<'_> {
         for index in 0..self.layout.quads(tile) as usize {
             let value = quad(columns.iter().skip(4 * index).take(4).copied().map(Some));
             let value = format!("select(vec4f(), {value}, is_live)");
-            self.line(format!(
-                "    {}",
-                self.store_quad(tile, "own_row", &format!("{index}u"), &value)
-            ));
+            self.line(format!("    {}", self.store_quad(tile, "own_row", &format!("{index}u"), &value)));
         }
         self.line("}");
     }
@@ -197,11 +191,8 @@ impl Printer<'_> {
         let mut value = "product".to_owned();
         if let Some(formula) = formula {
             let inputs = 0..formula.inputs.len();
-            let list = |name: &dyn Fn(usize) -> String| {
-                inputs.clone().map(name).collect::<Vec<_>>().join(", ")
-            };
-            let (parameters, statements) =
-                (list(&|i| format!("a{i}: f32")), Wgsl.formula_body(formula));
+            let list = |name: &dyn Fn(usize) -> String| inputs.clone().map(name).collect::<Vec<_>>().join(", ");
+            let (parameters, statements) = (list(&|i| format!("a{i}: f32")), Wgsl.formula_body(formula));
             self.item(format_args!("fn formula_{id}({parameters}) -> f32 {{ {statements} }}"));
 
             let product = (inputs.len() > arguments.len()).then_some(value);
@@ -210,16 +201,13 @@ impl Printer<'_> {
             for (index, quad) in product.into_iter().chain(loads).enumerate() {
                 _ = writeln!(body, "    let a{index} = {quad};");
             }
-            let call =
-                |component| format!("formula_{id}({})", list(&|i| format!("a{i}.{component}")));
+            let call = |component| format!("formula_{id}({})", list(&|i| format!("a{i}.{component}")));
             value = format!("vec4f({})", ["x", "y", "z", "w"].map(call).join(", "));
         }
         let width = self.layout.widths[output.0 as usize];
         if width < 4 * self.layout.quads(output) {
             // Whatever the formula makes of the padding, the next product must find zeros there.
-            value = format!(
-                "select(vec4f(), {value}, 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u({width}u))"
-            );
+            value = format!("select(vec4f(), {value}, 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u({width}u))");
         }
         let store = self.store_quad(output, "row", "quad", "value");
         self.item(format_args!(
@@ -239,14 +227,7 @@ impl Printer<'_> {
         template.text("ID", id).number("QUADS", quads).flag("PRODUCT", has_product)
     }
 
-    fn product(
-        &mut self,
-        id: usize,
-        matrix: Matrix,
-        transposed: bool,
-        input: Tile,
-        output: Tile,
-    ) -> Template {
+    fn product(&mut self, id: usize, matrix: Matrix, transposed: bool, input: Tile, output: Tile) -> Template {
         let layout = self.layout;
         let packed = layout.weights.of(matrix, transposed);
         let element_words = if layout.uses_matrices() { 2 } else { 4 };
@@ -256,9 +237,7 @@ impl Printer<'_> {
             .number("BIAS", packed.bias.unwrap_or(0) / element_words)
             .flag("BIASED", packed.bias.is_some());
         if let Some((team, columns)) = layout.team.zip(self.columns(id, input)) {
-            return template
-                .number("INPUT", columns.start)
-                .number("DEPTH", 4 * layout.quads(input) / team.tile);
+            return template.number("INPUT", columns.start).number("DEPTH", 4 * layout.quads(input) / team.tile);
         }
         let load = self.load_quad(input, "own_row", "quad");
         self.item(format_args!("fn operand_{id}(quad: u32) -> vec4f {{ return {load}; }}"));
@@ -269,14 +248,7 @@ impl Printer<'_> {
     }
 
     /// Calls a `dense.wgsl`, which reads its input, may wait, and then reads its arguments as it writes its output.
-    fn dense(
-        &mut self,
-        id: usize,
-        template: Template,
-        input: Option<Tile>,
-        arguments: &[Tile],
-        output: Tile,
-    ) {
+    fn dense(&mut self, id: usize, template: Template, input: Option<Tile>, arguments: &[Tile], output: Tile) {
         let operands: Vec<_> = input.into_iter().chain(arguments.iter().copied()).collect();
         self.will_read(id, &operands);
         let late: Vec<_> = arguments.iter().filter_map(|&tile| self.columns(id, tile)).collect();
@@ -295,8 +267,7 @@ impl Printer<'_> {
         let (layout, outers) = (self.layout, &self.layout.outers);
         let team = layout.team.expect("only cooperative matrices hold outer products");
         let outer = outers.all.iter().find(|outer| outer.step == id).expect("it has a place");
-        let [left, right] =
-            [outer.left, outer.right].map(|tile| self.columns(id, tile).expect("it is in a slab"));
+        let [left, right] = [outer.left, outer.right].map(|tile| self.columns(id, tile).expect("it is in a slab"));
         let [height, width] = team.block(&outer.matrix);
         let across = 4 * right.len() as u32 / team.tile / width;
         self.file(

@@ -13,9 +13,7 @@ pub fn sharing(kernel: &Kernel, slot: Slot) -> Sharing {
                 stored = true;
                 foreign |= index != Index::This;
             }
-            Step::Let(Let { expr: Expr::Load(from, Index::At(_), _), .. }) => {
-                foreign |= from == slot
-            }
+            Step::Let(Let { expr: Expr::Load(from, Index::At(_), _), .. }) => foreign |= from == slot,
             Step::Gather(ref lookup) => table |= lookup.table.slot == slot,
             _ => {}
         }
@@ -45,17 +43,12 @@ impl Selection<'_> {
         let window = |width: u32| column / width * width..column / width * width + width;
         let wanted: Vec<_> = (section.iter())
             .filter_map(|step| match *step {
-                Step::Let(Let { value, expr: Expr::Load(s, i, c), .. })
-                    if (s, i) == (slot, index) =>
-                {
-                    Some((c, value))
-                }
+                Step::Let(Let { value, expr: Expr::Load(s, i, c), .. }) if (s, i) == (slot, index) => Some((c, value)),
                 _ => None,
             })
             .collect();
         let count = |width| wanted.iter().filter(|(c, _)| window(width).contains(c)).count();
-        let worthwhile =
-            |&width: &u32| window(width).end <= stride && count(width) > count(width / 2);
+        let worthwhile = |&width: &u32| window(width).end <= stride && count(width) > count(width / 2);
         let window = window([4, 2].into_iter().find(worthwhile).unwrap_or(1));
         let mut regs = vec![UNUSED; window.len()];
         for (column, value) in wanted {

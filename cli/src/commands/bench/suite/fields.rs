@@ -22,53 +22,43 @@ impl Sheet<'_> {
         for (column, power) in BATCHES.into_iter().enumerate() {
             let times = WORKLOADS.iter().map(|workload| self.time(workload.name, power, false));
             let times: Vec<_> = times.collect::<Result<_>>()?;
-            let (targets, small) =
-                if column == 0 { (self.targets, None) } else { (None, self.targets) };
+            let (targets, small) = if column == 0 { (self.targets, None) } else { (None, self.targets) };
             self.compare(
                 &format!("train 2^{power}"),
                 times.iter().zip(&WORKLOADS).map(|(times, peer)| {
-                    let least = targets.and_then(|t| {
-                        if peer.has_grid { Some(t.train_with_grid) } else { t.train_without_grid }
-                    });
+                    let least = targets
+                        .and_then(|t| if peer.has_grid { Some(t.train_with_grid) } else { t.train_without_grid });
                     (times.train_us, peer.train[column], least)
                 }),
                 targets.map(|t| t.train_mean).or(small.map(|t| t.small_train_mean)),
             );
             self.compare(
                 &format!("infer 2^{power}"),
-                times.iter().zip(&WORKLOADS).map(|(times, peer)| {
-                    (times.infer_us, peer.infer[column], targets.and_then(|t| t.infer_each))
-                }),
+                times
+                    .iter()
+                    .zip(&WORKLOADS)
+                    .map(|(times, peer)| (times.infer_us, peer.infer[column], targets.and_then(|t| t.infer_each))),
                 targets.map(|t| t.infer_mean),
             );
             setups.push(times);
         }
         for (times, peer) in setups[0].iter().zip(&WORKLOADS) {
-            let row =
-                Row::new(format!("first step, {}", peer.name), times.setup_seconds, Unit::Seconds);
+            let row = Row::new(format!("first step, {}", peer.name), times.setup_seconds, Unit::Seconds);
             self.push(row.peer(peer.setup).target(self.target(|t| t.setup_seconds)));
         }
-        self.targets
-            .and_then(|t| t.cached_setup_seconds)
-            .map_or(Ok(()), |target| self.cached_setup(target))
+        self.targets.and_then(|t| t.cached_setup_seconds).map_or(Ok(()), |target| self.cached_setup(target))
     }
 
     /// A device that is opened anew has only the disk's cache.
     fn cached_setup(&mut self, target: f64) -> Result<()> {
         let (device, mut slowest) = (self.request.open()?, 0f64);
         for workload in &WORKLOADS {
-            let workload =
-                Workload::new(&device, &peers::config(workload.name)?, 1 << BATCHES[0], false)?;
+            let workload = Workload::new(&device, &peers::config(workload.name)?, 1 << BATCHES[0], false)?;
             slowest = slowest.max(workload.setup.as_secs_f64());
         }
-        self.push(
-            Row::new("first step from the disk cache, slowest", slowest, Unit::Seconds)
-                .target(target),
-        );
-        self.notes.push(
-            "A first step includes compiling only if the disk cache (HASHFIELD_CACHE) was empty."
-                .to_owned(),
-        );
+        self.push(Row::new("first step from the disk cache, slowest", slowest, Unit::Seconds).target(target));
+        self.notes
+            .push("A first step includes compiling only if the disk cache (HASHFIELD_CACHE) was empty.".to_owned());
         Ok(())
     }
 
@@ -94,16 +84,9 @@ impl Sheet<'_> {
     pub(super) fn fields_without_gpu(&mut self) -> Result<()> {
         for (name, train, infer) in peers::CPU_WORKLOADS {
             let times = self.time(name, CPU_BATCH, false)?;
-            for (what, ours, peer) in
-                [("train", times.train_us, train), ("infer", times.infer_us, infer)]
-            {
+            for (what, ours, peer) in [("train", times.train_us, train), ("infer", times.infer_us, infer)] {
                 self.push(
-                    Row::new(
-                        format!("{what} 2^{CPU_BATCH}, {name}"),
-                        ours / 1e3,
-                        Unit::Milliseconds,
-                    )
-                    .peer(peer / 1e3),
+                    Row::new(format!("{what} 2^{CPU_BATCH}, {name}"), ours / 1e3, Unit::Milliseconds).peer(peer / 1e3),
                 );
             }
         }
@@ -114,12 +97,10 @@ impl Sheet<'_> {
     pub(super) fn large_batches(&mut self) -> Result<()> {
         let factor = f64::from(1 << (LARGE_BATCH - BATCHES[0]));
         for peers::Workload { name, .. } in WORKLOADS {
-            let (usual, large) =
-                (self.time(name, BATCHES[0], false)?, self.time(name, LARGE_BATCH, false)?);
-            for (what, usual, large) in [
-                ("train", usual.train_us, large.train_us),
-                ("infer", usual.infer_us, large.infer_us),
-            ] {
+            let (usual, large) = (self.time(name, BATCHES[0], false)?, self.time(name, LARGE_BATCH, false)?);
+            for (what, usual, large) in
+                [("train", usual.train_us, large.train_us), ("infer", usual.infer_us, large.infer_us)]
+            {
                 self.push(
                     Row::new(format!("{what} 2^{LARGE_BATCH}, {name}"), large, Unit::Microseconds)
                         .target(factor * usual),
@@ -131,8 +112,7 @@ impl Sheet<'_> {
 
     pub(super) fn eikonal(&mut self) -> Result<()> {
         let time = self.time("grid3d", BATCHES[0], true)?.train_us;
-        let row =
-            Row::new(format!("eikonal step 2^{}, grid3d", BATCHES[0]), time, Unit::Microseconds);
+        let row = Row::new(format!("eikonal step 2^{}, grid3d", BATCHES[0]), time, Unit::Microseconds);
         self.push(row.target(self.target(|t| t.eikonal_us)));
         Ok(())
     }
@@ -141,14 +121,14 @@ impl Sheet<'_> {
     pub(super) fn image(&mut self, path: &Path) -> Result<()> {
         let (picture, scheduled) = (FloatPicture::open(path)?, peers::document("image2d")?);
         let mut constant = scheduled.value().clone();
-        constant["optimizer"] = serde_json::json!({ "otype": "ExponentialDecay", "decay_base": 1, "nested": constant["optimizer"] });
+        constant["optimizer"] =
+            serde_json::json!({ "otype": "ExponentialDecay", "decay_base": 1, "nested": constant["optimizer"] });
         let configs = [
             ("constant rate", FitConfig::parse(&constant.to_string())?),
             ("falling rate", FitConfig::from_document(&scheduled)?),
         ];
         for (schedule, config) in configs {
-            let options =
-                FitOptions::new().config(config).budget(Budget::Steps(1000)).batch(1 << BATCHES[0]);
+            let options = FitOptions::new().config(config).budget(Budget::Steps(1000)).batch(1 << BATCHES[0]);
             let mut trainer = options.start(&self.device, &picture)?;
             training::run(&mut trainer, None)?;
             let psnr = trainer.into_model().evaluate(&picture)?.psnr;

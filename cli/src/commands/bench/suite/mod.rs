@@ -74,9 +74,7 @@ impl SuiteArgs {
         for request in requests(device) {
             let mut sheet = Sheet::new(self, request, &mut wgpu_seconds)?;
             console::status(describe(&sheet.device));
-            for part in Part::value_variants()
-                .iter()
-                .filter(|part| self.parts.is_empty() || self.parts.contains(part))
+            for part in Part::value_variants().iter().filter(|part| self.parts.is_empty() || self.parts.contains(part))
             {
                 if let Err(error) = sheet.run(*part) {
                     sheet.note(*part, format_args!("failed: {error}"));
@@ -87,11 +85,7 @@ impl SuiteArgs {
             let lines = [describe(&device), table(Row::HEADER, rows.iter().map(Row::cells))];
             report.block([&lines[..], &notes].concat().join("\n"));
             let mut sheet = Report::on(&device);
-            sheets.push(
-                sheet
-                    .extend(json!({ "comparable": is_comparable, "rows": rows, "notes": notes }))
-                    .json(),
-            );
+            sheets.push(sheet.extend(json!({ "comparable": is_comparable, "rows": rows, "notes": notes })).json());
         }
         report.set("devices", sheets).set("peers", peers::SOURCE).block(peers::SOURCE);
         Ok(report)
@@ -117,11 +111,7 @@ fn requests(args: &DeviceArgs) -> Vec<DeviceRequest> {
 }
 
 impl<'a> Sheet<'a> {
-    fn new(
-        args: &'a SuiteArgs,
-        request: DeviceRequest,
-        wgpu_seconds: &'a mut Option<f64>,
-    ) -> Result<Self> {
+    fn new(args: &'a SuiteArgs, request: DeviceRequest, wgpu_seconds: &'a mut Option<f64>) -> Result<Self> {
         let device = request.open()?;
         let info = device.info();
         let targets = match info.backend {
@@ -131,19 +121,9 @@ impl<'a> Sheet<'a> {
         };
         let is_comparable = info.name.contains(peers::CARD);
         let notes = Vec::from_iter(
-            (!is_comparable)
-                .then(|| "No ratios: the peers' figures are from another machine.".to_owned()),
+            (!is_comparable).then(|| "No ratios: the peers' figures are from another machine.".to_owned()),
         );
-        Ok(Self {
-            args,
-            request,
-            device,
-            is_comparable,
-            targets,
-            wgpu_seconds,
-            rows: Vec::new(),
-            notes,
-        })
+        Ok(Self { args, request, device, is_comparable, targets, wgpu_seconds, rows: Vec::new(), notes })
     }
 
     fn run(&mut self, part: Part) -> Result<()> {
@@ -177,9 +157,7 @@ impl<'a> Sheet<'a> {
     /// A file of the data, at its place or directly in the folder.
     fn find(&self, path: &str) -> Option<PathBuf> {
         let data = self.args.data.as_ref()?;
-        [data.join(path), data.join(Path::new(path).file_name()?)]
-            .into_iter()
-            .find(|path| path.exists())
+        [data.join(path), data.join(Path::new(path).file_name()?)].into_iter().find(|path| path.exists())
     }
 
     /// Adds a row, and shows it at once: a run that is cut short still leaves its figures.

@@ -31,11 +31,9 @@ struct Outcome {
 impl Sheet<'_> {
     pub(super) fn lego(&mut self, path: &Path) -> Result<()> {
         let (scene, (peer_seconds, quality)) = (Scene::open(path)?, LEGO_QUALITY);
-        let baseline_target =
-            peers::BASELINE_FACTOR * self.wgpu_seconds.unwrap_or(peers::WGPU.lego_seconds);
+        let baseline_target = peers::BASELINE_FACTOR * self.wgpu_seconds.unwrap_or(peers::WGPU.lego_seconds);
         let target = self.target(|t| t.lego_seconds).unwrap_or(baseline_target);
-        let mut ladder: Vec<_> =
-            LADDER.into_iter().filter(|&seconds| seconds < target).chain([target]).collect();
+        let mut ladder: Vec<_> = LADDER.into_iter().filter(|&seconds| seconds < target).chain([target]).collect();
         ladder.drain(..ladder.len().saturating_sub(RUNGS));
 
         let (mut reached, mut shown) = (None, None);
@@ -52,11 +50,7 @@ impl Sheet<'_> {
         if self.device.info().backend == "wgpu" && self.targets.is_some() {
             *self.wgpu_seconds = reached;
         }
-        self.push(
-            Row::new(format!("lego to {quality} dB"), reached, Unit::Seconds)
-                .peer(peer_seconds)
-                .target(target),
-        );
+        self.push(Row::new(format!("lego to {quality} dB"), reached, Unit::Seconds).peer(peer_seconds).target(target));
         if let Some(outcome) = shown {
             self.push(frame_row(&LEGO, outcome).target(self.target(|t| t.lego_frame_ms)));
             self.push(
@@ -77,11 +71,7 @@ impl Sheet<'_> {
         let scene = Scene::options().downscale(8).open(path)?;
         for seconds in self.budgets(&[60.0]) {
             let psnr = self.train(&scene, seconds)?.psnr;
-            self.push(Row::new(
-                format!("lego at 1/8 size after {seconds} s"),
-                psnr,
-                Unit::Decibels,
-            ));
+            self.push(Row::new(format!("lego at 1/8 size after {seconds} s"), psnr, Unit::Decibels));
         }
         Ok(())
     }
@@ -90,10 +80,7 @@ impl Sheet<'_> {
         let (scene, mut last) = (Scene::open(path)?, None);
         for seconds in self.budgets(&[15.0]) {
             let outcome = *last.insert(self.train(&scene, seconds)?);
-            self.push(
-                psnr_row(&FOX, seconds, outcome)
-                    .target((seconds == 15.0).then_some(peers::FOX_TARGET)),
-            );
+            self.push(psnr_row(&FOX, seconds, outcome).target((seconds == 15.0).then_some(peers::FOX_TARGET)));
         }
         if let Some(outcome) = last {
             self.push(frame_row(&FOX, outcome).target(self.target(|t| t.fox_frame_ms)));
@@ -103,8 +90,7 @@ impl Sheet<'_> {
 
     /// Those of `--seconds` from the shortest up, or else the `usual` ones.
     fn budgets(&self, usual: &[f64]) -> Vec<f64> {
-        let mut budgets =
-            if self.args.seconds.is_empty() { usual } else { &self.args.seconds }.to_vec();
+        let mut budgets = if self.args.seconds.is_empty() { usual } else { &self.args.seconds }.to_vec();
         budgets.sort_by(f64::total_cmp);
         budgets
     }
@@ -112,25 +98,18 @@ impl Sheet<'_> {
     /// On a device of its own, so that no scratch memory of an earlier part is counted.
     fn train(&self, scene: &Scene, seconds: f64) -> Result<Outcome> {
         let device = self.request.open()?;
-        let mut trainer =
-            NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, scene)?;
+        let mut trainer = NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, scene)?;
         training::run(&mut trainer, None)?;
         let bytes = device.counters().bytes;
         let views = eval::views(&trainer.into_model(), scene.test())?;
-        Ok(Outcome {
-            psnr: views.mean(|view| view.psnr),
-            frame_ms: views.mean(|view| view.ms_per_frame),
-            bytes,
-        })
+        Ok(Outcome { psnr: views.mean(|view| view.psnr), frame_ms: views.mean(|view| view.ms_per_frame), bytes })
     }
 }
 
 fn psnr_row(scene: &peers::Scene, seconds: f64, outcome: Outcome) -> Row {
-    Row::new(format!("{} after {seconds} s", scene.name), outcome.psnr, Unit::Decibels)
-        .peer(scene.psnr_after(seconds))
+    Row::new(format!("{} after {seconds} s", scene.name), outcome.psnr, Unit::Decibels).peer(scene.psnr_after(seconds))
 }
 
 fn frame_row(scene: &peers::Scene, outcome: Outcome) -> Row {
-    Row::new(format!("{}, frame", scene.name), outcome.frame_ms, Unit::Milliseconds)
-        .peer(scene.frame_ms)
+    Row::new(format!("{}, frame", scene.name), outcome.frame_ms, Unit::Milliseconds).peer(scene.frame_ms)
 }
