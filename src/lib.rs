@@ -1,4 +1,42 @@
-//! Neural fields for Rust.
+//! Neural fields for Rust: hash encodings, fused MLPs and ray marching on CUDA, wgpu and the CPU.
+//!
+//! Everything runs on a [`Device`], and the same code runs on each kind. [`Backend::Auto`] takes the fastest that works.
+//!
+//! ```
+//! use hashfield::{Array, Backend, FieldConfig, Trainer};
+//!
+//! let device = Backend::Auto.open()?;
+//! let config = FieldConfig::parse(
+//!     r#"{ "encoding": { "otype": "HashGrid", "n_levels": 4, "log2_hashmap_size": 10 },
+//!          "network": { "otype": "FullyFusedMLP", "n_neurons": 16, "n_hidden_layers": 1 },
+//!          "optimizer": { "otype": "Adam", "learning_rate": 0.01 }, "loss": { "otype": "L2" } }"#,
+//! )?;
+//! let mut trainer = Trainer::from_config(&device, &config.inputs(2).outputs(1))?;
+//! let points = Array::from_rows(&device, &[[0.2, 0.3], [0.8, 0.6]])?;
+//! let values = Array::from_rows(&device, &[[0.25], [0.75]])?;
+//! for _ in 0..200 {
+//!     trainer.step(&points, &values)?;
+//! }
+//! let predicted = trainer.field().infer(&points)?.to_vec()?;
+//! assert!((predicted[1] - 0.75).abs() < 0.05);
+//! # Ok::<(), hashfield::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Learn new views, or a surface, from posed photos | [`Scene`], [`nerf`] |
+//! | Fit an image or a volume | [`fit`] |
+//! | Fit a signed distance to a mesh or a point cloud | [`Mesh`], [`sdf`] |
+//! | Train a field on your own data, or with your own loss | [`FieldConfig`] or [`FieldSpec`], [`Trainer`], [`Objective`] |
+//! | Differentiate a field once or twice yourself | [`Field`] |
+//!
+//! Calls queue work on the device and return, unless their documentation says that they wait. Bad input is an [`Error`]
+//! that names the cause. Warnings go to the [`log`] crate; the library never prints.
+//!
+//! # Features
+//!
+//! `wgpu` and `cuda` add those backends, and both are on by default. Neither needs a GPU or a toolkit to build. The CPU
+//! backend is always there.
 
 mod camera;
 pub mod demo;

@@ -3,6 +3,7 @@
 mod cloud;
 mod cubes;
 mod extract;
+mod sample;
 mod skin;
 mod solid;
 mod topology;
@@ -17,6 +18,7 @@ use hashfield_core::{Error, Result};
 
 pub use extract::MeshOptions;
 pub(crate) use extract::Surface;
+pub(crate) use sample::spread;
 pub(crate) use skin::Skin;
 pub(crate) use solid::Solid;
 pub(crate) use triangle::Triangle;

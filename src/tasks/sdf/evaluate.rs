@@ -5,9 +5,8 @@ use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::samples::spread;
 use super::{Place, Sdf};
-use crate::mesh::{Skin, Solid, Surface};
+use crate::mesh::{Skin, Solid, Surface, spread};
 use crate::{Mesh, MeshOptions};
 
 /// The share of its diagonal by which the reference's box is grown on each side, as in instant-ngp.

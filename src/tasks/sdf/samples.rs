@@ -14,7 +14,7 @@ use hashfield_core::{Device, Result, View};
 use rayon::prelude::*;
 
 use super::config::Settings;
-use crate::mesh::Solid;
+use crate::mesh::{Solid, spread};
 use crate::rays::{Triple, dot};
 
 /// A sample or an anchor: position (3), distance, gradient (3), and a spare word.
@@ -47,23 +47,6 @@ impl<'t> Sample<'t> {
         let Self { position: [x, y, z], distance, gradient: [u, v, w] } = *self;
         [x, y, z, distance, u, v, w]
     }
-}
-
-/// Point `index` of a sequence that fills the unit cube of `N` dimensions evenly (Roberts 2018).
-pub(super) fn spread<const N: usize>(index: u32) -> [f32; N] {
-    // The steps are the powers of the root of x^(N+1) + x^N = 1.
-    static RATIOS: [f64; 5] = [
-        0.618_033_988_749_895,
-        0.754_877_666_246_693,
-        0.819_172_513_396_164,
-        0.856_674_883_854_503,
-        0.881_271_461_633_570,
-    ];
-    let mut step = f64::from(index);
-    std::array::from_fn(|_| {
-        step *= RATIOS[N - 1];
-        (step + 0.5).fract() as f32
-    })
 }
 
 /// The op that fills `samples`, a batch, anew in each step of the run whose `state` it is bound to.

@@ -71,6 +71,11 @@ pub const LEGO_QUALITY: (f64, f64) = LEGO.psnr[3];
 pub const FOX_TARGET: f64 = 25.5;
 pub const LEGO_MEBIBYTES: f64 = 1024.0;
 
+/// instant-ngp's IoU on armadillo.obj after 1000 steps; and the aim for a cloud of so many of its points.
+pub const ARMADILLO_IOU: f64 = 0.9993;
+pub const CLOUD_IOU: f64 = 0.99;
+pub const CLOUD_POINTS: u32 = 200_000;
+
 /// The baseline tier's time to quality, over that of wgpu's best tier.
 pub const BASELINE_FACTOR: f64 = 3.0;
 
@@ -89,6 +94,7 @@ pub struct Targets {
     pub lego_minute_psnr: f64,
     pub lego_frame_ms: f64,
     pub fox_frame_ms: f64,
+    pub armadillo_seconds: f64,
 }
 
 pub const CUDA: Targets = Targets {
@@ -105,6 +111,7 @@ pub const CUDA: Targets = Targets {
     lego_minute_psnr: 36.3,
     lego_frame_ms: 2.0,
     fox_frame_ms: 20.0,
+    armadillo_seconds: 5.0,
 };
 
 pub const WGPU: Targets = Targets {
@@ -121,6 +128,7 @@ pub const WGPU: Targets = Targets {
     lego_minute_psnr: 36.1,
     lego_frame_ms: 5.0,
     fox_frame_ms: 50.0,
+    armadillo_seconds: 10.0,
 };
 
 /// A workload's config. The binary holds its own copies, so that it needs no checkout.

@@ -16,6 +16,8 @@ pub enum Unit {
     Mebibytes,
     #[serde(rename = "ratio")]
     Ratio,
+    #[serde(rename = "IoU")]
+    Iou,
 }
 
 impl Unit {
@@ -27,11 +29,12 @@ impl Unit {
             Self::Decibels => format!("{value:.2} dB"),
             Self::Mebibytes => format!("{value:.0} MiB"),
             Self::Ratio => format!("{value:.2}×"),
+            Self::Iou => format!("{value:.5}"),
         }
     }
 
     fn is_more_better(self) -> bool {
-        matches!(self, Self::Decibels | Self::Ratio)
+        matches!(self, Self::Decibels | Self::Ratio | Self::Iou)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod fields;
 mod scenes;
+mod surfaces;
 
 use std::path::{Path, PathBuf};
 
@@ -21,13 +22,13 @@ pub struct SuiteArgs {
     /// Run the comparison with tiny-cuda-nn and instant-ngp. With --backend auto, on each backend that works
     #[arg(long, conflicts_with_all = ["config", "batch", "eikonal", "profile", "assignments", "inputs", "outputs"])]
     suite: bool,
-    /// A folder that holds any of nerf/lego, nerf/fox and images/kodim23.png. Parts without their data are skipped
+    /// A folder that holds the parts' scenes, images and meshes. Parts without their data are skipped
     #[arg(long, value_name = "DIR", conflicts_with = "config")]
     data: Option<PathBuf>,
     /// The parts to run [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "config")]
     parts: Vec<Part>,
-    /// The training times to try for lego and fox, each from scratch [default: up to the target's]
+    /// The training times to try for scenes and meshes, each from scratch [default: up to the target's]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = args::seconds, conflicts_with = "config")]
     seconds: Vec<f64>,
 }
@@ -48,6 +49,8 @@ enum Part {
     LegoMinute,
     /// PSNR and frame time
     Fox,
+    /// The IoU of a signed distance field, from a mesh and from a point cloud
+    Armadillo,
 }
 
 /// The suite on one device.
@@ -132,6 +135,7 @@ impl<'a> Sheet<'a> {
             Part::Image => "images/kodim23.png",
             Part::Lego | Part::LegoMinute => "nerf/lego",
             Part::Fox => "nerf/fox",
+            Part::Armadillo => "meshes/armadillo.obj",
         };
         match (part, self.device.info().is_gpu, self.find(path)) {
             (Part::Fields, true, _) => self.fields(),
@@ -143,6 +147,7 @@ impl<'a> Sheet<'a> {
             (Part::Lego, false, Some(path)) => self.lego_without_gpu(&path),
             (Part::LegoMinute, true, Some(path)) => self.lego_minute(&path),
             (Part::Fox, true, Some(path)) => self.fox(&path),
+            (Part::Armadillo, true, Some(path)) => self.armadillo(&path),
             (Part::Lego, false, None) | (_, true, None) => {
                 self.note(part, format_args!("skipped: it needs {path} in --data"));
                 Ok(())
@@ -170,6 +175,13 @@ impl<'a> Sheet<'a> {
 
     fn note(&mut self, part: Part, text: impl std::fmt::Display) {
         self.notes.push(format!("{} {text}", args::name(part)));
+    }
+
+    /// Those of `--seconds` from the shortest up, or else the `usual` ones.
+    fn budgets(&self, usual: &[f64]) -> Vec<f64> {
+        let mut budgets = if self.args.seconds.is_empty() { usual } else { &self.args.seconds }.to_vec();
+        budgets.sort_by(f64::total_cmp);
+        budgets
     }
 
     fn target(&self, pick: impl FnOnce(&Targets) -> f64) -> Option<f64> {

@@ -88,13 +88,6 @@ impl Sheet<'_> {
         Ok(())
     }
 
-    /// Those of `--seconds` from the shortest up, or else the `usual` ones.
-    fn budgets(&self, usual: &[f64]) -> Vec<f64> {
-        let mut budgets = if self.args.seconds.is_empty() { usual } else { &self.args.seconds }.to_vec();
-        budgets.sort_by(f64::total_cmp);
-        budgets
-    }
-
     /// On a device of its own, so that no scratch memory of an earlier part is counted.
     fn train(&self, scene: &Scene, seconds: f64) -> Result<Outcome> {
         let device = self.request.open()?;
