@@ -68,7 +68,7 @@ template <int V, class G, int N> DEVICE void scatter_direct(const Scatter<G, N> 
     for (u32 first = blockIdx.x * rows; first < scatter.count; first += gridDim.x * rows) {
         float terms[C][V];
         const auto row = scatter.template fetch<V>(index, first + threadIdx.x / LANES, feature);
-const auto cell = scatter.template terms<SIDES>(level, row, side, terms);
+        const auto cell = scatter.template terms<SIDES>(level, row, side, terms);
         if (!merge_runs<LANES>(cell, terms)) continue;
         UNROLL for (int c = 0; c < C; c++) {
             const u32 at = level.first + entry(level, cell, c * SIDES | side);

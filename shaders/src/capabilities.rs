@@ -21,6 +21,8 @@ pub struct Capabilities {
     pub matrix_tile: Option<u32>,
     /// Bytes of workgroup memory: at least 16 KiB.
     pub workgroup_bytes: u32,
+    /// The most threads in a workgroup: at least 256.
+    pub workgroup_threads: u32,
     /// The largest storage binding, in words.
     pub binding_words: u32,
     /// Whether loops over registers are written out. A GPU needs constant indices to keep an array in registers; a
@@ -38,6 +40,7 @@ impl Capabilities {
         float_atomics: false,
         matrix_tile: None,
         workgroup_bytes: 16 << 10,
+        workgroup_threads: 256,
         binding_words: 32 << 20,
         unroll: true,
     };
@@ -47,6 +50,7 @@ impl Capabilities {
         subgroups: Some(Subgroups { min: 32, max: 32 }),
         float_atomics: true,
         workgroup_bytes: 48 << 10,
+        workgroup_threads: 1024,
         binding_words: 1 << 28,
         ..Self::BASELINE
     };

@@ -36,6 +36,11 @@ fn feed_row(row: u32) -> u32 {
     return row / 128u * 128u + row % RUN * (128u / RUN) + row % 128u / RUN;
 }
 
+// The row that stands there.
+fn fed_row(at: u32) -> u32 {
+    return at / 128u * 128u + at % (128u / RUN) * RUN + at % 128u / (128u / RUN);
+}
+
 fn to_bits(x: f32) -> u32 { return bitcast<u32>(x); }
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn to_real(n: u32) -> f32 { return f32(n); }

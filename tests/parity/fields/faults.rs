@@ -13,6 +13,7 @@ const ROWS: usize = 301;
 pub fn add(cases: &mut Cases) {
     for (name, spec) in [
         ("grid", Spec::new(Model::new(Some(HASH), 0), Work::Both)),
+        ("grid-half", Spec::new(Model::new(Some(HASH), 0).half(), Work::Train)),
         ("dense", Spec::new(dense::skips(), Work::Both)),
         ("dense-half", Spec::new(dense::skips().half(), Work::Both)),
         ("nerf-half", Spec::new(dense::nerf(16).half(), Work::Train)),

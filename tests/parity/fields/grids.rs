@@ -35,6 +35,9 @@ pub fn add(cases: &mut Cases) {
     let half = Spec::new(lone(shaped(3, 4, 4)).half(), Train).factor(1e-9);
     add("3d-f4-half", half.clone());
     add("3d-f4-half-runs", half.points(Runs));
+    // Small levels are summed on the chip: these whole, in slices, and not at all.
+    let sliced = Grid { base: 16, growth: 1.5, kind: Kind::Hash(17), ..shaped(3, 2, 4) };
+    add("3d-f2-half-slices", Spec::new(lone(sliced).half(), Train).sizes(Sizes::Only(16_411), 1031));
     add("3d-f1-half-table", Spec::new(lone(shaped(3, 1, 5)).half_table(), Both));
     add("3d-f2-half-table-infer", Spec::new(lone(HASH).half_table(), Infer).points(Outside));
     add("3d-f2-some-columns", Spec::new(lone(HASH).outputs(&[(0, 5)]), Both));
