@@ -10,3 +10,6 @@ mod pacer;
 mod probe;
 pub mod sdf;
 mod settings;
+mod view;
+
+pub use view::RenderOptions;

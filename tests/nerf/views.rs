@@ -1,6 +1,7 @@
 //! What renders show.
 
 use glam::DVec3;
+use hashfield::RenderOptions;
 use hashfield::nerf::Nerf;
 use hashfield_core::Device;
 
@@ -11,6 +12,7 @@ use crate::training::looking_away;
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("views/depth_is_in_the_inputs_units_far_from_the_origin", depth);
     suite.on_every_device("views/full_then_empty_then_full", full_empty_full);
+    suite.on_every_device("views/a_crop_hides_what_is_outside_it", crop);
     suite.on_targets(&[Target::Cpu], "views/a_large_view_is_made_of_chunks", |target| chunks(target.device()?));
 }
 
@@ -48,8 +50,36 @@ fn depth(device: &Device) -> Outcome {
         0.0,
     )?;
     close("the opacity", &at(view.opacity.values()), &[1.0; 64], 0.03, 0.0)?;
+    let normals = model.render_with(&camera, &RenderOptions::new().normals())?.color;
+    let agreement = |&[x, y]: &[u32; 2]| {
+        let color = glam::Vec3::from_slice(&normals.values()[4 * (y * SIDE + x) as usize..]).as_dvec3();
+        ball.hit(&camera, [x, y].map(|at| f64::from(at) + 0.5)).map_or(0.0, |hit| hit.1.dot(2.0 * color - 1.0))
+    };
+    // A density's normals are rough: 0.9 is an angle of 26°.
+    let cosine = middle.iter().map(agreement).sum::<f64>() / middle.len() as f64;
+    ensure(cosine >= 0.9, || format!("the normals' mean cosine with the true ones is {cosine}"))?;
     let corner = view.opacity.values()[0];
     ensure(corner <= 0.03, || format!("the corner's opacity is {corner}"))
+}
+
+fn crop(device: &Device) -> Outcome {
+    let trainer = options()?.start(device, &Ball::UNIT.scene()?)?;
+    let (fog, camera) = (trainer.model(), Ball::UNIT.camera(0, 3));
+    let opacity = |low, high| fog.render_with(&camera, &RenderOptions::new().crop(low, high)).map(|view| view.opacity);
+    equal("a crop around all", opacity([-1e300; 3], [1e300; 3])?.values(), fog.render(&camera)?.opacity.values())?;
+    equal("a crop beside all", opacity([5.0; 3], [6.0; 3])?.values(), &[0.0; (SIDE * SIDE) as usize])?;
+
+    let [low, high] = [DVec3::new(-1.0, 0.0, 0.1), DVec3::new(0.2, 1.0, 0.9)];
+    for (pixel, &opacity) in (0..).zip(opacity(low.into(), high.into())?.values()) {
+        let ray = camera.ray([pixel % SIDE, pixel / SIDE].map(|at| f64::from(at) + 0.5)).ok_or("no ray")?;
+        let [a, b] = [low, high].map(|corner| (corner - DVec3::from(ray.origin)) / DVec3::from(ray.direction));
+        let chord = a.max(b).min_element() - a.min(b).max_element();
+        // Only a ray that is inside for more than an interval is sure to get a sample.
+        let is_right = if chord < -1e-3 { opacity == 0.0 } else { chord < 0.2 || opacity > 0.0 };
+        ensure(is_right, || format!("pixel {pixel} has an opacity of {opacity} along a chord of {chord}"))?;
+    }
+    refused(opacity([0.0; 3], [1.0, 0.0, 1.0]), "rise on each axis")?;
+    refused(opacity([f64::NAN; 3], [1.0; 3]), "must be finite")
 }
 
 fn full_empty_full(device: &Device) -> Outcome {

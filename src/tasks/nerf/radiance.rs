@@ -6,7 +6,7 @@ use hashfield_core::model::{Encoder, Layout, Mlp, Weights};
 use hashfield_core::spec::{Activation, Encoding, Network, Precision};
 
 use super::settings::Settings;
-use crate::rays::{Sample, Triple};
+use crate::rays::{Sample, Triple, unit};
 use crate::tasks::neus::Geometry;
 
 /// The density network's outputs: the logarithm of the density, then features. All go to the colour network.
@@ -120,6 +120,16 @@ impl Radiance {
         let raw = self.rgb_network.trace(weights, &features);
         let [red, green, blue] = [0, 1, 2].map(|channel| Activation::Sigmoid.trace(raw[channel]));
         Shade { values: [thickness, red, green, blue], eikonal: local.map(|local| local.eikonal()) }
+    }
+
+    /// The unit normal at a point: a surface's own, or else the direction in which the density falls fastest.
+    pub fn normal<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Triple<'t> {
+        let raw = self.features(weights, position)[0];
+        if let Some(geometry) = &self.geometry {
+            return geometry.at(weights, position, raw).normal();
+        }
+        let fall = raw.tape().gradient(&[(raw, raw.constant(-1.0))], &position);
+        unit([fall[0], fall[1], fall[2]])
     }
 
     fn features<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Vec<Real<'t>> {

@@ -4,6 +4,7 @@ use std::ops::{Add, Div, Mul, Range, Rem};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use glam::Vec3;
 use hashfield_core::kernel::Tape;
 use hashfield_core::model::Set;
 use hashfield_core::op::{Call, Count, Op, RAY_WORDS, Render, Sampling};
@@ -13,7 +14,7 @@ use serde::Serialize;
 use super::Nerf;
 use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
 use crate::rays::{Ray, Sample};
-use crate::{Camera, ColorSpace, FloatPicture, Frame, metrics};
+use crate::{Camera, ColorSpace, FloatPicture, Frame, RenderOptions, metrics};
 
 /// The transmittance at which a ray ends.
 const CUTOFF: f32 = 1e-4;
@@ -32,7 +33,8 @@ const BLEND_WORDS: u32 = 5;
 const FIRST_RAY: u32 = CAMERA_WORDS;
 const RAYS: u32 = CAMERA_WORDS + 1;
 const NEAR_STEP_CONE: u32 = CAMERA_WORDS + 2;
-const CHUNK_WORDS: u32 = CAMERA_WORDS + 5;
+const CROP: u32 = CAMERA_WORDS + 5;
+const CHUNK_WORDS: u32 = CAMERA_WORDS + 11;
 
 /// What a camera sees of a model.
 #[derive(Clone, Debug)]
@@ -66,7 +68,15 @@ impl Nerf {
     /// # Errors
     /// If the camera is [invalid](Camera::validate).
     pub fn render(&self, camera: &Camera) -> Result<Rendering> {
-        Ok(self.render_timed(camera)?.0)
+        self.render_with(camera, &RenderOptions::new())
+    }
+
+    /// As [`render`](Self::render), for a part of the model or for its normals.
+    ///
+    /// # Errors
+    /// If the camera is [invalid](Camera::validate), or the crop is no box.
+    pub fn render_with(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
+        Ok(self.render_timed(camera, options)?.0)
     }
 
     /// How long the device takes to render a view, without compiling and without the copy to the host.
@@ -74,7 +84,7 @@ impl Nerf {
     /// # Errors
     /// As [`render`](Self::render).
     pub fn time_frame(&self, camera: &Camera) -> Result<Duration> {
-        self.in_chunks(camera, |renderer, _| renderer.run(self))
+        self.in_chunks(camera, &RenderOptions::new(), |renderer, _| renderer.run(self))
     }
 
     /// Renders each frame's view and compares it with the frame's picture. Waits for the device.
@@ -88,7 +98,7 @@ impl Nerf {
         let mut means = Evaluation { psnr: 0.0, ssim: 0.0, views: frames.len(), ms_per_frame: 0.0 };
         let count = frames.len() as f64;
         for frame in frames {
-            let (rendering, time) = self.render_timed(frame.camera())?;
+            let (rendering, time) = self.render_timed(frame.camera(), &RenderOptions::new())?;
             let staged = self.backdrop.map(|behind| rendering.color.on_background(behind.color()));
             let scores = metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
             means.psnr += scores.psnr / count;
@@ -101,19 +111,19 @@ impl Nerf {
     /// What each launch of a frame takes.
     pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<(String, Duration)>> {
         let mut launches = Vec::new();
-        self.in_chunks(camera, |renderer, _| {
+        self.in_chunks(camera, &RenderOptions::new(), |renderer, _| {
             launches.extend(super::trainer::launches(&renderer.program)?);
             Ok(Duration::ZERO)
         })?;
         Ok(launches)
     }
 
-    fn render_timed(&self, camera: &Camera) -> Result<(Rendering, Duration)> {
+    fn render_timed(&self, camera: &Camera, options: &RenderOptions) -> Result<(Rendering, Duration)> {
         camera.validate()?;
         let [width, height] = camera.size;
         let pixels = width as usize * height as usize;
         let (mut color, mut opacity, mut depth) = (vec![[0.0; 4]; pixels], vec![0.0; pixels], vec![0.0; pixels]);
-        let time = self.in_chunks(camera, |renderer, rays| {
+        let time = self.in_chunks(camera, options, |renderer, rays| {
             let time = renderer.run(self)?;
             let results = renderer.blends.slice(0, rays.len() as u32 * BLEND_WORDS);
             let blends = self.parameters.device().read::<f32>(&results)?.wait()?;
@@ -129,6 +139,13 @@ impl Nerf {
             }
             Ok(time)
         })?;
+        if options.normals {
+            let to_input = self.bounds.rotation().transpose().as_mat3();
+            for pixel in &mut color {
+                let normal = (to_input * Vec3::from_slice(pixel)).normalize_or_zero();
+                *pixel = ((0.5 + 0.5 * normal) * pixel[3]).extend(pixel[3]).into();
+            }
+        }
         let rendering = Rendering {
             color: FloatPicture::new(camera.size, 4, ColorSpace::Srgb, color.into_flattened())?,
             opacity: FloatPicture::new(camera.size, 1, ColorSpace::Data, opacity)?,
@@ -141,6 +158,7 @@ impl Nerf {
     fn in_chunks(
         &self,
         camera: &Camera,
+        options: &RenderOptions,
         mut visit: impl FnMut(&Renderer, Range<u32>) -> Result<Duration>,
     ) -> Result<Duration> {
         camera.validate()?;
@@ -148,12 +166,14 @@ impl Nerf {
         let rays: u32 = camera.size.map(|side| side.next_multiple_of(TILE)).iter().product();
         let most = if device.info().is_gpu { GPU_CHUNK } else { CPU_CHUNK };
         let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
-        let lenses = LensKinds::of([camera]);
+        let (lenses, normals) = (LensKinds::of([camera]), options.normals);
+        let crop = options.grid_box(&self.bounds)?.map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
 
         let mut cached = self.renderer.lock().unwrap_or_else(PoisonError::into_inner);
-        let renderer = match cached.take().filter(|old| old.capacity >= capacity && old.lenses == lenses) {
+        let suits = |old: &Renderer| old.capacity >= capacity && old.lenses == lenses && old.normals == normals;
+        let renderer = match cached.take().filter(suits) {
             Some(renderer) => cached.insert(renderer),
-            None => cached.insert(Renderer::new(self, capacity, lenses)?),
+            None => cached.insert(Renderer::new(self, capacity, lenses, normals)?),
         };
         self.parameters.refresh()?;
         let lattice = self.recipe.settings.render_lattice(self.grid.cells);
@@ -161,7 +181,7 @@ impl Nerf {
         let camera = self.bounds.camera_to_grid(camera).to_words();
         (0..rays).step_by(capacity as usize).try_fold(Duration::ZERO, |time, first| {
             let count = capacity.min(rays - first);
-            device.write(&renderer.chunk, &[&camera[..], &[first, count], &marching].concat())?;
+            device.write(&renderer.chunk, &[&camera[..], &[first, count], &marching, crop.as_flattened()].concat())?;
             Ok(time + visit(renderer, first..first + count)?)
         })
     }
@@ -181,13 +201,14 @@ where
 pub(super) struct Renderer {
     capacity: u32,
     lenses: LensKinds,
+    normals: bool,
     chunk: View,
     blends: View,
     program: Program,
 }
 
 impl Renderer {
-    fn new(model: &Nerf, capacity: u32, lenses: LensKinds) -> Result<Self> {
+    fn new(model: &Nerf, capacity: u32, lenses: LensKinds, normals: bool) -> Result<Self> {
         let device = model.parameters.device();
         let chunk = device.zeros("the camera", CHUNK_WORDS.into())?;
         let rays = device.zeros("the camera's rays", u64::from(capacity * RAY_WORDS))?;
@@ -198,11 +219,11 @@ impl Renderer {
         let lattice = model.recipe.settings.render_lattice(model.grid.cells);
         let render = Render {
             sampling: Sampling { count, rays, lattice, occupancy: model.grid.occupancy() },
-            field: Call::new(&shade(model).finish("nerf_render")?, &model.parameters.views(Set::Inference))?,
+            field: Call::new(&shade(model, normals).finish("nerf_render")?, &model.parameters.views(Set::Inference))?,
             cutoff: CUTOFF,
             blends: blends.clone(),
         };
-        Ok(Self { capacity, lenses, chunk, blends, program: device.prepare(&[aim, Op::Render(render)])? })
+        Ok(Self { capacity, lenses, normals, chunk, blends, program: device.prepare(&[aim, Op::Render(render)])? })
     }
 
     /// Renders the chunk, and says how long that took.
@@ -216,7 +237,7 @@ impl Renderer {
     }
 }
 
-/// Per ray: from the camera through the centre of a pixel, and only as far as anything is occupied.
+/// Per ray: from the camera through the centre of a pixel, and only as far as anything in the crop is occupied.
 fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
     let tape = Tape::new();
     let chunk = tape.first(tape.slot("chunk", 1));
@@ -226,16 +247,21 @@ fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
     let (direction, is_imaged) = camera.ray(pixel);
     let is_wanted = is_imaged & pixel[0].lt(camera.size[0]) & pixel[1].lt(camera.size[1]);
     let [near, step, cone] = chunk.reals(NEAR_STEP_CONE);
-    let ray = Ray::within(camera.position, direction, near, model.grid.extent(&tape));
+    let [low, high] = model.grid.extent(&tape);
+    let low = [0, 1, 2].map(|axis| low[axis].max(chunk.real(CROP + axis as u32)));
+    let high = [0, 1, 2].map(|axis| high[axis].min(chunk.real(CROP + 3 + axis as u32)));
+    let ray = Ray::within(camera.position, direction, near, [low, high]);
     ray.phased(tape.real(0.5), step, cone).only_if(is_wanted).store(&tape);
     tape
 }
 
-/// Per sample: its thickness, its colour and its distance.
-fn shade(model: &Nerf) -> Tape {
+/// Per sample: its thickness, its colour or normal, and its distance.
+fn shade(model: &Nerf, normals: bool) -> Tape {
     let tape = Tape::new();
     let sample = Sample::rendered(&tape);
-    let [thickness, red, green, blue] = model.radiance.shade(&model.parameters.on(&tape), sample).values;
+    let weights = model.parameters.on(&tape);
+    let [thickness, color @ ..] = model.radiance.shade(&weights, sample).values;
+    let [red, green, blue] = if normals { model.radiance.normal(&weights, sample.position) } else { color };
     tape.set_results(&[thickness, red, green, blue, sample.distance]);
     tape
 }

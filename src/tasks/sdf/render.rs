@@ -16,7 +16,7 @@ use super::Sdf;
 use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
 use crate::nerf::Rendering;
 use crate::rays::{Ray, Triple, dot, unit};
-use crate::{Camera, ColorSpace, FloatPicture, Pose};
+use crate::{Camera, ColorSpace, FloatPicture, Pose, RenderOptions};
 
 /// A ray that is still walking after so many steps is grazing the surface, and counts as a hit.
 const ROUNDS: u32 = 128;
@@ -35,9 +35,10 @@ const INSIDE: u32 = 6;
 const WALK_WORDS: u32 = 8;
 /// A pixel: RGBA and distance.
 const PIXEL_WORDS: u32 = 5;
-/// The slot `view` holds the camera, then the first pixel of the chunk and the corners of the box.
+/// The slot `view` holds the camera, then the first pixel of the chunk, the corners of the box and the ambient light.
 const FIRST_PIXEL: u32 = CAMERA_WORDS;
 const CORNERS: u32 = CAMERA_WORDS + 1;
+const LIGHT: u32 = CAMERA_WORDS + 7;
 
 impl Sdf {
     /// Renders the view of a camera that stands in the input's frame. A pixel's colour is its normal, with x, y and z
@@ -46,9 +47,17 @@ impl Sdf {
     /// # Errors
     /// If the camera is [invalid](Camera::validate).
     pub fn render(&self, camera: &Camera) -> Result<Rendering> {
+        self.render_with(camera, &RenderOptions::new())
+    }
+
+    /// As [`render`](Self::render), for a part of the body, or for its normals without the darkening.
+    ///
+    /// # Errors
+    /// If the camera is [invalid](Camera::validate), or the crop is no box.
+    pub fn render_with(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
         camera.validate()?;
         let (device, count) = (self.parameters.device(), camera.size[0] * camera.size[1]);
-        let tracer = Tracer::new(self, camera, count.div_ceil(count.div_ceil(CHUNK)))?;
+        let tracer = Tracer::new(self, camera, options, count.div_ceil(count.div_ceil(CHUNK)))?;
         self.parameters.refresh()?;
         let mut words = Vec::new();
         for first in (0..count).step_by((tracer.pixels.words() / PIXEL_WORDS) as usize) {
@@ -95,14 +104,14 @@ struct Tracer {
 }
 
 impl Tracer {
-    fn new(model: &Sdf, camera: &Camera, rays: u32) -> Result<Self> {
+    fn new(model: &Sdf, camera: &Camera, options: &RenderOptions, rays: u32) -> Result<Self> {
         let (device, lenses) = (model.parameters.device(), LensKinds::of([camera]));
-        let corners = model
-            .place
-            .search_box()
-            .map(|corner| model.place.grid_point(corner).as_vec3().to_array().map(f32::to_bits));
+        let [low, high] = model.place.search_box().map(|corner| model.place.grid_point(corner));
+        let crop = options.grid_box(&model.place.bounds)?;
+        let corners = [low.max(crop[0]), high.min(crop[1])].map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
+        let light = f32::to_bits(if options.normals { 1.0 } else { AMBIENT });
         let camera = model.place.bounds.camera_to_grid(camera).to_words();
-        let view = device.upload("the camera", &[&camera[..], &[0], corners.as_flattened()].concat())?;
+        let view = device.upload("the camera", &[&camera[..], &[0], corners.as_flattened(), &[light]].concat())?;
         let per_ray = |words: u32| device.zeros("the camera's rays", u64::from(rays * words));
         let [walks, pixels, walking, spans, listed] = [WALK_WORDS, PIXEL_WORDS, 1, SPAN_WORDS, 1].map(per_ray);
         let (pixels, walking, spans) = (pixels?, walking?, spans?);
@@ -190,7 +199,8 @@ fn shade(model: &Sdf, lenses: &LensKinds) -> Tape {
     let walk = tape.row(tape.slot("walks", WALK_WORDS));
     let point = position(&tape, lenses, walk).map(|x| x.clamp(0.0, 1.0));
     let normal = unit(model.distance_and_slope(&tape, point).1);
-    let light = AMBIENT + (1.0 - AMBIENT) * dot(normal, walk.reals(0)).abs().min(1.0);
+    let ambient = view(&tape).real(LIGHT);
+    let light = ambient + (1.0 - ambient) * dot(normal, walk.reals(0)).abs().min(1.0);
     let [red, green, blue]: [Real; 3] = normal.map(|x| (0.5 + 0.5 * x).clamp(0.0, 1.0) * light);
     let is_hit = walk.real(AT).le(walk.real(FAR));
     let pixel = [red, green, blue, tape.real(1.0), walk.real(AT)].map(|x| is_hit.select(x, 0.0));
