@@ -131,7 +131,7 @@ impl SceneArgs {
         Ok(scene)
     }
 
-    fn given(&self) -> Option<&'static str> {
+    pub fn given(&self) -> Option<&'static str> {
         first_given([
             ("--downscale", self.downscale.is_some_and(|factor| factor > 1)),
             ("--holdout", self.holdout.is_some_and(|holdout| holdout > 0)),

@@ -14,7 +14,7 @@ const TYPED_SECTIONS: [&str; 6] = ["encoding", "network", "dir_encoding", "rgb_n
 pub struct Overrides {
     /// Change one key of the config, such as encoding.n_levels=8; can be repeated. VALUE is JSON or a bare word
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
-    assignments: Vec<(String, Value)>,
+    pub assignments: Vec<(String, Value)>,
 }
 
 impl Overrides {

@@ -9,6 +9,7 @@ mod console;
 mod files;
 mod interrupt;
 mod report;
+mod setup;
 mod surfaces;
 mod task;
 mod training;
@@ -58,6 +59,8 @@ enum Command {
     Eval(eval::Eval),
     Render(render::Render),
     Mesh(mesh::Mesh),
+    #[cfg(feature = "viewer")]
+    View(commands::view::View),
     Inspect(inspect::Inspect),
     Bench(bench::Bench),
 }
@@ -71,6 +74,8 @@ impl Command {
             Self::Eval(command) => command.run(),
             Self::Render(command) => command.run(),
             Self::Mesh(command) => command.run(),
+            #[cfg(feature = "viewer")]
+            Self::View(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Bench(command) => command.run(),
         }

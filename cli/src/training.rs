@@ -29,9 +29,9 @@ pub trait Trainer {
 pub struct Progress {
     pub steps: u64,
     pub seconds: f64,
-    fraction: f64,
-    finished: bool,
-    loss: f32,
+    pub fraction: f64,
+    pub finished: bool,
+    pub loss: f32,
     skipped_steps: u64,
     /// The task's own account.
     all: Value,
@@ -118,7 +118,7 @@ pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progres
 }
 
 /// If the disk has filled or the folder has gone since it was checked, the training is still worth keeping.
-fn save_or_rescue(trainer: &mut impl Trainer, path: &Path) -> Result<()> {
+pub fn save_or_rescue(trainer: &mut dyn Trainer, path: &Path) -> Result<()> {
     let Err(error) = trainer.save(path) else { return Ok(()) };
     let rescue = std::env::temp_dir().join(format!("hashfield-{}.safetensors", std::process::id()));
     if rescue.symlink_metadata().is_ok() || trainer.save(&rescue).is_err() {

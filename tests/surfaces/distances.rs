@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use glam::DVec3;
 use hashfield::sdf::{Budget, Sdf, SdfConfig, SdfOptions, SdfTrainer, Summary};
-use hashfield::{Device, Mesh, MeshOptions, Result};
+use hashfield::{Device, Mesh, MeshOptions, RenderOptions, Result};
 
 use crate::shapes::{self, CENTER, FACES, MINOR, VOLUME, WIDTH, cube, triangles};
 use crate::support::{Outcome, Rng, Suite, Target, ensure, equal};
@@ -105,7 +105,23 @@ fn picture(sdf: &Sdf) -> Outcome {
         });
         wrong += f64::from(!is_right);
     }
-    at_most("the share of wrong pixels", wrong / hits, 0.03)
+    at_most("the share of wrong pixels", wrong / hits, 0.03)?;
+
+    let [low, high] = [CENTER - DVec3::new(0.0, WIDTH, WIDTH), CENTER + WIDTH];
+    let half = sdf.render_with(&camera, &RenderOptions::new().crop(low.into(), high.into()).normals())?;
+    let pixels = (0..).zip(half.color.values().chunks(4).zip(half.depth.values()));
+    let shown: Vec<_> = pixels.filter(|(_, (pixel, _))| pixel[3] > 0.0).collect();
+    at_most("the crop's distance from half of the pixels", (shown.len() as f64 / hits - 0.5).abs(), 0.25)?;
+    shown.into_iter().try_for_each(|(index, (pixel, &depth))| {
+        let ray = camera.ray([index % 40, index / 40].map(|i| f64::from(i) + 0.5)).ok_or("no ray")?;
+        at_most(
+            "a point's reach out of the crop",
+            low.x - ray.origin[0] - ray.direction[0] * f64::from(depth),
+            1e-4 * WIDTH,
+        )?;
+        let normal = 2.0 * glam::Vec3::from_slice(pixel).as_dvec3() - 1.0;
+        at_most("the error of a normal's length", (normal.length() - 1.0).abs(), 1e-3)
+    })
 }
 
 fn cloud(device: &Device, has_normals: bool) -> Outcome {

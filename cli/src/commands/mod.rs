@@ -8,3 +8,5 @@ pub mod inspect;
 pub mod mesh;
 pub mod render;
 pub mod train;
+#[cfg(feature = "viewer")]
+pub mod view;

@@ -4,18 +4,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use hashfield::fit::{Fit, FitConfig, FitOptions, Signal};
-use hashfield::nerf::{NerfConfig, NerfTrainer};
-use hashfield::sdf::{SdfConfig, SdfTrainer};
+use hashfield::fit::{Fit, Signal};
 use hashfield::{Device, Error, FloatPicture, Result};
 
 use super::eval;
-use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
-use crate::config::{self, Overrides};
-use crate::report::{Report, describe, mebibytes};
+use crate::report::{Report, mebibytes};
+use crate::setup::Setup;
 use crate::task::Task;
 use crate::training::{self, SAVE_INTERVAL, Saving, Trainer};
-use crate::{console, files, interrupt, surfaces};
+use crate::{args, files, interrupt, surfaces};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,25 +35,6 @@ pub struct Train {
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
-    /// What to train. Photos give nerf, for views, or neus, for a mesh [default: by the input]
-    #[arg(long)]
-    task: Option<Task>,
-    #[command(flatten)]
-    budget: BudgetArgs,
-    /// Sections to use instead of the defaults, in the format of tiny-cuda-nn or instant-ngp
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    #[command(flatten)]
-    overrides: Overrides,
-    /// The samples in a step, such as 65536 or 2^16 [default: to suit the device]
-    #[arg(long, value_name = "N", value_parser = args::batch, allow_negative_numbers = true)]
-    batch: Option<u32>,
-    /// Decides the initial parameters and the samples that are drawn
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    seed: Option<u32>,
-    /// Go on from this model: for --steps or --seconds more, or else to the end of an interrupted run
-    #[arg(long, value_name = "MODEL")]
-    resume: Option<PathBuf>,
     /// Also save after each S seconds of training; 0 saves only at the end
     #[arg(long, value_name = "S", value_parser = args::seconds, default_value_t = SAVE_INTERVAL)]
     save_every: f64,
@@ -67,55 +45,23 @@ pub struct Train {
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
-    reading: InputArgs,
-    #[command(flatten)]
-    device: DeviceArgs,
-}
-
-/// Applies the options that the builders of all tasks have.
-macro_rules! configured {
-    ($train:expr, $options:expr) => {{
-        let mut options = $options;
-        if let Some(budget) = $train.budget.get() {
-            options = options.budget(budget);
-        }
-        if let Some(batch) = $train.batch {
-            options = options.batch(batch);
-        }
-        if let Some(seed) = $train.seed {
-            options = options.seed(seed);
-        }
-        options
-    }};
+    setup: Setup,
 }
 
 impl Train {
     pub fn run(&self) -> Result<Report> {
         let start = Instant::now();
         files::check_model_path(&self.output)?;
-        let implied = self.reading.task(&self.input)?;
-        match self.task.unwrap_or(implied) {
-            task if task.input() != implied.input() => Err(Error::file(
-                &self.input,
-                format!("--task {} needs {}, and this is {}", task.name(), task.input(), implied.input()),
-            )),
+        match self.setup.task(&self.input)? {
             Task::Nerf | Task::Neus => self.nerf(start),
             Task::Sdf => self.sdf(start),
             Task::Image => self.fit(Task::Image, &FloatPicture::open(&self.input)?, start),
-            Task::Volume => self.fit(Task::Volume, &self.reading.volume(&self.input)?, start),
+            Task::Volume => self.fit(Task::Volume, &self.setup.reading.volume(&self.input)?, start),
         }
     }
 
     fn fit<S: Signal>(&self, task: Task, signal: &S, start: Instant) -> Result<Report> {
-        let config = self.overrides.read(self.config.as_deref(), FitConfig::from_document)?;
-        config::warn(self.config.as_deref(), config.warnings());
-        let device = self.device.open()?;
-        console::status(format_args!("fitting {} on {}", task.input(), describe(&device)));
-        let options = configured!(self, FitOptions::new().config(config));
-        let mut trainer = match &self.resume {
-            Some(model) => options.resume(&device, signal, model)?,
-            None => options.start(&device, signal)?,
-        };
+        let (device, mut trainer) = self.setup.fit(task, signal)?;
         let parameters = trainer.field().spec().parameters()?;
         let mut report = self.train(&mut trainer, task, parameters, &device, start)?;
         if self.profile && !interrupt::is_requested() {
@@ -129,15 +75,8 @@ impl Train {
     }
 
     fn sdf(&self, start: Instant) -> Result<Report> {
-        let config = self.overrides.read(self.config.as_deref(), SdfConfig::from_document)?;
-        config::warn(self.config.as_deref(), config.warnings());
-        let (mesh, device) = (surfaces::open(&self.input)?, self.device.open()?);
-        console::status(format_args!("fitting a signed distance on {}", describe(&device)));
-        let options = configured!(self, SdfTrainer::options().config(config));
-        let mut trainer = match &self.resume {
-            Some(model) => options.resume(&device, &mesh, model)?,
-            None => options.start(&device, &mesh)?,
-        };
+        let mesh = surfaces::open(&self.input)?;
+        let (device, mut trainer) = self.setup.sdf(&mesh)?;
         let parameters = trainer.model().summary()?.parameters;
         let mut report = self.train(&mut trainer, Task::Sdf, parameters, &device, start)?;
         if self.eval && !interrupt::is_requested() {
@@ -150,40 +89,19 @@ impl Train {
     }
 
     fn nerf(&self, start: Instant) -> Result<Report> {
-        let config = self.overrides.read(self.config.as_deref(), NerfConfig::from_document)?;
-        config::warn(self.config.as_deref(), config.warnings());
-        let scene = self.reading.scene.open_and_warn(&self.input)?;
-        let Some(first) = scene.train().first() else {
-            let cause = "all its frames are test views or held out; see --holdout";
-            return Err(Error::file(&self.input, cause));
-        };
+        let scene = self.setup.scene(&self.input)?;
         if self.eval && scene.test().is_empty() {
             return Err(Error::file(&self.input, "--eval needs held-out views, and --holdout 0 leaves none"));
         }
-        let device = self.device.open()?;
-        console::status(format_args!(
-            "training on {} views, with {} held out, on {}",
-            scene.train().len(),
-            scene.test().len(),
-            describe(&device)
-        ));
-        let options = configured!(self, NerfTrainer::options().config(config));
-        let options = if self.task == Some(Task::Neus) { options.neus() } else { options };
-        let mut trainer = match &self.resume {
-            Some(model) => options.resume(&device, &scene, model)?,
-            None => options.start(&device, &scene)?,
-        };
+        let (device, mut trainer) = self.setup.nerf(&scene)?;
         let parameters = trainer.model().summary()?.parameters;
         let task = Task::of_nerf(trainer.model());
-        if self.task.is_some_and(|asked| asked != task) {
-            return Err(Error::invalid("--task is nerf, but the config or the resumed model is a neus"));
-        }
         let mut report = self.train(&mut trainer, task, parameters, &device, start)?;
         if self.eval && !interrupt::is_requested() {
             eval::add_views(&mut report, &eval::views(trainer.model(), scene.test())?);
         }
         if self.profile && !interrupt::is_requested() {
-            let profile = trainer.profile(scene.test().first().unwrap_or(first).camera())?;
+            let profile = trainer.profile(scene.test().first().unwrap_or(&scene.train()[0]).camera())?;
             let progress = profile.progress;
             report.line(
                 "last step",

@@ -40,6 +40,25 @@ fn the_suite_runs_what_it_has_data_and_a_device_for() {
 }
 
 #[test]
+#[cfg(all(feature = "viewer", target_os = "linux"))]
+fn the_viewer_names_what_it_lacks() {
+    let sandbox = Sandbox::new();
+    sandbox.json("train photo.png -o model.safetensors --steps 1");
+    for (line, words) in [
+        ("view model.safetensors", "there is no display"),
+        ("view scene -o new.safetensors", "there is no display"),
+        ("view missing.obj", "missing.obj"),
+        ("view model.safetensors --steps 5", "a budget is for training"),
+        ("view photo.png --cameras scene", "--cameras is not for an image"),
+        ("view photo.png -o photo.png", "would replace a file that is not a model"),
+    ] {
+        let output = sandbox.command(line).env_remove("DISPLAY").output().unwrap();
+        assert!(output.status.code() == Some(1) && text(&output.stderr).contains(words), "{line}: {output:?}");
+    }
+    assert!(!sandbox.path("new.safetensors").exists());
+}
+
+#[test]
 fn every_command_has_help() {
     let sandbox = Sandbox::new();
     for command in ["", "demo", "devices", "train", "eval", "render", "inspect", "bench"] {

@@ -1,0 +1,110 @@
+//! From the command line to a model, and to the stage that it stands on.
+
+use glam::DVec3;
+use hashfield::fit::{Fit, Signal};
+use hashfield::nerf::Nerf;
+use hashfield::sdf::Sdf;
+use hashfield::{Bounds, Camera, Device, FloatPicture, Result, Scene, Volume};
+
+use super::View;
+use super::navigator::Navigator;
+use super::subject::{Fitted, Shot, Subject};
+use crate::task::Task;
+
+/// What the window knows of a model.
+pub struct Stage {
+    pub task: Task,
+    /// Where the view starts.
+    pub home: Navigator,
+    /// The lowest and highest corners of the model's box, in the input's frame.
+    pub extent: [[f64; 3]; 2],
+    pub cameras: Vec<Camera>,
+}
+
+impl Stage {
+    fn in_space(task: Task, bounds: &Bounds, orbit: &[Camera]) -> Self {
+        let (center, side) = (DVec3::from(bounds.center()), bounds.scale().recip());
+        let extent = [-0.5, 0.5].map(|half| (center + half * side * f64::from(bounds.aabb_scale())).into());
+        Self { task, home: Navigator::around(center, side, [&orbit[0], &orbit[1]]), extent, cameras: Vec::new() }
+    }
+
+    fn flat(task: Task, size: &[u32]) -> Self {
+        let [width, height] = [size[0], size[1]].map(f64::from);
+        let extent = [[0.0; 3], [width, height, 0.0]];
+        Self { task, home: Navigator::facing(width, height), extent, cameras: Vec::new() }
+    }
+
+    pub fn is_flat(&self) -> bool {
+        matches!(self.task, Task::Image | Task::Volume)
+    }
+}
+
+type Opened = (Device, Box<dyn Subject>, Stage);
+
+impl View {
+    /// Loads the model or sets its training up, and compiles what renders it.
+    pub(super) fn open(&self, task: Task, is_model: bool) -> Result<Opened> {
+        let (device, subject, mut stage) = if is_model { self.load(task)? } else { self.start(task)? };
+        let camera = stage.home.camera([8, 8]);
+        if let Some(file) = &self.cameras {
+            stage.cameras = Scene::cameras(file, camera.size)?.into_iter().map(|(_, camera)| camera).collect();
+        }
+        subject.render(&Shot::new(camera))?;
+        Ok((device, subject, stage))
+    }
+
+    fn load(&self, task: Task) -> Result<Opened> {
+        let device = self.setup.device.open()?;
+        match task {
+            Task::Nerf | Task::Neus => {
+                let model = Nerf::load(&device, &self.path)?;
+                let stage = Stage::in_space(task, model.bounds(), &model.orbit(4));
+                Ok((device, Box::new(model), stage))
+            }
+            Task::Sdf => {
+                let model = Sdf::load(&device, &self.path)?;
+                let stage = Stage::in_space(task, model.bounds(), &model.orbit(4));
+                Ok((device, Box::new(model), stage))
+            }
+            Task::Image => self.load_fit::<FloatPicture>(task, device),
+            Task::Volume => self.load_fit::<Volume>(task, device),
+        }
+    }
+
+    fn load_fit<S: Signal + 'static>(&self, task: Task, device: Device) -> Result<Opened>
+    where
+        Fit<S>: Send,
+    {
+        let model = Fit::<S>::load(&device, &self.path)?;
+        let stage = Stage::flat(task, model.size().as_ref());
+        Ok((device, Box::new(Fitted { model, extent: stage.extent[1] }), stage))
+    }
+
+    fn start(&self, task: Task) -> Result<Opened> {
+        match task {
+            Task::Nerf | Task::Neus => {
+                let scene = self.setup.scene(&self.path)?;
+                let (device, trainer) = self.setup.nerf(&scene)?;
+                let model = trainer.model();
+                let mut stage = Stage::in_space(Task::of_nerf(model), model.bounds(), &model.orbit(4));
+                stage.cameras = scene.train().iter().map(|frame| *frame.camera()).collect();
+                Ok((device, Box::new(trainer), stage))
+            }
+            Task::Sdf => {
+                let (device, trainer) = self.setup.sdf(&crate::surfaces::open(&self.path)?)?;
+                let stage = Stage::in_space(task, trainer.model().bounds(), &trainer.model().orbit(4));
+                Ok((device, Box::new(trainer), stage))
+            }
+            Task::Image => {
+                let picture = FloatPicture::open(&self.path)?;
+                let ((device, model), stage) = (self.setup.fit(task, &picture)?, Stage::flat(task, &picture.size()));
+                Ok((device, Box::new(Fitted { model, extent: stage.extent[1] }), stage))
+            }
+            Task::Volume => {
+                let volume = self.setup.reading.volume(&self.path)?;
+                let ((device, model), stage) = (self.setup.fit(task, &volume)?, Stage::flat(task, &volume.size()));
+                Ok((device, Box::new(Fitted { model, extent: stage.extent[1] }), stage))
+            }
+        }
+    }
+}

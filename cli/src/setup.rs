@@ -1,0 +1,144 @@
+//! From the command line to a trainer of any task.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use hashfield::fit::{FitConfig, FitOptions, FitTrainer, Signal};
+use hashfield::nerf::{NerfConfig, NerfTrainer};
+use hashfield::sdf::{SdfConfig, SdfTrainer};
+use hashfield::{Device, Error, Mesh, Result, Scene};
+
+use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
+use crate::config::{self, Overrides};
+use crate::console;
+use crate::report::describe;
+use crate::task::Task;
+
+#[derive(Args)]
+pub struct Setup {
+    /// What to train. Photos give nerf, for views, or neus, for a mesh [default: by the input]
+    #[arg(long)]
+    task: Option<Task>,
+    #[command(flatten)]
+    budget: BudgetArgs,
+    /// Sections to use instead of the defaults, in the format of tiny-cuda-nn or instant-ngp
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// The samples in a step, such as 65536 or 2^16 [default: to suit the device]
+    #[arg(long, value_name = "N", value_parser = args::batch, allow_negative_numbers = true)]
+    batch: Option<u32>,
+    /// Decides the initial parameters and the samples that are drawn
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    seed: Option<u32>,
+    /// Go on from this model: for --steps or --seconds more, or else to the end of an interrupted run
+    #[arg(long, value_name = "MODEL")]
+    resume: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: InputArgs,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+}
+
+/// Applies the options that the builders of all tasks have.
+macro_rules! configured {
+    ($setup:expr, $options:expr) => {{
+        let mut options = $options;
+        if let Some(budget) = $setup.budget.get() {
+            options = options.budget(budget);
+        }
+        if let Some(batch) = $setup.batch {
+            options = options.batch(batch);
+        }
+        if let Some(seed) = $setup.seed {
+            options = options.seed(seed);
+        }
+        options
+    }};
+}
+
+impl Setup {
+    /// The task for an input.
+    pub fn task(&self, input: &Path) -> Result<Task> {
+        let implied = self.reading.task(input)?;
+        match self.task.unwrap_or(implied) {
+            task if task.input() != implied.input() => Err(Error::file(
+                input,
+                format!("--task {} needs {}, and this is {}", task.name(), task.input(), implied.input()),
+            )),
+            task => Ok(task),
+        }
+    }
+
+    /// The first option that was given and means nothing without training.
+    #[cfg(feature = "viewer")]
+    pub fn given(&self) -> Option<&'static str> {
+        args::first_given([
+            ("--task", self.task.is_some()),
+            ("a budget", self.budget.get().is_some()),
+            ("a config", self.config.is_some() || !self.overrides.assignments.is_empty()),
+            ("--batch", self.batch.is_some()),
+            ("--seed", self.seed.is_some()),
+            ("--resume", self.resume.is_some()),
+        ])
+        .or(self.reading.scene.given())
+    }
+
+    pub fn fit<S: Signal>(&self, task: Task, signal: &S) -> Result<(Device, FitTrainer<S>)> {
+        let config = self.overrides.read(self.config.as_deref(), FitConfig::from_document)?;
+        config::warn(self.config.as_deref(), config.warnings());
+        let device = self.device.open()?;
+        console::status(format_args!("fitting {} on {}", task.input(), describe(&device)));
+        let options = configured!(self, FitOptions::new().config(config));
+        let trainer = match &self.resume {
+            Some(model) => options.resume(&device, signal, model)?,
+            None => options.start(&device, signal)?,
+        };
+        Ok((device, trainer))
+    }
+
+    pub fn sdf(&self, mesh: &Mesh) -> Result<(Device, SdfTrainer)> {
+        let config = self.overrides.read(self.config.as_deref(), SdfConfig::from_document)?;
+        config::warn(self.config.as_deref(), config.warnings());
+        let device = self.device.open()?;
+        console::status(format_args!("fitting a signed distance on {}", describe(&device)));
+        let options = configured!(self, SdfTrainer::options().config(config));
+        let trainer = match &self.resume {
+            Some(model) => options.resume(&device, mesh, model)?,
+            None => options.start(&device, mesh)?,
+        };
+        Ok((device, trainer))
+    }
+
+    /// Opens a scene, which must have a frame to train on.
+    pub fn scene(&self, input: &Path) -> Result<Scene> {
+        let scene = self.reading.scene.open_and_warn(input)?;
+        if scene.train().is_empty() {
+            return Err(Error::file(input, "all its frames are test views or held out; see --holdout"));
+        }
+        Ok(scene)
+    }
+
+    pub fn nerf(&self, scene: &Scene) -> Result<(Device, NerfTrainer)> {
+        let config = self.overrides.read(self.config.as_deref(), NerfConfig::from_document)?;
+        config::warn(self.config.as_deref(), config.warnings());
+        let device = self.device.open()?;
+        console::status(format_args!(
+            "training on {} views, with {} held out, on {}",
+            scene.train().len(),
+            scene.test().len(),
+            describe(&device)
+        ));
+        let options = configured!(self, NerfTrainer::options().config(config));
+        let options = if self.task == Some(Task::Neus) { options.neus() } else { options };
+        let trainer = match &self.resume {
+            Some(model) => options.resume(&device, scene, model)?,
+            None => options.start(&device, scene)?,
+        };
+        if self.task.is_some_and(|asked| asked != Task::of_nerf(trainer.model())) {
+            return Err(Error::invalid("--task is nerf, but the config or the resumed model is a neus"));
+        }
+        Ok((device, trainer))
+    }
+}
