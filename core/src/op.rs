@@ -54,6 +54,8 @@ pub enum Op {
     Rows(Count, Call),
     /// See [`Scan`].
     Scan(Scan),
+    /// See [`Fold`].
+    Fold(Fold),
     /// See [`March`].
     March(March),
     /// See [`Composite`].
@@ -116,6 +118,43 @@ pub struct Scan {
     pub spans: View,
     /// Out: see [`totals`]. Written even for no rays.
     pub totals: View,
+}
+
+/// Carries a number along each ray for each channel, a sample at a time: `y ← factor · y + term`.
+///
+/// That is a sum, a product or, reversed, the gradient of either. It never divides, so a factor may be zero.
+#[derive(Clone, Debug)]
+pub struct Fold {
+    /// The rays.
+    pub count: Count,
+    /// In: a span per ray. It is cut short where it passes the end of `values`.
+    pub spans: View,
+    /// In, per sample: an f32 term for each channel and then, if `affine`, a factor for each. Otherwise factors are 1.
+    pub values: View,
+    /// From 1 to 2¹⁶.
+    pub channels: u32,
+    /// Whether `values` has factors.
+    pub affine: bool,
+    /// `y` before the first sample.
+    pub start: f32,
+    /// Whether a span's last sample comes first.
+    pub reversed: bool,
+    /// Out: `channels` f32s for each row of `values`, `y` before that sample. Rows in no span are left as they were.
+    pub partials: Option<View>,
+    /// Out: `channels` f32s per ray, `y` after all its samples.
+    pub totals: View,
+}
+
+impl Fold {
+    /// The words in a row of `values`.
+    pub fn stride(&self) -> u32 {
+        self.channels << u32::from(self.affine)
+    }
+
+    /// The rows of `values`.
+    pub fn samples(&self) -> u32 {
+        self.values.words() / self.stride()
+    }
 }
 
 /// Words in a ray, all f32: origin (3), unit direction (3), near and far.
@@ -276,6 +315,7 @@ impl Op {
             Self::Copy { .. } => "copy",
             Self::Rows(_, call) | Self::Render(Render { field: call, .. }) => call.kernel.label,
             Self::Scan(_) => "scan",
+            Self::Fold(_) => "fold",
             Self::March(_) => "march",
             Self::Composite(_) => "composite",
             Self::CompositeBackward(_) => "composite_backward",

@@ -16,17 +16,6 @@ DEVICE Row load_row(const u32 *rows, u32 index) {
     return row;
 }
 
-struct Span {
-    u32 start, count;
-};
-
-// A ray's span, cut short to a buffer of `rows` rows.
-DEVICE Span load_span(const u32 *spans, u32 ray, u32 rows) {
-    const auto words = load<2>(spans + 2 * u64(ray));
-    const u32 start = min(words.at[0], rows);
-    return {start, min(words.at[1], rows - start)};
-}
-
 // What the light does at this lane's sample.
 struct Passage {
     float before, after, weight;

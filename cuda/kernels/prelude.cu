@@ -77,6 +77,17 @@ template <int N> DEVICE void store(u32 *to, Words<N> words) { *reinterpret_cast<
 // The rows of an op: as many as the device-side count says, if there is one, and never more than there is room for.
 DEVICE u32 live_rows(u32 capacity, const u32 *live) { return live ? min(*live, capacity) : capacity; }
 
+struct Span {
+    u32 start, count;
+};
+
+// A ray's span, cut short to a buffer of `rows` rows.
+DEVICE Span load_span(const u32 *spans, u32 ray, u32 rows) {
+    const auto words = load<2>(spans + 2 * u64(ray));
+    const u32 start = min(words.at[0], rows);
+    return {start, min(words.at[1], rows - start)};
+}
+
 // The sum of `value` over this lane and those before it. All lanes take part.
 template <class T> DEVICE T inclusive_sum(T value) {
     UNROLL for (u32 distance = 1; distance < WARP; distance *= 2) {

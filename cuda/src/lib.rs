@@ -49,7 +49,7 @@ impl Target {
 /// A unit of compilation. It holds structure only, so it is the key of the kernel cache.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Module {
-    /// Clearing, copying, scanning and marching.
+    /// Clearing, copying, scanning, folding and marching.
     Common,
     /// Compositing and its gradient, for this many channels.
     Composite(u32),
@@ -63,7 +63,7 @@ impl Module {
     /// The module that runs `op`.
     pub fn of(op: &Op) -> Self {
         match op {
-            Op::Clear(_) | Op::Copy { .. } | Op::Scan(_) | Op::March(_) => Self::Common,
+            Op::Clear(_) | Op::Copy { .. } | Op::Scan(_) | Op::Fold(_) | Op::March(_) => Self::Common,
             Op::Composite(op) => Self::Composite(op.samples.channels),
             Op::CompositeBackward(op) => Self::Composite(op.samples.channels),
             Op::Rows(_, call) => Self::Rows(call.kernel.clone()),
@@ -84,8 +84,8 @@ impl Module {
     pub fn assemble(&self, target: Target) -> Source {
         let mut source = match self {
             Self::Common => Source::of(
-                &[kernels::MEMORY, kernels::SCAN, kernels::LATTICE, kernels::MARCH],
-                &["clear", "copy", "scan_sum", "scan_allocate", "march_mark", "march_emit"],
+                &[kernels::MEMORY, kernels::SCAN, kernels::FOLD, kernels::LATTICE, kernels::MARCH],
+                &["clear", "copy", "scan_sum", "scan_allocate", "fold", "march_mark", "march_emit"],
             ),
             Self::Composite(channels) => Source::of(
                 &[&format!("constexpr int WIDTH = {};\n", channels + 1), kernels::COMPOSITE],
@@ -112,6 +112,7 @@ impl Module {
 mod kernels {
     pub const COMPOSITE: &str = include_str!("../kernels/composite.cu");
     pub const DENSE: &str = include_str!("../kernels/dense.cu");
+    pub const FOLD: &str = include_str!("../kernels/fold.cu");
     pub const GRID: &str = include_str!("../kernels/grid.cu");
     pub const LATTICE: &str = include_str!("../kernels/lattice.cu");
     pub const MARCH: &str = include_str!("../kernels/march.cu");

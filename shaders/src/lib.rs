@@ -7,6 +7,7 @@
 mod capabilities;
 mod composite;
 mod fill;
+mod fold;
 mod launch;
 mod march;
 mod render;
@@ -34,6 +35,7 @@ pub fn plan(op: &Op, capabilities: &Capabilities) -> Result<Vec<Launch>> {
         Op::Copy { from, to } => fill::plan(op.label(), Some(from), to.into(), from.words()),
         Op::Rows(count, call) => rows::plan(count, call, capabilities),
         Op::Scan(scan) => scan::plan(scan),
+        Op::Fold(fold) => fold::plan(fold),
         Op::March(march) => march::plan(march, capabilities),
         Op::Composite(composite) => composite::forward(composite, capabilities),
         Op::CompositeBackward(backward) => composite::backward(backward, capabilities),

@@ -14,11 +14,6 @@ struct Invocation {
 #endif
 }
 
-// The part of a span that is within the first `rows` rows.
-fn cut(span: vec2u, rows: u32) -> vec2u {
-    return vec2u(span.x, min(span.y, rows - min(span.x, rows)));
-}
-
 // The clamped thickness and the channels of a span's sample, or zeros past its end.
 fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
     var sample = array<f32, WIDTH>();
@@ -33,7 +28,7 @@ fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
 
 #if BACKWARD
 fn composite(ray: u32, is_live: bool, whole: vec2u) {
-    let destination = cut(kept_spans[params.kept_spans_at + ray], params.d_values_words / (WIDTH + 1u));
+    let destination = cut_span(kept_spans[params.kept_spans_at + ray], params.d_values_words / (WIDTH + 1u));
     let span = vec2u(whole.x, min(whole.y, destination.y));
     var gradient: array<f32, WIDTH>;
     // Σ wⱼ · sⱼ over the samples that are still to come.
@@ -113,7 +108,7 @@ fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u, @builtin(nu
     for (var first = group.x * RAYS; first < rays; first += groups.x * RAYS) {
         let is_live = first + thread / LANES < rays;
         let ray = min(first + thread / LANES, rays - 1u);
-        let span = cut(spans[params.spans_at + ray], params.values_words / WIDTH);
+        let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
         composite(ray, is_live, select(vec2u(), span, is_live));
     }
 }

@@ -13,6 +13,11 @@ fn live_rows() -> u32 {
     return max(end, params.first) - params.first;
 }
 
+// The part of a span that is within the first `rows` rows.
+fn cut_span(span: vec2u, rows: u32) -> vec2u {
+    return vec2u(span.x, min(span.y, rows - min(span.x, rows)));
+}
+
 // The bound of a loop that a software device is not to unroll: its compile time is quadratic in a block's loads.
 fn times(count: u32) -> u32 {
 #if UNROLL

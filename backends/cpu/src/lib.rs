@@ -7,6 +7,7 @@
 mod batch;
 mod composite;
 mod dense;
+mod fold;
 mod grid;
 mod machine;
 mod march;
@@ -157,6 +158,7 @@ impl Prepared {
             Op::Copy { from, to } => memory::write(to)[..from.words() as usize].copy_from_slice(&memory::read(from)),
             Op::Rows(count, call) => rows::run(isa, count, call, &self.plan, scratch, stopwatch)?,
             Op::Scan(op) => scan::run(op),
+            Op::Fold(op) => fold::run(op),
             Op::March(op) => march::run(isa, op, &self.growth)?,
             Op::Composite(op) => composite::forward(op),
             Op::CompositeBackward(op) => composite::backward(op),

@@ -90,6 +90,13 @@ impl Plan {
             Op::Scan(scan) => {
                 self.scan(module, &scan.count, (&scan.counts).into(), scan.room, [&scan.spans, &scan.totals])
             }
+            Op::Fold(op) => {
+                let partials = op.partials.as_ref().map_or(Argument::Bits(0), Argument::from);
+                let inputs = arguments![&op.spans, &op.values, op.samples(), op.channels, op.stride()];
+                let rest = arguments![op.start, u32::from(op.reversed), partials, &op.totals];
+                let threads = u64::from(op.count.capacity) * u64::from(op.channels);
+                self.fixed(module, "fold", threads, [rows(&op.count), inputs, rest].concat());
+            }
             Op::March(march) => {
                 let Sampling { count, lattice, .. } = &march.sampling;
                 // The scan's sums, a count for each ray, and a mask for every 32 of its intervals.

@@ -58,6 +58,7 @@ impl<'a> Needs<'a> {
                 self.rows("counts", &scan.counts, Read, rays, 1);
                 self.allocation(&scan.spans, &scan.totals, rays);
             }
+            Op::Fold(fold) => self.fold(fold),
             Op::March(march) => {
                 let rays = self.sampling(&march.sampling);
                 self.rows("samples", &march.samples, Write, 0, SAMPLE_WORDS);
@@ -78,6 +79,19 @@ impl<'a> Needs<'a> {
             }
             Op::Render(render) => self.render(render),
         }
+    }
+
+    fn fold(&mut self, fold: &'a Fold) {
+        let (rays, channels) = (self.count(&fold.count), fold.channels);
+        if !(1..=1 << 16).contains(&channels) {
+            return self.require(false, || format!("there are 1 to 65536 channels, not {channels}"));
+        }
+        self.rows("spans", &fold.spans, Read, rays, SPAN_WORDS);
+        self.rows("values", &fold.values, Read, 0, fold.stride());
+        if let Some(partials) = &fold.partials {
+            self.rows("partials", partials, Write, fold.samples(), channels);
+        }
+        self.rows("totals", &fold.totals, Write, rays, channels);
     }
 
     fn render(&mut self, render: &'a Render) {

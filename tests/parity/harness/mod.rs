@@ -33,17 +33,19 @@ pub struct Transcript {
 struct Variant {
     label: &'static str,
     kernel: Option<Arc<Kernel>>,
-    channels: u32,
+    /// A composite's channels, or which buffers a fold has.
+    shape: u32,
     /// Whether the count is on the device, and how many bytes its capacity takes.
     count: Option<(bool, u32)>,
 }
 
 impl Variant {
     fn of(op: &Op) -> Self {
-        let (count, call, channels) = match op {
+        let (count, call, shape) = match op {
             Op::Clear(_) | Op::Copy { .. } => (None, None, 0),
             Op::Rows(count, call) => (Some(count), Some(call), 0),
             Op::Scan(op) => (Some(&op.count), None, 0),
+            Op::Fold(op) => (Some(&op.count), None, u32::from(op.affine) + 2 * u32::from(op.partials.is_some())),
             Op::March(op) => (Some(&op.sampling.count), None, 0),
             Op::Composite(Composite { samples, .. }) | Op::CompositeBackward(CompositeBackward { samples, .. }) => {
                 (Some(&samples.count), None, samples.channels)
@@ -54,7 +56,7 @@ impl Variant {
         Self {
             label: op.label(),
             kernel: call.map(|call| call.kernel.clone()),
-            channels,
+            shape,
             count: count.map(|count| (count.live.is_some(), bytes(count.capacity))),
         }
     }

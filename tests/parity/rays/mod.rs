@@ -1,6 +1,7 @@
 //! From rays to samples, and from samples back to rays.
 
 mod composite;
+mod fold;
 mod march;
 mod render;
 mod scan;
@@ -10,6 +11,7 @@ use crate::harness::Cases;
 
 pub fn add(cases: &mut Cases) {
     scan::add(cases);
+    fold::add(cases);
     march::add(cases);
     composite::add(cases);
     render::add(cases);

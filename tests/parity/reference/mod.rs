@@ -1,6 +1,7 @@
 //! The oracle: what each op's documentation says, in plain f64. It uses nothing of hashfield's.
 
 pub mod composite;
+pub mod fold;
 pub mod grid;
 pub mod march;
 pub mod network;
