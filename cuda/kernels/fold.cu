@@ -10,7 +10,8 @@ extern "C" __global__ void fold(u32 capacity, const u32 *live, const u32 *__rest
         const Span span = load_span(spans, u32(item) / channels, value_rows);
         const u32 channel = u32(item) % channels;
         float y = start;
-        UNROLL_BY(8) for (u32 i = 0; i < span.count; i++) {
+#pragma unroll 8
+        for (u32 i = 0; i < span.count; i++) {
             const u64 sample = span.start + (reversed ? span.count - 1 - i : i);
             const float *term = values + sample * stride + channel;
             if (partials) partials[sample * channels + channel] = y;
