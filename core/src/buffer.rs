@@ -15,14 +15,18 @@ pub(crate) struct Ledger {
 struct Allocation {
     id: u64,
     words: u32,
+    /// Whether it is the application's, which the ledger leaves out.
+    borrowed: bool,
     storage: Box<dyn Any + Send + Sync>,
     ledger: Arc<Ledger>,
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.ledger.buffers.fetch_sub(1, Relaxed);
-        self.ledger.bytes.fetch_sub(4 * u64::from(self.words), Relaxed);
+        if !self.borrowed {
+            self.ledger.buffers.fetch_sub(1, Relaxed);
+            self.ledger.bytes.fetch_sub(4 * u64::from(self.words), Relaxed);
+        }
     }
 }
 
@@ -35,12 +39,14 @@ pub struct View {
 }
 
 impl View {
-    pub(crate) fn whole(storage: Box<dyn Any + Send + Sync>, words: u32, ledger: Arc<Ledger>) -> Self {
+    pub(crate) fn whole(storage: Box<dyn Any + Send + Sync>, words: u32, borrowed: bool, ledger: Arc<Ledger>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        ledger.buffers.fetch_add(1, Relaxed);
-        ledger.bytes.fetch_add(4 * u64::from(words), Relaxed);
+        if !borrowed {
+            ledger.buffers.fetch_add(1, Relaxed);
+            ledger.bytes.fetch_add(4 * u64::from(words), Relaxed);
+        }
         let id = NEXT_ID.fetch_add(1, Relaxed);
-        Self { allocation: Arc::new(Allocation { id, words, storage, ledger }), offset: 0, words }
+        Self { allocation: Arc::new(Allocation { id, words, borrowed, storage, ledger }), offset: 0, words }
     }
 
     /// `words` words from `start` on, cut short at this view's end. An op refuses a view too short for it.
@@ -70,6 +76,10 @@ impl View {
     /// If `T` is another backend's type. [`Device`](crate::Device) passes a backend only its own views.
     pub fn storage<T: Any>(&self) -> &T {
         self.allocation.storage.downcast_ref().expect("the view belongs to this backend")
+    }
+
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self.allocation.borrowed
     }
 
     pub(crate) fn belongs_to(&self, ledger: &Arc<Ledger>) -> bool {

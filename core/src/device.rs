@@ -1,5 +1,6 @@
 //! The checked front of a backend.
 
+use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -75,7 +76,13 @@ impl Device {
                 4 * limit
             )));
         }
-        Ok(View::whole(self.backend.allocate(label, words as u32)?, words as u32, self.ledger.clone()))
+        Ok(View::whole(self.backend.allocate(label, words as u32)?, words as u32, false, self.ledger.clone()))
+    }
+
+    /// The application's own buffer of `words` words, as `storage` of the type that the backend allocates. Views reach
+    /// only its first 2³¹ − 1 words.
+    pub fn borrow(&self, storage: impl Any + Send + Sync, words: u64) -> View {
+        View::whole(Box::new(storage), words.min(i32::MAX as u64) as u32, true, self.ledger.clone())
     }
 
     /// A buffer that holds `data`, whose elements are made of 32-bit words.
@@ -127,7 +134,8 @@ impl Device {
         self.prepare(ops)?.run()
     }
 
-    fn owns(&self, view: &View, user: &str) -> Result<()> {
+    /// Fails unless `view` is on this device. `user` names what was given it.
+    pub fn owns(&self, view: &View, user: &str) -> Result<()> {
         if view.belongs_to(&self.ledger) {
             Ok(())
         } else {

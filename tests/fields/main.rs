@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod arrays;
 mod checkpoints;
 mod configs;
 mod failures;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
     for add in [configs::add, models::add, trees::add, losses::add, optimizers::add, checkpoints::add, failures::add] {
         add(&mut suite);
     }
+    arrays::add(&mut suite);
     suite.run()
 }
 

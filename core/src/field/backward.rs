@@ -138,20 +138,23 @@ impl<'a> Backward<'a> {
     /// [`Error::Invalid`] if the forward pass was another field's, the parameters have changed since, it lacks what is
     /// asked about, no gradient was given, or an array has the wrong shape.
     pub fn run(self) -> Result<Gradients> {
-        let (field, request, rows) = (self.field, self.request()?, self.forward.inputs.rows());
-        let zeros = |wanted: bool, columns| wanted.then(|| Array::zeros(field.device(), rows, columns)).transpose();
+        let (field, request, inputs) = (self.field, self.request()?, &self.forward.inputs);
+        let zeros = |wanted: bool, columns| wanted.then(|| inputs.zeros_like(columns)).transpose();
         let results = Gradients {
             inputs: zeros(self.to_inputs, field.inputs())?,
             output_weights: zeros(self.to_weights, field.outputs())?,
         };
-        let packed = Array::zeros(field.device(), rows, request.widths(field).iter().sum())?;
+        let packed = inputs.zeros_like(request.widths(field).iter().sum())?;
 
-        let given = [Some(&self.forward.inputs), self.d_outputs, self.d_input_gradient, self.weights()];
+        let given = [Some(inputs), self.d_outputs, self.d_input_gradient, self.weights()];
+        let given = given.into_iter().map(|array| array.map(Array::dense).transpose()).collect::<Result<Vec<_>>>()?;
+        let given = given.iter().map(Option::as_ref);
         let mut views = vec![("packed", packed.view()), (STATE, &field.state)];
         views.extend(field.parameters.views(Set::Training));
         let made = [("d_inputs", results.inputs.as_ref()), ("d_weights", results.output_weights.as_ref())];
         views.extend(PARTS.into_iter().zip(given).chain(made).filter_map(|(name, array)| Some((name, array?.view()))));
         let mut ops = Vec::new();
+        let rows = inputs.count(&mut ops)?;
         if self.to_parameters {
             views.push((GRADIENTS, field.sums()?));
             if self.overwrite {
@@ -160,12 +163,12 @@ impl<'a> Backward<'a> {
             }
         }
         let kernels = [
-            (field.kernel(Job::Pack(request), "pack_gradients", |tape| request.pack(field, tape))?, rows),
-            (field.kernel(Job::Rescale, "scale_gradients", rescale)?, 1),
+            (field.kernel(Job::Pack(request), "pack_gradients", |tape| request.pack(field, tape))?, rows.clone()),
+            (field.kernel(Job::Rescale, "scale_gradients", rescale)?, Count::fixed(1)),
             (field.kernel(Job::Backward(request), "backward", |tape| request.backward(field, tape))?, rows),
         ];
         for (kernel, rows) in kernels.iter().filter(|(kernel, _)| !kernel.steps.is_empty()) {
-            ops.push(Op::Rows(Count::fixed(*rows as u32), Call::new(kernel, &views)?));
+            ops.push(Op::Rows(rows.clone(), Call::new(kernel, &views)?));
         }
         field.device().run(&ops)?;
         Ok(results)

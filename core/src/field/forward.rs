@@ -7,7 +7,7 @@ use super::{Array, Field, invalid, load, lock, poison, store};
 use crate::Result;
 use crate::kernel::{Real, Tape};
 use crate::model::Set;
-use crate::op::{Call, Count, Op};
+use crate::op::Op;
 
 /// Which function of a row's outputs is differentiated with respect to its inputs. Made from a `usize` or an `&Array`.
 #[derive(Clone, Debug)]
@@ -89,14 +89,14 @@ impl Field {
     }
 
     /// As [`infer`](Self::infer), into an array of rows × outputs. Calling it again on the same arrays allocates and
-    /// prepares nothing.
+    /// prepares nothing. The two are in different buffers, or are [other columns](Array::slice_columns) of the same rows.
     pub fn infer_into(&self, inputs: &Array, outputs: &mut Array) -> Result<()> {
         inputs.expect("inputs", inputs.rows(), self.inputs())?;
         outputs.expect("outputs", inputs.rows(), self.outputs())?;
         outputs.unshare()?;
         self.refresh()?;
-        let prepare = || self.device().prepare(&[self.evaluation(Set::Inference, inputs, None, outputs, None)?]);
-        lock(&self.programs).get(Job::Evaluate(None), &[inputs, outputs], prepare)?.run()
+        let prepare = || self.device().prepare(&self.evaluation(Set::Inference, inputs, None, outputs, None)?);
+        lock(&self.programs).get(evaluation_job(inputs, outputs, None), &[inputs, outputs], prepare)?.run()
     }
 
     /// As [`infer`](Self::infer), and also the gradient of one output, or of a weighted sum of them, with respect to
@@ -126,13 +126,17 @@ impl Field {
             }
             _ => {}
         }
-        let zeros = |columns| Array::zeros(self.device(), inputs.rows(), columns);
+        let weights = match weights {
+            Some(OutputWeights::Each(weights)) => Some(OutputWeights::Each(weights.dense()?)),
+            other => other,
+        };
+        let zeros = |columns| inputs.zeros_like(columns);
         let (outputs, input_gradient) =
             (zeros(self.outputs())?, weights.as_ref().map(|_| zeros(self.inputs())).transpose()?);
         if set == Set::Inference {
             self.refresh()?;
         }
-        self.device().run(&[self.evaluation(set, inputs, weights.as_ref(), &outputs, input_gradient.as_ref())?])?;
+        self.device().run(&self.evaluation(set, inputs, weights.as_ref(), &outputs, input_gradient.as_ref())?)?;
         Ok(Forward { version: self.version, inputs: inputs.clone(), weights, outputs, input_gradient })
     }
 
@@ -151,12 +155,12 @@ impl Field {
         weights: Option<&OutputWeights>,
         outputs: &Array,
         gradient: Option<&Array>,
-    ) -> Result<Op> {
+    ) -> Result<Vec<Op>> {
         let along = weights.map(OutputWeights::along);
-        let kernel = self.kernel(Job::Evaluate(along), "infer", |tape| {
-            let x = load(tape, "inputs", self.inputs());
+        let kernel = self.kernel(evaluation_job(inputs, outputs, along), "infer", |tape| {
+            let x = inputs.layout().load(tape, "inputs");
             let (y, poison) = (self.trace(tape, &x), poison(tape, &x));
-            store(tape, "outputs", &y, poison);
+            outputs.layout().store(tape, if outputs.is_beside(inputs) { "inputs" } else { "outputs" }, &y, poison);
             if let Some(along) = along {
                 let gradient = InputGradient::trace(tape, &x, &y, along, &load(tape, "weights", y.len()));
                 store(tape, "gradient", &gradient.unscaled(), poison);
@@ -166,8 +170,15 @@ impl Field {
         views.extend(self.parameters.views(set));
         views.extend(weights.and_then(OutputWeights::array).map(|weights| ("weights", weights.view())));
         views.extend(gradient.map(|gradient| ("gradient", gradient.view())));
-        Ok(Op::Rows(Count::fixed(inputs.rows() as u32), Call::new(&kernel, &views)?))
+        let mut ops = Vec::new();
+        let count = inputs.count(&mut ops)?;
+        ops.push(Op::rows(&kernel, count, &views)?);
+        Ok(ops)
     }
+}
+
+fn evaluation_job(inputs: &Array, outputs: &Array, along: Option<Along>) -> Job {
+    Job::Evaluate { inputs: inputs.layout(), outputs: outputs.layout(), in_place: outputs.is_beside(inputs), along }
 }
 
 /// The gradient of a row's weighted outputs. The weights are divided by `unit` on their way through f16.

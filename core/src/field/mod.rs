@@ -2,7 +2,9 @@
 
 mod array;
 mod backward;
+mod count;
 mod forward;
+mod function;
 mod objective;
 mod programs;
 mod trainer;
@@ -11,9 +13,12 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-pub use array::Array;
+pub use array::{Array, Columns};
 pub use backward::{Backward, Gradients};
+pub use count::RowCount;
 pub use forward::{Forward, OutputWeights};
+#[doc(hidden)]
+pub use function::Function;
 pub use objective::{Objective, Sample};
 pub use trainer::{Batch, Trainer};
 
@@ -226,15 +231,12 @@ fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// This row of the slot `name`.
 fn load<'t>(tape: &'t Tape, name: &str, columns: usize) -> Vec<Real<'t>> {
-    let row = tape.row(tape.slot(name, columns as u32));
-    (0..columns as u32).map(|column| row.real(column)).collect()
+    Columns::dense(columns).load(tape, name)
 }
 
 /// Writes this row of the slot `name`, with the bits of `poison` set.
 fn store<'t>(tape: &'t Tape, name: &str, values: &[Real<'t>], poison: Int<'t>) {
-    let row = tape.row(tape.slot(name, values.len() as u32));
-    let words: Vec<_> = values.iter().map(|value| value.to_bits() | poison).collect();
-    words.into_iter().zip(0..).for_each(|(word, column)| row.set_int(column, word));
+    Columns::dense(values.len()).store(tape, name, values, poison);
 }
 
 /// The bits that turn any real into a NaN if one of `values` is not finite, else 0. A ReLU or a clamp would

@@ -1,11 +1,11 @@
 //! What a field remembers so that a repeated call costs one submission.
 
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
-use super::Array;
+use super::array::{Array, Columns, Identity};
 use super::backward::Request;
 use super::forward::Along;
-use crate::{Program, Result, View};
+use crate::{Program, Result};
 
 /// How many programs are kept: enough for a dozen or two batches that take turns.
 const CAPACITY: usize = 32;
@@ -13,15 +13,20 @@ const CAPACITY: usize = 32;
 /// All that a kernel's structure depends on, besides the field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Job {
-    Evaluate(Option<Along>),
+    /// The outputs may lie beside the inputs, in the same rows.
+    Evaluate {
+        inputs: Columns,
+        outputs: Columns,
+        in_place: bool,
+        along: Option<Along>,
+    },
     Pack(Request),
     Rescale,
     Backward(Request),
-    /// An objective's number, and the columns of the targets and weights. The program may go on to end the step.
+    /// An objective's number, and the columns of the batch. The program may go on to end the step.
     Fit {
         objective: u64,
-        targets: usize,
-        weights: usize,
+        columns: [Columns; 3],
         ends_step: bool,
     },
     EndStep,
@@ -29,7 +34,8 @@ pub(super) enum Job {
 
 struct Entry {
     job: Job,
-    arrays: Vec<Weak<View>>,
+    arrays: Vec<Identity>,
+    families: Vec<Weak<()>>,
     program: Program,
 }
 
@@ -41,15 +47,15 @@ impl Programs {
     /// The program that does `job` on `arrays`, from `prepare` if there is none yet.
     pub fn get(&mut self, job: Job, arrays: &[&Array], prepare: impl FnOnce() -> Result<Program>) -> Result<&Program> {
         // A program keeps its buffers alive, so it goes when the user has dropped one of its arrays.
-        self.0.retain(|entry| entry.arrays.iter().all(|array| array.strong_count() > 0));
-        let addresses = || arrays.iter().map(|array| Arc::as_ptr(&array.view));
-        let found =
-            self.0.iter().position(|entry| entry.job == job && entry.arrays.iter().map(Weak::as_ptr).eq(addresses()));
+        self.0.retain(|entry| entry.families.iter().all(|family| family.strong_count() > 0));
+        let identities: Vec<_> = arrays.iter().map(|array| array.identity()).collect();
+        let found = self.0.iter().position(|entry| entry.job == job && entry.arrays == identities);
         let entry = match found {
             Some(index) => self.0.remove(index),
             None => Entry {
                 job,
-                arrays: arrays.iter().map(|array| Arc::downgrade(&array.view)).collect(),
+                arrays: identities,
+                families: arrays.iter().map(|array| array.family()).collect(),
                 program: prepare()?,
             },
         };

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::programs::Job;
-use super::{Array, FIELD, Field, Objective, Sample, invalid, load, lock, poison};
+use super::{Array, Columns, FIELD, Field, Objective, Sample, invalid, lock, poison};
 use crate::backend::Timing;
 use crate::checkpoint::Checkpoint;
 use crate::config::FieldConfig;
 use crate::model::Set;
-use crate::op::{Call, Count, Op};
+use crate::op::Op;
 use crate::optimize::{State, Status, Training};
 use crate::spec::{Loss, Optimizer};
 use crate::{Device, Program, Readback, Result};
@@ -16,7 +16,8 @@ use crate::{Device, Program, Readback, Result};
 /// In a checkpoint, the key of the loss, if it is a built-in one.
 const LOSS: &str = "loss";
 
-/// The arrays of one training pass. All have the same rows.
+/// The arrays of one training pass. All have the same rows. If the inputs are [counted](Array::counted), the batch is
+/// their live rows.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Batch<'a> {
@@ -113,7 +114,7 @@ impl Trainer {
     }
 
     /// One step on `inputs` and `targets`. Gradients that were accumulated before it count too. A batch without rows
-    /// does nothing.
+    /// does nothing. One that turns out to have no [live](Array::counted) rows counts as a step that changes nothing.
     ///
     /// # Errors
     /// [`Error::Invalid`](crate::Error::Invalid) if an array has the wrong shape or is on another device.
@@ -191,25 +192,35 @@ impl Trainer {
             return Ok(None);
         }
 
-        let (field, job) = (&self.field, Job::Fit { objective: objective.id, targets, weights, ends_step });
+        let layout = |array: Option<&Array>| array.map_or(Columns::dense(0), Array::layout);
+        let columns @ [inputs, targets, weights] = [Some(batch.inputs), batch.targets, batch.weights].map(layout);
+        let (field, job) = (&self.field, Job::Fit { objective: objective.id, columns, ends_step });
         let prepare = || {
             let kernel = field.kernel(job, "train", |tape| {
-                let (state, inputs) = (State::on(tape), load(tape, "inputs", field.inputs()));
+                let (state, inputs) = (State::on(tape), inputs.load(tape, "inputs"));
                 let (outputs, poison) = (field.trace(tape, &inputs), poison(tape, &inputs));
-                let sample = Sample { state, inputs, outputs, targets: load(tape, "targets", targets) };
-                let loss = objective.trace(&sample, &load(tape, "weights", weights));
+                let sample = Sample { state, inputs, outputs, targets: targets.load(tape, "targets") };
+                let loss = objective.trace(&sample, &weights.load(tape, "weights"));
                 state.add_loss((loss.to_bits() | poison).as_real_bits());
                 state.backward(&[(loss, tape.real(1.0))], &[]);
             })?;
             let mut views: Vec<_> = arrays.iter().map(|&(name, array)| (name, array.view())).collect();
             views.extend(field.parameters.views(Set::Training).into_iter().chain(self.training.views()));
-            let pass = Op::Rows(Count::fixed(rows as u32), Call::new(&kernel, &views)?);
-            let end = if ends_step { self.training.ops() } else { &[] };
-            field.device().prepare(&[&[pass], end].concat())
+            let mut ops = Vec::new();
+            let count = batch.inputs.count(&mut ops)?;
+            if let Some(live) = &count.live {
+                ops.push(self.training.average_over(live, ends_step)?);
+            }
+            ops.push(Op::rows(&kernel, count, &views)?);
+            ops.extend_from_slice(if ends_step { self.training.ops() } else { &[] });
+            field.device().prepare(&ops)
         };
         let key: Vec<_> = arrays.iter().map(|&(_, array)| array).collect();
         let program = lock(&field.programs).get(job, &key, prepare)?.clone();
-        self.training.set_row_weight(1.0 / rows as f32)?;
+        match batch.inputs.is_counted() {
+            true => self.training.forget_row_weight(),
+            false => self.training.set_row_weight(1.0 / rows as f32)?,
+        }
         if ends_step {
             self.field.changed();
         }

@@ -105,9 +105,13 @@ impl Parameters {
 
     /// Declares the parameters on `tape`. The kernel can then be bound to either set.
     pub fn on<'t>(&self, tape: &'t Tape) -> Weights<'_, 't> {
-        let weights = Weights::new(tape, &self.layout, self.half);
+        self.limit_levels(Weights::new(tape, &self.layout, self.half))
+    }
+
+    /// Has `weights` heed the number of active levels, if it is limited.
+    pub(crate) fn limit_levels<'a, 't>(&self, weights: Weights<'a, 't>) -> Weights<'a, 't> {
         match self.active_levels {
-            Some(_) => weights.with_active_levels(tape.first(weights.slot).real(self.layout.words())),
+            Some(_) => weights.with_active_levels(weights.tape.first(weights.slot).real(self.layout.words())),
             None => weights,
         }
     }

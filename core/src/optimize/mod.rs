@@ -21,6 +21,7 @@
 //! ```
 
 mod clock;
+mod mean;
 mod plan;
 mod rules;
 pub(crate) mod state;

@@ -1,0 +1,106 @@
+//! Views of arrays give what copies of the same values give.
+
+use hashfield::spec::{Adam, Loss, Sgd};
+use hashfield::{Array, Device, RowCount, Trainer};
+
+use crate::support::{Outcome, Rng, Suite, equal, identical};
+use crate::{near, random_array, random_field, refused, small_spec};
+
+/// Sums of f32 in another order.
+const REORDERED: f64 = 1e-5;
+
+pub fn add(suite: &mut Suite) {
+    suite.on_every_device("array/sharing", sharing);
+    suite.on_every_device("array/inference", inference);
+    suite.on_every_device("array/training", training);
+    suite.on_every_device("array/no-live-rows", no_live_rows);
+}
+
+fn sharing(device: &Device) -> Outcome {
+    let mut array = Array::from_rows(device, &[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])?;
+    let clone = array.clone();
+    array.write(&[0.0; 6])?;
+    equal("a clone", &clone.to_vec()?, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+
+    let mut right = array.slice_columns(1..3)?;
+    right.write(&[1.0, 2.0, 3.0, 4.0])?;
+    right.slice_rows(1..2)?.slice_columns(1..2)?.write(&[9.0])?;
+    equal("the whole", &array.to_vec()?, &[0.0, 1.0, 2.0, 0.0, 3.0, 9.0])?;
+    array.write(&clone.to_vec()?)?;
+    equal("a view", &right.to_vec()?, &[2.0, 3.0, 5.0, 6.0])?;
+
+    equal("no rows", &right.slice_rows(2..2)?.to_vec()?, &[])?;
+    refused(array.slice_rows(1..3), "no rows 1..3")?;
+    refused(right.slice_columns(0..3), "no columns 0..3")?;
+    refused(right.slice_columns(1..1), "no columns 1..1")
+}
+
+/// Rows of eight: padding, three inputs, padding, two outputs, padding.
+fn inference(device: &Device) -> Outcome {
+    let rng = &mut Rng::new(1);
+    let (field, count) = (random_field(device, &small_spec(2), rng)?, RowCount::new(device, 0)?);
+    let mut rows = random_array(device, 300, 8, rng)?;
+    let (before, expected) = (rows.to_vec()?, field.infer(&copy(&rows.slice_columns(1..4)?)?)?.to_vec()?);
+    for live in [0, 20, 21, 170, 300, u32::MAX] {
+        rows.write(&before)?;
+        count.write(live)?;
+        let part = rows.counted(&count).slice_rows(20..290)?;
+        field.infer_into(&part.slice_columns(1..4)?, &mut part.slice_columns(5..7)?)?;
+
+        let (mut after, mut wanted) = (rows.to_vec()?, before.clone());
+        let live = 20..live.clamp(20, 290) as usize;
+        let outputs: Vec<_> = live.clone().flat_map(|row| [after[8 * row + 5], after[8 * row + 6]]).collect();
+        near("the outputs", &outputs, &expected[2 * live.start..2 * live.end], REORDERED)?;
+        for values in [&mut after, &mut wanted] {
+            live.clone().for_each(|row| values[8 * row + 5..][..2].fill(0.0));
+        }
+        identical("all else", &after, &wanted)?;
+    }
+    refused(field.infer_into(&rows.slice_columns(1..4)?, &mut rows.slice_columns(3..5)?), "share a buffer")
+}
+
+fn training(device: &Device) -> Outcome {
+    let trainer = || -> Outcome<_> {
+        Ok(Trainer::new(random_field(device, &small_spec(2), &mut Rng::new(2))?, Loss::L2, &Sgd::new(0.5).into())?)
+    };
+    let (mut on_views, mut on_copies) = (trainer()?, trainer()?);
+    let (rows, count) = (random_array(device, 200, 5, &mut Rng::new(3))?, RowCount::new(device, 0)?);
+    let (inputs, targets) = (rows.slice_columns(0..3)?, rows.slice_columns(3..5)?);
+    // A batch of fixed size on either side of counted ones, each of which has another mean.
+    for live in [None, Some(1), Some(130), None, Some(999)] {
+        count.write(live.unwrap_or(0))?;
+        on_views.step(&live.map_or_else(|| inputs.clone(), |_| inputs.counted(&count)), &targets)?;
+        let first = |array: &Array| copy(&array.slice_rows(0..live.unwrap_or(200).min(200) as usize)?);
+        on_copies.step(&first(&inputs)?, &first(&targets)?)?;
+        near("the loss", &[on_views.status()?.loss], &[on_copies.status()?.loss], REORDERED)?;
+    }
+    near("the parameters", &on_views.field().parameters()?, &on_copies.field().parameters()?, REORDERED)?;
+
+    count.write(70)?;
+    let gradients = |inputs: &Array, d_outputs: &Array| -> Outcome<_> {
+        let forward = on_views.field().forward(inputs)?;
+        on_views.field().backward(&forward).outputs(d_outputs).overwrite().run()?;
+        Ok(on_views.field().gradients()?)
+    };
+    let expected = gradients(&copy(&inputs.slice_rows(0..70)?)?, &copy(&targets.slice_rows(0..70)?)?)?;
+    near("a backward pass", &gradients(&inputs.counted(&count), &targets)?, &expected, REORDERED)
+}
+
+/// Momentum would move the parameters if such a step were taken.
+fn no_live_rows(device: &Device) -> Outcome {
+    let field = random_field(device, &small_spec(2), &mut Rng::new(2))?;
+    let mut trainer = Trainer::new(field, Loss::L2, &Adam::new(1e-2).into())?;
+    let (rows, count) = (random_array(device, 200, 5, &mut Rng::new(3))?, RowCount::new(device, 200)?);
+    let (inputs, targets) = (rows.slice_columns(0..3)?.counted(&count), rows.slice_columns(3..5)?);
+    trainer.step(&inputs, &targets)?;
+    let (parameters, loss) = (trainer.field().parameters()?, trainer.status()?.loss);
+    count.write(0)?;
+    trainer.step(&inputs, &targets)?;
+    identical("the parameters", &trainer.field().parameters()?, &parameters)?;
+    let status = trainer.status()?;
+    equal("the status", &[(status.steps, status.skipped_steps, status.loss)], &[(2, 0, loss)])
+}
+
+fn copy(array: &Array) -> Outcome<Array> {
+    Ok(Array::new(array.device(), array.columns(), &array.to_vec()?)?)
+}
