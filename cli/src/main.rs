@@ -8,6 +8,7 @@ mod config;
 mod console;
 mod files;
 mod interrupt;
+mod refining;
 mod report;
 mod setup;
 mod surfaces;

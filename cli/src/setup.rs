@@ -11,6 +11,7 @@ use hashfield::{Device, Error, Mesh, Result, Scene};
 use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
 use crate::config::{self, Overrides};
 use crate::console;
+use crate::refining::Refined;
 use crate::report::describe;
 use crate::task::Task;
 
@@ -35,6 +36,9 @@ pub struct Setup {
     /// Go on from this model: for --steps or --seconds more, or else to the end of an interrupted run
     #[arg(long, value_name = "MODEL")]
     resume: Option<PathBuf>,
+    /// Learn these about each training photo, along with the scene
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    refine: Vec<Refined>,
     #[command(flatten)]
     pub reading: InputArgs,
     #[command(flatten)]
@@ -67,6 +71,9 @@ impl Setup {
                 input,
                 format!("--task {} needs {}, and this is {}", task.name(), task.input(), implied.input()),
             )),
+            _ if implied != Task::Nerf && !self.refine.is_empty() => {
+                Err(Error::file(input, format!("--refine is for posed photos, and this is {}", implied.input())))
+            }
             task => Ok(task),
         }
     }
@@ -81,6 +88,7 @@ impl Setup {
             ("--batch", self.batch.is_some()),
             ("--seed", self.seed.is_some()),
             ("--resume", self.resume.is_some()),
+            ("--refine", !self.refine.is_empty()),
         ])
         .or(self.reading.scene.given())
     }
@@ -131,6 +139,7 @@ impl Setup {
             describe(&device)
         ));
         let options = configured!(self, NerfTrainer::options().config(config));
+        let options = self.refine.iter().fold(options, |options, &what| options.refine(what.into()));
         let options = if self.task == Some(Task::Neus) { options.neus() } else { options };
         let trainer = match &self.resume {
             Some(model) => options.resume(&device, scene, model)?,

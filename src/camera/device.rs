@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use hashfield_core::kernel::{Flag, Real, Row};
 
 use super::Camera;
+use super::nudge::Stance;
 use super::optics::{self, LensKind, Scalar, Terms};
 
 /// The length of a camera's row.
@@ -70,9 +71,10 @@ pub(crate) struct DeviceCamera<'t> {
 impl<'t> DeviceCamera<'t> {
     /// Reads a row that starts with [`Camera::to_words`] of a camera whose lens is among `kinds`.
     pub fn load(row: Row<'t>, kinds: &LensKinds) -> Self {
+        let Stance { position, axes } = Stance::load(row);
         Self {
-            position: row.reals(POSITION),
-            axes: [0, 3, 6].map(|axis| row.reals(AXES + axis)),
+            position,
+            axes,
             size: row.reals(SIZE),
             focal: row.reals(FOCAL),
             principal: row.reals(PRINCIPAL),
@@ -103,6 +105,19 @@ impl<'t> DeviceCamera<'t> {
             let (applies, results) = (self.kind.ge(f32::from(kind as u8)), formula(kind));
             std::array::from_fn(|i| applies.select(results[i], earlier[i]))
         })
+    }
+}
+
+impl<'t> Stance<Real<'t>> {
+    /// The pose in a row that starts with [`Camera::to_words`].
+    pub fn load(row: Row<'t>) -> Self {
+        Self { position: row.reals(POSITION), axes: [0, 3, 6].map(|axis| row.reals(AXES + axis)) }
+    }
+
+    /// Replaces the pose in such a row.
+    pub fn store(self, row: Row<'t>) {
+        row.set_reals(POSITION, &self.position);
+        row.set_reals(AXES, self.axes.as_flattened());
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod device;
 mod lens;
+pub(crate) mod nudge;
 mod optics;
 mod pose;
 

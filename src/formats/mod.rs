@@ -16,6 +16,7 @@ use hashfield_core::{Error, Result};
 
 pub(crate) use locate::natural_order;
 use locate::{Locator, entries, image_folders, is_image};
+pub(crate) use transforms::write as write_transforms;
 
 use crate::scene::Hints;
 use crate::{Camera, Lens, Pose};

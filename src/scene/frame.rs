@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::formats::Mask;
 use crate::picture::Stored;
-use crate::{Camera, Picture};
+use crate::{Camera, Picture, Pose};
 
 /// A camera and the way to its picture. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -52,6 +52,16 @@ impl Frame {
             return Err(Error::invalid(format!("{name}: the camera is {w}×{h}, but the picture is {width}×{height}")));
         }
         Ok(Self { name, camera, source: Source::Memory(Arc::new(picture)) })
+    }
+
+    /// The same picture, taken from another place.
+    ///
+    /// # Errors
+    /// If the pose is not finite, or its axes are not orthonormal.
+    pub fn with_pose(self, pose: Pose) -> Result<Self> {
+        let camera = self.camera.with_pose(pose);
+        camera.validate().map_err(|cause| Error::invalid(format!("{}: {cause}", self.name)))?;
+        Ok(Self { camera, ..self })
     }
 
     /// The image's name as the input lists it, with forward slashes.

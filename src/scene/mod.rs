@@ -100,6 +100,15 @@ impl Scene {
         open::cameras(path.as_ref(), fallback_size)
     }
 
+    /// Writes cameras with their images' names as a `transforms.json`, which [`cameras`](Self::cameras) reads back.
+    /// The file is replaced atomically.
+    ///
+    /// # Errors
+    /// If a camera is [invalid](Camera::validate), or the file cannot be written.
+    pub fn save_cameras(path: impl AsRef<Path>, cameras: &[(String, Camera)]) -> Result<()> {
+        crate::formats::write_transforms(path.as_ref(), cameras)
+    }
+
     /// Sets what [`bounds`](Self::bounds) returns.
     #[must_use]
     pub fn with_bounds(self, bounds: Bounds) -> Self {

@@ -4,6 +4,7 @@
 mod support;
 
 mod ball;
+mod captures;
 mod files;
 mod training;
 mod views;
@@ -15,5 +16,6 @@ fn main() -> ExitCode {
     training::add(&mut suite);
     views::add(&mut suite);
     files::add(&mut suite);
+    captures::add(&mut suite);
     suite.run()
 }

@@ -10,7 +10,7 @@ use hashfield::{Error, FloatPicture, Frame, Result};
 use serde_json::json;
 
 use crate::args::{DeviceArgs, InputArgs};
-use crate::console::Meter;
+use crate::console::{self, Meter};
 use crate::report::Report;
 use crate::surfaces;
 use crate::task::Task;
@@ -36,6 +36,9 @@ pub struct Eval {
     model: PathBuf,
     /// The posed photos, the mesh, the image or the volume
     input: PathBuf,
+    /// Fit the poses of the views to the model first, as suits one that was trained with --refine poses
+    #[arg(long)]
+    align: bool,
     #[command(flatten)]
     reading: InputArgs,
     #[command(flatten)]
@@ -50,6 +53,9 @@ impl Eval {
                 format!("this is a model of {}, but {} holds {}", model.input(), self.input.display(), input.input()),
             )),
             (Task::Nerf | Task::Neus, _) => self.nerf(),
+            (_, input) if self.align => {
+                Err(Error::file(&self.input, format!("--align is for posed photos, and this is {}", input.input())))
+            }
             (Task::Sdf, _) => self.sdf(),
             (task @ Task::Image, _) => self.fit(task, &FloatPicture::open(&self.input)?),
             (task @ Task::Volume, _) => self.fit(task, &self.reading.volume(&self.input)?),
@@ -84,7 +90,7 @@ impl Eval {
             frames = scene.train();
         }
         let mut report = Report::on(&device);
-        add_views(report.set("task", Task::of_nerf(&model)), &views(&model, frames)?);
+        add_aligned_views(report.set("task", Task::of_nerf(&model)), &model, frames, self.align)?;
         Ok(report)
     }
 }
@@ -105,6 +111,16 @@ pub fn views(model: &Nerf, frames: &[Frame]) -> Result<Views> {
         Ok((frame.name().to_owned(), model.evaluate(std::slice::from_ref(frame))?))
     };
     frames.iter().enumerate().map(score).collect::<Result<_>>().map(Views)
+}
+
+/// Adds the scores of `frames`, whose poses are first fitted to the model if they are to `align`.
+pub fn add_aligned_views(report: &mut Report, model: &Nerf, frames: &[Frame], align: bool) -> Result<()> {
+    let aligned = align.then(|| {
+        console::status("aligning the views");
+        model.align(frames)
+    });
+    add_views(report.set("aligned", align), &views(model, aligned.transpose()?.as_deref().unwrap_or(frames))?);
+    Ok(())
 }
 
 pub fn add_views(report: &mut Report, views: &Views) {

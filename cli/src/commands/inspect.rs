@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::args::{DimensionArgs, InputArgs};
 use crate::files;
+use crate::refining;
 use crate::report::{Report, dimensions, grouped};
 use crate::surfaces;
 use crate::task::Task;
@@ -150,6 +151,7 @@ impl Inspect {
                     "occupied",
                     format_args!("{:.1}% of the cells, aabb_scale {}", 100.0 * summary.occupied, summary.aabb_scale),
                 );
+                refining::add_summary(report, &summary);
                 add_config(report, summary.config);
             }
             Some(Task::Sdf) => {

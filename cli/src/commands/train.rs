@@ -8,6 +8,7 @@ use hashfield::fit::{Fit, Signal};
 use hashfield::{Device, Error, FloatPicture, Result};
 
 use super::eval;
+use crate::refining::PoseArgs;
 use crate::report::{Report, mebibytes};
 use crate::setup::Setup;
 use crate::task::Task;
@@ -19,6 +20,7 @@ Examples:
   hashfield train lego/ -o lego.safetensors --seconds 15 --eval
   hashfield train fox/transforms.json -o fox.safetensors --downscale 4 --backend cpu
   hashfield train lego/ -o lego.safetensors --resume lego.safetensors --steps 5000
+  hashfield train phone/ -o phone.safetensors --refine poses,exposure --save-poses refined.json
   hashfield train lego/ --task neus -o surface.safetensors
   hashfield train statue.obj -o statue.safetensors --seconds 5 --eval
   hashfield train photo.png -o photo.safetensors --steps 1000
@@ -46,13 +48,17 @@ pub struct Train {
     profile: bool,
     #[command(flatten)]
     setup: Setup,
+    #[command(flatten)]
+    poses: PoseArgs,
 }
 
 impl Train {
     pub fn run(&self) -> Result<Report> {
         let start = Instant::now();
         files::check_model_path(&self.output)?;
-        match self.setup.task(&self.input)? {
+        let task = self.setup.task(&self.input)?;
+        self.poses.check(task, &self.input)?;
+        match task {
             Task::Nerf | Task::Neus => self.nerf(start),
             Task::Sdf => self.sdf(start),
             Task::Image => self.fit(Task::Image, &FloatPicture::open(&self.input)?, start),
@@ -94,11 +100,12 @@ impl Train {
             return Err(Error::file(&self.input, "--eval needs held-out views, and --holdout 0 leaves none"));
         }
         let (device, mut trainer) = self.setup.nerf(&scene)?;
-        let parameters = trainer.model().summary()?.parameters;
-        let task = Task::of_nerf(trainer.model());
-        let mut report = self.train(&mut trainer, task, parameters, &device, start)?;
+        let (summary, task) = (trainer.model().summary()?, Task::of_nerf(trainer.model()));
+        self.poses.check_model(&summary)?;
+        let mut report = self.train(&mut trainer, task, summary.parameters, &device, start)?;
+        self.poses.report(trainer.model(), &mut report)?;
         if self.eval && !interrupt::is_requested() {
-            eval::add_views(&mut report, &eval::views(trainer.model(), scene.test())?);
+            eval::add_aligned_views(&mut report, trainer.model(), scene.test(), self.poses.align)?;
         }
         if self.profile && !interrupt::is_requested() {
             let profile = trainer.profile(scene.test().first().unwrap_or(&scene.train()[0]).camera())?;

@@ -3,6 +3,7 @@
 //! The dialects share their pose convention and hardly disagree on a key, so one reader takes the union.
 
 mod intrinsics;
+mod write;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use hashfield_core::{Error, Result};
 use serde_json::{Map, Value};
 
 use self::intrinsics::Scopes;
+pub(crate) use self::write::write;
 use super::keys::{Keys, Parsed, count, number, numbers};
 use super::locate::{Locator, entries, file_name, folder_of, image_folders};
 use super::{Listing, Mask, Split, Unusable, View};

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::defaults::Situation;
 use super::radiance::{Architecture, Radiance};
+use super::refine;
 use super::settings::Settings;
 use crate::tasks::neus;
 
@@ -66,7 +67,7 @@ impl NerfConfig {
 
     /// Whether a document has a section that only a radiance field's config has.
     pub fn recognises(document: &Document) -> bool {
-        ["rgb_network", "dir_encoding", "nerf", "neus"].iter().any(|key| !document.value()[key].is_null())
+        ["rgb_network", "dir_encoding", "nerf", "neus", "refine"].iter().any(|key| !document.value()[key].is_null())
     }
 
     /// One line for each key that is ignored.
@@ -103,6 +104,7 @@ pub(super) struct Recipe {
     pub settings: Settings,
     /// Present if the model is a surface.
     pub neus: Option<neus::Settings>,
+    pub refine: refine::Settings,
 }
 
 impl Recipe {
@@ -127,6 +129,9 @@ impl Recipe {
         });
         if let Some(neus) = self.neus {
             config["neus"] = neus.write();
+        }
+        if self.refine != refine::Settings::default() {
+            config["refine"] = self.refine.write();
         }
         config
     }
@@ -168,8 +173,12 @@ impl Recipe {
             is_neus: situation.is_neus,
         };
         Radiance::new(&architecture)?;
+        let refine = match root.raw("refine") {
+            Some((value, place)) => place.object(value, |section| base.refine.read_keys(section))?,
+            None => base.refine,
+        };
         let loss = root.or("loss", base.loss)?;
         loss.validate("loss", Some(3))?;
-        Ok(Self { architecture, loss, optimizer: optimizer.unwrap_or(base.optimizer), settings, neus })
+        Ok(Self { architecture, loss, optimizer: optimizer.unwrap_or(base.optimizer), settings, neus, refine })
     }
 }

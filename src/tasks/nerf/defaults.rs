@@ -143,7 +143,7 @@ impl Situation {
         let adam = Optimizer::from(Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
         let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
-        Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None }
+        Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine: Default::default() }
     }
 
     fn grid(&self, finest_resolution: u32) -> GridSpec {

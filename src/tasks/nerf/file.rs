@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::config::Recipe;
 use super::radiance::Radiance;
-use super::{Nerf, snapshot};
+use super::refine::Learnt;
+use super::{Nerf, RefinedView, snapshot};
 use crate::formats::snapshot::Snapshot;
 use crate::rays::OccupancyGrid;
 use crate::tasks::budget::Spent;
@@ -50,6 +51,8 @@ pub struct Summary {
     pub resumable: bool,
     /// The config that it was trained with, with nothing left to the defaults.
     pub config: Value,
+    /// What was learnt about each training photo. Empty unless something was [refined](super::NerfOptions::refine).
+    pub refined: Vec<RefinedView>,
 }
 
 impl Summary {
@@ -58,9 +61,9 @@ impl Summary {
     /// # Errors
     /// As [`Nerf::load`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let Contents { recipe, radiance, bits, spent, weights, .. } = Contents::read(path.as_ref())?;
+        let Contents { recipe, radiance, bounds, bits, spent, learnt, weights, .. } = Contents::read(path.as_ref())?;
         let resumable = weights.checkpoint().is_some_and(|file| file.metadata().contains_key(RUN));
-        Ok(Self { resumable, ..Self::new(&recipe, &radiance, &bits, spent) })
+        Ok(Self { resumable, refined: learnt.views(&bounds), ..Self::new(&recipe, &radiance, &bits, spent) })
     }
 
     fn new(recipe: &Recipe, radiance: &Radiance, bits: &[u32], spent: Spent) -> Self {
@@ -73,6 +76,7 @@ impl Summary {
             aabb_scale: recipe.architecture.aabb_scale,
             resumable: false,
             config: recipe.write(),
+            refined: Vec::new(),
         }
     }
 }
@@ -86,6 +90,7 @@ pub(super) struct Contents {
     pub bits: Vec<u32>,
     pub spent: Spent,
     pub backdrop: Option<Backdrop>,
+    pub learnt: Learnt,
     pub weights: Weights,
 }
 
@@ -109,7 +114,10 @@ impl Contents {
         if Snapshot::is_named(path) && !Checkpoint::sniff(path) {
             return snapshot::read(path);
         }
-        let checkpoint = Checkpoint::read(path)?;
+        Self::of(Checkpoint::read(path)?)
+    }
+
+    pub fn of(checkpoint: Checkpoint) -> Result<Self> {
         if checkpoint.kind() != NEUS {
             checkpoint.expect_kind(NERF)?;
         }
@@ -125,6 +133,7 @@ impl Contents {
             radiance: Radiance::within(layout, &recipe.architecture).map_err(blame)?,
             orbit: checkpoint.get(ORBIT)?,
             backdrop: checkpoint.get(BACKDROP)?,
+            learnt: Learnt::load(&checkpoint)?,
             bits: checkpoint.tensor(BITS, &[cells.count() as usize / 32])?,
             weights: Weights::Named(checkpoint),
             recipe,
@@ -135,7 +144,7 @@ impl Contents {
 
     /// The model on `device`, and what it came from.
     pub fn upload(self, device: &Device) -> Result<(Nerf, Weights)> {
-        let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, weights } = self;
+        let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, learnt, weights } = self;
         let (layout, precision) = (radiance.layout.clone(), recipe.architecture.precision);
         let parameters = match &weights {
             Weights::Named(checkpoint) => Parameters::load(device, layout, precision, checkpoint)?,
@@ -146,8 +155,11 @@ impl Contents {
             }
         };
         let grid = OccupancyGrid::new(device, recipe.settings.cells(bounds.cascades()), &bits)?;
-        let renderer = Mutex::default();
-        Ok((Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, backdrop, renderer }, weights))
+        let (corrections, renderer) = (learnt.upload(device, &bounds)?, Mutex::default());
+        Ok((
+            Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, backdrop, corrections, renderer },
+            weights,
+        ))
     }
 }
 
@@ -173,7 +185,8 @@ impl Nerf {
 
     /// Describes the model. Waits for the device.
     pub fn summary(&self) -> Result<Summary> {
-        Ok(Summary::new(&self.recipe, &self.radiance, &self.read_bits()?, self.spent))
+        let refined = self.learnt()?.views(&self.bounds);
+        Ok(Summary { refined, ..Summary::new(&self.recipe, &self.radiance, &self.read_bits()?, self.spent) })
     }
 
     /// A checkpoint with all but the parameters.
@@ -184,9 +197,15 @@ impl Nerf {
         checkpoint.set(BOUNDS, &self.bounds)?;
         checkpoint.set(ORBIT, &self.orbit)?;
         checkpoint.set(SPENT, &self.spent)?;
+        self.learnt()?.save(&mut checkpoint)?;
         let bits = self.read_bits()?;
         checkpoint.insert(BITS, &[bits.len()], &bits);
         Ok(checkpoint)
+    }
+
+    /// The photos' corrections, of which there may be none. Waits for the device.
+    pub(super) fn learnt(&self) -> Result<Learnt> {
+        self.corrections.as_ref().map_or(Ok(Learnt::default()), |it| it.read(self.parameters.device()))
     }
 
     pub(super) fn read_bits(&self) -> Result<Vec<u32>> {

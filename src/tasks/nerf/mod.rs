@@ -12,19 +12,23 @@
 //!
 //! [`NerfTrainer`] trains step by step, with progress, checkpoints and a [`NerfConfig`].
 
+mod align;
 mod config;
 mod control;
 mod defaults;
 mod file;
+mod memory;
 mod mesh;
 mod options;
 mod photos;
 mod radiance;
+mod refine;
 mod render;
 mod schedule;
 mod settings;
 mod snapshot;
 mod step;
+mod stream;
 mod trainer;
 
 use std::fmt;
@@ -38,11 +42,13 @@ pub use super::budget::Budget;
 pub use config::NerfConfig;
 pub use file::Summary;
 pub use options::NerfOptions;
+pub use refine::{Refine, RefinedView};
 pub use render::{Evaluation, Rendering};
 pub use trainer::{NerfTrainer, Profile, Progress};
 
 use self::config::Recipe;
 use self::radiance::Radiance;
+use self::refine::Corrections;
 use self::render::Renderer;
 use super::neus::Backdrop;
 use crate::rays::OccupancyGrid;
@@ -59,6 +65,7 @@ pub struct Nerf {
     orbit: Orbit,
     spent: Spent,
     backdrop: Option<Backdrop>,
+    corrections: Option<Corrections>,
     /// Made for the first view, and kept for those that it suits.
     renderer: Mutex<Option<Renderer>>,
 }

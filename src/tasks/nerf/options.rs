@@ -13,13 +13,13 @@ use super::file::{Contents, RUN};
 use super::radiance::Radiance;
 use super::settings::Settings;
 use super::trainer::{DENSITIES, Run};
-use super::{Budget, Nerf, NerfConfig, NerfTrainer};
+use super::{Budget, Nerf, NerfConfig, NerfTrainer, Refine};
 use crate::rays::{OccupancyGrid, seen_cells};
 use crate::tasks::budget::Spent;
 use crate::tasks::neus::Backdrop;
 use crate::{Bounds, Camera, Frame, Scene};
 
-const DEFAULT_SEED: u32 = 1337;
+pub(super) const DEFAULT_SEED: u32 = 1337;
 
 /// Most samples' gradients are far below 1, and would lose digits in f16 while the scale found its level.
 const LOSS_SCALE: f32 = 1024.0;
@@ -32,6 +32,7 @@ pub struct NerfOptions {
     seed: Option<u32>,
     batch: Option<u32>,
     is_neus: bool,
+    refined: Vec<Refine>,
 }
 
 impl NerfOptions {
@@ -46,6 +47,14 @@ impl NerfOptions {
     #[must_use]
     pub fn neus(self) -> Self {
         Self { is_neus: true, ..self }
+    }
+
+    /// Also learns this about each training photo, whatever the config's section `refine` says. Calls add up. The
+    /// [summary](Nerf::summary) has the results.
+    #[must_use]
+    pub fn refine(mut self, what: Refine) -> Self {
+        self.refined.push(what);
+        self
     }
 
     /// How long to train. The default is a minute.
@@ -67,7 +76,7 @@ impl NerfOptions {
     }
 
     /// Sets up the training of a new model on the scene's training frames: decodes and uploads their pictures, and
-    /// compiles the kernels. Waits for the device.
+    /// compiles the kernels. Pictures that do not fit are streamed, so their files should stay. Waits for the device.
     ///
     /// # Errors
     /// If an option is impossible, a picture cannot be loaded, or the device has too little memory.
@@ -89,6 +98,7 @@ impl NerfOptions {
             grid: OccupancyGrid::new(device, cells, &bits)?,
             orbit: scene.orbit(),
             backdrop,
+            corrections: None,
             recipe,
             radiance,
             bounds,
@@ -158,6 +168,7 @@ impl NerfOptions {
 
     fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
         let mut recipe = self.config.recipe(&situation.for_neus(self.is_neus), base)?;
+        recipe.refine = self.refined.iter().fold(recipe.refine, |refine, &what| refine.with(what));
         if let Some(batch) = self.batch {
             let (least, most) = Settings::BATCHES.into_inner();
             if !Settings::BATCHES.contains(&batch) {
@@ -171,7 +182,7 @@ impl NerfOptions {
     }
 }
 
-fn fresh_training(model: &mut Nerf) -> Result<Training> {
+pub(super) fn fresh_training(model: &mut Nerf) -> Result<Training> {
     let training = Training::new(&mut model.parameters, &model.recipe.optimizer)?;
     training.set_loss_scale(LOSS_SCALE)?;
     Ok(training)

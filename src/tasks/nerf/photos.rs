@@ -1,17 +1,22 @@
 //! The training pictures on the device, and the kernel that draws rays through their pixels.
 
-use hashfield_core::kernel::{Flag, Int, Random, Real, Tape};
+use hashfield_core::kernel::{Flag, Int, Random, Real, Row, Tape};
 use hashfield_core::op::{Count, Op};
 use hashfield_core::{Device, Result, View};
+use rayon::prelude::*;
 
 use super::control::{self, Draw};
+use super::stream::{self, IGNORED, Rota, Share, Stream};
 use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
 use crate::rays::{OccupancyGrid, Ray, Triple};
-use crate::{Camera, Frame, Picture};
+use crate::{Camera, Frame};
 
-/// A frame's row is its camera, then where its first pixel is: in which part, and at which word.
+/// A frame's row is its camera, where its first pixel is (in which part, and at which word), and which of its
+/// pixels are there.
 const FIRST_PART: u32 = CAMERA_WORDS;
 const FIRST_WORD: u32 = CAMERA_WORDS + 1;
+const STRIDE: u32 = CAMERA_WORDS + 2;
+const TURN: u32 = CAMERA_WORDS + 3;
 const FRAME_WORDS: u32 = CAMERA_WORDS + 4;
 
 /// The most pixels in one buffer, whatever the device allows: drivers find room for several of these more easily than
@@ -21,61 +26,95 @@ const MAX_PART: u32 = 1 << 28;
 /// How many pictures are decoded at once, which bounds the host's memory.
 const DECODED_AT_ONCE: usize = 16;
 
-/// A pixel that is not to be trained on. No other has a colour but no alpha.
-const IGNORED: u32 = 1;
-
 /// The steps of the R2 sequence (Roberts 2018), in units of 2⁻³². Any run of it covers a picture evenly.
 const R2: [u32; 2] = [0xc13f_a9a9, 0x91e1_0da5];
 
-/// The pixels of all frames, one RGBA word each, as one array that is cut into parts.
+/// The pixels of all frames, or a [share](super::stream) of each, one RGBA word each, as one array cut into parts.
 pub(super) struct Photos {
+    device: Device,
     frames: View,
     /// Each with two words: its number, and the length of a full part.
     parts: Vec<(View, View)>,
+    full: u32,
+    /// Where each frame starts in the array, and where the last ends.
+    starts: Vec<u64>,
+    stride: u32,
+    stream: Option<Stream>,
     lenses: LensKinds,
 }
 
 impl Photos {
-    /// Decodes and uploads `frames`, whose `cameras` are in grid space.
-    pub fn upload(device: &Device, frames: &[Frame], cameras: &[Camera]) -> Result<Self> {
-        Self::in_parts(device, frames, cameras, device.info().max_buffer_words.min(MAX_PART))
+    /// Room for one in `stride` of the pixels of `cameras`, which are in grid space.
+    pub fn new(device: &Device, cameras: &[Camera], stride: u32) -> Result<Self> {
+        Self::in_parts(device, cameras, stride, device.info().max_buffer_words.min(MAX_PART))
     }
 
-    fn in_parts(device: &Device, frames: &[Frame], cameras: &[Camera], full: u32) -> Result<Self> {
-        let locate = |pixel: u64| [pixel / u64::from(full), pixel % u64::from(full)].map(|index| index as u32);
-        let (mut rows, mut total) = (Vec::new(), 0);
+    fn in_parts(device: &Device, cameras: &[Camera], stride: u32, full: u32) -> Result<Self> {
+        let (mut rows, mut starts, mut total) = (Vec::new(), vec![0], 0);
         for camera in cameras {
-            rows.extend(camera.to_words().into_iter().chain(locate(total)).chain([0; 2]));
-            total += u64::from(camera.size[0]) * u64::from(camera.size[1]);
+            rows.extend(camera.to_words().into_iter().chain(locate(total, full)).chain([stride, 0]));
+            total += runs(camera, stride);
+            starts.push(total);
         }
         let part = |(number, start): (u32, u64)| {
             let pixels = device.zeros("the training pictures", (total - start).min(full.into()))?;
             Ok((pixels, device.upload("a part's place", &[number, full])?))
         };
-        let parts: Vec<_> = (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?;
+        let parts = (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?;
+        let (frames, lenses) = (device.upload("the training cameras", &rows)?, LensKinds::of(cameras));
+        Ok(Self { device: device.clone(), frames, parts, full, starts, stride, stream: None, lenses })
+    }
 
-        let mut written = 0;
-        for group in frames.chunks(DECODED_AT_ONCE) {
-            for picture in Frame::load_all(group)? {
-                let words = to_words(&picture);
-                let mut rest = words.as_slice();
-                while !rest.is_empty() {
-                    let [part, start] = locate(written);
-                    let room = parts[part as usize].0.slice(start, full);
-                    let (now, later) = rest.split_at(rest.len().min(room.words() as usize));
-                    device.write(&room, now)?;
-                    (written, rest) = (written + now.len() as u64, later);
-                }
-            }
+    /// Decodes and uploads the cameras' `frames`, for a run that has had `steps` steps of about so many `rays`.
+    pub fn fill(&mut self, frames: &[Frame], steps: u64, rays: u32) -> Result<()> {
+        let mean_share = self.starts[frames.len()] / frames.len() as u64;
+        let rota = Rota { stride: self.stride, interval: mean_share.div_ceil(rays.into()) };
+        for first in (0..frames.len()).step_by(DECODED_AT_ONCE) {
+            let group = (first..frames.len().min(first + DECODED_AT_ONCE)).into_par_iter();
+            let shares: Vec<_> = group.map(|frame| rota.share_after(frames, frame, steps)).collect();
+            shares.into_iter().try_for_each(|share| self.write(&share?))?;
             // Queued writes hold a copy of their data.
-            device.finish()?;
+            self.device.finish()?;
         }
-        Ok(Self { frames: device.upload("the training cameras", &rows)?, parts, lenses: LensKinds::of(cameras) })
+        if self.stride > 1 {
+            log::info!("the photos are streamed: one pixel in {} is on the device at a time", self.stride);
+        }
+        self.stream = (self.stride > 1).then(|| Stream::start(frames, rota, steps)).transpose()?;
+        Ok(())
+    }
+
+    /// Queues the new pixels that are due before `step`.
+    pub fn rotate(&mut self, step: u64) -> Result<()> {
+        let share = self.stream.as_mut().and_then(|stream| stream.before(step, false));
+        share.map_or(Ok(()), |share| self.write(&share))
+    }
+
+    fn write(&self, Share { frame, turn, words }: &Share) -> Result<()> {
+        let (mut written, mut rest) = (self.starts[*frame], words.as_slice());
+        while !rest.is_empty() {
+            let [part, start] = locate(written, self.full);
+            let room = self.parts[part as usize].0.slice(start, self.full);
+            let (now, later) = rest.split_at(rest.len().min(room.words() as usize));
+            self.device.write(&room, now)?;
+            (written, rest) = (written + now.len() as u64, later);
+        }
+        self.device.write(&self.frames.slice(*frame as u32 * FRAME_WORDS + TURN, 1), &[*turn])
     }
 
     /// How many frames there are.
     pub fn frames(&self) -> u32 {
         self.frames.words() / FRAME_WORDS
+    }
+
+    /// One in this many pixels is on the device.
+    #[cfg(test)]
+    pub fn stride(&self) -> u32 {
+        self.stride
+    }
+
+    /// The view for the slot of [`row`].
+    pub fn views(&self) -> [(&'static str, &View); 1] {
+        [("frames", &self.frames)]
     }
 
     /// The ops that fill `count` rows of the slots `rays` and `targets`: one for each part, which takes the rows whose
@@ -95,19 +134,22 @@ impl Photos {
         let tape = Tape::new();
         let state = control::row(&tape);
         let (number, frames) = (state.int(control::DRAWN) + tape.row_number(), state.int(control::FRAMES));
-        let frame = tape.row_at(tape.slot("frames", FRAME_WORDS), number % frames);
+        let index = frame_of(&tape, tape.row_number());
+        let frame = tape.row_at(tape.slot("frames", FRAME_WORDS), index);
         let camera = DeviceCamera::load(frame, &self.lenses);
-        let mut shifts = Random::new(state.int(control::SEED), &[number % frames]);
+        let mut shifts = Random::new(state.int(control::SEED), &[index]);
         let [x, y] = [0, 1].map(|axis| {
             let fraction = ((shifts.bits() + number / frames * R2[axis]) >> 8).to_real() / (1 << 24) as f32;
             (fraction * camera.size[axis]).min(camera.size[axis] - 1.0).to_int()
         });
+        let ([width, height], stride) = (camera.size.map(Real::to_int), frame.int(STRIDE));
+        let run = (y * width + x) / stride;
+        let held = stream::pixel_of(run, stride, frame.int(TURN)).min(width * height - 1);
 
-        let part = tape.first(tape.slot("part", 2));
-        let word = frame.int(FIRST_WORD) + y * camera.size[0].to_int() + x;
+        let (part, word) = (tape.first(tape.slot("part", 2)), frame.int(FIRST_WORD) + run);
         tape.guard((frame.int(FIRST_PART) + word / part.int(1)).equals(part.int(0)));
         let pixel = tape.row_at(tape.slot("pixels", 1), word % part.int(1)).int(0);
-        let (direction, is_imaged) = camera.ray([x, y].map(|index| index.to_real() + 0.5));
+        let (direction, is_imaged) = camera.ray([held % width, held / width].map(|index| index.to_real() + 0.5));
         let target = Target(is_imaged.select_int(pixel, IGNORED));
 
         let [near, step, cone] = state.reals(control::NEAR_STEP_CONE);
@@ -119,13 +161,24 @@ impl Photos {
     }
 }
 
-fn to_words(picture: &Picture) -> Vec<u32> {
-    let word = |&pixel: &[u8; 4]| if pixel[3] == 0 { 0 } else { u32::from_le_bytes(pixel) };
-    let mut words: Vec<_> = picture.pixels().iter().map(word).collect();
-    for (word, _) in words.iter_mut().zip(picture.mask().unwrap_or_default()).filter(|(_, shown)| !**shown) {
-        *word = IGNORED;
-    }
-    words
+/// The frame that a ray of this step is drawn from.
+pub(super) fn frame_of<'t>(tape: &'t Tape, ray: Int<'t>) -> Int<'t> {
+    (control::row(tape).int(control::DRAWN) + ray) % control::row(tape).int(control::FRAMES)
+}
+
+/// The frame with the number of the row being computed. It starts with its camera.
+pub(super) fn row(tape: &Tape) -> Row<'_> {
+    tape.row(tape.slot("frames", FRAME_WORDS))
+}
+
+/// How many of a camera's pixels are on the device.
+pub(super) fn runs(camera: &Camera, stride: u32) -> u64 {
+    (u64::from(camera.size[0]) * u64::from(camera.size[1])).div_ceil(stride.into())
+}
+
+/// The part that holds a word of the array, and the place in it.
+fn locate(word: u64, full: u32) -> [u32; 2] {
+    [word / u64::from(full), word % u64::from(full)].map(|index| index as u32)
 }
 
 /// The pixel that a ray should reproduce.
@@ -157,9 +210,9 @@ mod tests {
     use glam::DVec3;
 
     use super::*;
-    use crate::Pose;
     use crate::rays::Cells;
     use crate::tasks::nerf::control::Control;
+    use crate::{Picture, Pose};
 
     const SIZES: [[u32; 2]; 3] = [[7, 5], [3, 11], [9, 9]];
     const RAYS: u32 = 1200;
@@ -173,27 +226,40 @@ mod tests {
     }
 
     #[test]
-    fn rays_pass_through_their_pixels_however_the_pictures_are_cut() -> Result<()> {
+    fn rays_pass_through_their_pixels_however_the_pictures_are_cut_and_streamed() -> Result<()> {
         let device = hashfield_cpu::open();
         let frames: Vec<_> = (0..SIZES.len()).map(frame).collect::<Result<_>>()?;
         let cameras: Vec<_> = frames.iter().map(|frame| *frame.camera()).collect();
         let grid = OccupancyGrid::new(&device, Cells { resolution: 16, cascades: 1 }, &[u32::MAX; 128])?;
         let control = device.upload("control", &[Control { frames: 3, ..Control::default() }])?;
-        for (full, parts) in [(1000, 1), (149, 1), (148, 2), (35, 5), (16, 10)] {
-            let photos = Photos::in_parts(&device, &frames, &cameras, full)?;
+        let cuts =
+            [(1, 1000, 1), (1, 149, 1), (1, 148, 2), (1, 35, 5), (1, 16, 10), (2, 1000, 1), (7, 16, 2), (40, 2, 3)];
+        for (stride, full, parts) in cuts {
+            let mut photos = Photos::in_parts(&device, &cameras, stride, full)?;
+            photos.fill(&frames, 5, RAYS)?;
             assert_eq!(photos.parts.len(), parts);
             let (rays, targets) = (device.zeros("rays", 8 * u64::from(RAYS))?, device.zeros("targets", RAYS.into())?);
             let views = [("control", &control), ("extent", &grid.extent), ("rays", &rays), ("targets", &targets)];
-            device.run(&photos.draw(&Count::fixed(RAYS), &grid, &views)?)?;
+            let draw = device.prepare(&photos.draw(&Count::fixed(RAYS), &grid, &views)?)?;
 
-            let (rays, targets) = (device.read::<f32>(&rays)?.wait()?, device.read::<u32>(&targets)?.wait()?);
-            for (ray, target) in rays.chunks(8).zip(&targets) {
-                let [frame, x, y, _] = target.to_le_bytes();
-                let expected = cameras[usize::from(frame)].ray([x, y].map(|at| f64::from(at) + 0.5)).unwrap();
-                let direction = glam::Vec3::from_slice(&ray[3..6]).as_dvec3();
-                assert!(direction.distance(DVec3::from(expected.direction)) <= 1e-5, "{target:x} in parts of {full}");
+            let mut seen = BTreeSet::new();
+            for lap in 0..stride {
+                draw.run()?;
+                let (rays, targets) = (device.read::<f32>(&rays)?.wait()?, device.read::<u32>(&targets)?.wait()?);
+                for (ray, target) in rays.chunks(8).zip(&targets) {
+                    let [frame, x, y, _] = target.to_le_bytes();
+                    let expected = cameras[usize::from(frame)].ray([x, y].map(|at| f64::from(at) + 0.5)).unwrap();
+                    let direction = glam::Vec3::from_slice(&ray[3..6]).as_dvec3();
+                    let error = direction.distance(DVec3::from(expected.direction));
+                    assert!(error <= 1e-5, "{target:x} in parts of {full}, on lap {lap} of {stride}");
+                }
+                seen.extend(targets);
+                for step in (1..=3).map(|frame| 5 + 3 * u64::from(lap) + frame) {
+                    let share = photos.stream.as_mut().and_then(|stream| stream.before(step, true));
+                    share.iter().try_for_each(|share| photos.write(share))?;
+                }
             }
-            assert_eq!(targets.iter().collect::<BTreeSet<_>>().len(), 149, "every pixel comes up");
+            assert_eq!(seen.len(), 149, "every pixel comes up in {stride} laps");
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use hashfield_core::{Result, View};
 use super::Nerf;
 use super::control::{self, Draw, tally};
 use super::photos::{Photos, Target};
+use super::refine::Refiner;
 use super::settings::Settings;
 use crate::rays::{Packed, Sample, Sizes};
 
@@ -28,7 +29,13 @@ const MIN_CHANCE: f32 = 1.0 / 16.0;
 const SMALL_SPREAD: f32 = 3e-3;
 
 /// The ops of a step that trains `model` on `photos`, steered by the words of `control`.
-pub(super) fn ops(model: &Nerf, training: &Training, photos: &Photos, control: &View) -> Result<Vec<Op>> {
+pub(super) fn ops(
+    model: &Nerf,
+    training: &Training,
+    photos: &Photos,
+    refiner: Option<&Refiner>,
+    control: &View,
+) -> Result<Vec<Op>> {
     let (device, settings) = (model.parameters.device(), &model.recipe.settings);
     let sizes = sizes(settings);
     let packed = Packed::new(device, sizes)?;
@@ -45,13 +52,18 @@ pub(super) fn ops(model: &Nerf, training: &Training, photos: &Photos, control: &
         packed.march(rays, settings.lattice(model.grid.cells), &model.grid),
         rows(evaluate(model, width), "nerf_forward", packed.marched_samples())?,
         packed.composite(settings.cutoff),
-        rows(compare(model, width), "nerf_loss", packed.marched_rays())?,
     ]);
+    let loss = rows(compare(model, width), "nerf_loss", packed.marched_rays())?;
+    match refiner {
+        Some(refiner) => ops.extend(refiner.around(loss, &packed, &views)?),
+        None => ops.push(loss),
+    }
     ops.extend(packed.backward());
-    ops.extend([
-        rows(learn(model, width), "nerf_backward", packed.kept_samples())?,
-        rows(control::adapt(sizes), "nerf_adapt", Count::fixed(1))?,
-    ]);
+    ops.push(rows(learn(model, width), "nerf_backward", packed.kept_samples())?);
+    if let Some(refiner) = refiner {
+        ops.extend(refiner.learn(&packed, photos, &views)?);
+    }
+    ops.push(rows(control::adapt(sizes), "nerf_adapt", Count::fixed(1))?);
     ops.extend_from_slice(training.ops());
     Ok(ops)
 }
@@ -137,7 +149,8 @@ fn spread<'t>(opacity: Real<'t>, first: Real<'t>, second: Real<'t>) -> Real<'t> 
     ((opacity * second - first * first).max(0.0) + SMALL_SPREAD * SMALL_SPREAD).sqrt()
 }
 
-/// Per kept sample: adds to the parameters' gradients.
+/// Per kept sample: adds to the parameters' gradients. If poses are refined, that of its position replaces the start of
+/// its row, as the kernel has no slot to spare.
 fn learn(model: &Nerf, width: u32) -> Tape {
     let tape = Tape::new();
     let row = tape.row(tape.slot("d_values", width + 1));
@@ -151,7 +164,8 @@ fn learn(model: &Nerf, width: u32) -> Tape {
     };
     let mut seeds: Vec<_> = shade.values.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
     seeds.extend(shade.eikonal.zip(model.recipe.neus.map(|neus| tape.real(neus.eikonal))));
-    State::on(&tape).backward(&seeds, &[]);
+    let moved = if model.recipe.refine.poses { sample.position.as_slice() } else { &[] };
+    row.set_reals(0, &State::on(&tape).backward(&seeds, moved));
     tape
 }
 

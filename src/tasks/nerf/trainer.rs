@@ -13,7 +13,8 @@ use super::control::{self, Control};
 use super::file::RUN;
 use super::options::Views;
 use super::photos::Photos;
-use super::{Budget, Nerf, NerfOptions, step};
+use super::refine::Refiner;
+use super::{Budget, Nerf, NerfOptions, memory, step};
 use crate::Camera;
 use crate::rays::Survey;
 use crate::tasks::budget::Spent;
@@ -125,6 +126,8 @@ pub struct NerfTrainer {
     model: Nerf,
     training: Training,
     survey: Survey,
+    photos: Photos,
+    refiner: Option<Refiner>,
     control: View,
     step: Program,
     run: Run,
@@ -184,6 +187,7 @@ impl NerfTrainer {
         if let Some(round) = self.model.recipe.settings.round_before(spent.steps, self.run.seed) {
             self.survey.update(round)?;
         }
+        self.photos.rotate(spent.steps)?;
         self.model.spent.steps += 1;
         self.step.run()
     }
@@ -245,12 +249,12 @@ impl NerfTrainer {
     /// A trainer for the cells that are `seen`, whose survey has yet to probe them.
     pub(super) fn new(mut model: Nerf, mut training: Training, views: &Views, seen: &[u64], run: Run) -> Result<Self> {
         model.follow_levels(0.0)?;
+        let refiner = Refiner::of(&mut model, views)?;
         let (device, settings) = (model.parameters.device(), &model.recipe.settings);
-        let photos = Photos::upload(device, &views.frames, &views.cameras)?;
         let Cursor { rays, drawn, mean_error } = run.cursor;
         let control = Control {
             seed: run.seed,
-            frames: photos.frames(),
+            frames: views.frames.len() as u32,
             near_step_cone: [settings.near, settings.step_length, settings.cone],
             rays: rays.clamp(control::MIN_RAYS, settings.batch),
             step: model.spent.steps as u32,
@@ -267,8 +271,13 @@ impl NerfTrainer {
             |tape, position| model.radiance.presence(&model.parameters.on(tape), position, settings),
             &model.parameters.views(Set::Training),
         )?;
+        let (mut photos, step) = memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| {
+            device.prepare(&step::ops(&model, &training, photos, refiner.as_ref(), &control)?)
+        })?;
+        photos.fill(&views.frames, model.spent.steps, settings.batch / USUAL_RAY_SAMPLES as u32)?;
+        refiner.iter().try_for_each(|refiner| refiner.place(&photos))?;
         Ok(Self {
-            step: device.prepare(&step::ops(&model, &training, &photos, &control)?)?,
+            step,
             start: model.spent,
             clock: Clock::new(model.spent),
             batch_share: 1.0,
@@ -278,6 +287,8 @@ impl NerfTrainer {
             model,
             training,
             survey,
+            photos,
+            refiner,
             control,
             run,
         })
@@ -313,6 +324,7 @@ impl NerfTrainer {
         if old.is_none_or(|(_, old)| old != batch) {
             self.device().write(&self.control.slice(control::BATCH, 1), &[batch])?;
         }
+        self.refiner.iter().try_for_each(|refiner| refiner.follow_schedule(fraction))?;
         self.model.follow_levels(fraction)
     }
 
@@ -365,9 +377,12 @@ impl NerfTrainer {
 }
 
 impl Nerf {
-    /// Brings a surface's levels in, as far as a `fraction` of the way to the horizon calls for.
+    /// Brings the levels in, for a surface or for poses, as far as a `fraction` of the way to the horizon calls for.
     fn follow_levels(&mut self, fraction: f32) -> Result<()> {
-        let ramp = self.recipe.neus.map(|neus| neus.level_ramp);
+        let is_new = self.spent.steps == 0 || self.parameters.active_levels().is_some();
+        let for_poses =
+            Some(self.recipe.refine.level_ramp).filter(|&ramp| self.recipe.refine.poses && ramp > 0.0 && is_new);
+        let ramp = self.recipe.neus.map(|neus| neus.level_ramp).or(for_poses);
         ramp.map_or(Ok(()), |ramp| ramp_levels(&mut self.parameters, ramp, fraction))
     }
 }

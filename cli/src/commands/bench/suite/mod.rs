@@ -1,5 +1,6 @@
 //! `hashfield bench --suite`: every comparison with the peers, in one process.
 
+mod captures;
 mod fields;
 mod scenes;
 mod surfaces;
@@ -51,6 +52,10 @@ enum Part {
     Fox,
     /// The IoU of a signed distance field, from a mesh and from a point cloud
     Armadillo,
+    /// How much refinement wins back of what wrong poses cost lego
+    Poses,
+    /// 300 photos of 12 megapixels in 4 GiB
+    Stream,
 }
 
 /// The suite on one device.
@@ -131,9 +136,9 @@ impl<'a> Sheet<'a> {
 
     fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
-            Part::Fields | Part::Large | Part::Eikonal => "",
+            Part::Fields | Part::Large | Part::Eikonal | Part::Stream => "",
             Part::Image => "images/kodim23.png",
-            Part::Lego | Part::LegoMinute => "nerf/lego",
+            Part::Lego | Part::LegoMinute | Part::Poses => "nerf/lego",
             Part::Fox => "nerf/fox",
             Part::Armadillo => "meshes/armadillo.obj",
         };
@@ -148,7 +153,9 @@ impl<'a> Sheet<'a> {
             (Part::LegoMinute, true, Some(path)) => self.lego_minute(&path),
             (Part::Fox, true, Some(path)) => self.fox(&path),
             (Part::Armadillo, true, Some(path)) => self.armadillo(&path),
-            (Part::Lego, false, None) | (_, true, None) => {
+            (Part::Poses, _, Some(path)) => self.poses(&path),
+            (Part::Stream, ..) => self.stream(),
+            (Part::Lego | Part::Poses, false, None) | (_, true, None) => {
                 self.note(part, format_args!("skipped: it needs {path} in --data"));
                 Ok(())
             }

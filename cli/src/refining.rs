@@ -1,0 +1,100 @@
+//! The options that refine the photos' poses and colours, and the report on what they found.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use hashfield::nerf::{Nerf, Refine, Summary};
+use hashfield::{Error, Result, Scene};
+
+use crate::report::Report;
+use crate::task::Task;
+use crate::{args, files};
+
+#[derive(Args)]
+#[command(next_help_heading = "Refined poses")]
+pub struct PoseArgs {
+    /// Afterwards, write the refined cameras to this file, as a transforms.json in the input's frame
+    #[arg(long, value_name = "FILE")]
+    save_poses: Option<PathBuf>,
+    /// For --eval, fit the poses of the held-out views to the model first
+    #[arg(long, requires = "eval")]
+    pub align: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Refined {
+    /// A small turn and shift of its camera
+    #[value(alias = "pose")]
+    Poses,
+    /// Its brightness
+    Exposure,
+    /// An affine map of its colours, for white balance, tint and haze
+    Appearance,
+}
+
+impl From<Refined> for Refine {
+    fn from(what: Refined) -> Self {
+        match what {
+            Refined::Poses => Self::Poses,
+            Refined::Exposure => Self::Exposure,
+            Refined::Appearance => Self::Appearance,
+        }
+    }
+}
+
+impl PoseArgs {
+    /// Refuses what would fail only after training on `input`.
+    pub fn check(&self, task: Task, input: &Path) -> Result<()> {
+        let given = [("--save-poses", self.save_poses.is_some()), ("--align", self.align)];
+        if let Some(option) = args::first_given(given).filter(|_| !matches!(task, Task::Nerf | Task::Neus)) {
+            return Err(Error::file(input, format!("{option} is for posed photos, and this is {}", task.input())));
+        }
+        let Some(path) = &self.save_poses else { return Ok(()) };
+        let is_input = |path: PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            let folder = if input.is_dir() { Some(input) } else { input.parent() };
+            let is_beside = folder.and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
+            input.canonicalize().is_ok_and(|input| input == path)
+                || is_beside.as_deref() == path.parent() && SCENE_FILES.contains(&name.as_str())
+        };
+        if files::extension(path) != "json" || path.is_dir() {
+            return Err(Error::file(path, "--save-poses needs the name of a .json file"));
+        } else if path.canonicalize().is_ok_and(is_input) {
+            return Err(Error::file(path, "--save-poses would replace the scene's own poses; choose another name"));
+        }
+        files::prepare_folder(path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref()))
+    }
+
+    /// Refuses `--save-poses` for a model that has none to save.
+    pub fn check_model(&self, summary: &Summary) -> Result<()> {
+        match self.save_poses.is_some() && summary.refined.is_empty() {
+            true => Err(Error::invalid("--save-poses needs --refine poses, or a resumed model that was refined")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn report(&self, model: &Nerf, report: &mut Report) -> Result<()> {
+        let summary = model.summary()?;
+        add_summary(report, &summary);
+        if let Some(path) = &self.save_poses {
+            let cameras: Vec<_> = summary.refined.into_iter().map(|view| (view.name, view.camera)).collect();
+            Scene::save_cameras(path, &cameras)?;
+            report.path("poses", path);
+        }
+        Ok(())
+    }
+}
+
+/// The names under which a folder's own poses are found.
+const SCENE_FILES: [&str; 4] =
+    ["transforms.json", "transforms_train.json", "transforms_test.json", "transforms_val.json"];
+
+/// A line on the corrections, if there are any.
+pub fn add_summary(report: &mut Report, Summary { refined, config, .. }: &Summary) {
+    let kinds = Refined::value_variants().iter().map(|&what| args::name(what));
+    let kinds: Vec<_> = kinds.filter(|kind| config["refine"][kind] == true).collect();
+    if !refined.is_empty() {
+        let kinds = if kinds.is_empty() { "earlier corrections".to_owned() } else { kinds.join(", ") };
+        report.line("refined", format_args!("{kinds} of {} photos", refined.len()));
+    }
+}

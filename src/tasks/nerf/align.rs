@@ -1,0 +1,69 @@
+//! Finding where photos stand relative to a finished model.
+
+use std::ops::ControlFlow;
+
+use hashfield_core::{Error, Result};
+
+use super::defaults::Situation;
+use super::file::Contents;
+use super::options::{DEFAULT_SEED, Views, fresh_training};
+use super::settings::Settings;
+use super::trainer::Run;
+use super::{Budget, Nerf, NerfTrainer, refine};
+use crate::Frame;
+use crate::tasks::budget::Spent;
+
+const STEPS: u64 = 250;
+
+/// The most frames that share a step's rays.
+const GROUP: usize = 32;
+
+impl Nerf {
+    /// The `frames` with the poses, near their own, from which the model looks most like their pictures. The model does
+    /// not change. Waits for the device, about as long as 250 steps of training take for each 32 frames.
+    ///
+    /// Held-out views are no better placed than the training views were, so align them to [evaluate](Self::evaluate) a
+    /// model whose poses were [refined](super::NerfOptions::refine). A frame that looks away from the box is left as is.
+    ///
+    /// # Errors
+    /// If a picture cannot be loaded, or the device has no room to train a copy of the model.
+    pub fn align(&self, frames: &[Frame]) -> Result<Vec<Frame>> {
+        let mut frames = frames.to_vec();
+        let mut seeing: Vec<_> = frames.iter_mut().filter(|frame| self.bounds.is_seen_by(frame.camera())).collect();
+        for group in seeing.chunks_mut(GROUP) {
+            let mut trainer = self.frozen(group.iter().map(|frame| Frame::clone(frame)).collect())?;
+            trainer.run(|_| ControlFlow::Continue(())).map_err(|error| match error {
+                Error::Diverged(cause) => Error::invalid(format!("the views cannot be aligned: {cause}")),
+                error => error,
+            })?;
+            for (frame, view) in group.iter_mut().zip(trainer.model().learnt()?.views(&self.bounds)) {
+                **frame = frame.clone().with_pose(view.camera.pose)?;
+            }
+        }
+        Ok(frames)
+    }
+
+    /// A trainer for a copy of the model, which learns nothing but the poses of `frames`.
+    fn frozen(&self, frames: Vec<Frame>) -> Result<NerfTrainer> {
+        let (device, horizon) = (self.parameters.device(), Budget::Steps(STEPS));
+        let mut checkpoint = self.begin_checkpoint()?;
+        self.parameters.save(&mut checkpoint)?;
+        let (mut copy, _) = Contents::of(checkpoint)?.upload(device)?;
+        let cameras: Vec<_> = frames.iter().map(|frame| self.bounds.camera_to_grid(frame.camera())).collect();
+        let batch = Situation::new(device.info(), &self.bounds, &cameras, horizon).settings().batch;
+        let (settings, usual) = (copy.recipe.settings, refine::Settings::default());
+        copy.recipe.settings = Settings {
+            batch: batch.min(settings.batch),
+            first_batch: 1.0,
+            rate: 0.0,
+            spread: 0.0,
+            occupancy_interval: u32::MAX,
+            ..settings
+        };
+        copy.recipe.refine = refine::Settings { poses: true, anchor: false, level_ramp: 0.0, ..usual };
+        copy.recipe.neus.iter_mut().for_each(|neus| (neus.eikonal, neus.level_ramp) = (0.0, 0.0));
+        (copy.spent, copy.corrections) = (Spent::default(), None);
+        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, horizon, DEFAULT_SEED));
+        NerfTrainer::new(copy, training, &Views { frames, cameras }, &[], run)
+    }
+}

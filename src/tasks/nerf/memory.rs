@@ -1,0 +1,89 @@
+//! How many of the training pixels the device gets.
+
+use hashfield_core::{Device, Error, Program, Result};
+
+use super::photos::{self, Photos};
+use crate::Camera;
+
+/// The most bytes of pixels, unless the device has room for all twice over. The fastest GPU takes many seconds to draw
+/// as many, so more would teach nothing that streaming does not.
+const USUAL_BYTES: u64 = 2 << 30;
+
+/// What is kept free for rendering a view, on a GPU and elsewhere.
+const GPU_RENDER_BYTES: u64 = 64 << 20;
+const CPU_RENDER_BYTES: u64 = 4 << 20;
+
+/// With less of a photo than this many pixels, steps would draw the same ones over and over.
+const LEAST_SHARE: u64 = 1024;
+
+/// Empty photos for `cameras` that fit on the device, and the `step` that draws from them. Room is left to render, and
+/// to save a model of so many `parameters`.
+pub(super) fn fit(
+    device: &Device,
+    cameras: &[Camera],
+    parameters: usize,
+    step: impl Fn(&Photos) -> Result<Program>,
+) -> Result<(Photos, Program)> {
+    let rendering = if device.info().is_gpu { GPU_RENDER_BYTES } else { CPU_RENDER_BYTES };
+    let spare = (rendering / 4 + parameters as u64).min(device.info().max_buffer_words.into());
+    let attempt = |stride| {
+        let _spare = device.zeros("the room to render and save", spare)?;
+        let photos = Photos::new(device, cameras, stride)?;
+        step(&photos).map(|step| (photos, step))
+    };
+    // Only the backend knows what a step needs, and not every device says what it has.
+    let mut stride = first_stride(cameras, None);
+    loop {
+        match attempt(stride) {
+            Err(Error::OutOfMemory { .. }) if stride < last_stride(cameras) => {
+                stride = last_stride(cameras).min(2 * stride);
+            }
+            outcome => return outcome,
+        }
+        // Memory is freed in the queue's order.
+        device.finish()?;
+    }
+}
+
+fn bytes(cameras: &[Camera], stride: u32) -> u64 {
+    cameras.iter().map(|camera| 4 * photos::runs(camera, stride)).sum()
+}
+
+/// The least stride that might fit in so many `free` bytes.
+fn first_stride(cameras: &[Camera], free: Option<u64>) -> u32 {
+    let (all, free) = (bytes(cameras, 1), free.unwrap_or(USUAL_BYTES));
+    let stride = if all <= free / 2 { 1 } else { all.div_ceil(free.clamp(1, USUAL_BYTES)) };
+    stride.min(last_stride(cameras).into()) as u32
+}
+
+fn last_stride(cameras: &[Camera]) -> u32 {
+    (bytes(cameras, 1) / 4 / cameras.len() as u64 / LEAST_SHARE).max(1) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stride_grows_until_the_device_has_room() -> Result<()> {
+        let (device, cameras) = (hashfield_cpu::open(), [Camera::pinhole([1000, 1000], 1.0); 3]);
+        let holding = |bytes| {
+            fit(&device, &cameras, 0, |_| match device.counters().bytes <= CPU_RENDER_BYTES + bytes {
+                true => device.prepare(&[]),
+                false => Err(Error::out_of_memory("the step", bytes)),
+            })
+        };
+        for (bytes, stride) in [(13_000_000, 1), (11_000_000, 2), (2_000_000, 8)] {
+            assert_eq!(holding(bytes)?.0.stride(), stride);
+        }
+        assert!(matches!(holding(10_000), Err(Error::OutOfMemory { .. })));
+        Ok(())
+    }
+
+    #[test]
+    fn large_sets_are_streamed_unless_there_is_plenty_of_room() {
+        let cameras = [Camera::pinhole([4000, 3000], 1.0); 300];
+        let strides = [None, Some(80 << 30), Some(4 << 30), Some(1 << 30), Some(0)];
+        assert_eq!(strides.map(|free| first_stride(&cameras, free)), [7, 1, 7, 14, 11_718]);
+    }
+}

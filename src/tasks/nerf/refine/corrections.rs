@@ -1,0 +1,123 @@
+//! The numbers that are learnt for each photo: on the device, on the host and in a checkpoint.
+
+use std::collections::HashMap;
+
+use hashfield_core::checkpoint::Checkpoint;
+use hashfield_core::{Device, Result, View};
+
+use super::RefinedView;
+use crate::camera::device::CAMERA_WORDS;
+use crate::{Bounds, Camera, Frame};
+
+/// Where each correction starts among a photo's values. Zeros correct nothing.
+pub(super) const TURN: usize = 0;
+pub(super) const STEP: usize = 3;
+pub(super) const EXPOSURE: usize = 6;
+/// Three rows of four, added to the identity.
+pub(super) const APPEARANCE: usize = 7;
+pub(super) const VALUES: usize = 19;
+
+/// A photo's values, then Adam's first moments of them, then its second.
+type State = [[f32; VALUES]; 3];
+
+/// A row of the slot `corrections` is the given camera in grid space, then the state.
+pub(super) const FIRST_VALUE: u32 = CAMERA_WORDS;
+pub(super) const ROW_WORDS: u32 = (CAMERA_WORDS + 3 * VALUES as u32).next_multiple_of(4);
+
+/// In a checkpoint, the key of the photos and the name of their states.
+const PHOTOS: &str = "refined";
+const STATES: &str = "refined.states";
+
+/// The corrections on the host.
+#[derive(Default)]
+pub(in crate::tasks::nerf) struct Learnt {
+    /// Each one's name, and its camera as given.
+    photos: Vec<(String, Camera)>,
+    states: Vec<State>,
+}
+
+/// The corrections on a device.
+pub(in crate::tasks::nerf) struct Corrections {
+    photos: Vec<(String, Camera)>,
+    pub(super) rows: View,
+}
+
+impl Learnt {
+    /// What [`save`](Self::save) put in `checkpoint`, if anything.
+    pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
+        let Some(photos) = checkpoint.get::<Option<Vec<(String, Camera)>>>(PHOTOS)? else { return Ok(Self::default()) };
+        let states: Vec<State> = bytemuck::pod_collect_to_vec(&checkpoint.tensor::<f32>(STATES, &shape(&photos))?);
+        for ((name, camera), [values, first, second]) in photos.iter().zip(&states) {
+            camera.validate().map_err(|cause| checkpoint.error(format!("{PHOTOS}: {name}: {cause}")))?;
+            if !values.iter().chain(first).all(|x| x.is_finite()) || !second.iter().all(|x| *x >= 0.0) {
+                return Err(checkpoint.error(format!("{STATES}: those of {name} are impossible")));
+            }
+        }
+        Ok(Self { photos, states })
+    }
+
+    pub fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        if self.photos.is_empty() {
+            return Ok(());
+        }
+        checkpoint.insert(STATES, &shape(&self.photos), self.states.as_flattened().as_flattened());
+        checkpoint.set(PHOTOS, &self.photos)
+    }
+
+    /// The corrections for `frames`. One that was not among the photos, or has been given another pose, starts afresh.
+    pub fn taken_over_by(&self, frames: &[Frame]) -> Self {
+        let key = |name: &str, Camera { pose, .. }: &Camera| {
+            (name.to_owned(), pose.position.map(f64::to_bits), pose.axes.map(|axis| axis.map(f64::to_bits)))
+        };
+        let known: HashMap<_, _> =
+            self.photos.iter().map(|(name, camera)| key(name, camera)).zip(&self.states).collect();
+        let state = |frame: &Frame| known.get(&key(frame.name(), frame.camera())).map(|state| **state);
+        Self {
+            photos: frames.iter().map(|frame| (frame.name().to_owned(), *frame.camera())).collect(),
+            states: frames.iter().map(|frame| state(frame).unwrap_or_default()).collect(),
+        }
+    }
+
+    /// `None` if there are no photos.
+    pub fn upload(self, device: &Device, bounds: &Bounds) -> Result<Option<Corrections>> {
+        if self.photos.is_empty() {
+            return Ok(None);
+        }
+        let mut rows = Vec::new();
+        for ((_, camera), state) in self.photos.iter().zip(&self.states) {
+            rows.extend(bounds.camera_to_grid(camera).to_words());
+            rows.extend(state.as_flattened().iter().map(|value| value.to_bits()));
+            rows.resize(rows.len().next_multiple_of(ROW_WORDS as usize), 0);
+        }
+        Ok(Some(Corrections { rows: device.upload("the photos' corrections", &rows)?, photos: self.photos }))
+    }
+
+    pub fn views(&self, bounds: &Bounds) -> Vec<RefinedView> {
+        let view = |((name, given), [values, ..]): (&(String, Camera), &State)| {
+            let value = |index: usize| f64::from(values[index]);
+            let nudge = [TURN, STEP].map(|first| [0, 1, 2].map(|axis| value(first + axis)));
+            let nudged = given.with_pose(bounds.camera_to_grid(given).pose.nudged(nudge));
+            let weight = |row: usize, column: usize| value(APPEARANCE + 4 * row + column) + f64::from(row == column);
+            RefinedView {
+                name: name.clone(),
+                camera: if nudge == [[0.0; 3]; 2] { *given } else { bounds.camera_from_grid(&nudged) },
+                exposure: value(EXPOSURE),
+                appearance: [0, 1, 2].map(|row| [0, 1, 2, 3].map(|column| weight(row, column))),
+            }
+        };
+        self.photos.iter().zip(&self.states).map(view).collect()
+    }
+}
+
+impl Corrections {
+    /// Waits for the device.
+    pub fn read(&self, device: &Device) -> Result<Learnt> {
+        let rows = device.read::<f32>(&self.rows)?.wait()?;
+        let state = |row: &[f32]| bytemuck::cast_slice(&row[FIRST_VALUE as usize..][..3 * VALUES])[0];
+        Ok(Learnt { photos: self.photos.clone(), states: rows.chunks(ROW_WORDS as usize).map(state).collect() })
+    }
+}
+
+fn shape(photos: &[(String, Camera)]) -> [usize; 3] {
+    [photos.len(), 3, VALUES]
+}

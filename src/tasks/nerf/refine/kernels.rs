@@ -1,0 +1,235 @@
+//! What refinement adds to a training step. The step's own kernels know nothing of it: colours are corrected in place
+//! around the loss, and poses in the table that rays are drawn from.
+
+use glam::DVec3;
+use hashfield_core::kernel::{Cell, Int, Real, Row, Tape};
+use hashfield_core::op::{Count, Op, SAMPLE_WORDS};
+use hashfield_core::{Device, Result, View};
+
+use super::corrections::{APPEARANCE, EXPOSURE, FIRST_VALUE, ROW_WORDS, STEP, TURN, VALUES};
+use super::sums::Sums;
+use super::{Corrections, Settings};
+use crate::Camera;
+use crate::camera::nudge::{Nudge, Stance};
+use crate::rays::{Packed, Sample, dot};
+use crate::tasks::nerf::Nerf;
+use crate::tasks::nerf::options::Views;
+use crate::tasks::nerf::photos::{self, Photos};
+
+/// The words of the slot `knobs`: what [`Sums::add`] needs, the three rates, and the share of the drift of poses and
+/// of colours that a step takes back.
+const ONE: u32 = 0;
+const FAULT: u32 = 1;
+const RATES: u32 = 2;
+const PULLS: u32 = 5;
+
+/// The ways in which the model could change, and all corrections with it, without a pixel changing: a shift, a turn and
+/// a growth of space, and then each correction of colour.
+const SPATIAL_MODES: usize = 7;
+const MODES: usize = SPATIAL_MODES + VALUES - EXPOSURE;
+
+/// Adam's constants.
+const DECAYS: [f32; 2] = [0.9, 0.99];
+const EPSILON: f32 = 1e-15;
+
+/// sRGB values go with about this root of the light.
+const GAMMA: f32 = 2.2;
+
+type Values<'t> = [Real<'t>; VALUES];
+
+/// The buffers with which a run learns its [`Corrections`].
+pub(in crate::tasks::nerf) struct Refiner {
+    device: Device,
+    settings: Settings,
+    layout: Sums,
+    corrections: View,
+    /// The step's gradient of each frame's values.
+    sums: View,
+    /// How far the corrections have gone along each mode.
+    drift: View,
+    knobs: View,
+}
+
+impl Refiner {
+    /// Gives `model` corrections for `views`, if it is to learn some or has done so before.
+    pub fn of(model: &mut Nerf, views: &Views) -> Result<Option<Self>> {
+        let (device, settings) = (model.parameters.device().clone(), model.recipe.refine);
+        if settings.is_on() || model.corrections.is_some() {
+            model.corrections = model.learnt()?.taken_over_by(&views.frames).upload(&device, &model.bounds)?;
+        }
+        model.corrections.as_ref().map(|it| Self::new(&device, settings, it, &views.cameras)).transpose()
+    }
+
+    fn new(device: &Device, settings: Settings, corrections: &Corrections, cameras: &[Camera]) -> Result<Self> {
+        // Distant cameras are long levers. This keeps the pull on them from overshooting.
+        let lever = |camera: &Camera| 1.0 + camera.pose.eye().distance_squared(DVec3::splat(0.5));
+        let pose_pull = 0.25 * cameras.len() as f64 / cameras.iter().map(lever).sum::<f64>();
+        let [for_poses, for_colors] = if settings.anchor { [pose_pull as f32, 1.0] } else { [0.0; 2] };
+        let layout = Sums::new(cameras.len() as u32, VALUES as u32)?;
+        Ok(Self {
+            device: device.clone(),
+            settings,
+            corrections: corrections.rows.clone(),
+            sums: device.zeros("the corrections' gradients", layout.words())?,
+            drift: device.zeros("the corrections' drift", MODES as u64)?,
+            knobs: device.upload("the refinement's rates", &[1.0, 0.0, 0.0, 0.0, 0.0, for_poses, for_colors])?,
+            layout,
+        })
+    }
+
+    /// Sets the rates for a `fraction` of the way to the horizon.
+    pub fn follow_schedule(&self, fraction: f32) -> Result<()> {
+        self.device.write(&self.knobs.slice(RATES, 3), &self.settings.rates_at(fraction))
+    }
+
+    /// Gives `photos` the poses that have been learnt so far.
+    pub fn place(&self, photos: &Photos) -> Result<()> {
+        self.device.run(&[self.rows(settle(), "refine_settle", Count::fixed(photos.frames()), &photos.views())?])
+    }
+
+    /// The `loss`, which now sees each ray's `blends` as its photo would show them.
+    pub fn around(&self, loss: Op, packed: &Packed, views: &[(&str, &View)]) -> Result<[Op; 3]> {
+        let plain = self.device.zeros("the rays' own colours", 4 * u64::from(packed.sizes.rays))?;
+        let (views, width) = ([views, &[("plain", &plain)]].concat(), 1 + packed.sizes.channels);
+        let rows = |tape, label| self.rows(tape, label, packed.marched_rays(), &views);
+        Ok([rows(tint(width), "refine_tint")?, loss, rows(self.untint(width), "refine_untint")?])
+    }
+
+    /// What follows the field's backward pass. If poses are learnt, that has left the gradient of each sample's position
+    /// at the start of its row of `d_values`.
+    pub fn learn(&self, packed: &Packed, photos: &Photos, views: &[(&str, &View)]) -> Result<Vec<Op>> {
+        let (views, mut ops) = ([views, &photos.views()].concat(), Vec::new());
+        if self.settings.poses {
+            ops.push(self.rows(self.push(1 + packed.sizes.channels), "refine_push", packed.kept_samples(), &views)?);
+        }
+        ops.extend([
+            self.rows(self.descend(photos.frames()), "refine_descend", Count::fixed(photos.frames()), &views)?,
+            self.rows(settle(), "refine_settle", Count::fixed(photos.frames()), &views)?,
+            Op::Clear(self.sums.clone()),
+            Op::Clear(self.drift.clone()),
+        ]);
+        Ok(ops)
+    }
+
+    fn rows(&self, tape: Tape, label: &'static str, count: Count, views: &[(&str, &View)]) -> Result<Op> {
+        let own =
+            [("corrections", &self.corrections), ("sums", &self.sums), ("drift", &self.drift), ("knobs", &self.knobs)];
+        Op::rows(&tape.finish(label)?, count, &[&own, views].concat())
+    }
+
+    /// Per ray: undoes [`tint`], takes the loss's gradient back through it, and adds to that of the photo's colours.
+    fn untint(&self, width: u32) -> Tape {
+        let tape = Tape::new();
+        let frame = photos::frame_of(&tape, tape.row_number());
+        let (values, plain) = (values(row_of(&tape, frame)), tape.row(tape.slot("plain", 4)).reals(0));
+        let d_blends = tape.row(tape.slot("d_blends", width));
+        let seeds: Vec<_> = tinted(plain, &values).into_iter().zip(d_blends.reals::<4>(0)).collect();
+        let gradient = tape.gradient(&seeds, &[plain.as_slice(), &values].concat());
+        d_blends.set_reals(0, &gradient[..4]);
+        tape.row(tape.slot("blends", width)).set_reals(0, &plain);
+        self.add(&tape, frame, &gradient[4..]);
+        tape
+    }
+
+    /// Per kept sample: adds to the gradient of its camera's pose, which carries the sample along.
+    fn push(&self, width: u32) -> Tape {
+        let tape = Tape::new();
+        let row = tape.row(tape.slot("d_values", width + 1));
+        let frame = photos::frame_of(&tape, tape.row_at(tape.slot("samples", SAMPLE_WORDS), row.int(width)).int(2));
+        let (sample, values) = (Sample::at(&tape, row.int(width)), values(row_of(&tape, frame)));
+        let stance = Stance::load(row_of(&tape, frame)).nudged(nudge(&values));
+        let offset = stance.to_world(stance.to_local(sample.direction).map(|x| (x * sample.distance).detach()));
+        let seeds = [0, 1, 2].map(|axis| (stance.position[axis] + offset[axis], row.real(axis as u32)));
+        self.add(&tape, frame, &tape.gradient(&seeds, &values));
+        tape
+    }
+
+    fn add<'t>(&self, tape: &'t Tape, frame: Int<'t>, gradient: &[Real<'t>]) {
+        let cells = [ONE, FAULT].map(|column| Cell { slot: tape.slot("knobs", 1), column });
+        self.layout.add(tape, frame, gradient, cells);
+    }
+
+    /// Per frame: a step of Adam, unless a gradient is not finite, and the frame's share of the drift.
+    fn descend(&self, frames: u32) -> Tape {
+        let tape = Tape::new();
+        let row = tape.row(tape.slot("corrections", ROW_WORDS));
+        let rates: [_; 3] = tape.first(tape.slot("knobs", 1)).reals(RATES);
+        let stepped: [_; VALUES] = std::array::from_fn(|index| {
+            let old @ [value, first, second] = [0, 1, 2].map(|part| row.real(column(part, index)));
+            let slope = self.layout.get(&tape, tape.row_number(), index as u32);
+            let first = DECAYS[0] * first + (1.0 - DECAYS[0]) * slope;
+            let second = DECAYS[1] * second + (1.0 - DECAYS[1]) * slope * slope;
+            let rate = rates[usize::from(index >= EXPOSURE) + usize::from(index >= APPEARANCE)];
+            let new = [value - rate * first / (second.sqrt() + EPSILON), first, second];
+            [0, 1, 2].map(|part| second.is_finite().select(new[part], old[part]))
+        });
+        let drift = tape.first(tape.slot("drift", 1));
+        let modes = drift.reals(0);
+        let seeds: Vec<_> = along(modes, row).into_iter().zip(stepped.map(|[value, ..]| value)).collect();
+        for (mode, share) in (0..).zip(tape.gradient(&seeds, &modes)) {
+            drift.add_real(mode, share / frames as f32);
+        }
+        for (index, parts) in stepped.into_iter().enumerate() {
+            (0..3).for_each(|part| row.set_real(column(part, index), parts[part]));
+        }
+        tape
+    }
+}
+
+/// Per ray: corrects the colour, and keeps what it was.
+fn tint(width: u32) -> Tape {
+    let tape = Tape::new();
+    let blends = tape.row(tape.slot("blends", width));
+    let (plain, frame) = (blends.reals(0), photos::frame_of(&tape, tape.row_number()));
+    tape.row(tape.slot("plain", 4)).set_reals(0, &plain);
+    blends.set_reals(0, &tinted(plain, &values(row_of(&tape, frame))));
+    tape
+}
+
+/// An opacity and premultiplied colours, as a photo with these `values` shows them.
+fn tinted<'t>([opacity, color @ ..]: [Real<'t>; 4], values: &Values<'t>) -> [Real<'t>; 4] {
+    let gain = (values[EXPOSURE] * (std::f32::consts::LN_2 / GAMMA)).exp();
+    let channel = |index: usize| {
+        let [weights @ .., offset] = [0, 1, 2, 3].map(|column| values[APPEARANCE + 4 * index + column]);
+        gain * (color[index] + dot(weights, color) + offset * opacity)
+    };
+    [opacity, channel(0), channel(1), channel(2)]
+}
+
+/// Per frame: takes the drift back, and moves the camera that rays are drawn from.
+fn settle() -> Tape {
+    let tape = Tape::new();
+    let row = tape.row(tape.slot("corrections", ROW_WORDS));
+    let (drift, pulls) = (tape.first(tape.slot("drift", 1)), tape.first(tape.slot("knobs", 1)).reals::<2>(PULLS));
+    let modes = std::array::from_fn(|mode| drift.real(mode as u32) * pulls[usize::from(mode >= SPATIAL_MODES)]);
+    let (old, excess) = (values(row), along(modes, row));
+    let new: Values = std::array::from_fn(|index| old[index] - excess[index]);
+    Stance::load(row).nudged(nudge(&new)).store(photos::row(&tape));
+    row.set_reals(FIRST_VALUE, &new);
+    tape
+}
+
+/// The values of the frame in `row` that go with so much of each mode.
+fn along<'t>(modes: [Real<'t>; MODES], row: Row<'t>) -> Values<'t> {
+    let [x, y, z, pitch, yaw, roll, growth, colors @ ..] = modes;
+    let nudge = Stance::load(row).carried([x, y, z], [pitch, yaw, roll], growth);
+    let all = [nudge.as_flattened(), &colors].concat();
+    std::array::from_fn(|index| all[index])
+}
+
+fn row_of<'t>(tape: &'t Tape, frame: Int<'t>) -> Row<'t> {
+    tape.row_at(tape.slot("corrections", ROW_WORDS), frame)
+}
+
+/// Where a value is in its row, or else its first or second moment.
+fn column(part: usize, index: usize) -> u32 {
+    FIRST_VALUE + (part * VALUES + index) as u32
+}
+
+fn values(row: Row<'_>) -> Values<'_> {
+    row.reals(FIRST_VALUE)
+}
+
+fn nudge<'t>(values: &Values<'t>) -> Nudge<Real<'t>> {
+    [TURN, STEP].map(|first| [0, 1, 2].map(|axis| values[first + axis]))
+}

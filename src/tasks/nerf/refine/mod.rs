@@ -1,0 +1,108 @@
+//! Learning what was wrong with each photo along with the scene: its pose, its exposure and its colours.
+
+mod corrections;
+mod kernels;
+mod sums;
+
+use hashfield_core::Result;
+use serde::Serialize;
+
+pub(super) use corrections::{Corrections, Learnt};
+pub(super) use kernels::Refiner;
+
+use crate::Camera;
+use crate::tasks::settings::settings;
+
+/// Something about each training photo that can be [learnt](super::NerfOptions::refine) along with the scene.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refine {
+    /// Where its camera stood, and how it was turned.
+    Poses,
+    /// How bright it is.
+    Exposure,
+    /// An affine map of its colours, which takes up white balance, tint and haze.
+    Appearance,
+}
+
+/// What was learnt about one training photo. New views have the mean exposure and appearance of all.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RefinedView {
+    /// Its frame's name.
+    pub name: String,
+    /// Its camera with the refined pose, in the input's frame.
+    pub camera: Camera,
+    /// How many stops brighter it is than the model.
+    pub exposure: f64,
+    /// For each of its sRGB channels before `exposure`: the weights of the model's red, green and blue, and an offset.
+    pub appearance: [[f64; 4]; 3],
+}
+
+settings! {
+    /// Whether each kind of correction is learnt.
+    poses: bool = false..=true,
+    exposure: bool = false..=true,
+    appearance: bool = false..=true,
+    /// Their learning rates: in radians and lengths, in stops, and in sRGB values.
+    pose_rate: f32 = 0.0..=1.0,
+    exposure_rate: f32 = 0.0..=1.0,
+    appearance_rate: f32 = 0.0..=1.0,
+    /// The share of the horizon over which the rates rise from zero.
+    warmup: f32 = 0.0..=1.0,
+    /// The rates fall geometrically, to this share at the horizon.
+    final_rate: f32 = 1e-6..=1.0,
+    /// While poses are learnt, the share of the horizon over which the grid's levels come in, coarse to fine.
+    level_ramp: f32 = 0.0..=1.0,
+    /// Whether the corrections are kept at a mean of nothing, so that the model keeps the input's frame and colours.
+    anchor: bool = false..=true,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            poses: false,
+            exposure: false,
+            appearance: false,
+            pose_rate: 1e-3,
+            exposure_rate: 2e-2,
+            appearance_rate: 3e-3,
+            warmup: 0.05,
+            final_rate: 0.01,
+            level_ramp: 0.3,
+            anchor: true,
+        }
+    }
+}
+
+impl Settings {
+    pub fn with(self, what: Refine) -> Self {
+        match what {
+            Refine::Poses => Self { poses: true, ..self },
+            Refine::Exposure => Self { exposure: true, ..self },
+            Refine::Appearance => Self { appearance: true, ..self },
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.poses || self.exposure || self.appearance
+    }
+
+    /// The rates of poses, exposure and appearance, a `fraction` of the way to the horizon.
+    fn rates_at(&self, fraction: f32) -> [f32; 3] {
+        let warm = if fraction < self.warmup { fraction / self.warmup } else { 1.0 };
+        [(self.poses, self.pose_rate), (self.exposure, self.exposure_rate), (self.appearance, self.appearance_rate)]
+            .map(|(is_on, rate)| if is_on { rate * warm * self.final_rate.powf(fraction) } else { 0.0 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_describes_every_setting() {
+        let manual = include_str!("../../../../docs/data.md");
+        for key in super::Settings::KEYS {
+            assert!(manual.contains(&format!("| `{key}` |")), "{key}");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Photos with wrong poses or colours, and more of them than there is memory for.
+
+use glam::{DMat3, DQuat, DVec3};
+use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions, Refine, RefinedView, Summary};
+use hashfield::{Frame, Picture, Pose, Scene};
+use hashfield_core::Device;
+
+use crate::ball::{Ball, LEARNT, VIEWS, finish, learnt, options, train};
+use crate::support::{Outcome, Suite, Target, ensure, equal};
+
+pub fn add(suite: &mut Suite) {
+    suite.on_every_device("captures/poses_and_exposures_are_recovered", poses_and_exposures_are_recovered);
+    let on_cpu = |suite: &mut Suite, name: &str, body: fn(&Device) -> Outcome| {
+        suite.on_targets(&[Target::Cpu], &format!("captures/{name}"), move |target| body(target.device()?));
+    };
+    on_cpu(suite, "white_balance_is_recovered", white_balance_is_recovered);
+    on_cpu(suite, "views_are_aligned_with_a_model", views_are_aligned_with_a_model);
+    on_cpu(suite, "corrections_are_saved_and_resumed", corrections_are_saved_and_resumed);
+}
+
+/// Large and far from the origin, so that nothing passes in the model's own frame.
+const BALL: Ball = Ball { center: DVec3::new(4e5, -5e6, 300.0), radius: 7.0 };
+
+/// About two pixels.
+const DEGREES: f64 = 3.5;
+
+/// Numbers from -1 to 1 whose mean over the views is close to 0.
+fn wave(index: usize, phase: f64) -> f64 {
+    (1.9 * index as f64 + phase).sin()
+}
+
+/// The frame, looking to some side of where it did.
+fn turned((index, frame): (usize, &Frame)) -> Outcome<Frame> {
+    let Pose { axes, position } = frame.camera().pose;
+    let axis = DVec3::from(axes[0]) * wave(index, 0.0) + DVec3::from(axes[1]) * wave(index, 1.6);
+    let turn = DQuat::from_axis_angle(axis.normalize(), DEGREES.to_radians());
+    Ok(frame.clone().with_pose(Pose { axes: axes.map(|axis| (turn * DVec3::from(axis)).into()), position })?)
+}
+
+/// The frame with its sRGB channels multiplied.
+fn tinted(frame: &Frame, gains: [f64; 3]) -> Outcome<Frame> {
+    let tint = |&[red, green, blue, alpha]: &[u8; 4]| {
+        let [red, green, blue] = (DVec3::from([red, green, blue].map(f64::from)) * DVec3::from(gains)).round().into();
+        [red as u8, green as u8, blue as u8, alpha]
+    };
+    let picture = frame.load()?;
+    let picture = Picture::new(picture.size(), picture.pixels().iter().map(tint).collect())?;
+    Ok(Frame::new(frame.name(), *frame.camera(), picture)?)
+}
+
+/// Dark enough that no brighter copy is clipped.
+fn dim_frames(count: u32) -> Outcome<Vec<Frame>> {
+    BALL.frames(count)?.iter().map(|frame| tinted(frame, [0.75; 3])).collect()
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
+
+/// The angle between two poses, in degrees.
+fn degrees(a: Pose, b: Pose) -> f64 {
+    let [a, b] = [a, b].map(|pose| DQuat::from_mat3(&DMat3::from_cols_array_2d(&pose.axes)));
+    a.angle_between(b).to_degrees()
+}
+
+fn poses_and_exposures_are_recovered(device: &Device) -> Outcome {
+    let (truth, stops) = (dim_frames(VIEWS)?, |index| 0.7 * wave(3 * index, 0.5));
+    let spoil = |view: (usize, &Frame)| tinted(&turned(view)?, [(stops(view.0) / 2.2).exp2(); 3]);
+    let scene = BALL.scene_of(truth.iter().enumerate().map(spoil).collect::<Outcome<_>>()?, dim_frames(3)?)?;
+    let options = options_refining(r#"{ "pose_rate": 0.006, "final_rate": 0.05 }"#)?;
+    let model = train(device, &scene, options.refine(Refine::Poses).refine(Refine::Exposure))?;
+
+    let views = model.summary()?.refined;
+    let poses = || views.iter().zip(&truth).map(|(view, frame)| (view.camera.pose, frame.camera().pose));
+    let angle = mean(poses().map(|(found, true_)| degrees(found, true_)));
+    let distance = mean(poses().map(|(found, true_)| DVec3::from(found.position).distance(true_.position.into())));
+    let exposure = mean(views.iter().enumerate().map(|(index, view)| (view.exposure - stops(index)).abs()));
+    // The exposures were off by 0.45 stops on average.
+    let is_recovered = angle <= DEGREES / 3.0 && distance <= 0.1 * BALL.radius && exposure <= 0.1;
+    ensure(is_recovered, || format!("off by {angle:.2}°, {distance:.2} units and {exposure:.3} stops"))?;
+    ensure(views.iter().all(|view| view.appearance[0] == [1.0, 0.0, 0.0, 0.0]), || format!("{:?}", views[0]))?;
+    learnt(&model, &scene).map(drop)
+}
+
+fn white_balance_is_recovered(device: &Device) -> Outcome {
+    let gains = |index| [1.0 + 0.25 * wave(index, 0.0), 1.0, 1.0 - 0.25 * wave(index, 0.0)];
+    let frames =
+        dim_frames(VIEWS)?.iter().enumerate().map(|(i, frame)| tinted(frame, gains(i))).collect::<Outcome<_>>();
+    let scene = BALL.scene_of(frames?, dim_frames(3)?)?;
+    let model = train(device, &scene, options()?.refine(Refine::Appearance))?;
+    let views = model.summary()?.refined;
+    // What becomes of the ball's mean grey. Without corrections it would be off by 0.16 on average.
+    let error = |(index, view): (usize, &RefinedView)| {
+        let gain = |[red, green, blue, offset]: [f64; 4]| red + green + blue + offset / 0.375;
+        (DVec3::from(view.appearance.map(gain)) - DVec3::from(gains(index))).abs().max_element()
+    };
+    let error = mean(views.iter().enumerate().map(error));
+    ensure(error <= 0.05, || format!("the gains are off by {error:.3}"))?;
+    equal("an unrefined camera", &[views[0].camera], &[*scene.train()[0].camera()])?;
+    learnt(&model, &scene).map(drop)
+}
+
+fn views_are_aligned_with_a_model(device: &Device) -> Outcome {
+    let scene = BALL.scene()?;
+    let model = train(device, &scene, options()?)?;
+    let before = model.evaluate(scene.test())?.psnr;
+    let mut frames: Vec<_> = scene.test().iter().enumerate().map(turned).collect::<Outcome<_>>()?;
+    let lost = model.evaluate(&frames)?.psnr;
+    let away = Pose::look_at((BALL.center + 50.0).into(), (BALL.center + 60.0).into(), [0.0, 0.0, 1.0]);
+    frames.insert(0, frames[0].clone().with_pose(away)?);
+    let aligned = model.align(&frames)?;
+    let psnr = model.evaluate(&aligned[1..])?.psnr;
+    ensure(lost < 18.0 && psnr >= LEARNT, || format!("{before:.2} dB fell to {lost:.2}, and rose to {psnr:.2}"))?;
+    equal("a camera that looks away", &[aligned[0].camera().pose], &[away])?;
+    equal("the model's score", &[model.evaluate(scene.test())?.psnr], &[before])
+}
+
+fn corrections_are_saved_and_resumed(device: &Device) -> Outcome {
+    let (folder, scene) = (tempfile::tempdir()?, BALL.scene()?);
+    let (path, steps) = (folder.path().join("model"), |steps| options().map(|it| it.budget(Budget::Steps(steps))));
+    let mut trainer = steps(20)?.refine(Refine::Poses).refine(Refine::Exposure).start(device, &scene)?;
+    finish(&mut trainer)?;
+    trainer.save(&path)?;
+    let saved = trainer.model().summary()?.refined;
+    ensure(saved[5].exposure != 0.0 && saved[5].camera != *scene.train()[5].camera(), || format!("{:?}", saved[5]))?;
+    equal("the file's", &Summary::read(&path)?.refined, &saved)?;
+    Nerf::load(device, &path)?.save(folder.path().join("copy"))?;
+    equal("a copy's", &Summary::read(folder.path().join("copy"))?.refined, &saved)?;
+
+    // In another order, with one frame gone and one that already has its refined pose.
+    let mut frames: Vec<_> = scene.train()[1..].iter().rev().cloned().collect();
+    frames[0] = frames[0].clone().with_pose(saved[VIEWS as usize - 1].camera.pose)?;
+    let changed = Scene::new(frames, Vec::new())?;
+    let mut resumed = steps(5)?.resume(device, &changed, &path)?;
+    let views = resumed.model().summary()?.refined;
+    equal("the resumed", &views[1..], &saved[1..VIEWS as usize - 1].iter().rev().cloned().collect::<Vec<_>>())?;
+    equal("the moved one's", &[(views[0].camera, views[0].exposure)], &[(*changed.train()[0].camera(), 0.0)])?;
+    finish(&mut resumed)?;
+    ensure(resumed.model().summary()?.refined[3] != views[3], || "resuming stopped the refinement".into())
+}
+
+/// The small model's options, with this section `refine`.
+fn options_refining(section: &str) -> Outcome<NerfOptions> {
+    let config = include_str!("small.json").replacen('{', &format!(r#"{{ "refine": {section},"#), 1);
+    Ok(options()?.config(NerfConfig::parse(&config)?))
+}
