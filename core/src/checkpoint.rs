@@ -4,7 +4,6 @@
 //! the kind's own `metadata`, and a `crc32` of everything else. Tensors are logical, without any device's padding.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -16,10 +15,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::model::Layout;
-use crate::{Error, Result};
+use crate::{Error, Result, file};
 
 /// The version that is written. All earlier ones are read.
 const VERSION: u64 = 1;
+
+/// The largest model that a device can hold takes 36 GiB with Adam's state and a moving average.
+const MAX_BYTES: u64 = 64 << 30;
 
 const HEADER_KEY: &str = "hashfield";
 
@@ -71,7 +73,8 @@ impl Checkpoint {
     /// Whether the file begins as a safetensors file does. Reads nine bytes.
     pub fn sniff(path: impl AsRef<Path>) -> bool {
         let mut start = [0; 9];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start[4..] == *b"\0\0\0\0{"
+        let is_read = file::open(path.as_ref(), u64::MAX).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        is_read && start[4..] == *b"\0\0\0\0{"
     }
 
     /// Reads a file.
@@ -81,11 +84,11 @@ impl Checkpoint {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let refuse = |cause: String| Error::file(path, cause);
-        File::open(path).map_err(|cause| Error::file(path, cause))?;
+        file::open(path, MAX_BYTES).map_err(|cause| Error::file(path, cause))?;
         if !Self::sniff(path) {
             return Err(refuse("not a hashfield model, nor any safetensors file".into()));
         }
-        let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+        let bytes = file::read(path, MAX_BYTES).map_err(|cause| Error::file(path, cause))?;
         let damaged = |cause: &dyn std::fmt::Display| refuse(format!("the model is truncated or damaged: {cause}"));
         let (_, index) = SafeTensors::read_metadata(&bytes).map_err(|cause| damaged(&cause))?;
         let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
@@ -130,7 +133,7 @@ impl Checkpoint {
             .iter()
             .map(|(name, t)| TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view)));
         let bytes = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?;
-        Ok(crate::file::replace(path, |file| file.write_all(&bytes))?)
+        Ok(file::replace(path, |file| file.write_all(&bytes))?)
     }
 
     fn crc32(&self) -> u32 {
@@ -186,6 +189,11 @@ impl Checkpoint {
     pub fn insert<T: Element>(&mut self, name: &str, shape: &[usize], values: &[T]) {
         let bytes = bytemuck::cast_slice(values).to_vec();
         self.tensors.insert(name.into(), Stored { dtype: T::DTYPE, shape: shape.into(), bytes });
+    }
+
+    /// Whether it has a tensor called `name`.
+    pub fn has_tensor(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
     }
 
     /// The tensor called `name`, which must have this type and shape.

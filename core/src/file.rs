@@ -1,8 +1,30 @@
-//! Writing a file so that a failure loses nothing.
+//! Reading a file within a limit, and writing one so that a failure loses nothing.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
+
+/// Opens a regular file of at most `limit` bytes, a whole number of GiB. A pipe or a device could block or never end.
+pub fn open(path: &Path, limit: u64) -> io::Result<File> {
+    match path.metadata()? {
+        about if about.is_dir() => Err(io::Error::other("this is a folder, not a regular file")),
+        about if !about.is_file() => Err(io::Error::other("this is not a regular file")),
+        about if about.len() > limit => Err(io::Error::other(format!(
+            "it has {} bytes, and a file of this kind may have at most {} GiB",
+            about.len(),
+            limit >> 30
+        ))),
+        _ => File::open(path),
+    }
+}
+
+/// The contents of a file that [`open`] accepts.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (open(path, limit)?, Vec::new());
+    bytes.try_reserve_exact(usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX))?;
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
 
 /// Has `write` fill a new file beside `path` and then renames it, so that `path` holds its old contents or the new
 /// ones, whole.

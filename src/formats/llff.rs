@@ -4,12 +4,13 @@
 
 use std::path::{Path, PathBuf};
 
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 use npyz::{NpyFile, Order};
 
 use super::keys::Parsed;
 use super::locate::{entries, file_name, folder_of, image_folders, is_image};
 use super::{Focal, Intrinsics, Listing, View};
+use crate::formats::MAX_FILE_BYTES;
 use crate::picture::check_size;
 use crate::scene::{Depths, Hints};
 use crate::{Lens, Pose};
@@ -22,7 +23,7 @@ const COLUMNS: usize = 17;
 const NEAR_MARGIN: f64 = 0.9;
 
 pub(super) fn read(path: &Path, images: Option<&Path>) -> Result<Listing> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+    let bytes = file::read(path, MAX_FILE_BYTES).map_err(|cause| Error::file(path, cause))?;
     let rows = rows(&bytes).map_err(|cause| Error::file(path, cause))?;
     let folders = images.map_or_else(|| image_folders(folder_of(path)), |images| vec![images.to_owned()]);
     let photos = photos(&folders, rows.len()).map_err(|cause| Error::file(path, cause))?;

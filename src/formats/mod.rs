@@ -21,6 +21,9 @@ pub(crate) use transforms::write as write_transforms;
 use crate::scene::Hints;
 use crate::{Camera, Lens, Pose};
 
+/// The largest file of poses, pixels or triangles, and the largest snapshot. No count in it can then pass 2³².
+pub(crate) const MAX_FILE_BYTES: u64 = 8 << 30;
+
 const POSE_FILES: &str = "transforms.json, a COLMAP model (sparse/0) or poses_bounds.npy";
 
 /// What a scene's pose files say, before any image is opened.

@@ -1,18 +1,21 @@
 //! PNG, JPEG and EXR files. A file's kind is told by its first bytes, since extensions lie.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
 use exr::prelude::{AnyChannel, AnyChannels, FlatSamples, Image, MetaData, ReadChannels, ReadLayers, WritableImage};
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 use image::metadata::Orientation;
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageFormat, ImageReader};
 
 use super::{ColorSpace, FloatPicture, Picture, area, check_size};
+use crate::formats::MAX_FILE_BYTES;
 
 /// A file that claims more pixels per byte than this is lying: deflate at one bit a pixel reaches 8,256.
 const MAX_PIXELS_PER_BYTE: u64 = 10_000;
+
+/// Over all of a layer's channels: 60 at 8K.
+const MAX_EXR_VALUES: u64 = 1 << 31;
 
 /// What a file says about itself before its pixels.
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +30,10 @@ pub(crate) struct Header {
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || -> Fallible<Self> {
-            let mut file = BufReader::new(File::open(path)?);
+            let mut file = BufReader::new(file::open(path, MAX_FILE_BYTES)?);
             let bytes = file.get_ref().metadata()?.len();
             let header = match sniff(file.fill_buf()?)? {
-                ImageFormat::OpenExr => exr_header(file)?,
+                ImageFormat::OpenExr => exr_header(file, bytes)?,
                 format => image_header(&mut ImageReader::with_format(file, format).into_decoder()?),
             };
             header.checked(bytes)
@@ -58,10 +61,10 @@ impl Stored {
     /// Decodes a file, applying its EXIF orientation if `upright`.
     pub fn read(path: &Path, upright: bool) -> Result<Self> {
         let read = || -> Fallible<Self> {
-            let bytes = std::fs::read(path)?;
+            let bytes = file::read(path, MAX_FILE_BYTES)?;
             let format = sniff(&bytes)?;
             if format == ImageFormat::OpenExr {
-                exr_header(&bytes[..])?.checked(bytes.len() as u64)?;
+                exr_header(&bytes[..], bytes.len() as u64)?.checked(bytes.len() as u64)?;
                 return Ok(Self::Float(read_exr(&bytes)?));
             }
             if format == ImageFormat::Jpeg && !jpeg_is_whole(&bytes) {
@@ -165,11 +168,18 @@ fn exr_channels(names: &[String]) -> Fallible<Vec<usize>> {
     Ok(chosen)
 }
 
-fn exr_header(file: impl Read) -> Fallible<Header> {
+fn exr_header(file: impl Read, bytes: u64) -> Fallible<Header> {
     let meta = MetaData::read_from_buffered(file, false)?;
     let layer = meta.headers.iter().find(|layer| !layer.deep).ok_or("it holds no flat image")?;
     let names: Vec<_> = layer.channels.list.iter().map(|channel| channel.name.to_string()).collect();
     let size = [layer.layer_size.0, layer.layer_size.1].map(|side| u32::try_from(side).unwrap_or(u32::MAX));
+    // Every channel is decoded, used or not.
+    let [width, height] = size;
+    let values = (u64::from(width) * u64::from(height)).saturating_mul(names.len() as u64);
+    if names.len() > 4 && values > bytes.saturating_mul(MAX_PIXELS_PER_BYTE).min(MAX_EXR_VALUES) {
+        let limit = format!("at most {MAX_EXR_VALUES} values, and {MAX_PIXELS_PER_BYTE} for each of its {bytes} bytes");
+        return Err(format!("it claims {} channels of {width}×{height}, but may hold {limit}", names.len()).into());
+    }
     Ok(Header { size, has_alpha: exr_channels(&names)?.len() % 2 == 0, orientation: 1 })
 }
 

@@ -5,10 +5,11 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use glam::DVec3;
+use hashfield_core::file;
 
 use super::model::{self, CameraModel, Image};
-use crate::formats::Intrinsics;
 use crate::formats::keys::Parsed;
+use crate::formats::{Intrinsics, MAX_FILE_BYTES};
 
 /// The longest image name, in bytes.
 const MAX_NAME: u64 = 4096;
@@ -43,7 +44,7 @@ pub(super) fn points(path: &Path) -> Parsed<Vec<DVec3>> {
 
 /// Nothing is allocated on the strength of a count, so a false one just runs into the end of the file.
 fn records<T>(path: &Path, what: &str, record: impl Fn(&mut Reader) -> Parsed<T>) -> Parsed<Vec<T>> {
-    let file = File::open(path).map_err(|cause| cause.to_string())?;
+    let file = file::open(path, MAX_FILE_BYTES).map_err(|cause| cause.to_string())?;
     let left = file.metadata().map_err(|cause| cause.to_string())?.len();
     let mut reader = Reader { file: BufReader::new(file), left };
     let count = reader.u64()?;

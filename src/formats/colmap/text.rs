@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use glam::DVec3;
 use hashfield_core::config::decode_text;
+use hashfield_core::file;
 
 use super::model::{self, CameraModel, Image};
-use crate::formats::Intrinsics;
 use crate::formats::keys::{Parsed, excerpt};
+use crate::formats::{Intrinsics, MAX_FILE_BYTES};
 
 pub(super) fn cameras(path: &Path) -> Parsed<Vec<(u32, Intrinsics)>> {
     records(path, |mut line| {
@@ -45,7 +46,7 @@ pub(super) fn points(path: &Path) -> Parsed<Vec<DVec3>> {
 }
 
 fn records<T>(path: &Path, mut record: impl FnMut(Line) -> Parsed<Option<T>>) -> Parsed<Vec<T>> {
-    let text = decode_text(std::fs::read(path).map_err(|cause| cause.to_string())?);
+    let text = decode_text(file::read(path, MAX_FILE_BYTES).map_err(|cause| cause.to_string())?);
     let lines = text.lines().flat_map(|line| line.trim_end().split('\r'));
     let lines = lines.map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
     let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));

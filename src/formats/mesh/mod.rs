@@ -10,9 +10,10 @@ mod stl;
 
 use std::path::Path;
 
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 use crate::Mesh;
+use crate::formats::MAX_FILE_BYTES;
 
 /// The error is what is wrong with the file, and where in it.
 type Parsed<T> = std::result::Result<T, String>;
@@ -35,16 +36,14 @@ fn extension(path: &Path) -> String {
 
 pub(crate) fn read(path: &Path) -> Result<Mesh> {
     let fail = |cause: String| Error::file(path, cause);
-    if !path.metadata().map_err(|cause| Error::file(path, cause))?.is_file() {
-        return Err(fail("this is not a regular file".into()));
-    }
+    file::open(path, MAX_FILE_BYTES).map_err(|cause| Error::file(path, cause))?;
     let parse = match extension(path).as_str() {
         "obj" => obj::read,
         "ply" => ply::read,
         "stl" => stl::read,
         _ => return Err(fail("a mesh or point cloud must be an .obj, .ply or .stl file".into())),
     };
-    let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+    let bytes = file::read(path, MAX_FILE_BYTES).map_err(|cause| Error::file(path, cause))?;
     if bytes.is_empty() {
         return Err(fail("the file is empty".into()));
     }
@@ -61,7 +60,7 @@ pub(crate) fn write(mesh: &Mesh, path: &Path) -> Result<()> {
         "glb" => glb::write,
         _ => return Err(Error::file(path, "a mesh's name must end in .ply, .obj or .glb")),
     };
-    hashfield_core::file::replace(path, |file| encode(mesh, file))
+    file::replace(path, |file| encode(mesh, file))
         .map_err(|cause| Error::file(path, format!("cannot write the mesh: {cause}")))
 }
 

@@ -8,12 +8,13 @@ use std::path::Path;
 
 use glam::{DMat3, DVec3};
 use half::f16;
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 use serde_json::Value;
 
 use self::document::Document;
 use super::keys::{Keys, Parsed, count, number, numbers};
 use super::transforms;
+use crate::formats::MAX_FILE_BYTES;
 use crate::scene::{MAX_AABB_SCALE, USUAL_SCALE};
 use crate::{Bounds, Camera, Lens, Orbit, Pose};
 
@@ -60,7 +61,7 @@ impl Snapshot {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+        let bytes = file::read(path, MAX_FILE_BYTES).map_err(|cause| Error::file(path, cause))?;
         Document::parse(&bytes).and_then(Self::from_document).map_err(|cause| Error::file(path, cause))
     }
 

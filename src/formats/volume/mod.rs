@@ -6,14 +6,16 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 
-use std::io::Write;
 use std::path::Path;
 
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 pub use scalar::Scalar;
 
 use crate::Volume;
+
+/// The largest volume in f64, and room for a header.
+const MAX_BYTES: u64 = 17 << 30;
 
 /// How a volume's values are stored.
 struct Layout {
@@ -61,17 +63,15 @@ pub(crate) fn write(volume: &Volume, path: &Path) -> Result<()> {
         "raw" => Vec::new(),
         _ => return Err(Error::file(path, "a volume's name must end in .vol, .npy or .raw")),
     };
-    let write = || {
-        let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
+    let written = file::replace(path, |file| {
         file.write_all(&header)?;
-        volume.values().iter().try_for_each(|value| file.write_all(&value.to_le_bytes()))?;
-        file.flush()
-    };
-    write().map_err(|cause| Error::file(path, cause))
+        volume.values().iter().try_for_each(|value| file.write_all(&value.to_le_bytes()))
+    });
+    written.map_err(|cause| Error::file(path, cause))
 }
 
 fn parse_file(path: &Path, parse: impl FnOnce(&[u8]) -> Result<Volume>) -> Result<Volume> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+    let bytes = file::read(path, MAX_BYTES).map_err(|cause| Error::file(path, cause))?;
     parse(&bytes).map_err(|cause| Error::file(path, cause))
 }
 
