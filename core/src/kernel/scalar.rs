@@ -36,8 +36,8 @@ pub enum Unary {
     FromHalf,
 }
 
-/// An operation on two values, defined by [`apply`](Self::apply). With a NaN, `Min`, `Max` and the comparisons may give
-/// anything on a GPU: test with [`Unary::IsFinite`] first.
+/// An operation on two values, defined by [`apply`](Self::apply). `Div` may be 3 ulps off, and `Atan2` 2⁻²⁰. With a NaN,
+/// `Min`, `Max` and the comparisons may give anything on a GPU: test with [`Unary::IsFinite`] first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "`apply` says it best")]
 pub enum Binary {

@@ -11,11 +11,8 @@ use crate::support::{Outcome, Rng};
 /// The most by which neighbouring f32s differ, relatively.
 const ULP: f64 = f32::EPSILON as f64;
 
-/// The absolute error that `Unary` allows a GPU's logarithms and sines.
+/// The absolute error that `Unary` and `Binary` allow a GPU's logarithms, sines and angles.
 const FUNCTION_ERROR: f64 = 1.0 / (1 << 20) as f64;
-
-/// What Vulkan and WGSL promise of `atan2`.
-const ATAN2_ULPS: f64 = 4096.0;
 
 /// Zeros, ties and the limits of u32, f16, `exp` and f32. None is subnormal, since GPUs may flush those.
 #[rustfmt::skip]
@@ -213,7 +210,7 @@ fn angle(y: f64, x: f64) -> Word {
     if signed_zero || !(y + x).is_finite() {
         return Word::Any;
     }
-    within(y.atan2(x), FUNCTION_ERROR.max(ATAN2_ULPS * ULP * y.atan2(x).abs()))
+    within(y.atan2(x), FUNCTION_ERROR)
 }
 
 /// The f16 in the low half.
