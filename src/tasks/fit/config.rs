@@ -18,6 +18,9 @@ const MIN_LOG2_ENTRIES: u32 = 8;
 const MAX_LOG2_ENTRIES_ON_GPU: u32 = 22;
 const MAX_LOG2_ENTRIES_ON_CPU: u32 = 17;
 
+/// More than the buffer of a default model holds besides its parameters.
+const PADDING_WORDS: u32 = 1024;
+
 /// What to use instead of the defaults, in the format of tiny-cuda-nn's config files.
 ///
 /// Each of the sections `encoding`, `network`, `loss` and `optimizer` replaces a default whole. The signal decides the
@@ -84,7 +87,7 @@ impl FitConfig {
 }
 
 /// A hash grid that ends at the signal's resolution, with the largest table that leaves the model fewer parameters
-/// than the signal has values.
+/// than the signal has values, and fits one of the device's buffers.
 pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> Result<FieldConfig> {
     let resolution = resolution(sides);
     let values = sides.iter().map(|&side| side as usize).product::<usize>() * channels;
@@ -97,7 +100,8 @@ pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> R
         FieldSpec::new(sides.len(), encoding).network(Network::new(64, 2), channels)
     };
     let most = if device.is_gpu { MAX_LOG2_ENTRIES_ON_GPU } else { MAX_LOG2_ENTRIES_ON_CPU };
-    let is_smaller = |&log2_entries: &u32| spec(log2_entries).parameters().is_ok_and(|count| count < values);
+    let room = values.min((device.max_buffer_words - PADDING_WORDS) as usize);
+    let is_smaller = |&log2_entries: &u32| spec(log2_entries).parameters().is_ok_and(|count| count < room);
     let mut config = read(json!(spec((MIN_LOG2_ENTRIES..=most).rfind(is_smaller).unwrap_or(MIN_LOG2_ENTRIES))))?;
     config.loss = Loss::L2;
     config.optimizer = Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));

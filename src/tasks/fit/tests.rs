@@ -94,3 +94,14 @@ fn an_interrupted_run_resumes_to_the_same_model() {
     let refusal = FitOptions::new().config(other).resume(&device, &volume, &path).err().unwrap();
     assert!(refusal.to_string().contains("another model"));
 }
+
+#[test]
+fn the_default_model_fits_one_buffer() {
+    let mut device = crate::DeviceInfo::new("wgpu", String::new(), String::new());
+    device.is_gpu = true;
+    for (limit, expected) in [(i32::MAX as u32, 1 << 25..1 << 27), (1 << 25, 1 << 24..1 << 25)] {
+        device.max_buffer_words = limit;
+        let parameters = config::defaults(&device, &[1024; 3], 1).unwrap().spec().unwrap().parameters().unwrap();
+        assert!(expected.contains(&parameters), "{parameters}");
+    }
+}
