@@ -57,7 +57,7 @@ pub use hashfield_core::field::{
     Array, Backward, Batch, Field, Forward, Gradients, Objective, OutputWeights, RowCount, Sample, Trainer,
 };
 pub use hashfield_core::kernel::{Flag, Int, Lift, Real};
-pub use hashfield_core::optimize::Status;
+pub use hashfield_core::optimize::{Stage, Status};
 pub use hashfield_core::spec::{self, FieldSpec};
 pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result};
 pub use mesh::{Mesh, MeshOptions};

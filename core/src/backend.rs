@@ -101,12 +101,26 @@ pub struct DeviceInfo {
     pub prefers_half: bool,
     /// The largest buffer that one op can use, in 32-bit words.
     pub max_buffer_words: u32,
+    /// All the memory that it has, if the backend can tell.
+    pub memory_bytes: Option<u64>,
+    /// Whether its sums are the same in every run, unasked.
+    #[doc(hidden)]
+    pub sums_in_order: bool,
 }
 
 impl DeviceInfo {
     /// A device that is no GPU and has the largest buffers that a view can describe. Backends correct the rest.
     #[doc(hidden)]
     pub fn new(backend: &'static str, name: String, tier: String) -> Self {
-        Self { backend, name, tier, is_gpu: false, prefers_half: false, max_buffer_words: i32::MAX as u32 }
+        Self {
+            backend,
+            name,
+            tier,
+            is_gpu: false,
+            prefers_half: false,
+            max_buffer_words: i32::MAX as u32,
+            memory_bytes: None,
+            sums_in_order: false,
+        }
     }
 }

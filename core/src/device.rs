@@ -1,10 +1,13 @@
 //! The checked front of a backend.
 
+mod deterministic;
+mod room;
+
 use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use bytemuck::Pod;
@@ -19,6 +22,8 @@ use crate::{Error, Result, View};
 pub struct Device {
     backend: Arc<dyn Backend>,
     ledger: Arc<Ledger>,
+    memory_limit: Option<u64>,
+    orderer: Option<Arc<Mutex<deterministic::Orderer>>>,
 }
 
 /// A device's resources. After warm-up, training changes none of them.
@@ -62,7 +67,7 @@ impl Device {
 #[doc(hidden)]
 impl Device {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend), ledger: Arc::default() }
+        Self { backend: Arc::new(backend), ledger: Arc::default(), memory_limit: None, orderer: None }
     }
 
     /// A buffer of `words` zeros. `label` names it in errors.
@@ -76,6 +81,7 @@ impl Device {
                 4 * limit
             )));
         }
+        self.check_room(label, 4 * words)?;
         Ok(View::whole(self.backend.allocate(label, words as u32)?, words as u32, false, self.ledger.clone()))
     }
 
@@ -126,7 +132,7 @@ impl Device {
         for op in ops {
             op.check(|view| self.owns(view, op.label()))?;
         }
-        Ok(Program(self.backend.prepare(ops)?.into()))
+        Ok(Program(self.backend.prepare(&self.in_order(ops)?)?.into()))
     }
 
     /// Prepares `ops` and queues them once.

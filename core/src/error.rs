@@ -40,13 +40,15 @@ pub enum Error {
         cause: String,
     },
     /// The device has no room for an allocation.
-    #[error("out of device memory: {what} needs {bytes} bytes")]
+    #[error("out of device memory: {what} needs {}{}", size(*bytes), and_free(*free))]
     #[non_exhaustive]
     OutOfMemory {
         /// What the memory was for.
         what: String,
         /// The size that was asked for.
         bytes: u64,
+        /// The size that was left, if it is known.
+        free: Option<u64>,
     },
     /// The device, its driver or its compiler failed.
     #[error("the device failed in {op}: {cause}")]
@@ -60,6 +62,17 @@ pub enum Error {
     /// Training cannot make progress: gradients stay non-finite, or no ray meets the scene.
     #[error("training failed: {0}")]
     Diverged(String),
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..0x10_0000 => format!("{bytes} bytes"),
+        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+    }
+}
+
+fn and_free(free: Option<u64>) -> String {
+    free.map_or(String::new(), |free| format!(", with {} free", size(free)))
 }
 
 /// Constructors for the workspace's other crates.
@@ -82,7 +95,7 @@ impl Error {
     }
 
     pub fn out_of_memory(what: impl ToString, bytes: u64) -> Self {
-        Self::OutOfMemory { what: what.to_string(), bytes }
+        Self::OutOfMemory { what: what.to_string(), bytes, free: None }
     }
 
     pub fn device(op: impl ToString, cause: impl ToString) -> Self {

@@ -71,6 +71,11 @@ struct Gradients {
             v[i] = unscaled[i] * factor;
             poison = fmaf(v[i], 0.0f, poison);
         }
+#ifdef EXACT
+        UNROLL for (int i = 0; i < N; i++) {
+            if (!add_exactly(sums, index + i, v[i])) poison = from_bits(0x7f800000u);
+        }
+#else
         float *to = (float *)sums + index;
 #if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
         if constexpr (N == 2) {
@@ -80,6 +85,7 @@ struct Gradients {
         } else
 #endif
             UNROLL for (int i = 0; i < N; i++) atomicAdd(to + i, v[i]);
+#endif
     }
 
     // As `add`, where zeros are common.

@@ -134,8 +134,8 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
         derivatives(lookup)
     );
 
-    // Fixed point keeps more bits than f16, and fewer than f32.
-    if assembly.kernel.half && !assembly.kernel.coherent {
+    // Fixed point keeps more bits than f16, and fewer than f32. Which row meets a carry varies from run to run.
+    if assembly.kernel.half && !assembly.kernel.coherent && !assembly.kernel.exact {
         let most_entries = level_room(assembly) / 4;
         let body = format!("{terms}scatter_owned(scatter, LEVELS{index});\n");
         let (role, threads) = (

@@ -112,6 +112,7 @@ impl Module {
 mod kernels {
     pub const COMPOSITE: &str = include_str!("../kernels/composite.cu");
     pub const DENSE: &str = include_str!("../kernels/dense.cu");
+    pub const EXACT: &str = include_str!("../kernels/exact.cu");
     pub const FOLD: &str = include_str!("../kernels/fold.cu");
     pub const GRID: &str = include_str!("../kernels/grid.cu");
     pub const LATTICE: &str = include_str!("../kernels/lattice.cu");

@@ -1,7 +1,7 @@
 //! Assembles a per-row kernel: its main pass, and the passes around it.
 
 use hashfield_core::kernel::print::Dialect;
-use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value};
+use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 
 use crate::scalars::{Scalars, pointer};
 use crate::{Pass, Role, Source, Target, dense, grid, kernels, mma};
@@ -80,6 +80,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
     let has = |wanted: fn(&Step) -> bool, file| if kernel.steps.iter().any(wanted) { file } else { "" };
     let rendering = if frame == Frame::Render { [kernels::LATTICE, kernels::RENDER] } else { [""; 2] };
     source.text = [
+        &if kernel.exact { exact_sums() } else { String::new() },
         kernels::ROWS,
         has(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)), kernels::GRID),
         has(|step| matches!(step, Step::Scatter(_)), kernels::SCATTER),
@@ -91,6 +92,16 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
     ]
     .concat();
     source
+}
+
+/// exact.cu, after the constants of its format.
+fn exact_sums() -> String {
+    use exact::{FRACTION_BITS, HEADER_WORDS, TERM_BITS, WORDS};
+    format!(
+        "constexpr u32 EXACT_HEADER_WORDS = {HEADER_WORDS}, EXACT_WORDS = {WORDS};\n\
+         constexpr u32 EXACT_FRACTION_BITS = {FRACTION_BITS}, EXACT_TERM_BITS = {TERM_BITS};\n{}",
+        kernels::EXACT
+    )
 }
 
 impl Assembly<'_> {

@@ -1,6 +1,6 @@
 //! The host's side of a run whose steps need nothing from it: how many to queue, and how far they have got.
 
-use hashfield_core::optimize::Status;
+use hashfield_core::optimize::{Stage, Status};
 use hashfield_core::{Readback, Result};
 use serde::Serialize;
 
@@ -26,6 +26,8 @@ pub struct Progress {
     pub loss: f32,
     /// The steps that changed nothing because a value was not finite.
     pub skipped_steps: u64,
+    /// Where values stopped being finite in the last of those.
+    pub last_fault: Option<Stage>,
 }
 
 pub(super) struct Pacer {
@@ -91,12 +93,12 @@ impl Pacer {
     }
 
     fn receive(&mut self, (steps, status): (u64, Readback<Status>)) -> Result<Progress> {
-        let Status { loss, skipped_steps, .. } = status.wait()?;
+        let Status { loss, skipped_steps, last_fault, .. } = status.wait()?;
         self.confirm(steps);
         let (done, finished) = (self.clock.done(), self.is_finished);
         let fraction = if finished { 1.0 } else { self.horizon.fraction(self.start, done) };
         let seconds = done.seconds - self.start.seconds;
-        self.progress = Progress { steps, seconds, fraction, finished, loss, skipped_steps };
+        self.progress = Progress { steps, seconds, fraction, finished, loss, skipped_steps, last_fault };
         Ok(self.progress)
     }
 

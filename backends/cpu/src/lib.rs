@@ -58,12 +58,9 @@ fn open_with<I: Isa>(isa: I) -> Device {
         1 => "CPU, 1 thread".into(),
         threads => format!("CPU, {threads} threads"),
     };
-    Device::new(Cpu {
-        isa,
-        info: DeviceInfo::new("cpu", name, I::NAME.into()),
-        plans: Mutex::new(Cache::new(CACHED_PLANS)),
-        queue: Arc::default(),
-    })
+    let mut info = DeviceInfo::new("cpu", name, I::NAME.into());
+    (info.memory_bytes, info.sums_in_order) = (memory::installed(), true);
+    Device::new(Cpu { isa, info, plans: Mutex::new(Cache::new(CACHED_PLANS)), queue: Arc::default() })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -51,6 +51,7 @@ pub fn open(ordinal: usize) -> Result<Device> {
     let modules = Modules::new(queue.clone(), Nvrtc::get()?);
     let mut info = DeviceInfo::new("cuda", name, format!("sm_{}", target.capability));
     (info.is_gpu, info.prefers_half) = (true, true);
+    info.memory_bytes = queue.stream.context().total_mem().ok().map(|bytes| bytes as u64);
     Ok(Device::new(Cuda { info, queue, modules, scratch: Mutex::default() }))
 }
 

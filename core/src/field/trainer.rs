@@ -9,7 +9,7 @@ use crate::checkpoint::Checkpoint;
 use crate::config::FieldConfig;
 use crate::model::Set;
 use crate::op::Op;
-use crate::optimize::{State, Status, Training};
+use crate::optimize::{Stage, State, Status, Training};
 use crate::spec::{Loss, Optimizer};
 use crate::{Device, Program, Readback, Result};
 
@@ -201,7 +201,14 @@ impl Trainer {
                 let (outputs, poison) = (field.trace(tape, &inputs), poison(tape, &inputs));
                 let sample = Sample { state, inputs, outputs, targets: targets.load(tape, "targets") };
                 let loss = objective.trace(&sample, &weights.load(tape, "weights"));
-                state.add_loss((loss.to_bits() | poison).as_real_bits());
+                let poisoned = (loss.to_bits() | poison).as_real_bits();
+                state.check(&[
+                    (Stage::Inputs, &sample.inputs),
+                    (Stage::Targets, &sample.targets),
+                    (Stage::Outputs, &sample.outputs),
+                    (Stage::Loss, &[poisoned]),
+                ]);
+                state.add_loss(poisoned);
                 state.backward(&[(loss, tape.real(1.0))], &[]);
             })?;
             let mut views: Vec<_> = arrays.iter().map(|&(name, array)| (name, array.view())).collect();

@@ -14,16 +14,15 @@ use crate::{Error, Result};
 mod slots;
 
 pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel> {
-    let refuse = |cause: &str| Error::invalid(format!("kernel {label}: {cause}"));
     if let Some(mistake) = &recording.mistake {
-        return Err(refuse(mistake));
+        return Err(refusal(label, mistake));
     }
     let mut lowering = Lowering::new(recording);
     lowering.emit();
     let results = recording.results.iter().map(|&value| lowering.resolve(value)).collect();
     let Lowering { steps, widths: tiles, .. } = lowering;
     let trains = steps.iter().any(|step| matches!(step, Step::Outer { .. } | Step::Scatter(_)));
-    let mut kernel = Kernel {
+    let kernel = Kernel {
         label,
         slots: Vec::new(),
         steps,
@@ -33,13 +32,24 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         gradients: recording.gradients.filter(|_| trains),
         half: recording.half,
         coherent: recording.coherent,
+        exact: false,
         fingerprint: 0,
     };
-    slots::assign(&mut kernel, &recording.slots).and_then(|()| check(&kernel)).map_err(|cause| refuse(&cause))?;
+    seal(kernel, &recording.slots)
+}
+
+/// Completes and checks a kernel whose slots still index `declared`: names and strides.
+pub(super) fn seal(mut kernel: Kernel, declared: &[(String, u32)]) -> Result<Kernel> {
+    let label = kernel.label;
+    slots::assign(&mut kernel, declared).and_then(|()| check(&kernel)).map_err(|cause| refusal(label, &cause))?;
     let mut hasher = DefaultHasher::new();
     (label, &kernel.slots, &kernel.steps, &kernel.results, &kernel.tiles, kernel.half).hash(&mut hasher);
     kernel.fingerprint = hasher.finish();
     Ok(kernel)
+}
+
+fn refusal(label: &str, cause: &str) -> Error {
+    Error::invalid(format!("kernel {label}: {cause}"))
 }
 
 fn check(kernel: &Kernel) -> Result<(), String> {

@@ -9,6 +9,7 @@
 
 mod derive;
 mod lower;
+pub(crate) mod order;
 pub mod print;
 mod random;
 mod scalar;
@@ -111,6 +112,19 @@ pub struct Gradients {
     pub factor: Cell,
     /// An integer whose lowest bit is set if any contribution is not finite. `sums` then holds anything.
     pub fault: Cell,
+}
+
+/// The format of [`Gradients::sums`] in an [`exact`](Kernel::exact) kernel: a header, then for each parameter a
+/// two's-complement integer, low word first. Integers add up to the same in any order.
+pub mod exact {
+    /// The words before the first sum.
+    pub const HEADER_WORDS: u32 = 4;
+    /// The words of a sum.
+    pub const WORDS: u32 = 4;
+    /// How many of its bits are below the point. A term's lower bits are dropped.
+    pub const FRACTION_BITS: u32 = 56;
+    /// A term of two to this power or more counts as not finite, so that 2³¹ terms cannot make a sum wrap.
+    pub const TERM_BITS: u32 = 32 * WORDS - FRACTION_BITS - 32;
 }
 
 /// How a scalar is computed.
@@ -258,6 +272,9 @@ pub struct Kernel {
     pub half: bool,
     /// Whether consecutive rows tend to look up neighbouring positions, as samples along rays do. It changes no result.
     pub coherent: bool,
+    /// Whether the sums of gradients are [`exact`], and each term must be the same in every run. Only a
+    /// [deterministic](crate::Device::deterministic) device makes such kernels, for a backend that needs them.
+    pub exact: bool,
     fingerprint: u64,
 }
 

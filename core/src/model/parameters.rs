@@ -77,6 +77,8 @@ impl Parameters {
 
     fn zeros(device: &Device, layout: Layout, precision: Precision) -> Result<Self> {
         let half = precision == Precision::F16 && device.info().prefers_half;
+        let what = format!("a model of {} parameters", layout.flat_len());
+        device.check_room(&what, Buffers::bytes(&layout, half))?;
         let training = Buffers::zeros(device, &layout, half)?;
         Ok(Self {
             device: device.clone(),
@@ -238,6 +240,11 @@ impl Parameters {
         Ok(())
     }
 
+    /// The memory that one set takes.
+    pub(crate) fn set_bytes(&self) -> u64 {
+        Buffers::bytes(&self.layout, self.half)
+    }
+
     pub(crate) fn has_mirror(&self) -> bool {
         self.training.mirror.words() > 0
     }
@@ -256,13 +263,22 @@ impl Parameters {
 }
 
 impl Buffers {
-    fn zeros(device: &Device, layout: &Layout, half: bool) -> Result<Self> {
-        let words = layout.words();
+    /// The words of the values and of the mirror.
+    fn sizes(layout: &Layout, half: bool) -> [u64; 2] {
         let mirrored = half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table);
-        let values = device.zeros("the parameter vector", u64::from(words) + 4)?;
-        let mirror = device.zeros("the f16 tables", if mirrored { u64::from(words) / 2 } else { 0 })?;
+        [u64::from(layout.words()) + 4, if mirrored { u64::from(layout.words()) / 2 } else { 0 }]
+    }
+
+    fn bytes(layout: &Layout, half: bool) -> u64 {
+        4 * Self::sizes(layout, half).iter().sum::<u64>()
+    }
+
+    fn zeros(device: &Device, layout: &Layout, half: bool) -> Result<Self> {
+        let (words, sizes) = (layout.words(), Self::sizes(layout, half));
+        let values = device.zeros("the parameter vector", sizes[0])?;
+        let mirror = device.zeros("the f16 tables", sizes[1])?;
         let mut ops = Vec::new();
-        if mirrored {
+        if mirror.words() > 0 {
             let tape = Tape::new();
             write_mirror(&tape, tape.row(tape.slot(PARAMETERS, 4)).reals(0));
             let call = Call::new(&tape.finish("mirror")?, &[(PARAMETERS, &values), (TABLES, &mirror)])?;

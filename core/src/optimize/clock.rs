@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Stage;
 use super::plan::Plan;
-use super::state::{State, cell};
+use super::state::{JUST_NOW, State, cell};
 use crate::Result;
 use crate::kernel::{Flag, Int, Kernel, Real, Tape};
 use crate::spec::{Rule, Wrapper};
@@ -73,7 +74,8 @@ impl Plan<'_> {
             next.set_int(cell, next.counted(cell, condition));
         }
         next.set_int(cell::FAULT_STREAK, good.select_int(0, next.counted(cell::FAULT_STREAK, faulty)));
-        next.set_int(cell::LAST_FAULT, faulty.select_int(next.int(cell::FAULT), next.int(cell::LAST_FAULT)));
+        let faults = next.int(cell::FAULT) | next.real(cell::LOSS_SUM).is_finite().select_int(0, Stage::Loss.bit());
+        next.set_int(cell::LAST_FAULT, faulty.select_int(faults | JUST_NOW, next.int(cell::LAST_FAULT) & !JUST_NOW));
         next.set_int(cell::LOSS, good.select_int(next.int(cell::LOSS_SUM), next.int(cell::LOSS)));
 
         let streak = next.counted(cell::GOOD_STREAK, good);

@@ -24,10 +24,12 @@ mod clock;
 mod mean;
 mod plan;
 mod rules;
+mod stage;
 pub(crate) mod state;
 mod wrappers;
 
 use bytemuck::cast_slice;
+pub use stage::Stage;
 pub use state::{State, Status};
 
 use self::plan::{Extra, Plan, Saved};
@@ -61,6 +63,7 @@ impl Training {
     ///
     /// # Errors
     /// [`Error::Config`] if the optimizer is impossible or has a group that matches no tensor.
+    /// [`Error::OutOfMemory`], before anything is allocated, if its buffers are known not to fit.
     pub fn new(parameters: &mut Parameters, spec: &Optimizer) -> Result<Self> {
         spec.validate(OPTIMIZER)?;
         let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror())?;
@@ -68,8 +71,11 @@ impl Training {
         let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
         let Plan { cells, saved, extras, averages, .. } = plan;
 
-        parameters.restart_averaging(averages)?;
         let (device, words) = (parameters.device().clone(), parameters.layout().words());
+        let own = u64::from(words) + cells.len() as u64 + extras.iter().map(|extra| extra.words(words)).sum::<u64>();
+        let what = format!("training {} parameters", parameters.layout().flat_len());
+        device.check_room(&what, 4 * own + if averages { parameters.set_bytes() } else { 0 })?;
+        parameters.restart_averaging(averages)?;
         let allocate = |extra: Extra| {
             let view = device.zeros(&format!("the optimizer's {}", extra.name), extra.words(words))?;
             if extra.starts_as_parameters {
@@ -111,6 +117,10 @@ impl Training {
         }
         for Saved { name, cell, real } in &training.saved {
             let name = format!("{OPTIMIZER}.{name}");
+            // Not every file of format 1 has it.
+            if *cell == cell::LAST_FAULT && !checkpoint.has_tensor(&name) {
+                continue;
+            }
             let word = if *real {
                 checkpoint.tensor::<f32>(&name, &[])?[0].to_bits()
             } else {

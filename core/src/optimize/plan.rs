@@ -94,6 +94,7 @@ impl<'a> Plan<'a> {
             ("good_steps", cell::GOOD_STEPS),
             ("updates", cell::UPDATES),
             ("good_streak", cell::GOOD_STREAK),
+            ("last_fault", cell::LAST_FAULT),
             ("batch_phase", cell::BATCH_PHASE),
             ("lookahead_phase", cell::LOOKAHEAD_PHASE),
             ("average_phase", cell::AVERAGE_PHASE),

@@ -1,5 +1,6 @@
 //! The small buffer that holds a run's counters, scales and flags.
 
+use super::Stage;
 use crate::kernel::{Cell, Flag, Gradients, Int, Real, Row, Tape};
 use crate::{Error, Result};
 
@@ -15,10 +16,13 @@ pub(crate) const KNOBS: usize = 8;
 /// This many faults in a row are divergence. They halve the loss scale from its largest value to its smallest.
 const MAX_FAULT_STREAK: u32 = 50;
 
+/// Marks the last faults as those of the very last step.
+pub(super) const JUST_NOW: u32 = 1 << 31;
+
 /// The words at the start of the state. The optimizer's hyper-parameters follow them.
 pub(crate) mod cell {
     // What the kernels of a step leave for its end.
-    /// A bit for each stage that met a value that is not finite. Bit 0 is the gradients.
+    /// A bit for each `Stage` that met a value that is not finite.
     pub const FAULT: u32 = 0;
     /// Not zero if the step has nothing to learn from.
     pub const IDLE: u32 = 1;
@@ -38,6 +42,7 @@ pub(crate) mod cell {
     pub const UPDATES: u32 = 9;
     pub const FAULT_STREAK: u32 = 10;
     pub const GOOD_STREAK: u32 = 11;
+    /// The faults of the last step that had any, and `JUST_NOW`.
     pub const LAST_FAULT: u32 = 12;
     pub const LOSS_SCALE: u32 = 13;
     pub const LOSS: u32 = 14;
@@ -74,9 +79,8 @@ pub struct Status {
     pub learning_rate: f32,
     /// The power of two that keeps gradients within the range of f16.
     pub loss_scale: f32,
-    /// The bits that the last skipped step raised.
-    #[doc(hidden)]
-    pub last_fault: u32,
+    /// Where values stopped being finite, in the last step that was skipped.
+    pub last_fault: Option<Stage>,
 }
 
 impl Status {
@@ -84,11 +88,11 @@ impl Status {
         let int = |cell: u32| cells[cell as usize];
         let real = |cell| f32::from_bits(int(cell));
         let steps = u64::from(int(cell::STEPS_HIGH)) << 32 | u64::from(int(cell::STEPS_LOW));
-        let streak = int(cell::FAULT_STREAK);
-        if streak >= MAX_FAULT_STREAK {
+        let (streak, last_fault) = (int(cell::FAULT_STREAK), Stage::first(int(cell::LAST_FAULT)));
+        if let Some(stage) = last_fault.filter(|_| streak >= MAX_FAULT_STREAK) {
             return Err(Error::Diverged(format!(
-                "the loss or its gradient was not finite in each of the last {streak} of {steps} steps; \
-                 check the data for NaN, lower the learning rate, or train in f32"
+                "values were not finite in each of the last {streak} of {steps} steps, first in {stage}; {}",
+                stage.advice()
             )));
         }
         Ok(Self {
@@ -97,7 +101,7 @@ impl Status {
             loss: real(cell::LOSS),
             learning_rate: real(cell::RATE) * real(cell::RATE_MULTIPLIER),
             loss_scale: real(cell::LOSS_SCALE),
-            last_fault: int(cell::LAST_FAULT),
+            last_fault,
         })
     }
 }
@@ -141,10 +145,15 @@ impl<'t> State<'t> {
         scaled.into_iter().map(|gradient| gradient * self.cells.real(cell::FACTOR)).collect()
     }
 
-    /// Has the step skipped and counted as faulty if `bad` holds in any row. `stage`, from 1 to 31, is the task's
-    /// number for what went wrong, and becomes a bit of [`Status::last_fault`].
-    pub fn raise(self, stage: u32, bad: Flag<'t>) {
-        self.cells.or_int(cell::FAULT, bad.to_int() << stage);
+    /// Has the step skipped if, in any row, a value of the last of `stages` is not finite. The earlier ones say where
+    /// that began, for [`Status::last_fault`]. They are no fault by themselves: a loss may use NaN as a mask.
+    pub fn check(self, stages: &[(Stage, &[Real<'t>])]) {
+        let (mut faults, mut finite) = (self.tape.int(0), self.tape.flag(true));
+        for (stage, values) in stages {
+            finite = values.iter().fold(self.tape.flag(true), |all, value| all & value.is_finite());
+            faults = faults | finite.select_int(0, stage.bit());
+        }
+        self.cells.or_int(cell::FAULT, finite.select_int(0, faults));
     }
 
     /// Has the step change nothing, without blame, if `idle` holds in any row: when a batch turns out empty, say.
@@ -155,6 +164,11 @@ impl<'t> State<'t> {
     /// Whether the step has a fault so far. Reliable only in a kernel that can add none.
     pub fn is_faulty(self) -> Flag<'t> {
         !(self.cells.int(cell::FAULT).equals(0) & self.cells.real(cell::LOSS_SUM).is_finite())
+    }
+
+    /// Whether the step before this one had a fault. What follows the parameters then has nothing to follow.
+    pub fn follows_a_fault(self) -> Flag<'t> {
+        !(self.cells.int(cell::LAST_FAULT) & JUST_NOW).equals(0)
     }
 
     /// Multiplies the optimizer's learning rate from this step on. For a kernel of one row.

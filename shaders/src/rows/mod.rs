@@ -13,6 +13,7 @@ mod print;
 mod scatter;
 mod slabs;
 mod slots;
+mod sums;
 mod weights;
 
 use hashfield_core::op::{Call, Count};

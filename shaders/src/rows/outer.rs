@@ -12,7 +12,7 @@ use super::layout::Home;
 use super::slabs::Team;
 use crate::knob;
 use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
-use crate::shader::Element::{self, AtomicWord, HalfQuad, Real, RealQuad};
+use crate::shader::Element::{AtomicWord, HalfQuad, Real, RealQuad};
 use crate::template::wgsl;
 
 /// The most quads in all slices together: 32 MiB, so that they stay in a large GPU's cache.
@@ -178,7 +178,7 @@ impl Layout<'_> {
         };
         let [sums_view, factor_view, fault_view] =
             [sums, factor.slot, fault.slot].map(|slot| &call.views[slot.0 as usize]);
-        let (sum, together) = (Element::sum(self.capabilities), factor.slot == fault.slot);
+        let ((sum, adder), together) = (self.sums("params.fault_at + params.fault_column"), factor.slot == fault.slot);
         let job = |&Outer { matrix, first, pitch, .. }: &Outer| {
             [
                 ("first", first),
@@ -194,7 +194,7 @@ impl Layout<'_> {
             let quads = outers.iter().map(|outer| outer.matrix.rows * outer.pitch).fold(1, u32::max);
             let launch = self
                 .sliced("partials", count, rows, longest)
-                .file(sum.adder("sums"))
+                .file(adder.clone())
                 .file(file.clone())
                 .jobs(&outers.iter().map(job).collect::<Vec<_>>())
                 .word("factor_column", factor.column)

@@ -10,7 +10,7 @@ use super::Layout;
 use super::grid::{constants, corners, describe};
 use crate::knob;
 use crate::launch::Launch;
-use crate::shader::Element::{self, AtomicWord, RealQuad};
+use crate::shader::Element::{AtomicWord, RealQuad};
 use crate::shader::Part;
 use crate::template::wgsl;
 
@@ -36,7 +36,7 @@ impl Layout<'_> {
     /// The launches for each scatter that the kernel has fed with `rows`.
     pub(super) fn scatter(&self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
         let Some(Gradients { sums, fault, .. }) = self.kernel.gradients else { return Vec::new() };
-        let sum = Element::sum(self.capabilities);
+        let (sum, adder) = self.sums("params.fault_at");
         let mut launches = Vec::new();
         for &(step, plane) in &self.feeds {
             let Step::Scatter(lookup) = &self.steps[step] else { unreachable!("not a scatter") };
@@ -44,7 +44,7 @@ impl Layout<'_> {
                 Launch::new(format!("{}/{part}", self.kernel.label), count, rows.clone(), 0)
                     .file(wgsl!("grid"))
                     .part(Part::Text(constants(0, lookup)))
-                    .file(sum.adder("sums"))
+                    .file(adder.clone())
                     .file(describe(wgsl!("feed"), 0, lookup))
                     .word("offset", lookup.table.offset)
                     .word("plane", plane)
@@ -68,8 +68,9 @@ impl Layout<'_> {
 
     /// The levels that are summed in workgroup memory.
     fn owned_levels<'g>(&self, grid: &'g GridLayout) -> &'g [Level] {
-        // Fixed point keeps more bits than f16, and fewer than f32. Rows in one cell would queue for its words.
-        if !self.kernel.half || self.kernel.coherent {
+        // Fixed point keeps more bits than f16, and fewer than f32. Rows in one cell would queue for its words. Which
+        // row meets a carry varies from run to run.
+        if !self.kernel.half || self.kernel.coherent || self.kernel.exact {
             return &[];
         }
         let most =

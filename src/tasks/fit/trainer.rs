@@ -171,6 +171,7 @@ impl<S: Signal> FitTrainer<S> {
             finished,
             loss: status.loss,
             skipped_steps: status.skipped_steps,
+            last_fault: status.last_fault,
         };
         self.progress
     }

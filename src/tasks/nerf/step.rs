@@ -6,7 +6,7 @@
 use hashfield_core::kernel::{Real, Tape};
 use hashfield_core::model::Set;
 use hashfield_core::op::{Count, Op};
-use hashfield_core::optimize::{State, Training};
+use hashfield_core::optimize::{Stage, State, Training};
 use hashfield_core::{Result, View};
 
 use super::Nerf;
@@ -18,9 +18,6 @@ use crate::rays::{Packed, Sample, Sizes};
 
 /// The room for kept samples, over the batch. The count is only steered towards the batch, and scatters around it.
 const HEADROOM: f32 = 1.25;
-
-/// The bit of the fault word that says a ray's colour was not finite.
-const BAD_COLOR: u32 = 1;
 
 /// The least chance that a ray gets a gradient, which bounds its weight.
 const MIN_CHANCE: f32 = 1.0 / 16.0;
@@ -126,7 +123,7 @@ fn compare(model: &Nerf, width: u32) -> Tape {
     }
     let gradient: Vec<_> = gradient.into_iter().map(|slope| slope * weight).collect();
     tape.row(tape.slot("d_blends", width)).set_reals(0, &gradient);
-    State::on(&tape).raise(BAD_COLOR, !sum(color).is_finite());
+    State::on(&tape).check(&[(Stage::Outputs, &color)]);
 
     let squared_error =
         sum([0, 1, 2].map(|channel| (color[channel] - truth[channel]) * (color[channel] - truth[channel])));

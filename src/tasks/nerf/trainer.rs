@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use hashfield_core::model::Set;
-use hashfield_core::optimize::{Status, Training};
+use hashfield_core::optimize::{Stage, State, Status, Training};
 use hashfield_core::{Device, Error, Program, Readback, Result, View};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,8 @@ pub struct Progress {
     pub marched: u32,
     /// The steps that changed nothing because a value was not finite.
     pub skipped_steps: u64,
+    /// Where values stopped being finite in the last of those.
+    pub last_fault: Option<Stage>,
 }
 
 /// Where the device's time goes: each launch's name and duration.
@@ -268,8 +270,12 @@ impl NerfTrainer {
             device,
             &model.grid,
             seen,
-            |tape, position| model.radiance.presence(&model.parameters.on(tape), position, settings),
-            &model.parameters.views(Set::Training),
+            |tape, position| {
+                // A survey leaves a cell alone where it finds no number.
+                let presence = model.radiance.presence(&model.parameters.on(tape), position, settings);
+                State::on(tape).follows_a_fault().select_int(f32::NAN.to_bits(), presence.to_bits()).as_real_bits()
+            },
+            &[model.parameters.views(Set::Training), training.views()].concat(),
         )?;
         let (mut photos, step) = memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| {
             device.prepare(&step::ops(&model, &training, photos, refiner.as_ref(), &control)?)
@@ -356,6 +362,7 @@ impl NerfTrainer {
             samples: control.kept,
             marched: control.marched,
             skipped_steps: status.skipped_steps,
+            last_fault: status.last_fault,
         };
         Ok(self.progress)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hashfield_core::kernel::{Real, Tape};
 use hashfield_core::model::Set;
 use hashfield_core::op::{Count, Op};
-use hashfield_core::optimize::{State, Training};
+use hashfield_core::optimize::{Stage, State, Training};
 use hashfield_core::{Program, Result};
 use serde::{Deserialize, Serialize};
 
@@ -170,6 +170,7 @@ fn learn(model: &Sdf) -> Tape {
             loss = loss + robust(squared_error) * (weight * SURFACE_SLOPE / settings.finest_resolution as f32);
         }
     }
+    State::on(&tape).check(&[(Stage::Outputs, &[distance]), (Stage::Loss, &[loss])]);
     State::on(&tape).minimize(loss);
     tape
 }

@@ -25,7 +25,11 @@ const RADIANCE_CACHE: &str = r#"{
 }"#;
 
 pub fn all() -> Vec<Work> {
-    vec![work("nerf", nerf), work("trainer", trainer)]
+    vec![
+        work("nerf", nerf),
+        work("trainer", trainer),
+        work("deterministic", |device| trainer(&device.clone().deterministic())),
+    ]
 }
 
 fn nerf(device: &Device) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Finds what a kernel needs of each buffer, and drops the buffers that it does not use.
 
-use crate::kernel::{Cell, Expr, Index, Kernel, Let, Matrix, Slot, SlotUse, Step};
+use crate::kernel::{Cell, Expr, Index, Kernel, Let, Matrix, Slot, SlotUse, Step, exact};
 
 /// WebGPU guarantees eight storage buffers. A backend may want one of them for a kernel with grids or tiles.
 const MAX_SLOTS: usize = 8;
@@ -10,7 +10,8 @@ pub(super) fn assign(kernel: &mut Kernel, declared: &[(String, u32)]) -> Result<
     let mut uses = Uses { declared, slots: Vec::new(), mistake: None, gradient_reach: 0 };
     kernel.steps.iter_mut().for_each(|step| uses.step(step));
     if let Some(gradients) = &mut kernel.gradients {
-        uses.flat(&mut gradients.sums, uses.gradient_reach).written = true;
+        let (header, words) = if kernel.exact { (exact::HEADER_WORDS, exact::WORDS) } else { (0, 1) };
+        uses.flat(&mut gradients.sums, u64::from(header) + u64::from(words) * uses.gradient_reach).written = true;
         uses.slots[gradients.sums.0 as usize].alignment = 8;
         uses.cell(&mut gradients.factor);
         uses.cell(&mut gradients.fault).written = true;
