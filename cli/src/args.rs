@@ -178,6 +178,13 @@ pub fn seconds(text: &str) -> Result<f64, String> {
     seconds.ok_or_else(|| "it must be a number of seconds, 0 or more".to_owned())
 }
 
+/// The bytes in so many GiB.
+pub fn gibibytes(text: &str) -> Result<u64, String> {
+    let amount = text.parse::<f64>().ok().filter(|amount| amount.is_finite() && *amount > 0.0);
+    let bytes = amount.map(|amount| (amount * f64::from(1 << 30)) as u64);
+    bytes.ok_or_else(|| "it must be a positive number of GiB, such as 6 or 0.5".to_owned())
+}
+
 /// `262144` or `2^18`.
 pub fn batch(text: &str) -> Result<u32, String> {
     let rows = match text.strip_prefix("2^") {

@@ -93,8 +93,7 @@ fn main() -> ExitCode {
     };
     console::init(cli.quiet, cli.verbose);
     match cli.command.run().and_then(|report| print(&report, cli.json).and(report.outcome())) {
-        Ok(()) if interrupt::is_requested() => ExitCode::from(interrupt::STATUS),
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => interrupt::status().map_or(ExitCode::SUCCESS, ExitCode::from),
         Err(error) => {
             log::error!("{error}");
             ExitCode::FAILURE

@@ -33,6 +33,12 @@ pub struct Setup {
     /// Decides the initial parameters and the samples that are drawn
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     seed: Option<u32>,
+    /// Give the same model to the bit in every run on this device, interrupted or not. Slower; needs --steps
+    #[arg(long, conflicts_with = "seconds")]
+    deterministic: bool,
+    /// The most device memory to take for the model, its training and its data, in GiB [default: all]
+    #[arg(long, value_name = "GIB", value_parser = args::gibibytes, allow_negative_numbers = true)]
+    memory: Option<u64>,
     /// Go on from this model: for --steps or --seconds more, or else to the end of an interrupted run
     #[arg(long, value_name = "MODEL")]
     resume: Option<PathBuf>,
@@ -87,16 +93,27 @@ impl Setup {
             ("a config", self.config.is_some() || !self.overrides.assignments.is_empty()),
             ("--batch", self.batch.is_some()),
             ("--seed", self.seed.is_some()),
+            ("--deterministic", self.deterministic),
+            ("--memory", self.memory.is_some()),
             ("--resume", self.resume.is_some()),
             ("--refine", !self.refine.is_empty()),
         ])
         .or(self.reading.scene.given())
     }
 
+    fn open_device(&self) -> Result<Device> {
+        if self.deterministic && self.budget.get().is_none() && self.resume.is_none() {
+            return Err(Error::invalid("--deterministic needs --steps: a minute holds another number in each run"));
+        }
+        let device = self.device.open()?;
+        let device = if self.deterministic { device.deterministic() } else { device };
+        Ok(self.memory.into_iter().fold(device, Device::with_memory_limit))
+    }
+
     pub fn fit<S: Signal>(&self, task: Task, signal: &S) -> Result<(Device, FitTrainer<S>)> {
         let config = self.overrides.read(self.config.as_deref(), FitConfig::from_document)?;
         config::warn(self.config.as_deref(), config.warnings());
-        let device = self.device.open()?;
+        let device = self.open_device()?;
         console::status(format_args!("fitting {} on {}", task.input(), describe(&device)));
         let options = configured!(self, FitOptions::new().config(config));
         let trainer = match &self.resume {
@@ -109,7 +126,7 @@ impl Setup {
     pub fn sdf(&self, mesh: &Mesh) -> Result<(Device, SdfTrainer)> {
         let config = self.overrides.read(self.config.as_deref(), SdfConfig::from_document)?;
         config::warn(self.config.as_deref(), config.warnings());
-        let device = self.device.open()?;
+        let device = self.open_device()?;
         console::status(format_args!("fitting a signed distance on {}", describe(&device)));
         let options = configured!(self, SdfTrainer::options().config(config));
         let trainer = match &self.resume {
@@ -131,7 +148,7 @@ impl Setup {
     pub fn nerf(&self, scene: &Scene) -> Result<(Device, NerfTrainer)> {
         let config = self.overrides.read(self.config.as_deref(), NerfConfig::from_document)?;
         config::warn(self.config.as_deref(), config.warnings());
-        let device = self.device.open()?;
+        let device = self.open_device()?;
         console::status(format_args!(
             "training on {} views, with {} held out, on {}",
             scene.train().len(),

@@ -6,7 +6,7 @@ use std::time::Instant;
 use hashfield::fit::{self, FitTrainer, Signal};
 use hashfield::nerf::{self, NerfTrainer};
 use hashfield::sdf::SdfTrainer;
-use hashfield::{Error, Result};
+use hashfield::{Error, Result, Stage};
 use serde_json::{Value, json};
 
 use crate::console::{self, Meter};
@@ -33,6 +33,7 @@ pub struct Progress {
     pub finished: bool,
     pub loss: f32,
     skipped_steps: u64,
+    last_fault: Option<Stage>,
     /// The task's own account.
     all: Value,
 }
@@ -48,6 +49,7 @@ macro_rules! progress {
                     finished: all.finished,
                     loss: all.loss,
                     skipped_steps: all.skipped_steps,
+                    last_fault: all.last_fault,
                     all: json!(all),
                 }
             }
@@ -108,10 +110,13 @@ pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progres
     }
     drop(meter);
     let progress = trainer.progress()?;
-    if let Progress { skipped_steps: skipped @ 1.., steps, .. } = progress {
+    if let Progress { skipped_steps: skipped @ 1.., last_fault: Some(stage), steps, .. } = progress {
         // A few are how the loss scale finds its level.
         let level = if skipped > steps / 10 { log::Level::Warn } else { log::Level::Info };
-        log::log!(level, "{skipped} of {steps} steps changed nothing, as their gradients were not finite");
+        log::log!(
+            level,
+            "{skipped} of {steps} steps changed nothing, as values were not finite; in the last, first in {stage}"
+        );
     }
     saving.iter().try_for_each(|saving| save_or_rescue(trainer, saving.path))?;
     Ok(progress)

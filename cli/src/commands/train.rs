@@ -26,7 +26,7 @@ Examples:
   hashfield train photo.png -o photo.safetensors --steps 1000
   hashfield train scan.raw --dims 256x256x128 --dtype u16 -o scan.safetensors
 
-Without --steps or --seconds, training takes a minute. Ctrl-C stops it and saves the model.";
+Without --steps or --seconds, training takes a minute. Ctrl-C or SIGTERM stops it and saves the model.";
 
 /// Train a radiance field or a surface on posed photos, or fit a field to a mesh, a point cloud, an image or a volume
 #[derive(Args)]

@@ -17,21 +17,36 @@ fn start(sandbox: &Sandbox, input: &str, model: &str) -> Child {
     child
 }
 
-fn interrupt(child: Child) -> Output {
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+fn signal(child: Child, name: &str) -> Output {
+    Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap();
     child.wait_with_output().unwrap()
 }
 
 #[test]
-fn ctrl_c_saves_a_model_that_resumes() {
-    for input in ["scene", "photo.png"] {
+fn ctrl_c_or_termination_saves_a_model_that_resumes() {
+    for (input, name, status) in [("scene", "INT", 130), ("photo.png", "INT", 130), ("photo.png", "TERM", 143)] {
         let sandbox = Sandbox::new();
-        let output = interrupt(start(&sandbox, input, "model"));
-        assert_eq!(output.status.code(), Some(130), "{output:?}");
+        let output = signal(start(&sandbox, input, "model"), name);
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(report["interrupted"], true);
         let resumed = sandbox.json(&format!("train {input} -o model --resume model --steps 1 --eval"));
         assert_eq!(number(&resumed, "steps"), number(&report, "steps") + 1.0);
+    }
+}
+
+/// The run saves after every few steps, and is killed when a save is seen to be under way.
+#[test]
+fn a_kill_leaves_a_model_that_resumes() {
+    for _ in 0..3 {
+        let sandbox = Sandbox::new();
+        let mut child = start(&sandbox, "scene", "model");
+        let is_saving = || sandbox.list("").iter().any(|name| name.starts_with(".hashfield"));
+        while !is_saving() && child.try_wait().unwrap().is_none() {}
+        child.kill().unwrap();
+        assert_eq!(child.wait().unwrap().code(), None);
+        let steps = number(&sandbox.json("inspect model"), "steps");
+        assert_eq!(number(&sandbox.json("train scene -o model --resume model --steps 1"), "steps"), steps + 1.0);
     }
 }
 
@@ -42,7 +57,7 @@ fn a_model_whose_folder_has_gone_is_saved_elsewhere() {
     let child = start(&sandbox, "photo.png", "here/model");
     std::fs::rename(sandbox.path("here"), sandbox.path("there")).unwrap();
     let rescue = format!("scene/hashfield-{}.safetensors", child.id());
-    let output = interrupt(child);
+    let output = signal(child, "INT");
     assert!(output.status.code() == Some(1) && text(&output.stderr).contains(&rescue), "{output:?}");
     assert!(number(&sandbox.json(&format!("inspect {rescue}")), "steps") > 0.0);
 }

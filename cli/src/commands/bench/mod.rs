@@ -39,6 +39,9 @@ pub struct Bench {
     /// Add an eikonal term to the loss, and the input gradient to inference
     #[arg(long)]
     eikonal: bool,
+    /// Time the deterministic mode
+    #[arg(long, conflicts_with = "suite")]
+    deterministic: bool,
     /// Also time each launch of a training step on the device
     #[arg(long)]
     profile: bool,
@@ -61,6 +64,7 @@ impl Bench {
         })?;
         config::warn(Some(path), &config.warnings);
         let device = self.device.open()?;
+        let device = if self.deterministic { device.deterministic() } else { device };
         let mut workload = Workload::new(&device, &config, self.batch, self.eikonal)?;
         let times = workload.measure()?;
 

@@ -1,6 +1,7 @@
 //! `hashfield bench --suite`: every comparison with the peers, in one process.
 
 mod captures;
+mod endurance;
 mod fields;
 mod scenes;
 mod surfaces;
@@ -56,6 +57,8 @@ enum Part {
     Poses,
     /// 300 photos of 12 megapixels in 4 GiB
     Stream,
+    /// 100,000 steps on the demo scene, which must end finite, with flat memory and step time
+    Endurance,
 }
 
 /// The suite on one device.
@@ -136,7 +139,7 @@ impl<'a> Sheet<'a> {
 
     fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
-            Part::Fields | Part::Large | Part::Eikonal | Part::Stream => "",
+            Part::Fields | Part::Large | Part::Eikonal | Part::Stream | Part::Endurance => "",
             Part::Image => "images/kodim23.png",
             Part::Lego | Part::LegoMinute | Part::Poses => "nerf/lego",
             Part::Fox => "nerf/fox",
@@ -153,6 +156,7 @@ impl<'a> Sheet<'a> {
             (Part::LegoMinute, true, Some(path)) => self.lego_minute(&path),
             (Part::Fox, true, Some(path)) => self.fox(&path),
             (Part::Armadillo, true, Some(path)) => self.armadillo(&path),
+            (Part::Endurance, is_gpu, _) => self.endurance(if is_gpu { 100_000 } else { 1000 }),
             (Part::Poses, _, Some(path)) => self.poses(&path),
             (Part::Stream, ..) => self.stream(),
             (Part::Lego | Part::Poses, false, None) | (_, true, None) => {

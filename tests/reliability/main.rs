@@ -1,0 +1,26 @@
+//! The promises of docs/reliability.md that span fields, tasks and files.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod determinism;
+mod faults;
+mod files;
+mod resources;
+mod tasks;
+
+use std::process::ExitCode;
+
+use support::{Outcome, Suite, ensure};
+
+fn main() -> ExitCode {
+    let mut suite = Suite::end_to_end(&["deterministic/sums_are_exact"]);
+    [determinism::add, faults::add, files::add, resources::add].into_iter().for_each(|add| add(&mut suite));
+    suite.run()
+}
+
+/// Requires an error that mentions `cause`.
+fn refused<T>(result: hashfield::Result<T>, cause: &str) -> Outcome {
+    let message = result.err().ok_or_else(|| format!("accepted, where {cause:?} was expected"))?.to_string();
+    ensure(message.contains(cause), || format!("{message:?} does not mention {cause:?}"))
+}
