@@ -41,6 +41,7 @@
 mod camera;
 pub mod demo;
 mod device;
+pub mod embed;
 mod formats;
 mod mesh;
 pub mod metrics;

@@ -46,7 +46,7 @@ pub trait Executable: Send + Sync {
 }
 
 /// A read in flight.
-pub trait Pending: Send {
+pub trait Pending: Send + Sync {
     /// The words, once they have arrived. Does not wait, and is not called again after it returned them.
     fn poll(&mut self) -> Result<Option<Vec<u32>>>;
 

@@ -120,7 +120,7 @@ impl Device {
     pub fn read_with<T>(
         &self,
         view: &View,
-        convert: impl FnOnce(Vec<u32>) -> Result<T> + Send + 'static,
+        convert: impl FnOnce(Vec<u32>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Readback<T>> {
         self.owns(view, "a read")?;
         let pending = if view.words() == 0 { Box::new(Vec::new()) } else { self.backend.read(view)? };
@@ -172,7 +172,7 @@ impl Program {
     }
 }
 
-type Convert<T> = Box<dyn FnOnce(Vec<u32>) -> Result<T> + Send>;
+type Convert<T> = Box<dyn FnOnce(Vec<u32>) -> Result<T> + Send + Sync>;
 
 /// A value on its way from the device. Await it, [`wait`](Self::wait) for it, or ask with
 /// [`try_take`](Self::try_take) once a frame.

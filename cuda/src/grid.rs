@@ -155,7 +155,12 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
 }
 
 fn declare(assembly: &mut Assembly, index: usize, lookup: &Lookup) {
-    let (layout, code) = (&lookup.table.layout, &mut assembly.declarations);
+    assembly.declarations += &declaration(index, lookup);
+}
+
+/// `LEVELS{index}` and `Grid{index}`.
+pub fn declaration(index: usize, lookup: &Lookup) -> String {
+    let (layout, mut code) = (&lookup.table.layout, String::new());
     let levels: Vec<_> = layout.levels.iter().map(level_literal).collect();
     emit!(code, "__constant__ Level LEVELS{index}[] = {{{}}};", levels.join(", "));
     emit!(code, "struct Grid{index} {{");
@@ -167,6 +172,7 @@ fn declare(assembly: &mut Assembly, index: usize, lookup: &Lookup) {
         layout.interpolation.degree()
     );
     emit!(code, "static constexpr bool PERIODIC = {}, HALF = {};\n}};", layout.periodic, lookup.table.half);
+    code
 }
 
 /// A level's columns, for each derivative.
@@ -181,7 +187,7 @@ fn derivatives(lookup: &Lookup) -> String {
     format!("{{{}}}", words.join(", "))
 }
 
-fn level_literal(level: &Level) -> String {
+pub fn level_literal(level: &Level) -> String {
     let Level { scale, resolution, entries, first, hashed, factors: [x, y, z, w] } = level;
     format!("{{{scale:e}f, {resolution}u, {entries}u, {first}u, {hashed}, {{{x}u, {y}u, {z}u, {w}u}}}}")
 }

@@ -13,6 +13,7 @@ macro_rules! emit {
 
 mod arena;
 mod dense;
+mod function;
 mod grid;
 mod mma;
 mod rows;
@@ -23,6 +24,8 @@ use std::sync::Arc;
 use hashfield_core::grid::GridLayout;
 use hashfield_core::kernel::Kernel;
 use hashfield_core::op::{MAX_THICKNESS, Op, totals};
+
+pub use function::function;
 
 /// What assembly needs to know of a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +117,7 @@ mod kernels {
     pub const DENSE: &str = include_str!("../kernels/dense.cu");
     pub const EXACT: &str = include_str!("../kernels/exact.cu");
     pub const FOLD: &str = include_str!("../kernels/fold.cu");
+    pub const FUNCTION: &str = include_str!("../kernels/function.cu");
     pub const GRID: &str = include_str!("../kernels/grid.cu");
     pub const LATTICE: &str = include_str!("../kernels/lattice.cu");
     pub const MARCH: &str = include_str!("../kernels/march.cu");

@@ -8,8 +8,10 @@ mod capabilities;
 mod composite;
 mod fill;
 mod fold;
+mod function;
 mod launch;
 mod march;
+mod paint;
 mod render;
 mod rows;
 mod scan;
@@ -22,7 +24,9 @@ use hashfield_core::Result;
 use hashfield_core::op::Op;
 
 pub use capabilities::{Capabilities, Subgroups};
+pub use function::function;
 pub use launch::{Launch, Memory, Scratch, WINDOW_WORDS};
+pub use paint::paint;
 pub use shader::{Shader, Source};
 
 /// The launches that carry out `op`, in order. `op` has passed the checks of [`hashfield_core::Device`].

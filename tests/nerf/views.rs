@@ -1,8 +1,8 @@
 //! What renders show.
 
 use glam::DVec3;
-use hashfield::RenderOptions;
 use hashfield::nerf::Nerf;
+use hashfield::{Array, RenderOptions};
 use hashfield_core::Device;
 
 use crate::ball::{Ball, SIDE, learnt, options, refused, train};
@@ -13,7 +13,25 @@ pub fn add(suite: &mut Suite) {
     suite.on_every_device("views/depth_is_in_the_inputs_units_far_from_the_origin", depth);
     suite.on_every_device("views/full_then_empty_then_full", full_empty_full);
     suite.on_every_device("views/a_crop_hides_what_is_outside_it", crop);
+    suite.on_every_device("views/into_an_array_as_to_the_host", into_an_array);
     suite.on_targets(&[Target::Cpu], "views/a_large_view_is_made_of_chunks", |target| chunks(target.device()?));
+}
+
+/// The CPU gets more than one chunk, and normals, which take a software GPU long to compile.
+fn into_an_array(device: &Device) -> Outcome {
+    let (trainer, is_cpu) = (options()?.start(device, &Ball::UNIT.scene()?)?, device.info().backend == "cpu");
+    let cases = [([21, 19], RenderOptions::new()), ([270, 250], RenderOptions::new().normals())];
+    for (size, options) in &cases[..1 + usize::from(is_cpu)] {
+        let (model, camera) = (trainer.model(), Ball::UNIT.camera(0, 3).resized(*size));
+        let pixels = Array::zeros(device, (size[0] * size[1]) as usize, 6)?;
+        model.render_into(&camera, options, &mut pixels.slice_columns(1..6)?)?;
+        let view = model.render_with(&camera, options)?;
+        // Some roundings of f32.
+        close("the colour", &pixels.slice_columns(1..5)?.to_vec()?, view.color.values(), 1e-6, 0.0)?;
+        close("the depth", &pixels.slice_columns(5..6)?.to_vec()?, view.depth.values(), 0.0, 1e-6)?;
+        refused(model.render_into(&camera, options, &mut pixels.slice_columns(0..3)?), "× 4")?;
+    }
+    Ok(())
 }
 
 /// The large view has more rays than one launch takes, and every eleventh is one of the small view's.

@@ -14,6 +14,7 @@ mod support;
 mod compile;
 mod device;
 mod differences;
+mod embed;
 mod fields;
 mod harness;
 mod hostile;
@@ -27,6 +28,8 @@ fn main() -> ExitCode {
     let (mut suite, mut cases) = (support::Suite::default(), harness::Cases::default());
     differences::add(&mut suite);
     device::add(&mut cases, &mut suite);
+    #[cfg(any(feature = "wgpu", feature = "cuda"))]
+    embed::add(&mut suite);
     kernels::add(&mut cases);
     fields::add(&mut cases);
     rays::add(&mut cases);

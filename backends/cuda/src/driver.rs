@@ -1,5 +1,6 @@
 //! The driver's objects as owned values: a device's stream, its memory, and reads from it.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags, CUresult};
@@ -63,15 +64,20 @@ impl Queue {
         if ordinal >= count {
             return Err(unavailable(format!("there is no device {ordinal}: the driver lists {count}")));
         }
+        let stream = CudaContext::new(ordinal).and_then(|context| context.new_stream());
+        Self::on(stream.map_err(|error| unavailable(describe(error)))?)
+    }
+
+    pub fn on(stream: Arc<CudaStream>) -> Result<Self> {
         let open = || {
-            let context = CudaContext::new(ordinal)?;
+            let context = stream.context();
             let (major, minor) = context.compute_capability()?;
             let shared_bytes = context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
             Ok(Self {
                 name: context.name()?,
                 target: Target { capability: (10 * major + minor) as u32, shared_bytes: shared_bytes as u32 },
                 multiprocessors: context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
-                stream: context.new_stream()?,
+                stream: stream.clone(),
                 launching: Mutex::default(),
             })
         };
@@ -103,6 +109,8 @@ pub struct Memory {
     queue: Arc<Queue>,
     pub address: sys::CUdeviceptr,
     pub words: u64,
+    /// What frees it, in the same order, if it is the application's.
+    owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Memory {
@@ -121,7 +129,12 @@ impl Memory {
             return Err(Error::out_of_memory(label, bytes));
         }
         status.during(label)?;
-        Ok(Self { queue: queue.clone(), address, words })
+        Ok(Self { queue: queue.clone(), address, words, owner: None })
+    }
+
+    /// The `words` words at `address`, which stay allocated for as long as `owner` lives.
+    pub fn borrowed(queue: &Arc<Queue>, address: u64, words: u64, owner: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { queue: queue.clone(), address, words, owner: Some(owner) }
     }
 
     pub fn clear(&self) -> Result<()> {
@@ -156,6 +169,9 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         let Ok(stream) = self.queue.enter() else { return };
+        if self.owner.is_some() {
+            return;
+        }
         // SAFETY: the address came from the matching allocator, and is freed only after the work queued so far.
         // If that fails the device is lost, and the next call says so.
         unsafe {

@@ -11,6 +11,7 @@ mod launch;
 mod modules;
 mod nvrtc;
 mod program;
+mod shared;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -20,9 +21,11 @@ use hashfield_core::op::Op;
 use hashfield_core::{Device, DeviceInfo, Error, Result, View};
 use hashfield_cuda_kernels::{Module, Target};
 
+pub use cudarc;
 use driver::{Memory, Queue};
 use modules::Modules;
 use nvrtc::Nvrtc;
+pub use shared::{CudaFunction, SharedCuda, SharedSlice};
 
 /// The oldest compute capability whose tensor cores the kernels use.
 const OLDEST_CAPABILITY: u32 = 75;
@@ -40,7 +43,10 @@ pub fn device_count() -> Result<usize> {
 /// # Errors
 /// [`Error::Unavailable`], with what to do about it, if the driver, the device or NVRTC is missing or too old.
 pub fn open(ordinal: usize) -> Result<Device> {
-    let queue = Arc::new(Queue::open(ordinal)?);
+    device_on(Arc::new(Queue::open(ordinal)?))
+}
+
+fn device_on(queue: Arc<Queue>) -> Result<Device> {
     let (name, target) = (queue.name.clone(), queue.target);
     if target.capability < OLDEST_CAPABILITY {
         return Err(unavailable(format!(
@@ -64,6 +70,16 @@ pub fn compile_check(op: &Op, capability: u32) -> Result<()> {
     let source = module.assemble(Target::typical(capability));
     let warnings = Nvrtc::get()?.check(module.label(), &source.text, capability)?;
     if warnings.is_empty() { Ok(()) } else { Err(Error::device(module.label(), warnings)) }
+}
+
+/// Compiles any source for a compute capability, as an application might. A warning is an error.
+///
+/// # Errors
+/// As [`compile_check`].
+#[doc(hidden)]
+pub fn compile_source(label: &str, source: &str, capability: u32) -> Result<Vec<u8>> {
+    let compiled = Nvrtc::get()?.compile(label, source, capability)?;
+    if compiled.log.is_empty() { Ok(compiled.image) } else { Err(Error::device(label, compiled.log)) }
 }
 
 fn unavailable(cause: impl ToString) -> Error {

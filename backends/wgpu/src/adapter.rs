@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::sync::{Arc, Mutex};
 
 use hashfield_core::{Device, DeviceInfo, Error, Result};
 use hashfield_shaders::{Capabilities, Subgroups, WINDOW_WORDS};
-use wgpu::{CooperativeScalarType, DeviceType, DownlevelFlags, Features};
+use wgpu::{CooperativeScalarType, DeviceType, DownlevelFlags, Features, Limits};
 
 use crate::backend::WgpuBackend;
 use crate::gpu::Gpu;
+use crate::queue::Queue;
 
 /// How much of a GPU the shaders use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,8 +33,8 @@ impl fmt::Display for Tier {
     }
 }
 
-const NATIVE_FEATURES: Features = Features::SUBGROUP.union(Features::SHADER_FLOAT32_ATOMIC);
-const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
+pub(crate) const NATIVE_FEATURES: Features = Features::SUBGROUP.union(Features::SHADER_FLOAT32_ATOMIC);
+pub(crate) const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
     .union(Features::SHADER_F16)
     .union(Features::SUBGROUP)
     .union(Features::SUBGROUP_BARRIER);
@@ -56,8 +58,8 @@ pub fn adapters() -> Vec<Adapter> {
     let instance = wgpu::Instance::new(descriptor.with_env());
     let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
         .into_iter()
-        .map(|adapter| Adapter { info: adapter.get_info(), adapter })
-        .filter(Adapter::has_baseline)
+        .map(Adapter::new)
+        .filter(|adapter| adapter.lack(&adapter.adapter.limits()).is_none())
         .collect();
     adapters.sort_by_key(|adapter| {
         let discrete = adapter.info.device_type == DeviceType::DiscreteGpu;
@@ -66,7 +68,27 @@ pub fn adapters() -> Vec<Adapter> {
     adapters
 }
 
+/// `base`, with the limits that the shaders depend on raised to those of `other`.
+pub(crate) fn compute_limits(base: Limits, other: &Limits) -> Limits {
+    macro_rules! raised {
+        ($($limit:ident),*) => { Limits { $($limit: base.$limit.max(other.$limit),)* ..base } };
+    }
+    raised!(
+        max_buffer_size,
+        max_storage_buffer_binding_size,
+        max_storage_buffers_per_shader_stage,
+        max_compute_workgroup_storage_size,
+        max_compute_invocations_per_workgroup,
+        max_compute_workgroup_size_x,
+        max_compute_workgroups_per_dimension
+    )
+}
+
 impl Adapter {
+    pub(crate) fn new(adapter: wgpu::Adapter) -> Self {
+        Self { info: adapter.get_info(), adapter }
+    }
+
     /// The name that its driver gives.
     pub fn name(&self) -> String {
         self.info.name.clone()
@@ -84,7 +106,7 @@ impl Adapter {
 
     /// The highest tier that it can be opened on.
     pub fn tier(&self) -> Tier {
-        if self.matrix_tile().is_some() {
+        if self.matrix_tile(&self.adapter.limits()).is_some() {
             Tier::Matrix
         } else if self.adapter.features().intersects(NATIVE_FEATURES) {
             Tier::Native
@@ -125,35 +147,57 @@ impl Adapter {
         let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
             .map_err(|error| Error::unavailable("wgpu", format!("{name}: {error}")))?;
 
-        let capabilities = self.capabilities(&device);
-        let mut info = DeviceInfo::new("wgpu", name, tier.to_string());
+        let (capabilities, mut info) = self.describe(&device);
+        info.tier = tier.to_string();
+        let gpu = Arc::new(Gpu::new(device, queue));
+        Ok(Device::new(WgpuBackend::new(gpu.clone(), Arc::new(Mutex::new(Queue::new(gpu))), capabilities, info)))
+    }
+
+    /// What the shaders can use of one of its devices.
+    pub(crate) fn describe(&self, device: &wgpu::Device) -> (Capabilities, DeviceInfo) {
+        let capabilities = self.capabilities(device);
+        let tier = match capabilities.matrix_tile {
+            Some(_) => Tier::Matrix,
+            None if device.features().intersects(NATIVE_FEATURES) => Tier::Native,
+            None => Tier::Baseline,
+        };
+        let mut info = DeviceInfo::new("wgpu", self.name(), tier.to_string());
         info.is_gpu = self.is_hardware();
         // Every tier moves half as many bytes for f16 tables and weights.
         info.prefers_half = true;
         info.max_buffer_words = capabilities.binding_words;
-        Ok(Device::new(WgpuBackend::new(Gpu::new(device, queue), capabilities, info)))
+        (capabilities, info)
     }
 
-    fn has_baseline(&self) -> bool {
+    /// What keeps a device with `limits` from the baseline tier, if anything.
+    pub(crate) fn lack(&self, limits: &Limits) -> Option<String> {
         let needed = DownlevelFlags::COMPUTE_SHADERS | DownlevelFlags::SHADER_F16_IN_F32;
-        self.adapter.get_downlevel_capabilities().flags.contains(needed)
-            && wgpu::Limits::default().check_limits(&self.adapter.limits())
+        let flags = needed.difference(self.adapter.get_downlevel_capabilities().flags);
+        let mut lack = flags.iter_names().next().map(|(name, _)| format!("lacks {name}"));
+        compute_limits(limits.clone(), &Limits::default()).check_limits_with_fail_fn(
+            limits,
+            true,
+            |name, needs, has| {
+                lack.get_or_insert(format!("has a {name} of {has}, and needs {needs}"));
+            },
+        );
+        lack
     }
 
     fn subgroups(&self) -> Subgroups {
         Subgroups { min: self.info.subgroup_min_size, max: self.info.subgroup_max_size }
     }
 
-    /// The side of the largest cooperative matrices that the shaders can use.
-    fn matrix_tile(&self) -> Option<u32> {
-        let (limits, lanes) = (self.adapter.limits(), self.subgroups());
+    /// The side of the largest cooperative matrices that the shaders can use within `limits`.
+    pub(crate) fn matrix_tile(&self, limits: &Limits) -> Option<u32> {
+        let lanes = self.subgroups();
         // Only SPIR-V loads matrices from arrays of vectors.
         let suitable = self.info.backend == wgpu::Backend::Vulkan
             && self.adapter.features().contains(MATRIX_FEATURES)
             && limits.max_storage_buffers_per_shader_stage >= Capabilities::MATRIX_STORAGE_BUFFERS
             && limits.max_compute_workgroup_storage_size >= 32 << 10
             && lanes.max <= 64
-            && 8 * lanes.max <= limits.max_compute_invocations_per_workgroup;
+            && 8 * lanes.max <= limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
         let shapes = self.adapter.cooperative_matrix_properties();
         let listed = |side: u32| {
             shapes.iter().any(|shape| {
@@ -171,7 +215,7 @@ impl Adapter {
         Capabilities {
             subgroups: features.contains(Features::SUBGROUP).then(|| self.subgroups()),
             float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
-            matrix_tile: self.matrix_tile().filter(|_| features.contains(MATRIX_FEATURES)),
+            matrix_tile: self.matrix_tile(&limits).filter(|_| features.contains(MATRIX_FEATURES)),
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             binding_words: (bytes / 4) as u32 / WINDOW_WORDS * WINDOW_WORDS,

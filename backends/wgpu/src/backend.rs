@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hashfield_core::backend::{Backend, BackendCounters, Executable, Pending};
 use hashfield_core::op::Op;
-use hashfield_core::{DeviceInfo, Result, View};
+use hashfield_core::{DeviceInfo, Error, Result, View};
 use hashfield_shaders::{Capabilities, Launch, Memory, Scratch, WINDOW_WORDS};
 use wgpu::BufferUsages;
 
-use crate::gpu::{Gpu, binding, window};
+use crate::gpu::{Gpu, binding, require_usage, window};
 use crate::pipeline::{Pipeline, Pipelines};
 use crate::program::Program;
 use crate::queue::{Dispatch, Queue};
@@ -47,10 +47,9 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl WgpuBackend {
-    pub fn new(gpu: Gpu, capabilities: Capabilities, info: DeviceInfo) -> Self {
-        let gpu = Arc::new(gpu);
+    pub fn new(gpu: Arc<Gpu>, queue: Arc<Mutex<Queue>>, capabilities: Capabilities, info: DeviceInfo) -> Self {
         Self {
-            queue: Arc::new(Mutex::new(Queue::new(gpu.clone()))),
+            queue,
             gpu,
             capabilities,
             info,
@@ -111,6 +110,20 @@ impl WgpuBackend {
     }
 }
 
+/// An application's buffer may have been borrowed twice, which the checks of ops take for two buffers.
+fn refuse_aliases(launch: &Launch) -> Result<()> {
+    let views = launch.memory.iter().zip(launch.shader.writes()).filter_map(|(memory, written)| match memory {
+        Memory::View(view) => Some((view, written)),
+        Memory::Scratch(..) => None,
+    });
+    let views: Vec<_> = views.collect();
+    let alias = |a: &View, b: &View| a.buffer_id() != b.buffer_id() && a.storage::<wgpu::Buffer>() == b.storage();
+    if views.iter().any(|&(view, written)| written && views.iter().any(|(other, _)| alias(view, other))) {
+        return Err(Error::invalid(format!("{}: two arrays share a buffer that is written", launch.label)));
+    }
+    Ok(())
+}
+
 impl Backend for WgpuBackend {
     fn info(&self) -> &DeviceInfo {
         &self.info
@@ -121,12 +134,17 @@ impl Backend for WgpuBackend {
     }
 
     fn write(&self, view: &View, words: &[u32]) -> Result<()> {
+        require_usage(view.storage(), BufferUsages::COPY_DST, "a write")?;
         lock(&self.queue).write(view.storage(), view.offset().into(), words)
     }
 
     fn read(&self, view: &View) -> Result<Box<dyn Pending>> {
-        let read = lock(&self.queue).read(view.storage(), view.offset().into(), view.words().into())?;
-        Ok(Box::new(read))
+        require_usage(view.storage(), BufferUsages::COPY_SRC, "a read")?;
+        let (mut queue, start, words) = (lock(&self.queue), view.offset().into(), view.words().into());
+        Ok(match queue.recording() {
+            Some(recording) => Box::new(recording.read(view.storage(), start, words)?),
+            None => Box::new(queue.read(view.storage(), start, words)?),
+        })
     }
 
     fn prepare(&self, ops: &[Op]) -> Result<Box<dyn Executable>> {
@@ -134,6 +152,7 @@ impl Backend for WgpuBackend {
         for op in ops {
             launches.extend(hashfield_shaders::plan(op, &self.capabilities)?);
         }
+        launches.iter().try_for_each(refuse_aliases)?;
         let pipelines = lock(&self.pipelines).get(&self.gpu, &self.capabilities, &launches)?;
         let scratch = self.scratch_for(&launches)?;
 

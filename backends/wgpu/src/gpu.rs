@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use hashfield_core::{Error, Result, View};
@@ -11,18 +12,29 @@ use wgpu::{BufferUsages, ErrorFilter};
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
-    /// Why the device is lost, once it is.
+    /// Whether the application submits to the queue too.
+    pub is_shared: bool,
+    /// How many there have been of each.
+    pub buffers: AtomicU64,
+    pub submissions: AtomicU64,
+    pub waits: AtomicU64,
+    /// Why the device is lost, once it is. An application's device tells the application instead.
     lost: Arc<OnceLock<String>>,
 }
 
 impl Gpu {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let lost = Arc::new(OnceLock::new());
-        let cause = lost.clone();
-        device.set_device_lost_callback(move |reason, message| {
+        let gpu = Self { is_shared: false, ..Self::borrowed(device, queue) };
+        let cause = gpu.lost.clone();
+        gpu.device.set_device_lost_callback(move |reason, message| {
             cause.get_or_init(|| format!("the device is lost ({reason:?}): {message}"));
         });
-        Self { device, queue, lost }
+        gpu
+    }
+
+    pub fn borrowed(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        let [buffers, submissions, waits] = Default::default();
+        Self { device, queue, is_shared: true, buffers, submissions, waits, lost: Arc::default() }
     }
 
     /// Makes wgpu calls for `op`. wgpu would panic over an error that no scope catches.
@@ -46,6 +58,7 @@ impl Gpu {
     /// Runs the callbacks of finished work, after waiting as `how` says.
     pub fn poll(&self, op: &str, how: wgpu::PollType) -> Result<()> {
         self.alive(op)?;
+        self.waits.fetch_add(how.is_wait().into(), Relaxed);
         // wgpu panics if it finds the device lost while polling.
         let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(how)));
         self.alive(op)?;
@@ -59,10 +72,11 @@ impl Gpu {
         self.poll(op, wgpu::PollType::Wait { submission_index: Some(submission), timeout: None })
     }
 
-    /// A buffer of zeros.
+    /// A buffer of zeros, which is mapped if it can be for writing.
     pub fn buffer(&self, label: &str, words: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
-        let size = 4 * words;
-        let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
+        self.buffers.fetch_add(1, Relaxed);
+        let (size, mapped_at_creation) = (4 * words, usage.contains(BufferUsages::MAP_WRITE));
+        let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
         let describe = |error| match error {
             wgpu::Error::OutOfMemory { .. } => Error::out_of_memory(label, size),
             error => Error::device(label, error),
@@ -84,11 +98,21 @@ pub(crate) fn binding(buffer: &wgpu::Buffer, start: u64, words: u64) -> wgpu::Bu
     wgpu::BufferBinding { buffer, offset: 4 * start, size: NonZeroU64::new(4 * words) }
 }
 
-/// The aligned binding around a view. A binding cannot be empty, so an empty view gets the buffer's first window.
+/// The aligned binding around a view. A binding cannot be empty, so an empty view gets the buffer's first window. An
+/// application's buffer may end within a window.
 pub(crate) fn window(view: &View) -> wgpu::BufferBinding<'_> {
     let (start, end) = match view.words() {
         0 => (0, WINDOW_WORDS),
         words => (view.offset() / WINDOW_WORDS * WINDOW_WORDS, (view.offset() + words).next_multiple_of(WINDOW_WORDS)),
     };
-    binding(view.storage(), start.into(), (end - start).into())
+    let buffer: &wgpu::Buffer = view.storage();
+    binding(buffer, start.into(), u64::from(end).min(buffer.size() / 4) - u64::from(start))
+}
+
+/// Fails unless `buffer`, which may be the application's, has the usage that `what` needs.
+pub(crate) fn require_usage(buffer: &wgpu::Buffer, usage: BufferUsages, what: &str) -> Result<()> {
+    match usage.difference(buffer.usage()).iter_names().next() {
+        Some((name, _)) => Err(Error::invalid(format!("{what} needs a buffer with the usage {name}"))),
+        None => Ok(()),
+    }
 }

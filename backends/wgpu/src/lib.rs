@@ -1,7 +1,7 @@
 //! The wgpu backend of hashfield: every op as WGSL, on Vulkan, Metal and DX12.
 //!
 //! `hashfield-shaders` says which dispatches an op is made of. This crate owns the device: it compiles their shaders,
-//! binds their memory and submits them.
+//! binds their memory, and submits them or records them into an application's encoder.
 //!
 //! ```no_run
 //! if let Some(adapter) = hashfield_wgpu::adapters().first() {
@@ -13,10 +13,17 @@
 
 mod adapter;
 mod backend;
+mod function;
 mod gpu;
+mod painter;
 mod pipeline;
 mod program;
 mod queue;
+mod recording;
+mod shared;
 
 pub use adapter::{Adapter, Tier, adapters};
+pub use function::WgslFunction;
+pub use painter::Painter;
+pub use shared::{Activity, SharedWgpu};
 pub use wgpu;

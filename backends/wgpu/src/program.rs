@@ -25,8 +25,7 @@ pub(crate) struct Program {
 impl Executable for Program {
     fn run(&self) -> Result<()> {
         // Held throughout, so that no other thread's dispatches come between two that share scratch.
-        let mut queue = lock(&self.queue);
-        self.dispatches.iter().try_for_each(|dispatch| queue.dispatch(dispatch))
+        lock(&self.queue).run(&self.dispatches)
     }
 
     fn profile(&self) -> Result<Vec<Timing>> {

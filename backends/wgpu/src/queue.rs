@@ -1,13 +1,16 @@
 //! Keeps writes, dispatches and reads in order, and hands them to the GPU in submissions of bounded length and number.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
 
 use hashfield_core::backend::Pending;
 use hashfield_core::{Error, Result};
 use wgpu::BufferUsages;
 
 use crate::gpu::Gpu;
+use crate::recording::{Pool, Recording};
 
 /// A submission costs the host as much as tens of dispatches, so it waits for this many.
 const BATCH_DISPATCHES: usize = 48;
@@ -47,14 +50,48 @@ pub(crate) struct Queue {
     /// Words written since the last submission.
     staged: usize,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
+    /// The threads whose work goes into an application's encoder instead.
+    recordings: HashMap<ThreadId, Recording>,
+    pool: Arc<Pool>,
 }
 
 impl Queue {
     pub fn new(gpu: Arc<Gpu>) -> Self {
-        Self { gpu, waiting: Vec::new(), work: 0, staged: 0, in_flight: VecDeque::new() }
+        let (in_flight, recordings, pool) = Default::default();
+        Self { gpu, waiting: Vec::new(), work: 0, staged: 0, in_flight, recordings, pool }
     }
 
-    pub fn dispatch(&mut self, dispatch: &Arc<Dispatch>) -> Result<()> {
+    pub fn begin_recording(&mut self) -> Result<()> {
+        if self.recording().is_some() {
+            return Err(Error::invalid("this thread is recording already"));
+        }
+        self.recordings.insert(thread::current().id(), Recording::new(self.gpu.clone(), self.pool.clone()));
+        Ok(())
+    }
+
+    /// The calling thread's, if it has one.
+    pub fn recording(&mut self) -> Option<&mut Recording> {
+        self.recordings.get_mut(&thread::current().id())
+    }
+
+    pub fn end_recording(&mut self) -> Option<Recording> {
+        self.recordings.remove(&thread::current().id())
+    }
+
+    pub fn run(&mut self, dispatches: &[Arc<Dispatch>]) -> Result<()> {
+        if let Some(recording) = self.recording() {
+            recording.run(dispatches);
+            return Ok(());
+        }
+        dispatches.iter().try_for_each(|dispatch| self.dispatch(dispatch))?;
+        // Nothing may be left waiting when the application submits work that follows it.
+        match dispatches.last() {
+            Some(last) if self.gpu.is_shared && !self.waiting.is_empty() => self.flush(&last.label),
+            _ => Ok(()),
+        }
+    }
+
+    fn dispatch(&mut self, dispatch: &Arc<Dispatch>) -> Result<()> {
         self.waiting.push(dispatch.clone());
         self.work += dispatch.work;
         if self.waiting.len() >= BATCH_DISPATCHES || self.work >= BATCH_WORK {
@@ -65,6 +102,9 @@ impl Queue {
 
     /// Writes `words` from word `start` of `buffer` on, after all that is queued.
     pub fn write(&mut self, buffer: &wgpu::Buffer, start: u64, words: &[u32]) -> Result<()> {
+        if let Some(recording) = self.recording() {
+            return recording.write(buffer, start, words);
+        }
         // wgpu puts a write before the next submission's commands.
         if !self.waiting.is_empty() {
             self.flush("a write")?;
@@ -81,7 +121,7 @@ impl Queue {
         gpu.attempt("a write", || gpu.queue.write_buffer(buffer, 4 * start, bytemuck::cast_slice(words)))?;
         // Each write has a staging buffer of its own, however small.
         self.staged += words.len().max(UPLOAD_WORDS / 256);
-        if self.staged >= UPLOAD_WORDS {
+        if self.staged >= UPLOAD_WORDS && self.recording().is_none() {
             self.flush("a write")?;
         }
         Ok(())
@@ -104,6 +144,10 @@ impl Queue {
 
     /// Submits what is waiting and then what `more` records, as part of `op`.
     pub fn submit(&mut self, op: &str, more: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<wgpu::SubmissionIndex> {
+        if self.recording().is_some() {
+            return Err(Error::invalid(format!("waiting for {op} is not possible while recording")));
+        }
+        self.gpu.submissions.fetch_add(1, Relaxed);
         let (gpu, waiting) = (&self.gpu, std::mem::take(&mut self.waiting));
         (self.work, self.staged) = (0, 0);
         let submission = gpu.attempt(op, || {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use super::count::Live;
+use super::count::{Live, word_at};
 use super::{RowCount, invalid};
 use crate::kernel::{Int, Real, Tape};
 use crate::op::{Count, Op};
@@ -219,6 +219,11 @@ impl Array {
         }
         let (window, columns) = (Window { view, family: Arc::default() }, Columns::dense(columns));
         Ok(Self { device: device.clone(), window: Arc::new(window), columns, live: None })
+    }
+
+    /// As [`from_view`](Self::from_view), from byte `offset` on.
+    pub fn from_bytes(device: &Device, view: &View, offset: u64, rows: usize, columns: usize) -> Result<Self> {
+        Self::from_view(device, view, word_at(offset)?, rows, columns)
     }
 
     /// Zeros, with this array's rows and count.

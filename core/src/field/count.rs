@@ -39,6 +39,20 @@ impl RowCount {
         }
         Ok(Self { device: device.clone(), word: view.slice(offset as u32, 1) })
     }
+
+    /// The word at byte `offset` of `view`.
+    #[doc(hidden)]
+    pub fn from_bytes(device: &Device, view: &View, offset: u64) -> Result<Self> {
+        Self::from_view(device, view, word_at(offset)?)
+    }
+}
+
+/// The word that starts at byte `offset`.
+pub(super) fn word_at(offset: u64) -> Result<u64> {
+    match offset.is_multiple_of(4) {
+        true => Ok(offset / 4),
+        false => invalid(format!("an offset is a multiple of 4 bytes, which {offset} is not")),
+    }
 }
 
 /// Which rows of an array are live.

@@ -11,7 +11,7 @@ use crate::knob;
 use crate::template::{Template, wgsl};
 
 /// `GRID_id`, `ORDERS_id` and `level_id`.
-pub(super) fn constants(id: usize, lookup: &Lookup) -> String {
+pub(crate) fn constants(id: usize, lookup: &Lookup) -> String {
     let GridLayout { dimensions, interpolation, periodic, levels, .. } = &*lookup.table.layout;
     let quad = |[x, y, z, w]: [u32; 4]| format!("vec4u({x}u, {y}u, {z}u, {w}u)");
     let orders: Vec<_> = lookup.features.iter().map(|f| quad(f.derivative.map(u32::from))).collect();
@@ -32,7 +32,7 @@ pub(super) fn constants(id: usize, lookup: &Lookup) -> String {
 }
 
 /// How many corners of a cell weigh anything.
-pub(super) fn corners(grid: &GridLayout) -> u32 {
+pub(crate) fn corners(grid: &GridLayout) -> u32 {
     if grid.interpolation.degree() == 0 { 1 } else { 1 << grid.dimensions }
 }
 

@@ -6,7 +6,7 @@
 //! 4. `scatter_owned.wgsl` and `scatter.wgsl` add what the kernel left for each grid.
 //! 5. After the last chunk, `partials.wgsl` adds up the matrices' gradients.
 
-mod grid;
+pub(crate) mod grid;
 mod layout;
 mod outer;
 mod print;

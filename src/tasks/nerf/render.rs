@@ -1,5 +1,7 @@
 //! New views of a model.
 
+mod resident;
+
 use std::ops::{Add, Div, Mul, Range, Rem};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
@@ -159,7 +161,7 @@ impl Nerf {
         &self,
         camera: &Camera,
         options: &RenderOptions,
-        mut visit: impl FnMut(&Renderer, Range<u32>) -> Result<Duration>,
+        mut visit: impl FnMut(&mut Renderer, Range<u32>) -> Result<Duration>,
     ) -> Result<Duration> {
         camera.validate()?;
         let device = self.parameters.device();
@@ -205,6 +207,7 @@ pub(super) struct Renderer {
     chunk: View,
     blends: View,
     program: Program,
+    placement: Option<resident::Placement>,
 }
 
 impl Renderer {
@@ -223,7 +226,8 @@ impl Renderer {
             cutoff: CUTOFF,
             blends: blends.clone(),
         };
-        Ok(Self { capacity, lenses, normals, chunk, blends, program: device.prepare(&[aim, Op::Render(render)])? })
+        let program = device.prepare(&[aim, Op::Render(render)])?;
+        Ok(Self { capacity, lenses, normals, chunk, blends, program, placement: None })
     }
 
     /// Renders the chunk, and says how long that took.

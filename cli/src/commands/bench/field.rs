@@ -111,24 +111,30 @@ fn time(device: &Device, mut step: impl FnMut(usize) -> Result<()>) -> Result<Du
     (0..RUNS).map(|_| run(steps)).collect::<Result<_>>().map(median)
 }
 
-fn median(mut times: Vec<Duration>) -> Duration {
+pub fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 2]
 }
 
-/// Inputs that are uniform in [0, 1), and as target j, 0.5 + 0.5·sin(20·s + j) for the sum s of the first three.
 fn batch(device: &Device, number: usize, rows: usize, inputs: usize, outputs: usize) -> Result<(Array, Array)> {
     // The device says first whether it has room, so that the host is never asked for more than that.
     let mut arrays = (Array::zeros(device, rows, inputs)?, Array::zeros(device, rows, outputs)?);
+    let (points, targets) = sample(number, rows, inputs, outputs);
+    arrays.0.write(&points)?;
+    arrays.1.write(&targets)?;
+    Ok(arrays)
+}
+
+/// Inputs that are uniform in [0, 1), and as target j, 0.5 + 0.5·sin(20·s + j) for the sum s of the first three.
+pub fn sample(number: usize, rows: usize, inputs: usize, outputs: usize) -> (Vec<f32>, Vec<f32>) {
     let count = rows * inputs;
     let points: Vec<_> = (0..count).into_par_iter().map(|index| uniform((number * count + index) as u64)).collect();
     let targets = points.par_chunks(inputs).flat_map_iter(|point| {
         let sum: f32 = point.iter().take(3).sum();
         (0..outputs).map(move |j| 0.5 + 0.5 * (20.0 * sum + j as f32).sin())
     });
-    arrays.0.write(&points)?;
-    arrays.1.write(&targets.collect::<Vec<_>>())?;
-    Ok(arrays)
+    let targets = targets.collect();
+    (points, targets)
 }
 
 /// The draw with this index of SplitMix64 (Steele et al. 2014), in [0, 1).

@@ -3,6 +3,8 @@
 mod captures;
 mod endurance;
 mod fields;
+#[cfg(feature = "wgpu")]
+mod frame;
 mod scenes;
 mod surfaces;
 
@@ -43,6 +45,8 @@ enum Part {
     Large,
     /// A step with an eikonal term
     Eikonal,
+    /// A radiance cache's training and inference, in the frame of an application that owns the wgpu device
+    Frame,
     /// The PSNR of image2d on kodim23.png
     Image,
     /// Time to quality, frame time and memory
@@ -139,7 +143,7 @@ impl<'a> Sheet<'a> {
 
     fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
-            Part::Fields | Part::Large | Part::Eikonal | Part::Stream | Part::Endurance => "",
+            Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Stream | Part::Endurance => "",
             Part::Image => "images/kodim23.png",
             Part::Lego | Part::LegoMinute | Part::Poses => "nerf/lego",
             Part::Fox => "nerf/fox",
@@ -150,6 +154,12 @@ impl<'a> Sheet<'a> {
             (Part::Fields, false, _) => self.fields_without_gpu(),
             (Part::Large, true, _) => self.large_batches(),
             (Part::Eikonal, true, _) => self.eikonal(),
+            #[cfg(feature = "wgpu")]
+            (Part::Frame, ..) if self.device.info().backend == "wgpu" => self.frame(),
+            (Part::Frame, ..) => {
+                self.note(part, "skipped: it needs wgpu");
+                Ok(())
+            }
             (Part::Image, true, Some(path)) => self.image(&path),
             (Part::Lego, true, Some(path)) => self.lego(&path),
             (Part::Lego, false, Some(path)) => self.lego_without_gpu(&path),

@@ -1,0 +1,96 @@
+//! A field as a device function for an application's own kernels.
+
+use hashfield_core::field::Function;
+use hashfield_core::kernel::print::Dialect::Cuda;
+use hashfield_core::kernel::{Expr, Formula, Let, Lookup, Matrix, Step, Tile, Value};
+
+use crate::rows::list;
+use crate::{grid, kernels};
+
+/// The CUDA C++ of `function`. All else that it declares is in a namespace, and it leaves no macro defined.
+pub fn function(Function { name, inputs, kernel, .. }: &Function) -> String {
+    let mut printer = Printer { widths: &kernel.tiles, declarations: String::new(), body: String::new() };
+    kernel.steps.iter().enumerate().for_each(|(index, step)| printer.step(index, step));
+    for (column, value) in kernel.results.iter().enumerate() {
+        emit!(printer.body, "outputs[{column}] = {value};");
+    }
+
+    let library = [kernels::PRELUDE, kernels::FUNCTION, kernels::GRID].concat();
+    let macros = library.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
+    let outputs = kernel.results.len();
+    let signature = format!("(const float *parameters, const float (&inputs)[{inputs}], float (&outputs)[{outputs}])");
+    let mut code = String::from("#pragma nv_diagnostic push\n#pragma nv_diag_suppress 177\n");
+    emit!(code, "namespace {name}_parts {{\n{library}{}", printer.declarations);
+    emit!(code, "DEVICE void evaluate{signature} {{\n{}}}\n}}", printer.body);
+    macros.for_each(|defined| emit!(code, "#undef {defined}"));
+    emit!(code, "static __device__ __forceinline__ void {name}{signature} {{");
+    emit!(code, "    {name}_parts::evaluate(parameters, inputs, outputs);\n}}\n#pragma nv_diagnostic pop");
+    code
+}
+
+struct Printer<'k> {
+    widths: &'k [u32],
+    declarations: String,
+    body: String,
+}
+
+impl Printer<'_> {
+    fn step(&mut self, index: usize, step: &Step) {
+        match step {
+            Step::Let(binding) => emit!(self.body, "{}", Cuda.statement(binding, leaf)),
+            Step::Gather(lookup) => self.gather(index, lookup),
+            Step::Pack(Tile(tile), columns) => emit!(self.body, "const float t{tile}[] = {};", list(columns)),
+            Step::Unpack(Tile(tile), columns) => self.unpack(&format!("t{tile}"), columns),
+            Step::Dense { output, matrix: Matrix { offset, bias, .. }, transposed: false, input, then } => {
+                self.declare(*output);
+                let bias = bias.map_or("nullptr".into(), |bias| format!("parameters + {bias}"));
+                emit!(self.body, "dense(parameters + {offset}, {bias}, t{}, t{});", input.0, output.0);
+                then.iter().for_each(|formula| self.map(index, *output, formula));
+            }
+            Step::Map(tile, formula) => {
+                self.declare(*tile);
+                self.map(index, *tile, formula);
+            }
+            _ => unreachable!("a field's function neither differentiates nor writes"),
+        }
+    }
+
+    fn gather(&mut self, index: usize, lookup: &Lookup) {
+        let (layout, offset) = (&lookup.table.layout, lookup.table.offset);
+        self.declarations += &grid::declaration(index, lookup);
+        emit!(self.body, "const Alone<Grid{index}> place{index} = {{{}}};", list(&lookup.position));
+        emit!(self.body, "const u32 *table{index} = reinterpret_cast<const u32 *>(parameters) + {offset};");
+        for (level, columns) in lookup.features[0].columns.chunks(layout.features as usize).enumerate() {
+            let (name, literal) = (format!("level{index}_{level}"), grid::level_literal(&layout.levels[level]));
+            emit!(self.body, "const auto {name} = place{index}.gather(table{index}, Level{literal}, {{0u}});");
+            self.unpack(&format!("{name}.at[0]"), columns);
+        }
+    }
+
+    fn declare(&mut self, Tile(tile): Tile) {
+        emit!(self.body, "float t{tile}[{}];", self.widths[tile as usize]);
+    }
+
+    fn map(&mut self, index: usize, Tile(tile): Tile, formula: &Formula) {
+        let parameters: Vec<_> = (0..formula.inputs.len()).map(|argument| format!("float a{argument}")).collect();
+        let (parameters, body) = (parameters.join(", "), Cuda.formula_body(formula));
+        emit!(self.declarations, "DEVICE float formula{index}({parameters}) {{ {body} }}");
+        let arguments: Vec<_> = formula.inputs.iter().map(|Tile(input)| format!("t{input}[i]")).collect();
+        let (arguments, width) = (arguments.join(", "), self.widths[tile as usize]);
+        emit!(self.body, "for (int i = 0; i < {width}; i++) t{tile}[i] = formula{index}({arguments});");
+    }
+
+    fn unpack(&mut self, array: &str, columns: &[Option<Value>]) {
+        for (column, value) in columns.iter().enumerate() {
+            value.iter().for_each(|value| emit!(self.body, "const float {value} = {array}[{column}];"));
+        }
+    }
+}
+
+fn leaf(binding: &Let) -> String {
+    match binding.expr {
+        Expr::Argument(index) => format!("inputs[{index}]"),
+        Expr::Load(_, _, column) => format!("parameters[{column}]"),
+        _ => unreachable!("a field's function has no rows"),
+    }
+}

@@ -1,0 +1,126 @@
+//! A field as a function for an application's own shaders: one thread does it all, so that any stage can call it.
+
+mod link;
+
+use std::fmt::Write;
+
+use hashfield_core::field::Function;
+use hashfield_core::kernel::print::Dialect::Wgsl;
+use hashfield_core::kernel::{Expr, Formula, Kernel, Let, Lookup, Matrix, Step, Tile, Value};
+use hashfield_core::{Error, Result};
+
+use crate::rows::grid;
+use crate::template::wgsl;
+use crate::{Capabilities, Source};
+
+/// What the function is called until it is linked.
+const ENTRY: &str = "field";
+
+/// The WGSL of `function`, with its parameters at `group` and `binding`. All other names begin with its own and `_`.
+///
+/// # Errors
+/// If WGSL reserves its name.
+pub fn function(function: &Function, group: u32, binding: u32) -> Result<String> {
+    let Function { name, inputs, kernel, .. } = function;
+    let mut printer = Printer { kernel, library: String::new(), body: String::new() };
+    let parameters = wgsl!("function/parameters").number("GROUP", group).number("BINDING", binding);
+    for file in [wgsl!("prelude").flag("UNROLL", true), parameters, wgsl!("grid")] {
+        file.expand(true, &mut printer.library);
+    }
+    kernel.steps.iter().enumerate().for_each(|(id, step)| printer.step(id, step));
+
+    let (Printer { library: mut module, body, .. }, outputs) = (printer, kernel.results.len());
+    _ = writeln!(module, "fn {ENTRY}(inputs: array<f32, {inputs}>) -> array<f32, {outputs}> {{");
+    // Using the buffer keeps it in a derived layout even if the field has no parameters.
+    _ = writeln!(module, "    _ = parameters[0];\n{body}    return array({});\n}}", list(&kernel.results));
+    let source = Source { label: name.clone(), wgsl: link::link(&module, ENTRY, name) };
+    let refusal = |error| Error::invalid(format!("a WGSL function cannot be called {name}: {error}"));
+    source.validate(&Capabilities::BASELINE).map_err(refusal)?;
+    Ok(source.wgsl)
+}
+
+struct Printer<'k> {
+    kernel: &'k Kernel,
+    /// What the function calls.
+    library: String,
+    body: String,
+}
+
+impl Printer<'_> {
+    fn step(&mut self, id: usize, step: &Step) {
+        match step {
+            Step::Let(binding) => self.line(Wgsl.statement(binding, leaf)),
+            Step::Gather(lookup) => self.gather(id, lookup),
+            Step::Pack(Tile(tile), columns) => self.line(format!("var t{tile} = array({});", list(columns))),
+            Step::Unpack(Tile(tile), columns) => self.unpack(&format!("t{tile}"), columns),
+            Step::Dense { output, matrix, transposed: false, input, then } => {
+                self.dense(id, matrix);
+                self.line(format!("var t{} = dense_{id}(t{});", output.0, input.0));
+                then.iter().for_each(|formula| self.map(id, *output, formula));
+            }
+            Step::Map(tile, formula) => {
+                self.line(format!("var t{}: array<f32, {}>;", tile.0, self.kernel.tiles[tile.0 as usize]));
+                self.map(id, *tile, formula);
+            }
+            _ => unreachable!("a field's function neither differentiates nor writes"),
+        }
+    }
+
+    fn gather(&mut self, id: usize, lookup: &Lookup) {
+        let layout = &lookup.table.layout;
+        self.library += &grid::constants(id, lookup);
+        wgsl!("function/gather")
+            .text("ID", id)
+            .number("OFFSET", lookup.table.offset)
+            .number("LEVELS", layout.levels.len() as u32)
+            .number("FEATURES", layout.features)
+            .number("CORNERS", grid::corners(layout))
+            .expand(true, &mut self.library);
+        let padding = ", 0.0".repeat(4 - lookup.position.len());
+        self.line(format!("let g{id} = gather_{id}(vec4f({}{padding}));", list(&lookup.position)));
+        self.unpack(&format!("g{id}"), &lookup.features[0].columns);
+    }
+
+    fn dense(&mut self, id: usize, matrix: &Matrix) {
+        wgsl!("function/dense")
+            .text("ID", id)
+            .number("OFFSET", matrix.offset)
+            .number("ROWS", matrix.rows)
+            .number("COLUMNS", matrix.columns)
+            .flag("BIASED", matrix.bias.is_some())
+            .number("BIAS", matrix.bias.unwrap_or(0))
+            .flag("ALIGNED", (matrix.offset | matrix.columns).is_multiple_of(4))
+            .number("QUADS", matrix.columns / 4)
+            .expand(true, &mut self.library);
+    }
+
+    fn map(&mut self, id: usize, Tile(tile): Tile, formula: &Formula) {
+        let parameters = list((0..formula.inputs.len()).map(|index| format!("a{index}: f32")));
+        _ = writeln!(self.library, "fn formula_{id}({parameters}) -> f32 {{ {} }}", Wgsl.formula_body(formula));
+        let arguments = list(formula.inputs.iter().map(|Tile(input)| format!("t{input}[i]")));
+        let width = self.kernel.tiles[tile as usize];
+        self.line(format!("for (var i = 0u; i < {width}u; i++) {{ t{tile}[i] = formula_{id}({arguments}); }}"));
+    }
+
+    fn unpack(&mut self, array: &str, columns: &[Option<Value>]) {
+        for (column, value) in columns.iter().enumerate() {
+            value.iter().for_each(|value| self.line(format!("let {value} = {array}[{column}];")));
+        }
+    }
+
+    fn line(&mut self, statement: String) {
+        _ = writeln!(self.body, "    {statement}");
+    }
+}
+
+fn leaf(binding: &Let) -> String {
+    match binding.expr {
+        Expr::Argument(index) => format!("inputs[{index}]"),
+        Expr::Load(_, _, column) => format!("parameter({column}u)"),
+        _ => unreachable!("a field's function has no rows"),
+    }
+}
+
+fn list(items: impl IntoIterator<Item: ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
