@@ -62,6 +62,6 @@ impl Capabilities {
 
     /// The most words that an op keeps for its rows between launches. More rows are taken in chunks.
     pub(crate) fn scratch_words(&self) -> u32 {
-        self.binding_words.min(crate::knob("SCRATCH_MB", 256) << 18)
+        self.binding_words.min(64 << 20)
     }
 }

@@ -8,9 +8,12 @@ use crate::march::with_lattice;
 use crate::rows::Layout;
 use crate::shader::Element::{AtomicWord, Real, Words};
 use crate::template::wgsl;
-use crate::{Capabilities, fill, knob};
+use crate::{Capabilities, fill};
 
 const ENQUEUE_THREADS: u32 = 128;
+
+/// The lanes that share a ray, where there are subgroups.
+const RAY_LANES: u32 = 4;
 
 /// The layout of `queue.wgsl`.
 const HEADER_WORDS: u32 = 2;
@@ -28,9 +31,9 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
     let layout = Layout::new(&field.kernel, capabilities);
     let width = field.kernel.results.len() as u32;
     let cost = SAMPLES_PER_RAY * layout.cost();
-    let (lanes, team) = team(knob("RENDER_LANES", 4), capabilities);
+    let (lanes, team) = team(RAY_LANES, capabilities);
     // Enough threads to fill a GPU. Each stays until the queue is empty, and has a row's scratch to itself.
-    let threads = count.capacity.saturating_mul(lanes).min(knob("RENDER_THREADS", 1 << 17)).min(layout.most_rows());
+    let threads = count.capacity.saturating_mul(lanes).min(1 << 17).min(layout.most_rows());
     let groups = threads.div_ceil(layout.rows());
 
     let mut launches = layout.pack_weights(field, threads);
@@ -50,10 +53,7 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
             .word("width", width)
             .read("rays", Words(4), &sampling.rays)
             .groups(length.div_ceil(ENQUEUE_THREADS), 1);
-        let file = wgsl!("render")
-            .number("WIDTH", width)
-            .number("PATIENCE", knob("PATIENCE", 8))
-            .flag("SUBGROUPS", capabilities.subgroups.is_some());
+        let file = wgsl!("render").number("WIDTH", width).flag("SUBGROUPS", capabilities.subgroups.is_some());
         let shade = layout
             .with_steps(launch(label, cost), field, threads)
             .file(opacity())

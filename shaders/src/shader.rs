@@ -20,7 +20,6 @@ pub(crate) enum Element {
     Real,
     RealQuad,
     HalfQuad,
-    Half,
     AtomicWord,
     AtomicReal,
 }
@@ -39,7 +38,7 @@ impl Element {
     pub fn words(self) -> u32 {
         match self {
             Self::Words(words) => words,
-            Self::Half | Self::Real | Self::AtomicWord | Self::AtomicReal => 1,
+            Self::Real | Self::AtomicWord | Self::AtomicReal => 1,
             Self::HalfQuad => 2,
             Self::RealQuad => 4,
         }
@@ -52,7 +51,6 @@ impl Element {
             Self::Words(_) => "vec4u",
             Self::Real => "f32",
             Self::RealQuad => "vec4f",
-            Self::Half => "f16",
             Self::HalfQuad => "vec4<f16>",
             Self::AtomicWord => "atomic<u32>",
             Self::AtomicReal => "atomic<f32>",

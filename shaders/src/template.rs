@@ -14,18 +14,11 @@ const MAX_UNROLLED: u32 = 32;
 /// The file of this name in `wgsl/`, as a [`Template`].
 macro_rules! wgsl {
     ($name:literal) => {
-        $crate::template::Template::new($crate::template::live(
-            concat!(env!("CARGO_MANIFEST_DIR"), "/wgsl/", $name, ".wgsl"),
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/wgsl/", $name, ".wgsl")),
-        ))
+        $crate::template::Template::new(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/wgsl/", $name, ".wgsl")))
     };
 }
 
 pub(crate) use wgsl;
-
-pub(crate) fn live(path: &str, text: &'static str) -> &'static str {
-    std::env::var("HF_WGSL").map_or(text, |_| std::fs::read_to_string(path).unwrap().leak())
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Definition {
@@ -104,7 +97,7 @@ impl Template {
         if count == 1 || (unroll && count <= MAX_UNROLLED) {
             (0..count).for_each(|i| _ = writeln!(out, "{{ const {index} = {i}u;\n{body}}}"));
         } else {
-            let count = if count > crate::knob("SMALL", 4) { format!("times({count}u)") } else { format!("{count}u") };
+            let count = if count > 4 { format!("times({count}u)") } else { format!("{count}u") };
             _ = writeln!(out, "for (var {index} = 0u; {index} < {count}; {index}++) {{\n{body}}}");
         }
     }

@@ -7,7 +7,7 @@
 const WIDTH = $WIDTH;
 
 // A team that finds no sample in this many attempts sits the round out, so as not to hold up the others.
-const PATIENCE = $PATIENCE;
+const PATIENCE = 8u;
 
 const NO_SAMPLE = 0xffffffffu;
 

@@ -17,6 +17,22 @@ var<workgroup> owned: array<atomic<u32>, $ROOM>;
 var<private> terms: array<f32, $CORNERS>;
 var<private> entries: array<u32, $CORNERS>;
 
+struct Row {
+    position: vec4f,
+    gradients: array<f32, $DERIVATIVES>,
+}
+
+// Past the live rows, it is one of no meaning.
+fn fetch(at: u32, rows: u32, column: u32) -> Row {
+    let within = min(at, (rows - 1u) | 127u);
+    var row: Row;
+    row.position = fed_position(within);
+    #repeat derivative $DERIVATIVES
+        row.gradients[derivative] = fed_gradient(within, derivative, column);
+    #end
+    return row;
+}
+
 fn find_entries(of_any_kind: Level, hashed: bool, cell: vec4u) {
     var level = of_any_kind;
     level.hashed = hashed;
@@ -26,13 +42,12 @@ fn find_entries(of_any_kind: Level, hashed: bool, cell: vec4u) {
 }
 
 // Fills `terms` and `entries`, and returns the bits of the largest magnitude.
-fn find_terms(level: Level, at: u32, column: u32) -> u32 {
-    let place = locate(GRID_$ID, level, fed_position(at));
+fn find_terms(level: Level, row: Row) -> u32 {
+    let place = locate(GRID_$ID, level, row.position);
     #repeat derivative $DERIVATIVES
         let weights = blend(GRID_$ID, level, place, ORDERS_$ID[derivative]);
-        let gradient = fed_gradient(at, derivative, column);
         #repeat corner $CORNERS
-            let term = corner_weight(GRID_$ID, weights, corner) * gradient;
+            let term = corner_weight(GRID_$ID, weights, corner) * row.gradients[derivative];
             terms[corner] = select(terms[corner] + term, term, derivative == 0u);
         #end
     #end
@@ -74,13 +89,15 @@ fn main(
     let start = owner / $FEATURES * $ROOM;
     let length = min(level.entries - start, $ROOM);
     let first = group.y * $THREADS + thread;
+    // A core holds one such workgroup, too few threads to hide a load. So each row is fetched a turn ahead.
+    var next = fetch(first, rows, column);
 
     for (var i = thread; i < length; i += $THREADS) {
         atomicStore(&owned[i], 0u);
     }
     workgroupBarrier();
     if fed_row(first) < rows {
-        atomicMax(&owned[0], find_terms(level, first, column));
+        atomicMax(&owned[0], find_terms(level, next));
     }
     workgroupBarrier();
     let exponent = clamp(atomicLoad(&owned[0]) / DOUBLE, 32u, 224u);
@@ -91,15 +108,17 @@ fn main(
     workgroupBarrier();
 
     for (var at = first; at / 128u * 128u < rows; at += groups.y * $THREADS) {
+        let row = next;
+        next = fetch(at + groups.y * $THREADS, rows, column);
         if fed_row(at) >= rows {
             continue;
         }
         // From 2¹⁴ units to just under 2³¹.
-        if find_terms(level, at, column) - (exponent - 13u) * DOUBLE < 17u * DOUBLE {
+        if find_terms(level, row) - (exponent - 13u) * DOUBLE < 17u * DOUBLE {
             var wrapped = 0u;
             #repeat corner $CORNERS
                 if entries[corner] - start < length {
-                    let term = bitcast<u32>(i32(round(terms[corner] * per_unit)));
+                    let term = bitcast<u32>(i32(fma(terms[corner], per_unit, with_sign_of(0.5, terms[corner]))));
                     let before = atomicAdd(&owned[entries[corner] - start], term);
                     wrapped |= ((before ^ (before + term)) & (term ^ (before + term)) & SIGN_BIT) >> corner;
                 }

@@ -219,7 +219,7 @@ impl Adapter {
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             binding_words: (bytes / 4) as u32 / WINDOW_WORDS * WINDOW_WORDS,
-            unroll: std::env::var("HF_UNROLL").map_or(self.is_hardware(), |v| v == "1"),
+            unroll: self.is_hardware(),
         }
     }
 }

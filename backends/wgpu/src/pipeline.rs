@@ -86,9 +86,6 @@ fn compile(gpu: &Gpu, capabilities: &Capabilities, launch: &Launch) -> Result<Pi
     let entries: Vec<_> = [Uniform, Uniform].into_iter().chain(storage).zip(0..).map(entry).collect();
     let wgsl = launch.source(capabilities).wgsl;
     log::trace!("the source of {}:\n{wgsl}", launch.label);
-    if let Ok(dir) = std::env::var("HF_DUMP") {
-        _ = std::fs::write(format!("{dir}/{}-{}.wgsl", launch.label.replace('/', "-"), wgsl.len()), &wgsl);
-    }
 
     let pipeline = gpu.attempt(&launch.label, || {
         let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(wgsl.into()) };

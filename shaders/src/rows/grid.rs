@@ -7,7 +7,6 @@ use hashfield_core::kernel::print::Dialect::Wgsl;
 use hashfield_core::kernel::{Lookup, Type};
 
 use super::slabs::Team;
-use crate::knob;
 use crate::template::{Template, wgsl};
 
 /// `GRID_id`, `ORDERS_id` and `level_id`.
@@ -62,7 +61,6 @@ pub(super) fn shared_gather(id: usize, lookup: &Lookup, team: Team) -> Option<Te
     let grid = &lookup.table.layout;
     let (columns, shares) = (grid.columns(), team.shares);
     let suitable = shares > 1
-        && knob("SHARE_GATHER", 1) == 1
         && matches!(&lookup.features[..], [only] if only.derivative == Derivative::default())
         && columns.is_multiple_of(8 * shares)
         && columns / 8 * team.rows <= team.staging_quads();

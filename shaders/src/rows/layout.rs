@@ -164,7 +164,7 @@ pub(super) fn outer_operands(steps: &[Step], tiles: usize) -> Vec<bool> {
 /// A thread keeps the tiles that are small and that no other launch reads. The others get planes.
 fn thread_homes(steps: &[Step], widths: &[u32], planes: &mut u32, device: &Capabilities) -> Vec<Home> {
     // A software device turns each computed index into a chain of branches over the whole array.
-    let widest = crate::knob("PRIVATE", if device.unroll { MAX_PRIVATE_TILE_QUADS } else { 2 });
+    let widest = if device.unroll { MAX_PRIVATE_TILE_QUADS } else { 2 };
     let mut private = 0;
     let home = |(width, shared): (&u32, bool)| {
         let quads = width.div_ceil(4);

@@ -20,10 +20,10 @@ use hashfield_core::op::{Call, Count};
 
 pub(crate) use layout::Layout;
 
+use crate::Capabilities;
 use crate::launch::{Launch, MAX_GROUPS, Memory, Scratch, chunks};
 use crate::shader::{Element, Part};
 use crate::template::wgsl;
-use crate::{Capabilities, knob};
 
 /// Chunks and scratch come in multiples of this many rows: the unit of `scratch_index`, and a multiple of every batch.
 const ROW_UNIT: u32 = 128;
@@ -38,8 +38,7 @@ pub(crate) fn plan(count: &Count, call: &Call, capabilities: &Capabilities) -> V
         slices
     } else {
         // Each workgroup ends with an atomic on the same word for each reduction.
-        let most =
-            if layout.slots.reductions.is_empty() { knob("GROUPS", MAX_GROUPS) } else { knob("REDUCE_GROUPS", 2048) };
+        let most = if layout.slots.reductions.is_empty() { MAX_GROUPS } else { MAX_GROUPS / 2 };
         longest.div_ceil(layout.rows()).min(most)
     };
 
@@ -70,11 +69,7 @@ impl Layout<'_> {
             }
         }
         if self.weights.words > 0 && !self.weights_in_scratch {
-            let element = if self.uses_matrices() {
-                if knob("W", 0) == 1 { Element::Half } else { Element::HalfQuad }
-            } else {
-                Element::Words(4)
-            };
+            let element = if self.uses_matrices() { Element::HalfQuad } else { Element::Words(4) };
             launch = launch.read("weights", element, self.weights_memory(rows));
         }
         if self.has_scratch() {

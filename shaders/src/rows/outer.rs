@@ -10,13 +10,18 @@ use hashfield_core::op::{Call, Count};
 use super::Layout;
 use super::layout::Home;
 use super::slabs::Team;
-use crate::knob;
 use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
 use crate::shader::Element::{AtomicWord, HalfQuad, Real, RealQuad};
 use crate::template::wgsl;
 
 /// The most quads in all slices together: 32 MiB, so that they stay in a large GPU's cache.
 const MAX_PARTIAL_QUADS: u64 = 2 << 20;
+
+/// How many workgroups sum with cooperative matrices: two rounds of an H100's 132 cores. Each adds a slice to sum up.
+const MATRIX_GROUPS: u32 = 264;
+
+/// How many slices there are without cooperative matrices.
+const THREAD_SLICES: u32 = 512;
 
 /// One outer product, and its place in a slice.
 pub(super) struct Outer {
@@ -56,7 +61,7 @@ impl Layout<'_> {
         match self.team {
             Some(team) if team.holds_outers => team.rows,
             // As many as workgroup memory holds: they are all the loads that a workgroup has in flight.
-            Some(_) if self.capabilities.workgroup_bytes >= 48 << 10 => knob("SAVED_BATCH", 64),
+            Some(_) if self.capabilities.workgroup_bytes >= 48 << 10 => 64,
             _ => 32,
         }
     }
@@ -64,11 +69,9 @@ impl Layout<'_> {
     /// How many slices the outer products of chunks of `rows` rows are summed in.
     pub(super) fn slices(&self, rows: u32) -> u32 {
         let wanted = match self.team {
-            Some(team) if team.holds_outers => knob("HOLD_GROUPS", 264),
-            Some(_) => {
-                (knob("SAVED_GROUPS", 264) / self.outers.all.len().max(1) as u32).min(rows / (4 * self.slice_batch()))
-            }
-            None => knob("SLICES", 512).min(rows / self.slice_batch()),
+            Some(team) if team.holds_outers => MATRIX_GROUPS,
+            Some(_) => (MATRIX_GROUPS / self.outers.all.len().max(1) as u32).min(rows / (4 * self.slice_batch())),
+            None => THREAD_SLICES.min(rows / self.slice_batch()),
         };
         let fitting = (MAX_PARTIAL_QUADS / self.outers.slice_quads.max(1)) as u32;
         wanted.min(fitting).min(rows.div_ceil(self.slice_batch())).max(1)

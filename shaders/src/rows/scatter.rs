@@ -90,8 +90,7 @@ impl Layout<'_> {
         let owners: u32 = levels.iter().map(|level| level.entries.div_ceil(room) * grid.features).sum();
         // Sixteen corners need more registers than each of 1024 threads has.
         let threads = self.capabilities.workgroup_threads.min(if grid.dimensions < 4 { 1024 } else { 512 }) / 128 * 128;
-        let shares =
-            (knob("OWNER_GROUPS", OWNER_GROUPS) / owners).min(rows / (knob("TURNS", OWNER_TURNS) * threads)).max(1);
+        let shares = (OWNER_GROUPS / owners).min(rows / (OWNER_TURNS * threads)).max(1);
         let file = describe(wgsl!("scatter_owned"), 0, lookup).number("CORNERS", corners(grid));
         launch.file(file.number("THREADS", threads).number("ROOM", room)).groups(owners, shares)
     }

@@ -73,7 +73,7 @@ impl Team {
                 let held = outers().map(|matrix| team.block(matrix).iter().product::<u32>());
                 team.threads() <= 256
                     && team.workgroup_bytes() <= device.workgroup_bytes
-                    && (!holds_outers || held.sum::<u32>() * tile * tile <= knob("HELD", MAX_HELD_SUMS) * lanes.max)
+                    && (!holds_outers || held.sum::<u32>() * tile * tile <= MAX_HELD_SUMS * lanes.max)
             };
             shapes.iter().flat_map(|shape| [team(shape, 2), team(shape, 0)]).find(fits).map(|team| (team, slabs))
         };
@@ -81,9 +81,14 @@ impl Team {
             // Subgroups end at different times, and a workgroup holds its memory until the last has.
             return fitting(false, &[(strip, 1)]);
         }
-        let first = (knob("HOLD_ROWS", 64), knob("HOLD_SHARES", 4));
-        let holding = outers().next().and_then(|_| fitting(true, &[first, (64, 2), (32, 4), (32, 8)]));
-        holding.or_else(|| fitting(false, &[(knob("ROWS", 128), knob("SHARES", 1)), (64, 1), (32, 1)]))
+        let holding = outers().next().and_then(|_| fitting(true, &[(64, 4), (64, 2), (32, 4), (32, 8)]));
+        holding.or_else(|| {
+            // A workgroup that leaves no memory for a second one on its core needs more subgroups of its own.
+            let alone = fitting(false, &[(128, 1), (64, 1), (32, 1)])?;
+            let crowds = 2 * alone.0.workgroup_bytes() > device.workgroup_bytes;
+            let shared = crowds.then(|| fitting(false, &[(alone.0.rows, knob("SHARES", 2))])).flatten();
+            shared.or(Some(alone))
+        })
     }
 
     pub fn subgroups(&self) -> u32 {

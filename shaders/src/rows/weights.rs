@@ -6,10 +6,10 @@ use hashfield_core::kernel::{Matrix, Slot, Step};
 use hashfield_core::op::Call;
 
 use super::Layout;
+use crate::Capabilities;
 use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
-use crate::{Capabilities, knob};
 
 const THREADS: u32 = 128;
 
@@ -51,7 +51,7 @@ pub(super) struct Weights {
 
 /// How many of a layer's `quads` of outputs `thread/dense.wgsl` sums at once.
 pub(super) fn span(quads: u32, capabilities: &Capabilities) -> u32 {
-    let most = knob("SPAN", if capabilities.unroll { MAX_SPAN } else { 2 });
+    let most = if capabilities.unroll { MAX_SPAN } else { 2 };
     quads.div_ceil(quads.div_ceil(most))
 }
 

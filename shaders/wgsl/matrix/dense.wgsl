@@ -32,11 +32,7 @@ fn dense_$ID() {
         #end
         if has_tile {
             #repeat k $DEPTH
-#if SCALAR
-                let factors = coopLoad<Right>(&weights[4u * $WEIGHTS + (n * $DEPTH + k) * TILE * TILE], TILE);
-#else
                 let factors = coopLoad<Right>(&weights[$WEIGHTS + (n * $DEPTH + k) * TILE * TILE_QUADS], TILE_QUADS);
-#endif
                 #repeat r $STRIP_TILES
                     sums[r] = coopMultiplyAdd(operands[r * $DEPTH + k], factors, sums[r]);
                 #end

@@ -137,6 +137,7 @@ impl Printer<'_> {
                 .text("NAME", name)
                 .flag("RESTORE", restored_into.is_some())
                 .number("QUADS", self.layout.quads(tile))
+                .number("TURNS", self.layout.quads(tile).div_ceil(self.layout.team.map_or(1, |team| team.shares)))
                 .number("SLAB", start)
                 .number("SAVED", saved)
                 .number("SAVED_QUADS", self.layout.saved_quads),
@@ -219,9 +220,7 @@ impl Printer<'_> {
     fn output(&self, id: usize, output: Tile, has_product: bool) -> Template {
         let quads = self.layout.quads(output);
         let template = match self.layout.team {
-            Some(team) => wgsl!("matrix/dense")
-                .flag("SCALAR", crate::knob("W", 0) == 1)
-                .number("STRIP_TILES", team.strip / team.tile),
+            Some(team) => wgsl!("matrix/dense").number("STRIP_TILES", team.strip / team.tile),
             None => wgsl!("thread/dense").number("SPAN", span(quads, self.layout.capabilities)),
         };
         template.text("ID", id).number("QUADS", quads).flag("PRODUCT", has_product)
