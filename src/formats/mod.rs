@@ -26,6 +26,10 @@ pub(crate) const MAX_FILE_BYTES: u64 = 8 << 30;
 
 const POSE_FILES: &str = "transforms.json, a COLMAP model (sparse/0) or poses_bounds.npy";
 
+/// Apps that track poses but write them in a format of their own, and the paths that give each away.
+const RAW_EXPORTS: [(&str, [&str; 2]); 2] =
+    [("Polycam", ["keyframes/cameras", "keyframes/images"]), ("Record3D", ["metadata.json", "rgb"])];
+
 /// What a scene's pose files say, before any image is opened.
 pub(crate) struct Listing {
     pub format: &'static str,
@@ -213,6 +217,12 @@ fn no_poses(folder: &Path) -> Error {
     let inside = entries(folder);
     let advice = if let Some(scene) = inside.iter().find(is_scene) {
         format!("Did you mean {}?", scene.display())
+    } else if let Some((app, _)) = RAW_EXPORTS.iter().find(|(_, paths)| paths.iter().all(|p| folder.join(p).exists())) {
+        format!(
+            "This looks like a raw export of {app}'s. nerfstudio converts it: \
+             ns-process-data {} --data EXPORT --output-dir FOLDER",
+            app.to_lowercase()
+        )
     } else {
         let photos = [image_folders(folder), vec![folder.to_owned()], inside].concat().into_iter().find(has_photos);
         format!(

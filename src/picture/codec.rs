@@ -23,6 +23,8 @@ pub(crate) struct Header {
     /// Width and height as stored, before any EXIF rotation.
     pub size: [u32; 2],
     pub has_alpha: bool,
+    /// Whether it holds linear light, of any brightness.
+    pub is_linear: bool,
     /// The EXIF orientation: 1 is upright, and 5 to 8 swap width and height.
     pub orientation: u8,
 }
@@ -128,6 +130,7 @@ fn image_header(decoder: &mut impl ImageDecoder) -> Header {
     Header {
         size: decoder.dimensions().into(),
         has_alpha: decoder.color_type().has_alpha(),
+        is_linear: false,
         // A damaged EXIF block is no reason to lose the photo.
         orientation: decoder.orientation().map_or(1, Orientation::to_exif),
     }
@@ -180,7 +183,7 @@ fn exr_header(file: impl Read, bytes: u64) -> Fallible<Header> {
         let limit = format!("at most {MAX_EXR_VALUES} values, and {MAX_PIXELS_PER_BYTE} for each of its {bytes} bytes");
         return Err(format!("it claims {} channels of {width}×{height}, but may hold {limit}", names.len()).into());
     }
-    Ok(Header { size, has_alpha: exr_channels(&names)?.len() % 2 == 0, orientation: 1 })
+    Ok(Header { size, has_alpha: exr_channels(&names)?.len() % 2 == 0, is_linear: true, orientation: 1 })
 }
 
 fn read_exr(bytes: &[u8]) -> Fallible<FloatPicture> {

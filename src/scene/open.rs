@@ -104,6 +104,10 @@ impl SceneOptions {
             tag => notes.push(format!("EXIF orientation {tag} is ignored: poses refer to the pixels as stored")),
         }
 
+        if header.is_linear {
+            notes.push("EXR's linear light is clipped at 1 and rounded to 8-bit sRGB".to_owned());
+        }
+
         if let Some(stated @ [w, h]) = stated.filter(|&stated| stated != size) {
             let [width, height] = size;
             if !same_shape(stated, size) {

@@ -1,7 +1,7 @@
 //! One capture, written in every format and in the ways that people really save it, gives the same rays.
 
 use hashfield::demo::{Demo, trace};
-use hashfield::{Camera, Frame, Lens, Scene};
+use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Lens, Scene};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -10,6 +10,8 @@ use crate::support::Outcome;
 trials![
     every_format_and_lens_gives_the_traced_views,
     each_frame_may_have_its_own_camera,
+    saved_cameras_read_back,
+    exr_photos_are_clipped_and_reported,
     json_as_people_save_it,
     colmap_text_as_people_save_it,
     llff_in_any_number_format,
@@ -111,6 +113,29 @@ fn each_frame_may_have_its_own_camera() -> Outcome {
     }
     folder.json("transforms.json", &json);
     assert_same_rays(&folder.frames(), &cameras, EXACT);
+    assert_noted(&Scene::open(folder.root())?, "the frame's own camera is used");
+    Ok(())
+}
+
+fn saved_cameras_read_back() -> Outcome {
+    let folder = Folder::new();
+    folder.photos("images", 2, SIZE);
+    for lens in LENSES {
+        let cameras = ring(2, calibrated(lens));
+        let named: Vec<_> = (0..2).map(|i| (format!("images/{i}.png"), cameras[i])).collect();
+        Scene::save_cameras(folder.path("transforms.json"), &named)?;
+        assert_same_rays(&folder.frames(), &cameras, EXACT);
+        assert_eq!(Scene::open(folder.root())?.report().notes, [""; 0]);
+    }
+    Ok(())
+}
+
+fn exr_photos_are_clipped_and_reported() -> Outcome {
+    let (folder, cameras) = (Folder::new(), ring(1, Camera::pinhole([2, 1], 0.8)));
+    folder.json("transforms.json", &transforms(&cameras, json!({ "camera_angle_x": 0.8 })));
+    FloatPicture::new([2, 1], 1, ColorSpace::Linear, vec![0.216, 7.0])?.save(folder.path("images/0.exr"))?;
+    assert_eq!(folder.frames()[0].load()?.pixels(), [[128, 128, 128, 255], [255; 4]]);
+    assert_noted(&Scene::open(folder.root())?, "clipped at 1");
     Ok(())
 }
 

@@ -217,6 +217,8 @@ fn a_folder_without_poses_says_how_to_get_them() -> Outcome {
     assert_refused(Scene::open(folder.root()), &["no camera poses", "colmap automatic_reconstructor", "images\""]);
     assert_refused(Scene::open(folder.path("images/0.png")), &["0.png", "no scene"]);
     assert_refused(Scene::open(folder.path("absent")), &["absent"]);
+    ["metadata.json", "rgb/0.jpg"].iter().for_each(|name| drop(folder.write(name, "")));
+    assert_refused(Scene::open(folder.root()), &["Record3D", "ns-process-data record3d"]);
     folder.json("garden/transforms.json", &json);
     assert_refused(Scene::open(folder.root()), &["Did you mean", "garden"]);
     Ok(())

@@ -1,11 +1,11 @@
 //! Photos with wrong poses or colours, and more of them than there is memory for.
 
 use glam::{DMat3, DQuat, DVec3};
-use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions, Refine, RefinedView, Summary};
-use hashfield::{Frame, Picture, Pose, Scene};
+use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions, NerfTrainer, Refine, RefinedView, Summary};
+use hashfield::{Frame, Mesh, MeshOptions, Picture, Pose, Scene};
 use hashfield_core::Device;
 
-use crate::ball::{Ball, LEARNT, VIEWS, finish, learnt, options, train};
+use crate::ball::{Ball, LEARNT, SIDE, VIEWS, finish, learnt, options, refused, train};
 use crate::support::{Outcome, Suite, Target, ensure, equal};
 
 pub fn add(suite: &mut Suite) {
@@ -13,6 +13,9 @@ pub fn add(suite: &mut Suite) {
     let on_cpu = |suite: &mut Suite, name: &str, body: fn(&Device) -> Outcome| {
         suite.on_targets(&[Target::Cpu], &format!("captures/{name}"), move |target| body(target.device()?));
     };
+    suite.on_targets(&Target::ALL, "captures/photos_are_streamed_within_a_limit", streamed_within_a_limit);
+    on_cpu(suite, "a_streamed_run_resumes_exactly_and_survives_its_files", streamed_from_files);
+    on_cpu(suite, "a_metre_far_from_the_origin_exports_as_a_metre_in_place", a_metre_in_place);
     on_cpu(suite, "white_balance_is_recovered", white_balance_is_recovered);
     on_cpu(suite, "views_are_aligned_with_a_model", views_are_aligned_with_a_model);
     on_cpu(suite, "corrections_are_saved_and_resumed", corrections_are_saved_and_resumed);
@@ -138,6 +141,80 @@ fn corrections_are_saved_and_resumed(device: &Device) -> Outcome {
     equal("the moved one's", &[(views[0].camera, views[0].exposure)], &[(*changed.train()[0].camera(), 0.0)])?;
     finish(&mut resumed)?;
     ensure(resumed.model().summary()?.refined[3] != views[3], || "resuming stopped the refinement".into())
+}
+
+/// The ball's photos with each pixel repeated, so that they take 21 MB.
+fn large_scene() -> Outcome<Scene> {
+    const TIMES: usize = 16;
+    let enlarged = |frame: &Frame| {
+        let (small, size) = (frame.load()?, [SIDE * TIMES as u32; 2]);
+        let rows = small.pixels().chunks(SIDE as usize).map(|row| row.iter().flat_map(|&pixel| [pixel; TIMES]));
+        let pixels = rows.map(|row| row.collect::<Vec<_>>().repeat(TIMES)).collect::<Vec<_>>().concat();
+        Ok(Frame::new(format!("{}.png", frame.name()), frame.camera().resized(size), Picture::new(size, pixels)?)?)
+    };
+    BALL.scene_of(BALL.frames(VIEWS)?.iter().map(enlarged).collect::<Outcome<_>>()?, BALL.frames(3)?)
+}
+
+fn streamed_within_a_limit(target: Target) -> Outcome {
+    let (scene, device) = (large_scene()?, target.open()?);
+    // A GPU keeps more free for rendering, and its backend takes what it likes for itself.
+    let bare = options()?.start(&device, &BALL.scene()?).map(|_trainer| device.counters().bytes)?;
+    let limit = bare + if device.info().is_gpu { 70 << 20 } else { 10 << 20 };
+    let device = device.with_memory_limit(limit);
+    let mut trainer = options()?.start(&device, &scene)?;
+    finish(&mut trainer)?;
+    learnt(trainer.model(), &scene)?;
+    let bytes = device.counters().bytes;
+    ensure(bytes <= bare + (10 << 20), || format!("{bytes} bytes, of which {bare} are needed without the photos"))?;
+    drop(trainer);
+    refused(options()?.start(&device.with_memory_limit(1 << 20), &scene), "out of device memory")
+}
+
+fn streamed_from_files(_: &Device) -> Outcome {
+    let (folder, large) = (tempfile::tempdir()?, large_scene()?);
+    let frames = &large.train()[..3];
+    frames.iter().try_for_each(|frame| frame.load()?.save(folder.path().join(frame.name())))?;
+    let cameras: Vec<_> = frames.iter().map(|frame| (frame.name().to_owned(), *frame.camera())).collect();
+    Scene::save_cameras(folder.path().join("transforms.json"), &cameras)?;
+    let scene = Scene::options().holdout(0).open(folder.path())?.with_bounds(large.bounds()?);
+
+    // So little room that shares are replaced every few steps.
+    let (roomy, options) = (Target::Cpu.open()?, options()?.budget(Budget::Steps(60)));
+    let starts = |limit: &u64| options.start(&roomy.clone().with_memory_limit(*limit), &scene).is_ok();
+    let limits: Vec<u64> = (0..512).map(|index| index << 14).collect();
+    let device = roomy.clone().with_memory_limit(limits[limits.partition_point(|limit| !starts(limit))]);
+    let view = |mut trainer: NerfTrainer| -> Outcome<_> {
+        finish(&mut trainer)?;
+        let model = trainer.into_model();
+        Ok(model.render(&BALL.camera(0, 3))?.color)
+    };
+    let unbroken = view(options.start(&device, &scene)?)?;
+    ensure(unbroken != view(options.start(&roomy, &scene)?)?, || "nothing was streamed".into())?;
+
+    let (mut trainer, path) = (options.start(&device, &scene)?, folder.path().join("model"));
+    (0..32).try_for_each(|_| trainer.step())?;
+    trainer.save(&path)?;
+    drop(trainer);
+    let resumed = view(NerfTrainer::options().resume(&device, &scene, &path)?)?;
+    equal("the resumed run's view", resumed.values(), unbroken.values())?;
+
+    let trainer = options.start(&device, &scene)?;
+    folder.close()?;
+    ensure(view(trainer)? != unbroken, || "the files were not read again".into())
+}
+
+/// With the bounds left to the poses, which are georeferenced.
+fn a_metre_in_place(device: &Device) -> Outcome {
+    let ball = Ball { radius: 0.5, ..BALL };
+    let model = train(device, &Scene::new(ball.frames(VIEWS)?, Vec::new())?, options()?)?;
+    let folder = tempfile::tempdir()?;
+    model.mesh(&MeshOptions::new().resolution(48).min_piece(1.0))?.save(folder.path().join("ball.ply"))?;
+    let mesh = Mesh::open(folder.path().join("ball.ply"))?;
+    let points = || mesh.positions().iter().map(|&point| DVec3::from(point) - ball.center);
+    let [low, high] = [DVec3::min, DVec3::max].map(|pick| points().fold(DVec3::ZERO, pick));
+    // A pixel is 6 cm wide there.
+    let is_in_place = (high - low).abs_diff_eq(DVec3::ONE, 0.06) && low.midpoint(high).length() <= 0.03;
+    ensure(is_in_place, || format!("from {low} to {high} about the ball's centre"))
 }
 
 /// The small model's options, with this section `refine`.

@@ -59,6 +59,14 @@ fn the_viewer_names_what_it_lacks() {
 }
 
 #[test]
+fn the_suite_streams_at_toy_size() {
+    let report = Sandbox::new().json("bench --suite --data . --parts stream --seconds 0.2");
+    let rows = &report["devices"][0]["rows"];
+    // The photos alone have 44 MiB.
+    assert!(number(&rows[0], "value") <= 40.0 && number(&rows[3], "value") > 0.0, "{rows}");
+}
+
+#[test]
 fn every_command_has_help() {
     let sandbox = Sandbox::new();
     for command in ["", "demo", "devices", "train", "eval", "render", "inspect", "bench"] {

@@ -26,6 +26,30 @@ fn a_scene_is_trained_resumed_evaluated_and_inspected() {
 }
 
 #[test]
+fn refined_poses_are_saved_without_harm_to_the_given_ones() {
+    let sandbox = Sandbox::new();
+    let training = "train scene -o model --steps 20 --batch 256";
+    sandbox.json(&format!("{training} --refine poses,exposure --save-poses out/poses.json"));
+    let model = sandbox.json("inspect model");
+    assert_eq!(
+        (&model["config"]["refine"]["poses"], &model["refined"][7]["name"]),
+        (&true.into(), &"train/r_7".into())
+    );
+    let written = hashfield::Scene::cameras(sandbox.path("out/poses.json"), [1, 1]).unwrap();
+    assert_eq!(serde_json::json!(written[7].1.pose.position), model["refined"][7]["camera"]["pose"]["position"]);
+    assert_eq!(sandbox.json("eval model scene --align")["aligned"], true);
+
+    for (line, words) in [
+        (format!("{training} --save-poses poses.json"), "needs --refine poses"),
+        (format!("{training} --refine poses --save-poses scene/transforms_train.json"), "the scene's own poses"),
+        ("train photo.png -o model --refine exposure".to_owned(), "--refine is for posed photos"),
+    ] {
+        let output = sandbox.run(&line);
+        assert!(!output.status.success() && text(&output.stderr).contains(words), "{}", text(&output.stderr));
+    }
+}
+
+#[test]
 fn views_are_rendered_from_an_orbit_or_a_file() {
     let sandbox = Sandbox::new();
     sandbox.json("train scene -o model --steps 20 --batch 1024");

@@ -17,7 +17,7 @@ use self::intrinsics::Scopes;
 pub(crate) use self::write::write;
 use super::keys::{Keys, Parsed, count, number, numbers};
 use super::locate::{Locator, entries, file_name, folder_of, image_folders};
-use super::{Listing, Mask, Split, Unusable, View};
+use super::{Listing, Mask, Split, Unusable, View, and_more};
 use crate::scene::{Hints, MAX_AABB_SCALE};
 use crate::{Lens, Pose};
 
@@ -104,7 +104,7 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Listing> {
     }
 
     let mut ignored = BTreeSet::new();
-    let (mut views, mut masks) = (Vec::new(), Vec::new());
+    let (mut views, mut masks, mut overriding) = (Vec::new(), Vec::new(), Vec::new());
     for (i, frame) in frames.iter().enumerate() {
         let object = frame.as_object().ok_or_else(|| format!("frames[{i}] must be an object"))?;
         let frame = Keys::new(object, format!("frames[{i}]."));
@@ -113,6 +113,9 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Listing> {
         if name.is_empty() {
             (view.name, view.image) =
                 (format!("frame_{i:04}"), Err(Unusable::Because("it has no file_path".to_owned())));
+        }
+        if Scopes([&file, &frame]).intrinsics().is_ok_and(|file_first| file_first != view.intrinsics) {
+            overriding.push(view.name.clone());
         }
         views.push(View { split, key_colors: key_colors.clone(), ..view });
 
@@ -140,6 +143,12 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Listing> {
     let mut notes = Vec::new();
     if !ignored.is_empty() && !views.is_empty() {
         notes.push(format!("{}: ignored keys: {}", file_name(path), ignored.join(", ")));
+    }
+    if let (true, [first, others @ ..]) = (is_nerfstudio, overriding.as_slice()) {
+        let frames = and_more(first, others.len());
+        notes.push(format!(
+            "{frames}: the frame's own camera is used, where nerfstudio would use that at the file's top"
+        ));
     }
     Ok(Listing { format, views, hints, notes })
 }

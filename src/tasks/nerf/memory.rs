@@ -27,12 +27,15 @@ pub(super) fn fit(
     let rendering = if device.info().is_gpu { GPU_RENDER_BYTES } else { CPU_RENDER_BYTES };
     let spare = (rendering / 4 + parameters as u64).min(device.info().max_buffer_words.into());
     let attempt = |stride| {
+        let before = accounted(device);
         let _spare = device.zeros("the room to render and save", spare)?;
         let photos = Photos::new(device, cameras, stride)?;
-        step(&photos).map(|step| (photos, step))
+        let step = step(&photos)?;
+        device.check_room("a step's scratch memory", accounted(device).saturating_sub(before))?;
+        Ok((photos, step))
     };
     // Only the backend knows what a step needs, and not every device says what it has.
-    let mut stride = first_stride(cameras, None);
+    let mut stride = first_stride(cameras, device.free_bytes());
     loop {
         match attempt(stride) {
             Err(Error::OutOfMemory { .. }) if stride < last_stride(cameras) => {
@@ -43,6 +46,11 @@ pub(super) fn fit(
         // Memory is freed in the queue's order.
         device.finish()?;
     }
+}
+
+/// The bytes in use and those that are free. The sum grows by what a backend takes for itself, which no limit sees.
+fn accounted(device: &Device) -> u64 {
+    device.free_bytes().map_or(0, |free| free + device.counters().bytes)
 }
 
 fn bytes(cameras: &[Camera], stride: u32) -> u64 {

@@ -26,6 +26,9 @@ const MAX_PART: u32 = 1 << 28;
 /// How many pictures are decoded at once, which bounds the host's memory.
 const DECODED_AT_ONCE: usize = 16;
 
+/// Streaming replaces pixels once they have been drawn, unless that takes decoding more than so many for each ray.
+const MAX_DECODED_PER_RAY: u32 = 128;
+
 /// The steps of the R2 sequence (Roberts 2018), in units of 2⁻³². Any run of it covers a picture evenly.
 const R2: [u32; 2] = [0xc13f_a9a9, 0x91e1_0da5];
 
@@ -68,7 +71,8 @@ impl Photos {
     /// Decodes and uploads the cameras' `frames`, for a run that has had `steps` steps of about so many `rays`.
     pub fn fill(&mut self, frames: &[Frame], steps: u64, rays: u32) -> Result<()> {
         let mean_share = self.starts[frames.len()] / frames.len() as u64;
-        let rota = Rota { stride: self.stride, interval: mean_share.div_ceil(rays.into()) };
+        let uses = u64::from(self.stride.div_ceil(MAX_DECODED_PER_RAY));
+        let rota = Rota { stride: self.stride, interval: (uses * mean_share).div_ceil(rays.into()) };
         for first in (0..frames.len()).step_by(DECODED_AT_ONCE) {
             let group = (first..frames.len().min(first + DECODED_AT_ONCE)).into_par_iter();
             let shares: Vec<_> = group.map(|frame| rota.share_after(frames, frame, steps)).collect();
@@ -85,7 +89,7 @@ impl Photos {
 
     /// Queues the new pixels that are due before `step`.
     pub fn rotate(&mut self, step: u64) -> Result<()> {
-        let share = self.stream.as_mut().and_then(|stream| stream.before(step, false));
+        let share = self.stream.as_mut().and_then(|stream| stream.before(step, self.device.is_deterministic()));
         share.map_or(Ok(()), |share| self.write(&share))
     }
 

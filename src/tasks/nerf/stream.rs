@@ -2,7 +2,7 @@
 //!
 //! A picture is cut into runs of `stride` pixels, and the device holds one pixel of each run. So every photo, and every
 //! part of it, is always there to be drawn from. A thread decodes the photos again and again, and each turn brings
-//! other pixels, about as fast as rays use them. Training does not wait for it, and the host keeps no picture.
+//! other pixels, about as fast as rays use them. The host keeps no picture, and only a deterministic device waits.
 
 use std::ops::{Add, BitAnd, Mul, Rem, Shr};
 use std::sync::Mutex;

@@ -69,7 +69,7 @@ impl Sheet<'_> {
         let what = format!("{} photos of {:.1} MP", album.photos, pixels[0] * pixels[1] / 1e6);
 
         for seconds in self.budgets(&[3.0]) {
-            let (device, start) = (self.request.open()?, Instant::now());
+            let (device, start) = (self.request.open()?.with_memory_limit(album.limit), Instant::now());
             let mut trainer = NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, &scene)?;
             let setup = start.elapsed().as_secs_f64();
             let steps = training::run(&mut trainer, None)?.steps;
