@@ -46,9 +46,10 @@ mod formats;
 mod mesh;
 pub mod metrics;
 mod picture;
-mod rays;
+pub mod rays;
 mod scene;
 mod tasks;
+mod triple;
 mod volume;
 
 pub use camera::{Camera, Lens, Pose, Ray};

@@ -2,6 +2,7 @@
 
 use hashfield_core::kernel::{Flag, Int, Real};
 use hashfield_core::op::Lattice;
+use hashfield_core::{Error, Result};
 
 use super::Triple;
 
@@ -10,12 +11,15 @@ pub(super) const BRICK_SIDE: u32 = 4;
 /// Cells in a brick.
 pub(super) const BRICK: u32 = BRICK_SIDE.pow(3);
 
-/// The cascades of an [`Occupancy`](hashfield_core::op::Occupancy). A cell's index is that of its bit.
+/// The shape of an [`OccupancyGrid`](super::OccupancyGrid).
+///
+/// Cascade `k` is the cube of side `2ᵏ` about `(½, ½, ½)`, so the first is the unit cube. A point belongs to the smallest
+/// cascade that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cells {
-    /// Cells along a side of a cascade: a multiple of 16, so that a finer cascade covers whole bricks.
-    pub resolution: u32,
-    pub cascades: u32,
+pub struct Cells {
+    /// A multiple of 16, so that a finer cascade covers whole bricks.
+    pub(super) resolution: u32,
+    pub(super) cascades: u32,
 }
 
 /// An axis-aligned cube of grid space.
@@ -26,22 +30,46 @@ pub(super) struct Cube<T> {
 }
 
 impl Cells {
+    /// `cascades` cubes of `resolution` cells a side.
+    ///
+    /// # Errors
+    /// Unless the resolution is a multiple of 16 up to 256, and there are 1 to 16 cascades.
+    pub fn new(resolution: u32, cascades: u32) -> Result<Self> {
+        if (16..=256).contains(&resolution) && resolution.is_multiple_of(16) && (1..=16).contains(&cascades) {
+            return Ok(Self { resolution, cascades });
+        }
+        Err(Error::invalid(format!(
+            "an occupancy grid has 1 to 16 cascades of 16, 32, ... 256 cells a side, not {cascades} of {resolution}"
+        )))
+    }
+
     /// How many cells there are.
     pub fn count(self) -> u32 {
         self.resolution.pow(3) * self.cascades
     }
 
-    pub fn bricks(self) -> u32 {
+    /// A bit for each cell, in an order that the grid chooses: what `is_set` says of the cell's middle and side. Cells
+    /// that a finer cascade covers are left clear.
+    pub fn bits(self, mut is_set: impl FnMut([f32; 3], f32) -> bool) -> Vec<u32> {
+        let mut bit = |brick: Cube<f64>, cell: u32| {
+            let Cube { low, side } = brick.cell(cell);
+            u64::from(is_set(low.map(|low| (low + side / 2.0) as f32), side as f32)) << cell
+        };
+        let mask = |index| self.brick(index).map_or(0, |brick| (0..BRICK).map(|cell| bit(brick, cell)).sum());
+        (0..self.bricks()).map(mask).flat_map(halves).collect()
+    }
+
+    pub(super) fn bricks(self) -> u32 {
         self.count() / BRICK
     }
 
     /// The side of the last cascade.
-    pub fn side(self) -> f32 {
+    pub(super) fn side(self) -> f32 {
         (1 << (self.cascades - 1)) as f32
     }
 
     /// The lattice with just enough intervals for any ray to cross the last cascade.
-    pub fn lattice(self, step: f32, cone: f32) -> Lattice {
+    pub(super) fn lattice(self, step: f32, cone: f32) -> Lattice {
         let diagonal = 3f32.sqrt() * self.side();
         let even = if cone > 0.0 { diagonal.min(step / cone) } else { diagonal };
         let growing = if even < diagonal { (diagonal / even).ln() / cone.ln_1p() } else { 0.0 };
@@ -85,6 +113,11 @@ impl Cells {
         });
         Cube { low, side }
     }
+}
+
+/// A brick's bits as two words.
+pub(super) fn halves(mask: u64) -> [u32; 2] {
+    [mask as u32, (mask >> 32) as u32]
 }
 
 impl Cube<f64> {

@@ -1,83 +1,53 @@
-//! The parts of volume rendering that do not depend on the field: rays, their samples, and where space is empty.
+//! The stages of volume rendering, for any field and any rendering equation.
 //!
-//! Everything here is in grid space, where the first cascade is the unit cube.
+//! A sampler turns [`Rays`] into [`Samples`]. A field is evaluated at their [positions](Samples::positions), and sums
+//! along the rays turn its values into pixels or projections. Each stage takes and gives [`Array`](crate::Array)s, and
+//! has its gradient beside it. Counts stay on the device, and nothing waits unless it says so.
+//!
+//! ```
+//! use hashfield::rays::{Rays, Spacing};
+//! use hashfield::{Array, Backend};
+//!
+//! let device = Backend::Cpu.open()?;
+//! let rows = Array::from_rows(&device, &[[-1.0, 0.5, 0.5, 1.0, 0.0, 0.0]])?;
+//! let samples = Rays::new(&device, &rows)?.within([0.0; 3], [1.0; 3])?.stratified(64, Spacing::Even)?;
+//! // Fog of density 2, whose one channel is x.
+//! let values = samples.map("fog", &[], |sample, _| vec![2.0 * sample.length, sample.position[0]])?;
+//! let opacity = samples.composite(&values, 0.0)?.sums().to_vec()?[0];
+//! assert!((opacity - (1.0 - (-2f32).exp())).abs() < 1e-5);
+//! # Ok::<(), hashfield::Error>(())
+//! ```
+//!
+//! An [`OccupancyGrid`] and [`contract`] take the subject to fill the unit cube. The rest works in any units.
 
+mod batch;
+mod blend;
 mod cells;
+mod geometry;
+mod losses;
+mod march;
 mod occupancy;
-mod packed;
+mod samples;
+mod stage;
+mod strata;
+mod sums;
 mod survey;
+mod trace;
 mod visibility;
+mod weights;
 
-use hashfield_core::kernel::{Flag, Real, Tape};
-use hashfield_core::op::RAY_WORDS;
-
-pub(crate) use cells::Cells;
-pub(crate) use occupancy::OccupancyGrid;
-pub(crate) use packed::{Packed, Sample, Sizes};
-pub(crate) use survey::{Round, Survey};
-pub(crate) use visibility::seen_cells;
-
-/// A point or a direction on a tape.
-pub(crate) type Triple<'t> = [Real<'t>; 3];
-
-/// Stands in for a direction's zero component, so that a ray along a face of a box gives no 0/0.
-const TINY: f32 = 1e-12;
-
-/// A ray on a tape: a row of the slot `rays`.
-#[derive(Clone, Copy)]
-pub(crate) struct Ray<'t> {
-    pub origin: Triple<'t>,
-    /// Of unit length.
-    pub direction: Triple<'t>,
-    pub near: Real<'t>,
-    /// A ray whose `far` is not beyond its `near` has no samples.
-    pub far: Real<'t>,
-}
-
-impl<'t> Ray<'t> {
-    /// The part of a half-line that is inside the box from `low` to `high`, and at least `near` from its origin.
-    /// There is none if some `low` exceeds its `high`.
-    pub fn within(origin: Triple<'t>, direction: Triple<'t>, near: Real<'t>, [low, high]: [Triple<'t>; 2]) -> Self {
-        let whole = Self { origin, direction, near, far: near.constant(f32::MAX) };
-        (0..3).fold(whole, |ray, axis| {
-            let backward = direction[axis].lt(0.0);
-            let speed = direction[axis].abs().max(TINY);
-            let [below, above] = [low[axis] - origin[axis], high[axis] - origin[axis]];
-            let near = ray.near.max(backward.select(-above, below) / speed);
-            let far = ray.far.min(backward.select(-below, above) / speed);
-            Self { near, far, ..ray }
-        })
-    }
-
-    /// Shifts the ray's [`Lattice`](hashfield_core::op::Lattice) so that its first sample lies `phase`, from 0 to 1, of
-    /// an interval beyond `near`, and its last anywhere before `far`.
-    pub fn phased(self, phase: Real<'t>, step: Real<'t>, cone: Real<'t>) -> Self {
-        let interval = |distance: Real<'t>| step.max(cone * distance);
-        let near = (self.near + (phase - 0.5) * interval(self.near)).max(0.0);
-        Self { near, far: self.far + 0.5 * interval(self.far), ..self }
-    }
-
-    /// The same ray where `wanted` holds, and one without samples elsewhere.
-    pub fn only_if(self, wanted: Flag<'t>) -> Self {
-        Self { far: wanted.select(self.far, -1.0), ..self }
-    }
-
-    /// Writes the ray to the row being computed.
-    pub fn store(self, tape: &'t Tape) {
-        let words = [self.origin.as_slice(), &self.direction, &[self.near, self.far]].concat();
-        tape.row(tape.slot("rays", RAY_WORDS)).set_reals(0, &words);
-    }
-}
-
-pub(crate) fn dot<'t>(a: Triple<'t>, b: Triple<'t>) -> Real<'t> {
-    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-}
-
-/// A vector's length, which has a slope even at zero.
-pub(crate) fn length(vector: Triple<'_>) -> Real<'_> {
-    (dot(vector, vector) + 1e-8).sqrt()
-}
-
-pub(crate) fn unit(vector: Triple<'_>) -> Triple<'_> {
-    vector.map(|x| x / length(vector))
-}
+pub use batch::Rays;
+pub use blend::Blend;
+pub use cells::Cells;
+pub use geometry::{Ray, Sample, Triple, contract, remoteness};
+pub use losses::Penalty;
+pub use march::Steps;
+pub use occupancy::OccupancyGrid;
+pub use samples::{Counts, Listing, Samples};
+#[doc(hidden)]
+pub use stage::Recording;
+pub use strata::Spacing;
+pub use sums::{Depth, Prefix};
+pub use survey::{Round, Survey};
+pub use trace::{Hits, Tracing};
+pub use weights::{Opacity, Weights};

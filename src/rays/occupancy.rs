@@ -2,7 +2,7 @@
 
 use hashfield_core::kernel::{Flag, Int, Tape};
 use hashfield_core::op::{Count, Occupancy, Op};
-use hashfield_core::{Device, Result, View};
+use hashfield_core::{Device, Error, Readback, Result, View};
 
 use super::cells::BRICK_SIDE;
 use super::{Cells, Triple};
@@ -13,20 +13,33 @@ const LOW: u32 = 0;
 const HIGH: u32 = 3;
 const EXTENT_WORDS: u32 = 6;
 
-/// Which cells hold anything.
-#[derive(Clone)]
-pub(crate) struct OccupancyGrid {
-    pub cells: Cells,
+/// Which cells of space hold anything. A [`Survey`](super::Survey) keeps it in step with a field. Clones share it.
+#[derive(Clone, Debug)]
+pub struct OccupancyGrid {
+    pub(super) device: Device,
+    pub(super) cells: Cells,
     /// A bit per cell.
-    pub bits: View,
-    /// The box of the occupied cells: the slot `extent` of [`Self::extent`].
-    pub extent: View,
+    pub(super) bits: View,
+    /// The box of the occupied cells.
+    extent: View,
 }
 
 impl OccupancyGrid {
-    /// A grid with these `bits`, one for each of `cells`.
+    /// A grid in which every cell is occupied.
+    pub fn full(device: &Device, cells: Cells) -> Result<Self> {
+        Self::new(device, cells, &vec![u32::MAX; (cells.count() / u32::BITS) as usize])
+    }
+
+    /// A grid with these bits: those of [`Cells::bits`], of [`Cells::seen_by`] or of [`bits`](Self::bits).
+    ///
+    /// # Errors
+    /// Unless there is one for each cell.
     pub fn new(device: &Device, cells: Cells, bits: &[u32]) -> Result<Self> {
+        if bits.len() != (cells.count() / u32::BITS) as usize {
+            return Err(Error::invalid(format!("{} words of bits were given for {} cells", bits.len(), cells.count())));
+        }
         let grid = Self {
+            device: device.clone(),
             cells,
             bits: device.upload("the occupancy grid", bits)?,
             extent: device.zeros("the occupied box", EXTENT_WORDS.into())?,
@@ -35,13 +48,30 @@ impl OccupancyGrid {
         Ok(grid)
     }
 
+    /// Its shape.
+    pub fn cells(&self) -> Cells {
+        self.cells
+    }
+
+    /// Queues a download of its bits.
+    pub fn bits(&self) -> Result<Readback<Vec<u32>>> {
+        self.device.read(&self.bits)
+    }
+
+    /// The views for the slots that [`extent`](Self::extent) and [`is_occupied`](Self::is_occupied) declare.
+    #[doc(hidden)]
+    pub fn views(&self) -> [(&'static str, &View); 2] {
+        [("bits", &self.bits), ("extent", &self.extent)]
+    }
+
     /// The grid as marching ops take it.
-    pub fn occupancy(&self) -> Occupancy {
+    pub(super) fn occupancy(&self) -> Occupancy {
         let Cells { resolution, cascades } = self.cells;
         Occupancy { bits: self.bits.clone(), resolution, cascades }
     }
 
     /// The lowest and highest corners of the occupied cells, from the slot `extent`.
+    #[doc(hidden)]
     pub fn extent<'t>(&self, tape: &'t Tape) -> [Triple<'t>; 2] {
         let extent = tape.first(tape.slot("extent", EXTENT_WORDS));
         let [first, last] = self.faces();
@@ -49,6 +79,7 @@ impl OccupancyGrid {
     }
 
     /// Whether a point's cell is occupied, from the slot `bits`.
+    #[doc(hidden)]
     pub fn is_occupied<'t>(&self, tape: &'t Tape, point: Triple<'t>) -> Flag<'t> {
         let (cell, is_within) = self.cells.locate(point);
         let word = tape.row_at(tape.slot("bits", 1), cell / u32::BITS).int(0);
@@ -71,9 +102,8 @@ impl OccupancyGrid {
                 extent.max_int(column + axis, bits);
             }
         }
-        let views = [("bits", &self.bits), ("extent", &self.extent)];
         let rows = Count::fixed(self.bits.words());
-        Ok([Op::Clear(self.extent.clone()), Op::rows(&tape.finish("occupancy_extent")?, rows, &views)?])
+        Ok([Op::Clear(self.extent.clone()), Op::rows(&tape.finish("occupancy_extent")?, rows, &self.views())?])
     }
 
     /// Where the last cascade begins and ends on each axis.

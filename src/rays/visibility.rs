@@ -4,29 +4,30 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::Cells;
-use super::cells::{BRICK, Cube};
+use super::cells::{BRICK, Cube, halves};
 use crate::Camera;
 
 /// Rays less steep than this cosine cannot be bounded by planes.
 const WIDEST: f64 = 0.05;
 
-/// For each brick, a bit for each cell that one of `cameras` may see beyond the distance `near`, and that no finer
-/// cascade covers.
-pub(crate) fn seen_cells(cells: Cells, cameras: &[Camera], near: f64) -> Vec<u64> {
-    let frusta: Vec<_> = cameras.iter().map(|camera| Frustum::new(camera, near)).collect();
-    let seen_in = |brick: Cube<f64>| {
-        let mut seen = 0;
-        for frustum in frusta.iter().filter(|frustum| frustum.touches(brick)) {
-            if frustum.holds(brick) {
-                return u64::MAX;
+impl Cells {
+    /// The [`bits`](Self::bits) of the cells that one of `cameras` may see beyond the distance `near`.
+    pub fn seen_by(self, cameras: &[Camera], near: f64) -> Vec<u32> {
+        let frusta: Vec<_> = cameras.iter().map(|camera| Frustum::new(camera, near)).collect();
+        let seen_in = |brick: Cube<f64>| {
+            let mut seen = 0;
+            for frustum in frusta.iter().filter(|frustum| frustum.touches(brick)) {
+                if frustum.holds(brick) {
+                    return u64::MAX;
+                }
+                for cell in 0..BRICK {
+                    seen |= u64::from(seen >> cell & 1 == 0 && frustum.touches(brick.cell(cell))) << cell;
+                }
             }
-            for cell in 0..BRICK {
-                seen |= u64::from(seen >> cell & 1 == 0 && frustum.touches(brick.cell(cell))) << cell;
-            }
-        }
-        seen
-    };
-    (0..cells.bricks()).into_par_iter().map(|index| cells.brick(index).map_or(0, seen_in)).collect()
+            seen
+        };
+        (0..self.bricks()).into_par_iter().flat_map_iter(|index| halves(self.brick(index).map_or(0, seen_in))).collect()
+    }
 }
 
 /// A pyramid around all that a camera sees.
@@ -78,16 +79,16 @@ mod tests {
 
     const CELLS: Cells = Cells { resolution: 16, cascades: 2 };
 
-    fn is_set(seen: &[u64], cascade: u32, cell: [u32; 3]) -> bool {
+    fn is_set(seen: &[u32], cascade: u32, cell: [u32; 3]) -> bool {
         let bit = Occupancy::bit(CELLS.resolution, cascade, cell);
-        seen[bit as usize / 64] >> (bit % 64) & 1 == 1
+        seen[bit as usize / 32] >> (bit % 32) & 1 == 1
     }
 
     #[test]
     fn cells_are_seen_where_the_camera_sees_their_middles_and_not_far_beyond() {
         let pose = Pose::look_at([1.2, 0.9, 0.7], [0.4, 0.5, 0.5], [0.0, 0.0, 1.0]);
         let camera = Camera::pinhole([40, 30], 0.6).with_pose(pose);
-        let seen = seen_cells(CELLS, &[camera], 0.0);
+        let seen = CELLS.seen_by(&[camera], 0.0);
         let (mut exact, mut marked) = (0, 0);
         for cell in (0..16u32.pow(3)).map(|i| [i % 16, i / 16 % 16, i / 256]) {
             let sees = camera.sees(cell.map(|i| (f64::from(i) + 0.5) / 16.0));
@@ -101,7 +102,7 @@ mod tests {
     #[test]
     fn a_panorama_sees_all_but_what_is_near_or_covered() {
         let pose = Pose { position: [0.5; 3], ..Pose::IDENTITY };
-        let seen = seen_cells(CELLS, &[Camera::panorama([64, 32]).with_pose(pose)], 0.2);
+        let seen = CELLS.seen_by(&[Camera::panorama([64, 32]).with_pose(pose)], 0.2);
         assert!(is_set(&seen, 0, [0, 8, 8]) && !is_set(&seen, 0, [8, 8, 8]));
         assert!(is_set(&seen, 1, [3, 8, 8]) && !is_set(&seen, 1, [4, 8, 8]));
     }

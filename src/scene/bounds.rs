@@ -106,6 +106,11 @@ impl Bounds {
         camera.with_pose(Pose::new(self.rotation().transpose() * pose.rotation(), self.from_grid(pose.position).into()))
     }
 
+    /// The same grid space, with as many cascades as there can be.
+    pub(crate) fn widest(self) -> Self {
+        Self { aabb_scale: MAX_AABB_SCALE, ..self }
+    }
+
     /// The same box, with grid space turned about its middle.
     pub(crate) fn turned(self, rotation: DMat3) -> Self {
         Self { axes: (rotation * self.rotation()).to_cols_array_2d(), ..self }

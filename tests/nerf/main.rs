@@ -6,6 +6,7 @@ mod support;
 mod ball;
 mod captures;
 mod files;
+mod samplers;
 mod training;
 mod views;
 
@@ -14,6 +15,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let mut suite = support::Suite::end_to_end(&["training/learns_and_fills_its_batch"]);
     training::add(&mut suite);
+    samplers::add(&mut suite);
     views::add(&mut suite);
     files::add(&mut suite);
     captures::add(&mut suite);

@@ -57,6 +57,7 @@ impl Nerf {
             first_batch: 1.0,
             rate: 0.0,
             spread: 0.0,
+            distortion: 0.0,
             occupancy_interval: u32::MAX,
             ..settings
         };

@@ -87,6 +87,10 @@ impl NerfConfig {
         self.document.as_ref().is_some_and(|document| !document.value()["neus"].is_null())
     }
 
+    pub(super) fn is_contracted(&self) -> bool {
+        self.document.as_ref().is_some_and(|document| document.value()["nerf"]["contraction"] == true)
+    }
+
     /// The recipe for `situation`. What the config leaves open comes from `base`, or else from the defaults.
     pub(super) fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
         let empty = Document::from_value(json!({}))?;
@@ -161,7 +165,7 @@ impl Recipe {
         let settings = place.object(section, |section| settings.overridden(section, situation.cascades()))?;
 
         let base = base.cloned().unwrap_or_else(|| situation.recipe(settings));
-        let finest = f64::from(settings.finest_resolution) * f64::from(situation.aabb_scale);
+        let finest = f64::from(settings.finest_resolution) * f64::from(settings.encoded_side(situation.aabb_scale));
         let architecture = Architecture {
             encoding: encoding.unwrap_or(base.architecture.encoding).reaching(finest),
             network: root.or("network", base.architecture.network)?,
@@ -171,6 +175,8 @@ impl Recipe {
             aabb_scale: situation.aabb_scale,
             density_bias: settings.density_bias,
             is_neus: situation.is_neus,
+            is_contracted: settings.contraction,
+            proposers: settings.proposers(situation.aabb_scale),
         };
         Radiance::new(&architecture)?;
         let refine = match root.raw("refine") {

@@ -5,7 +5,7 @@ use hashfield_core::kernel::{Random, Real, Row, Tape};
 use hashfield_core::op::totals;
 use hashfield_core::optimize::State;
 
-use crate::rays::Sizes;
+use super::step::Sizes;
 
 /// Declares a buffer's words once, as a struct for the host and as columns for kernels.
 macro_rules! words {
@@ -25,13 +25,14 @@ words! {
     Control {
         /// How many kept samples to aim for. The host changes it as training goes.
         BATCH batch: u32,
+        /// With the steps so far, which wrap, it keys the step's random numbers.
         SEED seed: u32,
+        STEP step: u32,
         FRAMES frames: u32,
         NEAR_STEP_CONE near_step_cone: [f32; 3],
         /// The rays of the next step.
         RAYS rays: u32,
-        /// The steps and the rays so far, both wrapping: they only key random numbers.
-        STEP step: u32,
+        /// The rays so far, wrapping.
         DRAWN drawn: u32,
         /// The mean size of the loss's gradient, over the last step's rays that had samples.
         MEAN_ERROR mean_error: f32,

@@ -104,6 +104,13 @@ impl Situation {
             // A GPU resolves all that the pictures hold, and cells much finer than their pixels only learn noise.
             finest_resolution: (if self.is_gpu { 1.35 } else { 2.0 } * self.detail) as u32,
             density_bias: 0.0,
+            contraction: false,
+            proposals: 0,
+            proposal_samples: if self.is_gpu { 128 } else { 48 },
+            ray_samples: if self.is_gpu { 48 } else { 16 },
+            proposal_resolution: (self.detail as u32 / 4).max(32),
+            proposal_padding: 0.1,
+            even_reach: 2.0,
             occupancy_resolution: match self.detail {
                 ..64.0 => 32,
                 ..512.0 => 64,
@@ -120,6 +127,7 @@ impl Situation {
             anneal_power: 1.0,
             final_rate: 0.01,
             spread: if is_open { 2e-3 } else { 0.0 },
+            distortion: 0.0,
             near_damping: if is_open { 1.0 } else { 0.0 },
         }
     }
@@ -131,7 +139,7 @@ impl Situation {
             false => [Network::new(32, 1), Network::new(32, 1)],
         };
         let architecture = Architecture {
-            encoding: self.grid(settings.finest_resolution).into(),
+            encoding: self.grid(settings.finest_resolution, settings.encoded_side(self.aabb_scale)).into(),
             network,
             dir_encoding: Encoding::SphericalHarmonics(4),
             rgb_network,
@@ -139,6 +147,8 @@ impl Situation {
             aabb_scale: self.aabb_scale,
             density_bias: settings.density_bias,
             is_neus: self.is_neus,
+            is_contracted: settings.contraction,
+            proposers: settings.proposers(self.aabb_scale),
         };
         let adam = Optimizer::from(Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
@@ -146,13 +156,13 @@ impl Situation {
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine: Default::default() }
     }
 
-    fn grid(&self, finest_resolution: u32) -> GridSpec {
+    fn grid(&self, finest_resolution: u32, side: u32) -> GridSpec {
         // Surfaces are what fills a table, and they grow with the square of the resolution.
-        let log2_entries = (2.0 * f64::from(finest_resolution).log2()).round() as u32 + self.aabb_scale.ilog2().min(2);
+        let log2_entries = (2.0 * f64::from(finest_resolution).log2()).round() as u32 + side.ilog2().min(2);
         GridSpec::hash()
             .levels(if self.is_gpu || self.detail > SMALL_MODEL_DETAIL { 8 } else { 4 })
             .features(4)
             .log2_hashmap_size(log2_entries.clamp(12, if self.is_gpu { 19 } else { 17 }))
-            .base_resolution(16 << (self.aabb_scale.ilog2() / 2))
+            .base_resolution(16 << (side.ilog2() / 2))
     }
 }

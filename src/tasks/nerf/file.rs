@@ -128,7 +128,7 @@ impl Contents {
         let blame = |cause| checkpoint.error(format!("{CONFIG}: {cause}"));
         let recipe = Recipe::from_value(checkpoint.get(CONFIG)?, bounds.aabb_scale()).map_err(blame)?;
         let layout = Layout::restoring(&checkpoint)?;
-        let cells = recipe.settings.cells(bounds.cascades());
+        let cells = recipe.settings.cells(bounds.cascades())?;
         Ok(Self {
             radiance: Radiance::within(layout, &recipe.architecture).map_err(blame)?,
             orbit: checkpoint.get(ORBIT)?,
@@ -154,7 +154,7 @@ impl Contents {
                 parameters
             }
         };
-        let grid = OccupancyGrid::new(device, recipe.settings.cells(bounds.cascades()), &bits)?;
+        let grid = OccupancyGrid::new(device, recipe.settings.cells(bounds.cascades())?, &bits)?;
         let (corrections, renderer) = (learnt.upload(device, &bounds)?, Mutex::default());
         Ok((
             Nerf { recipe, radiance, parameters, grid, bounds, orbit, spent, backdrop, corrections, renderer },
@@ -209,6 +209,6 @@ impl Nerf {
     }
 
     pub(super) fn read_bits(&self) -> Result<Vec<u32>> {
-        self.parameters.device().read(&self.grid.bits)?.wait()
+        self.grid.bits()?.wait()
     }
 }

@@ -25,8 +25,7 @@ impl Nerf {
             return Err(Error::invalid("a density was given, but a NeuS's surface is the zero of its distance"));
         }
         let density = options.density.unwrap_or(SURFACE_THICKNESS / self.recipe.settings.step_length);
-        let bits = [("bits", &self.grid.bits)];
-        let levels = Probe::new("nerf_level", usize::MAX, &self.parameters, &bits, |tape, point| {
+        let levels = Probe::new("nerf_level", usize::MAX, &self.parameters, &self.grid.views(), |tape, point| {
             let is_occupied = self.grid.is_occupied(tape, point);
             [self.radiance.level(&self.parameters.on(tape), point, density, is_occupied)]
         })?;

@@ -21,6 +21,7 @@ mod memory;
 mod mesh;
 mod options;
 mod photos;
+mod proposal;
 mod radiance;
 mod refine;
 mod render;

@@ -14,7 +14,7 @@ use super::radiance::Radiance;
 use super::settings::Settings;
 use super::trainer::{DENSITIES, Run};
 use super::{Budget, Nerf, NerfConfig, NerfTrainer, Refine};
-use crate::rays::{OccupancyGrid, seen_cells};
+use crate::rays::OccupancyGrid;
 use crate::tasks::budget::Spent;
 use crate::tasks::neus::Backdrop;
 use crate::{Bounds, Camera, Frame, Scene};
@@ -87,15 +87,15 @@ impl NerfOptions {
         let is_neus = self.is_neus || self.config.is_neus();
         let backdrop = if is_neus { Backdrop::of(scene.train())? } else { None };
         let bounds = if backdrop.is_some() { scene.object_bounds()? } else { scene.bounds()? };
+        let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
         let recipe = self.recipe(&Situation::new(device.info(), &bounds, &views.cameras, horizon), None)?;
         let radiance = Radiance::new(&recipe.architecture)?;
-        let cells = recipe.settings.cells(bounds.cascades());
-        let seen = seen_cells(cells, &views.cameras, recipe.settings.near.into());
-        let bits: Vec<_> = seen.iter().flat_map(|&mask| [mask as u32, (mask >> 32) as u32]).collect();
+        let cells = recipe.settings.cells(bounds.cascades())?;
+        let seen = cells.seen_by(&views.cameras, recipe.settings.near.into());
         let mut model = Nerf {
             parameters: Parameters::new(device, radiance.layout.clone(), recipe.architecture.precision, seed)?,
-            grid: OccupancyGrid::new(device, cells, &bits)?,
+            grid: OccupancyGrid::new(device, cells, &seen)?,
             orbit: scene.orbit(),
             backdrop,
             corrections: None,
@@ -135,12 +135,12 @@ impl NerfOptions {
             base.settings = Settings { batch, min_steps, ..base.settings };
         }
         model.recipe = self.recipe(&situation, Some(&base))?;
-        let cells = model.recipe.settings.cells(model.bounds.cascades());
-        if model.recipe.architecture != base.architecture || cells != model.grid.cells {
+        let cells = model.recipe.settings.cells(model.bounds.cascades())?;
+        if model.recipe.architecture != base.architecture || cells != model.grid.cells() {
             return Err(Error::file(
                 path,
                 "the config describes another model: on resuming, it cannot change the task, the encodings, the networks, \
-                 precision, density_bias or occupancy_resolution",
+                 precision, density_bias, occupancy_resolution, contraction, proposals or proposal_resolution",
             ));
         }
 
@@ -162,7 +162,7 @@ impl NerfOptions {
                 .flat_map(|word| (0..32).map(move |bit| (word >> bit & 1) as f32 * f32::MAX))
                 .collect(),
         };
-        let seen = seen_cells(cells, &views.cameras, model.recipe.settings.near.into());
+        let seen = cells.seen_by(&views.cameras, model.recipe.settings.near.into());
         NerfTrainer::new(model, training, &views, &seen, run)?.remembering(&densities)?.ready()
     }
 

@@ -234,7 +234,7 @@ mod tests {
         let device = hashfield_cpu::open();
         let frames: Vec<_> = (0..SIZES.len()).map(frame).collect::<Result<_>>()?;
         let cameras: Vec<_> = frames.iter().map(|frame| *frame.camera()).collect();
-        let grid = OccupancyGrid::new(&device, Cells { resolution: 16, cascades: 1 }, &[u32::MAX; 128])?;
+        let grid = OccupancyGrid::full(&device, Cells::new(16, 1)?)?;
         let control = device.upload("control", &[Control { frames: 3, ..Control::default() }])?;
         let cuts =
             [(1, 1000, 1), (1, 149, 1), (1, 148, 2), (1, 35, 5), (1, 16, 10), (2, 1000, 1), (7, 16, 2), (40, 2, 3)];
@@ -243,7 +243,7 @@ mod tests {
             photos.fill(&frames, 5, RAYS)?;
             assert_eq!(photos.parts.len(), parts);
             let (rays, targets) = (device.zeros("rays", 8 * u64::from(RAYS))?, device.zeros("targets", RAYS.into())?);
-            let views = [("control", &control), ("extent", &grid.extent), ("rays", &rays), ("targets", &targets)];
+            let views = [("control", &control), grid.views()[1], ("rays", &rays), ("targets", &targets)];
             let draw = device.prepare(&photos.draw(&Count::fixed(RAYS), &grid, &views)?)?;
 
             let mut seen = BTreeSet::new();

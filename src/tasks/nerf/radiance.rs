@@ -5,9 +5,11 @@ use hashfield_core::kernel::{Flag, Real};
 use hashfield_core::model::{Encoder, Layout, Mlp, Weights};
 use hashfield_core::spec::{Activation, Encoding, Network, Precision};
 
+use super::proposal::Proposer;
 use super::settings::Settings;
-use crate::rays::{Sample, Triple, unit};
+use crate::rays::{Sample, Triple, contract, remoteness};
 use crate::tasks::neus::Geometry;
+use crate::triple::unit;
 
 /// The density network's outputs: the logarithm of the density, then features. All go to the colour network.
 const FEATURES: usize = 16;
@@ -29,10 +31,13 @@ pub(super) struct Architecture {
     pub dir_encoding: Encoding,
     pub rgb_network: Network,
     pub precision: Precision,
-    /// The side of the cube of grid space that `encoding` covers.
+    /// The side of the cube of grid space that `encoding` covers, unless space is contracted.
     pub aabb_scale: u32,
     pub density_bias: f32,
     pub is_neus: bool,
+    pub is_contracted: bool,
+    /// The finest resolution of each proposal network.
+    pub proposers: Vec<u32>,
 }
 
 /// The parts of an [`Architecture`], laid out.
@@ -43,7 +48,9 @@ pub(super) struct Radiance {
     dir_encoding: Encoder,
     rgb_network: Mlp,
     geometry: Option<Geometry>,
-    side: f32,
+    proposers: Vec<Proposer>,
+    /// Of the cube that the encodings cover. None if they cover all of space.
+    side: Option<f32>,
     density_bias: f32,
 }
 
@@ -68,8 +75,11 @@ impl Radiance {
         let rgb_network =
             layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width(), 3)?;
         let geometry = architecture.is_neus.then(|| Geometry::new(&mut layout)).transpose()?;
-        let (side, density_bias) = (architecture.aabb_scale as f32, architecture.density_bias);
-        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, geometry, side, density_bias })
+        let proposer = |(index, &resolution)| Proposer::new(&mut layout, index, resolution);
+        let proposers = (0..).zip(&architecture.proposers).map(proposer).collect::<Result<_>>()?;
+        let side = (!architecture.is_contracted).then_some(architecture.aabb_scale as f32);
+        let density_bias = architecture.density_bias;
+        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, geometry, proposers, side, density_bias })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -81,11 +91,14 @@ impl Radiance {
     /// threshold wherever a cell could reach it.
     pub fn presence<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>, settings: &Settings) -> Real<'t> {
         let features = self.features(weights, position);
-        let Some(geometry) = &self.geometry else { return self.activate(features[0]) };
+        // The field learns nothing where the proposals send no samples.
+        let proposed = self.proposers.last().map(|last| last.trace(weights, self.encoded(position)));
+        let density = |raw: Real<'t>| self.activate(proposed.map_or(raw, |proposed| raw.min(proposed)));
+        let Some(geometry) = &self.geometry else { return density(features[0]) };
         let local = geometry.at(weights, position, features[0]);
         let is_near = local.is_near(1.0 / settings.occupancy_resolution as f32);
         let presence = is_near.select(2.0 * settings.round(0, 0).threshold, 0.0);
-        local.is_within.select(presence, self.activate(features[1]))
+        local.is_within.select(presence, density(features[1]))
     }
 
     /// A number that is negative inside the body: the signed distance, or else where an occupied cell exceeds `density`.
@@ -102,7 +115,7 @@ impl Radiance {
                 let local = geometry.at(weights, position, raw);
                 (local.is_within, local.distance)
             }
-            None => (is_occupied, density.ln() - self.density_bias - raw),
+            None => (is_occupied, density.ln() + self.stretch(position).ln() - self.density_bias - raw),
         };
         is_modelled.select(level, level.max(1.0))
     }
@@ -110,7 +123,7 @@ impl Radiance {
     pub fn shade<'t>(&self, weights: &Weights<'_, 't>, sample: Sample<'t>) -> Shade<'t> {
         let mut features = self.features(weights, sample.position);
         let local = self.geometry.as_ref().map(|it| it.at(weights, sample.position, features[0]));
-        let mut thickness = self.activate(features[usize::from(local.is_some())]) * sample.length;
+        let mut thickness = self.thickness(features[usize::from(local.is_some())], sample);
         if let Some(local) = &local {
             thickness = local.is_within.select(local.thickness(sample), thickness);
             // In place of the last features, so that the colour network keeps its width.
@@ -132,9 +145,28 @@ impl Radiance {
         unit([fall[0], fall[1], fall[2]])
     }
 
+    /// A sample's optical thickness by proposal network `index`.
+    pub fn proposed<'t>(&self, weights: &Weights<'_, 't>, index: u32, sample: Sample<'t>) -> Real<'t> {
+        self.thickness(self.proposers[index as usize].trace(weights, self.encoded(sample.position)), sample)
+    }
+
     fn features<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Vec<Real<'t>> {
-        let unit = position.map(|x| x / self.side + (0.5 - 0.5 / self.side));
-        self.network.trace(weights, &self.encoding.trace(weights, &unit))
+        self.network.trace(weights, &self.encoding.trace(weights, &self.encoded(position)))
+    }
+
+    /// Where a point of grid space is in the encodings' unit cube.
+    fn encoded<'t>(&self, position: Triple<'t>) -> Triple<'t> {
+        self.side.map_or_else(|| contract(position), |side| position.map(|x| x / side + (0.5 - 0.5 / side)))
+    }
+
+    /// The length that a density is per. In contracted space it grows as the cells of the occupancy grid do, so that one
+    /// threshold suits them all, and an untrained field lets the distance show.
+    fn stretch<'t>(&self, position: Triple<'t>) -> Real<'t> {
+        self.side.map_or_else(|| remoteness(position), |_| position[0].constant(1.0))
+    }
+
+    fn thickness<'t>(&self, raw: Real<'t>, sample: Sample<'t>) -> Real<'t> {
+        self.activate(raw) * (sample.length / self.stretch(sample.position))
     }
 
     fn activate<'t>(&self, raw: Real<'t>) -> Real<'t> {

@@ -7,15 +7,15 @@ use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use glam::Vec3;
-use hashfield_core::kernel::Tape;
+use hashfield_core::kernel::{Real, Tape};
 use hashfield_core::model::Set;
-use hashfield_core::op::{Call, Count, Op, RAY_WORDS, Render, Sampling};
+use hashfield_core::op::{Count, RAY_WORDS};
 use hashfield_core::{Error, Program, Result, View};
 use serde::Serialize;
 
 use super::Nerf;
 use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
-use crate::rays::{Ray, Sample};
+use crate::rays::{Ray, Recording, Sample, Steps};
 use crate::{Camera, ColorSpace, FloatPicture, Frame, RenderOptions, metrics};
 
 /// The transmittance at which a ray ends.
@@ -27,6 +27,10 @@ const TILE: u32 = 8;
 /// The most rays in one launch: enough to fill a large GPU, and few enough for a small one's watchdog.
 const GPU_CHUNK: u32 = 1 << 20;
 const CPU_CHUNK: u32 = 1 << 16;
+
+/// The most samples in one launch, for a model with proposals. Each takes some tens of words.
+const GPU_SAMPLES: u32 = 1 << 21;
+const CPU_SAMPLES: u32 = 1 << 16;
 
 /// A ray's results: opacity, red, green, blue and distance, each weighted by opacity.
 const BLEND_WORDS: u32 = 5;
@@ -166,7 +170,17 @@ impl Nerf {
         camera.validate()?;
         let device = self.parameters.device();
         let rays: u32 = camera.size.map(|side| side.next_multiple_of(TILE)).iter().product();
-        let most = if device.info().is_gpu { GPU_CHUNK } else { CPU_CHUNK };
+        let (settings, is_gpu) = (&self.recipe.settings, device.info().is_gpu);
+        let most = match (settings.proposals, settings.proposal_samples.max(settings.ray_samples)) {
+            (0, _) => {
+                if is_gpu {
+                    GPU_CHUNK
+                } else {
+                    CPU_CHUNK
+                }
+            }
+            (_, samples) => (if is_gpu { GPU_SAMPLES } else { CPU_SAMPLES }) / samples,
+        };
         let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
         let (lenses, normals) = (LensKinds::of([camera]), options.normals);
         let crop = options.grid_box(&self.bounds)?.map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
@@ -178,8 +192,8 @@ impl Nerf {
             None => cached.insert(Renderer::new(self, capacity, lenses, normals)?),
         };
         self.parameters.refresh()?;
-        let lattice = self.recipe.settings.render_lattice(self.grid.cells);
-        let marching = [self.recipe.settings.near, lattice.step, lattice.cone].map(f32::to_bits);
+        let [step, cone] = settings.render_steps();
+        let marching = [settings.near, step, cone].map(f32::to_bits);
         let camera = self.bounds.camera_to_grid(camera).to_words();
         (0..rays).step_by(capacity as usize).try_fold(Duration::ZERO, |time, first| {
             let count = capacity.min(rays - first);
@@ -214,19 +228,20 @@ impl Renderer {
     fn new(model: &Nerf, capacity: u32, lenses: LensKinds, normals: bool) -> Result<Self> {
         let device = model.parameters.device();
         let chunk = device.zeros("the camera", CHUNK_WORDS.into())?;
-        let rays = device.zeros("the camera's rays", u64::from(capacity * RAY_WORDS))?;
-        let blends = device.zeros("the rendered pixels", u64::from(capacity * BLEND_WORDS))?;
-        let count = Count::live(&chunk, RAYS, capacity);
-        let views = [("chunk", &chunk), ("rays", &rays), ("extent", &model.grid.extent)];
-        let aim = Op::rows(&aim(model, &lenses).finish("nerf_aim")?, count.clone(), &views)?;
-        let lattice = model.recipe.settings.render_lattice(model.grid.cells);
-        let render = Render {
-            sampling: Sampling { count, rays, lattice, occupancy: model.grid.occupancy() },
-            field: Call::new(&shade(model, normals).finish("nerf_render")?, &model.parameters.views(Set::Inference))?,
-            cutoff: CUTOFF,
-            blends: blends.clone(),
+        let (frame, count) = (Recording::new(device)?, Count::live(&chunk, RAYS, capacity));
+        frame.bind(&[&model.grid.views()[..], &model.parameters.views(Set::Inference), &[("chunk", &chunk)]].concat());
+        let rays = frame.rays(count.clone(), None)?;
+        frame.rows(aim(model, &lenses), "nerf_aim", count)?;
+        let blends = if model.recipe.settings.proposals == 0 {
+            let [step, cone] = model.recipe.settings.render_steps();
+            let steps = Steps::new(step).cone(cone);
+            rays.render("nerf_render", &model.grid, steps, CUTOFF, |sample| shade(model, sample, normals))?
+        } else {
+            let (samples, _) = model.propose(&rays)?;
+            let values = samples.map("nerf_render", &[], |sample, _| shade(model, sample, normals))?;
+            samples.composite(&values, CUTOFF)?.sums().clone()
         };
-        let program = device.prepare(&[aim, Op::Render(render)])?;
+        let (blends, program) = (blends.view().clone(), frame.finish()?);
         Ok(Self { capacity, lenses, normals, chunk, blends, program, placement: None })
     }
 
@@ -260,12 +275,9 @@ fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
 }
 
 /// Per sample: its thickness, its colour or normal, and its distance.
-fn shade(model: &Nerf, normals: bool) -> Tape {
-    let tape = Tape::new();
-    let sample = Sample::rendered(&tape);
-    let weights = model.parameters.on(&tape);
+fn shade<'t>(model: &Nerf, sample: Sample<'t>, normals: bool) -> Vec<Real<'t>> {
+    let weights = model.parameters.on(sample.tape());
     let [thickness, color @ ..] = model.radiance.shade(&weights, sample).values;
     let [red, green, blue] = if normals { model.radiance.normal(&weights, sample.position) } else { color };
-    tape.set_results(&[thickness, red, green, blue, sample.distance]);
-    tape
+    vec![thickness, red, green, blue, sample.distance]
 }

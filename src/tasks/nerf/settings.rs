@@ -2,9 +2,8 @@
 
 use hashfield_core::Result;
 use hashfield_core::config::Section;
-use hashfield_core::op::Lattice;
 
-use crate::rays::Cells;
+use crate::rays::{Cells, Steps};
 use crate::tasks::settings::settings;
 
 /// The most intervals that the marching ops cut a ray into.
@@ -36,6 +35,21 @@ settings! {
     finest_resolution: u32 = 16..=65_536,
     /// The logarithm of the density that an untrained field has.
     density_bias: f32 = -10.0..=10.0,
+    /// Whether the encodings cover all of space, contracted, in place of the scene's box.
+    contraction: bool = false..=true,
+
+    /// How many proposal networks place the samples. With none, rays step through the occupied cells.
+    proposals: u32 = 0..=2,
+    /// The first network's samples on each ray. The second has half as many.
+    proposal_samples: u32 = 8..=1024,
+    /// The samples on each ray that the proposals give the field.
+    ray_samples: u32 = 4..=1024,
+    /// Cells per unit of length on the finest level of the last network. One before it has half as many.
+    proposal_resolution: u32 = 16..=4096,
+    /// The weight that is spread over each ray, so that some samples look where a proposal sees nothing.
+    proposal_padding: f32 = 0.0..=16.0,
+    /// In an open scene, the distance beyond which proposals and distortion go by its reciprocal.
+    even_reach: f32 = 0.01..=1000.0,
 
     /// Cells along a side of each cascade.
     occupancy_resolution: u32 = 16..=256,
@@ -63,6 +77,8 @@ settings! {
 
     /// The weight of the penalty on a ray's colour coming from several depths.
     spread: f32 = 0.0..=10.0,
+    /// The weight of the distortion loss, which does the same from all pairs of samples.
+    distortion: f32 = 0.0..=10.0,
     /// Closer to the camera than this, gradients shrink with the square of the distance.
     near_damping: f32 = 0.0..=1000.0,
 }
@@ -78,8 +94,9 @@ impl Settings {
             let cause = format!("is {}, but must be a multiple of 16", settings.occupancy_resolution);
             return refuse("occupancy_resolution", cause);
         }
-        let cells = settings.cells(cascades);
-        let steps = settings.lattice(cells).max_steps.max(settings.render_lattice(cells).max_steps);
+        let cells = settings.cells(cascades)?;
+        let [length, cone] = settings.render_steps();
+        let steps = settings.steps().to_cross(cells).max(Steps::new(length).cone(cone).to_cross(cells));
         if steps > MAX_STEPS {
             let Self { step_length, cone, render_step, .. } = settings;
             let cause = format!(
@@ -91,16 +108,22 @@ impl Settings {
         Ok(settings)
     }
 
-    pub fn cells(&self, cascades: u32) -> Cells {
-        Cells { resolution: self.occupancy_resolution, cascades }
+    pub fn cells(&self, cascades: u32) -> Result<Cells> {
+        Cells::new(self.occupancy_resolution, cascades)
     }
 
-    pub fn lattice(&self, cells: Cells) -> Lattice {
-        cells.lattice(self.step_length, self.cone)
+    pub fn steps(&self) -> Steps {
+        Steps::new(self.step_length).cone(self.cone)
     }
 
-    pub fn render_lattice(&self, cells: Cells) -> Lattice {
-        cells.lattice(self.step_length * self.render_step, (self.cone * self.render_step).min(1.0))
+    /// The length and the cone of the steps in renders.
+    pub fn render_steps(&self) -> [f32; 2] {
+        [self.step_length * self.render_step, (self.cone * self.render_step).min(1.0)]
+    }
+
+    /// The side that the encodings' unit cube would have in grid space, if it were nowhere contracted.
+    pub fn encoded_side(&self, aabb_scale: u32) -> u32 {
+        if self.contraction { 2 } else { aabb_scale }
     }
 }
 

@@ -1,20 +1,21 @@
-//! One training step, as a list of ops that needs nothing from the host.
+//! One training step, as a program that needs nothing from the host.
 //!
-//! Rays are drawn and marched, and the field is evaluated on all their samples without gradients. Compositing then
+//! Rays are drawn and sampled, and the field is evaluated on all their samples without gradients. Compositing then
 //! shows which samples matter. Only those go through the field again, forward and backward in one kernel.
 
+use hashfield_core::field::Array;
 use hashfield_core::kernel::{Real, Tape};
 use hashfield_core::model::Set;
-use hashfield_core::op::{Count, Op};
+use hashfield_core::op::Count;
 use hashfield_core::optimize::{Stage, State, Training};
-use hashfield_core::{Result, View};
+use hashfield_core::{Program, Result, View};
 
 use super::Nerf;
 use super::control::{self, Draw, tally};
 use super::photos::{Photos, Target};
 use super::refine::Refiner;
 use super::settings::Settings;
-use crate::rays::{Packed, Sample, Sizes};
+use crate::rays::{Opacity, Recording, Sample, Samples};
 
 /// The room for kept samples, over the batch. The count is only steered towards the batch, and scatters around it.
 const HEADROOM: f32 = 1.25;
@@ -25,66 +26,90 @@ const MIN_CHANCE: f32 = 1.0 / 16.0;
 /// A spread of log-distances that is too small to matter. Below it the penalty turns from linear to quadratic.
 const SMALL_SPREAD: f32 = 3e-3;
 
-/// The ops of a step that trains `model` on `photos`, steered by the words of `control`.
-pub(super) fn ops(
+/// What a step has room for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sizes {
+    pub rays: u32,
+    /// Samples that the field is evaluated at.
+    pub marched: u32,
+    /// Samples that get a gradient.
+    kept: u32,
+}
+
+impl Sizes {
+    fn of(settings: &Settings) -> Self {
+        // However small the batch, the longest rays must fit, or they would be dropped for ever.
+        let room = |factor: f32| ((settings.batch as f32 * factor) as u32).max(1 << 13);
+        if settings.proposals == 0 {
+            return Self {
+                rays: settings.batch,
+                marched: room(settings.max_marched.max(HEADROOM)),
+                kept: room(HEADROOM),
+            };
+        }
+        // Some rays miss the box, and some samples are hidden.
+        let rays = (2 * settings.batch / settings.ray_samples).max(control::MIN_RAYS);
+        Self { rays, marched: rays * settings.ray_samples, kept: room(HEADROOM) }
+    }
+}
+
+/// A step that trains `model` on `photos`, steered by the words of `control`.
+pub(super) fn program(
     model: &Nerf,
     training: &Training,
     photos: &Photos,
     refiner: Option<&Refiner>,
     control: &View,
-) -> Result<Vec<Op>> {
+) -> Result<Program> {
     let (device, settings) = (model.parameters.device(), &model.recipe.settings);
-    let sizes = sizes(settings);
-    let packed = Packed::new(device, sizes)?;
+    let (step, sizes) = (Recording::new(device)?, Sizes::of(settings));
     let targets = device.zeros("the rays' pixels", sizes.rays.into())?;
     let tally = device.zeros("the step's sums", tally::WORDS.into())?;
-    let own = [("control", control), ("targets", &targets), ("tally", &tally), ("extent", &model.grid.extent)];
-    let views = [&own[..], &packed.views(), &model.parameters.views(Set::Training), &training.views()].concat();
-    let rows = |tape: Tape, label, count| Op::rows(&tape.finish(label)?, count, &views);
+    step.bind(&[("control", control), ("targets", &targets), ("tally", &tally)]);
+    step.bind(&[model.grid.views(), model.parameters.views(Set::Training), training.views()].concat());
 
-    let rays = Count::live(control, control::RAYS, sizes.rays);
-    let width = 1 + sizes.channels;
-    let mut ops = photos.draw(&rays, &model.grid, &views)?;
-    ops.extend([
-        packed.march(rays, settings.lattice(model.grid.cells), &model.grid),
-        rows(evaluate(model, width), "nerf_forward", packed.marched_samples())?,
-        packed.composite(settings.cutoff),
-    ]);
-    let loss = rows(compare(model, width), "nerf_loss", packed.marched_rays())?;
-    match refiner {
-        Some(refiner) => ops.extend(refiner.around(loss, &packed, &views)?),
-        None => ops.push(loss),
+    let drawn = Count::live(control, control::RAYS, sizes.rays);
+    let rays = step.rays(drawn.clone(), Some(control.slice(control::SEED, 2)))?;
+    step.extend(|views| photos.draw(&drawn, &model.grid, views))?;
+    let (samples, proposals) = match settings.proposals {
+        0 => (rays.march(&model.grid, settings.steps(), sizes.marched as usize)?, Vec::new()),
+        _ => model.propose(&rays)?,
+    };
+    let values = samples.map("nerf_forward", &[], |sample, _| evaluate(model, sample))?;
+    let blend = samples.composite(&values, settings.cutoff)?;
+
+    let (d_blends, width) = (Array::zeros(device, rays.len(), values.columns())?, values.columns() as u32);
+    step.bind(&[("blends", blend.sums().view()), ("kept", blend.kept()), ("d_blends", d_blends.view())]);
+    let loss = || step.rows(compare(model, width), "nerf_loss", samples.ray_count());
+    refiner.map_or_else(loss, |refiner| refiner.around(loss, &step, samples.ray_count(), width))?;
+    let (visible, _) = blend.backward_visible(&d_blends, sizes.kept as usize)?;
+
+    if settings.proposals > 0 || settings.distortion > 0.0 {
+        let weights = samples.weights(&values, Opacity::Thickness)?;
+        model.teach(&proposals, &samples, weights.array())?;
+        if settings.distortion > 0.0 {
+            let slopes = weights.backward(samples.distortion(weights.array(), model.spacing())?.gradient())?;
+            step.bind(&[("d_distortion", slopes.view())]);
+            add_distortion(&visible, settings.distortion, width)?;
+        }
     }
-    ops.extend(packed.backward());
-    ops.push(rows(learn(model, width), "nerf_backward", packed.kept_samples())?);
-    if let Some(refiner) = refiner {
-        ops.extend(refiner.learn(&packed, photos, &views)?);
-    }
-    ops.push(rows(control::adapt(sizes), "nerf_adapt", Count::fixed(1))?);
-    ops.extend_from_slice(training.ops());
-    Ok(ops)
+    visible.for_each("nerf_backward", &[], |sample, _, _| learn(model, sample, width))?;
+    refiner.iter().try_for_each(|refiner| refiner.learn(&step, &visible, photos, width))?;
+
+    step.bind(&[("march_totals", samples.totals()), ("kept_totals", visible.totals())]);
+    step.rows(control::adapt(sizes), "nerf_adapt", Count::fixed(1))?;
+    step.extend(|_| Ok(training.ops().to_vec()))?;
+    step.finish()
 }
 
-fn sizes(settings: &Settings) -> Sizes {
-    // However small the batch, the longest rays must fit, or they would be dropped for ever.
-    let room = |factor: f32| ((settings.batch as f32 * factor) as u32).max(1 << 13);
-    Sizes {
-        rays: settings.batch,
-        marched: room(settings.max_marched.max(HEADROOM)),
-        kept: room(HEADROOM),
-        channels: if settings.spread > 0.0 { 5 } else { 3 },
+/// A sample's thickness and colour and, for the spread, its log-distance and the square of that.
+fn evaluate<'t>(model: &Nerf, sample: Sample<'t>) -> Vec<Real<'t>> {
+    let mut values = model.radiance.shade(&model.parameters.on(sample.tape()), sample).values.to_vec();
+    if model.recipe.settings.spread > 0.0 {
+        let depth = sample.distance.ln();
+        values.extend([depth, depth * depth]);
     }
-}
-
-/// Per marched sample: its thickness and colour and, for the spread, its log-distance and the square of that.
-fn evaluate(model: &Nerf, width: u32) -> Tape {
-    let tape = Tape::new();
-    let sample = Sample::of_row(&tape);
-    let shade = model.radiance.shade(&model.parameters.on(&tape), sample).values;
-    let depth = sample.distance.ln();
-    let values = [shade.as_slice(), &[depth, depth * depth]].concat();
-    tape.row(tape.slot("values", width)).set_reals(0, &values[..width as usize]);
-    tape
+    values
 }
 
 /// Per ray: the loss and its gradient. A random colour behind both the field and the picture tells empty space from
@@ -146,13 +171,21 @@ fn spread<'t>(opacity: Real<'t>, first: Real<'t>, second: Real<'t>) -> Real<'t> 
     ((opacity * second - first * first).max(0.0) + SMALL_SPREAD * SMALL_SPREAD).sqrt()
 }
 
+/// Adds the distortion's gradient to that of each visible sample's thickness.
+fn add_distortion(visible: &Samples, weight: f32, width: u32) -> Result<()> {
+    visible.for_each("nerf_distortion", &[], |sample, _, _| {
+        let tape = sample.tape();
+        let row = tape.row(tape.slot("d_values", width + 1));
+        row.set_real(0, row.real(0) + weight * tape.row_at(tape.slot("d_distortion", 1), row.int(width)).real(0));
+    })
+}
+
 /// Per kept sample: adds to the parameters' gradients. If poses are refined, that of its position replaces the start of
 /// its row, as the kernel has no slot to spare.
-fn learn(model: &Nerf, width: u32) -> Tape {
-    let tape = Tape::new();
+fn learn(model: &Nerf, sample: Sample, width: u32) {
+    let tape = sample.tape();
     let row = tape.row(tape.slot("d_values", width + 1));
-    let sample = Sample::at(&tape, row.int(width));
-    let shade = model.radiance.shade(&model.parameters.on(&tape), sample);
+    let shade = model.radiance.shade(&model.parameters.on(tape), sample);
     // Rays crowd together near their camera, so space there would learn fastest, and fill with floaters (Philip and
     // Deschaintre 2023).
     let damping = match model.recipe.settings.near_damping {
@@ -162,8 +195,7 @@ fn learn(model: &Nerf, width: u32) -> Tape {
     let mut seeds: Vec<_> = shade.values.into_iter().zip(row.reals::<4>(0).map(|slope| slope * damping)).collect();
     seeds.extend(shade.eikonal.zip(model.recipe.neus.map(|neus| tape.real(neus.eikonal))));
     let moved = if model.recipe.refine.poses { sample.position.as_slice() } else { &[] };
-    row.set_reals(0, &State::on(&tape).backward(&seeds, moved));
-    tape
+    row.set_reals(0, &State::on(tape).backward(&seeds, moved));
 }
 
 fn sum<'t>(terms: impl IntoIterator<Item = Real<'t>>) -> Real<'t> {

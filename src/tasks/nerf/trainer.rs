@@ -16,7 +16,7 @@ use super::photos::Photos;
 use super::refine::Refiner;
 use super::{Budget, Nerf, NerfOptions, memory, step};
 use crate::Camera;
-use crate::rays::Survey;
+use crate::rays::{Round, Survey};
 use crate::tasks::budget::Spent;
 use crate::tasks::clock::Clock;
 use crate::tasks::levels::ramp_levels;
@@ -100,7 +100,7 @@ pub(super) struct Cursor {
 impl Run {
     pub fn new(model: &Nerf, horizon: Budget, seed: u32) -> Self {
         let settings = &model.recipe.settings;
-        let rays = settings.batch / settings.lattice(model.grid.cells).max_steps;
+        let rays = settings.batch / settings.steps().to_cross(model.grid.cells());
         let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
         Self { horizon, is_finished: false, is_gpu: model.parameters.device().info().is_gpu, seed, cursor }
     }
@@ -128,6 +128,8 @@ pub struct NerfTrainer {
     model: Nerf,
     training: Training,
     survey: Survey,
+    /// The survey's update.
+    probe: Program,
     photos: Photos,
     refiner: Option<Refiner>,
     control: View,
@@ -187,7 +189,7 @@ impl NerfTrainer {
             self.follow_schedule(spent)?;
         }
         if let Some(round) = self.model.recipe.settings.round_before(spent.steps, self.run.seed) {
-            self.survey.update(round)?;
+            self.update_occupancy(round)?;
         }
         self.photos.rotate(spent.steps)?;
         self.model.spent.steps += 1;
@@ -228,7 +230,7 @@ impl NerfTrainer {
         let mut checkpoint = self.model.begin_checkpoint()?;
         self.training.save(&self.model.parameters, &mut checkpoint)?;
         checkpoint.set(RUN, &Run { cursor: Cursor { rays, drawn, mean_error }, ..self.run })?;
-        let densities = self.device().read::<f32>(self.survey.densities())?.wait()?;
+        let densities = self.survey.densities()?;
         checkpoint.insert(DENSITIES, &[densities.len()], &densities);
         checkpoint.write(path)
     }
@@ -243,13 +245,13 @@ impl NerfTrainer {
         self.model.spent.steps += 1;
         let step = launches(&self.step)?;
         let progress = self.progress()?;
-        self.survey.update(self.model.recipe.settings.round(0, self.run.seed))?;
-        let occupancy = launches(self.survey.program())?;
+        self.update_occupancy(self.model.recipe.settings.round(0, self.run.seed))?;
+        let occupancy = launches(&self.probe)?;
         Ok(Profile { step, occupancy, frame: self.model.profile_frame(camera)?, progress })
     }
 
     /// A trainer for the cells that are `seen`, whose survey has yet to probe them.
-    pub(super) fn new(mut model: Nerf, mut training: Training, views: &Views, seen: &[u64], run: Run) -> Result<Self> {
+    pub(super) fn new(mut model: Nerf, mut training: Training, views: &Views, seen: &[u32], run: Run) -> Result<Self> {
         model.follow_levels(0.0)?;
         let refiner = Refiner::of(&mut model, views)?;
         let (device, settings) = (model.parameters.device(), &model.recipe.settings);
@@ -266,10 +268,8 @@ impl NerfTrainer {
         };
         let control = device.upload("the training's control", &[control])?;
         training.set_row_weight(USUAL_RAY_SAMPLES / settings.batch as f32)?;
-        let survey = Survey::new(
-            device,
-            &model.grid,
-            seen,
+        let survey = Survey::within(&model.grid, seen)?;
+        let probe = survey.fused(
             |tape, position| {
                 // A survey leaves a cell alone where it finds no number.
                 let presence = model.radiance.presence(&model.parameters.on(tape), position, settings);
@@ -278,7 +278,7 @@ impl NerfTrainer {
             &[model.parameters.views(Set::Training), training.views()].concat(),
         )?;
         let (mut photos, step) = memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| {
-            device.prepare(&step::ops(&model, &training, photos, refiner.as_ref(), &control)?)
+            step::program(&model, &training, photos, refiner.as_ref(), &control)
         })?;
         photos.fill(&views.frames, model.spent.steps, settings.batch / USUAL_RAY_SAMPLES as u32)?;
         refiner.iter().try_for_each(|refiner| refiner.place(&photos))?;
@@ -293,6 +293,7 @@ impl NerfTrainer {
             model,
             training,
             survey,
+            probe,
             photos,
             refiner,
             control,
@@ -314,6 +315,11 @@ impl NerfTrainer {
 
     fn device(&self) -> &Device {
         self.model.parameters.device()
+    }
+
+    fn update_occupancy(&self, round: Round) -> Result<()> {
+        self.survey.begin(round)?;
+        self.probe.run()
     }
 
     /// Sets the rate, the batch and the levels for the steps from `spent` to the next change.

@@ -12,7 +12,8 @@ use hashfield_core::model::{Layout, Scalars, Weights};
 pub(super) use backdrop::Backdrop;
 
 use super::settings::settings;
-use crate::rays::{Sample, Triple, dot, length, unit};
+use crate::rays::{Sample, Triple};
+use crate::triple::{dot, length, unit};
 
 /// The name of the one scalar that is learned besides the field.
 const SHARPNESS: &str = "sharpness";

@@ -15,7 +15,8 @@ use hashfield_core::{Program, Result, View};
 use super::Sdf;
 use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
 use crate::nerf::Rendering;
-use crate::rays::{Ray, Triple, dot, unit};
+use crate::rays::{Ray, Triple};
+use crate::triple::{dot, unit};
 use crate::{Camera, ColorSpace, FloatPicture, Pose, RenderOptions};
 
 /// A ray that is still walking after so many steps is grazing the surface, and counts as a hit.

@@ -15,7 +15,8 @@ use rayon::prelude::*;
 
 use super::config::Settings;
 use crate::mesh::{Solid, spread};
-use crate::rays::{Triple, dot};
+use crate::rays::Triple;
+use crate::triple::dot;
 
 /// A sample or an anchor: position (3), distance, gradient (3), and a spare word.
 pub(super) const SAMPLE_WORDS: u32 = 8;

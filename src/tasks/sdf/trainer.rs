@@ -15,9 +15,9 @@ use super::file::RUN;
 use super::samples::{self, SAMPLE_WORDS, Sample};
 use super::{Budget, Sdf, SdfOptions};
 use crate::mesh::Solid;
-use crate::rays::{dot, length};
 use crate::tasks::levels::ramp_levels;
 use crate::tasks::pacer::{Pacer, Progress};
+use crate::triple::{dot, length};
 
 /// The slope of the default loss at the surface, which the gradient's terms are weighed against.
 const SURFACE_SLOPE: f32 = 100.0;

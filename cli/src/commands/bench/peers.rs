@@ -13,6 +13,9 @@ A ratio is the peer's time over ours, and means are geometric.";
 /// The card that the figures hold for.
 pub const CARD: &str = "H100 80GB HBM3";
 
+/// The bandwidth of its memory, by its data sheet.
+pub const BYTES_PER_SECOND: f64 = 3.35e12;
+
 /// tiny-cuda-nn's figures for a file of `bench/configs`.
 pub struct Workload {
     pub name: &'static str,
@@ -81,6 +84,8 @@ pub const BASELINE_FACTOR: f64 = 3.0;
 
 /// A backend's aims on the [`CARD`]. Those that name no unit are ratios.
 pub struct Targets {
+    /// Compositing, over the time that its bytes need.
+    pub composite_over_bytes: f64,
     pub train_mean: f64,
     pub train_with_grid: f64,
     pub train_without_grid: Option<f64>,
@@ -98,6 +103,7 @@ pub struct Targets {
 }
 
 pub const CUDA: Targets = Targets {
+    composite_over_bytes: 2.0,
     train_mean: 1.6,
     train_with_grid: 1.2,
     train_without_grid: Some(1.2),
@@ -115,6 +121,7 @@ pub const CUDA: Targets = Targets {
 };
 
 pub const WGPU: Targets = Targets {
+    composite_over_bytes: 3.0,
     train_mean: 0.8,
     train_with_grid: 1.0,
     train_without_grid: None,

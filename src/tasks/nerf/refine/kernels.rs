@@ -3,7 +3,7 @@
 
 use glam::DVec3;
 use hashfield_core::kernel::{Cell, Int, Real, Row, Tape};
-use hashfield_core::op::{Count, Op, SAMPLE_WORDS};
+use hashfield_core::op::{Count, Op};
 use hashfield_core::{Device, Result, View};
 
 use super::corrections::{APPEARANCE, EXPOSURE, FIRST_VALUE, ROW_WORDS, STEP, TURN, VALUES};
@@ -11,10 +11,11 @@ use super::sums::Sums;
 use super::{Corrections, Settings};
 use crate::Camera;
 use crate::camera::nudge::{Nudge, Stance};
-use crate::rays::{Packed, Sample, dot};
+use crate::rays::{Recording, Sample, Samples};
 use crate::tasks::nerf::Nerf;
 use crate::tasks::nerf::options::Views;
 use crate::tasks::nerf::photos::{self, Photos};
+use crate::triple::dot;
 
 /// The words of the slot `knobs`: what [`Sums::add`] needs, the three rates, and the share of the drift of poses and
 /// of colours that a step takes back.
@@ -84,37 +85,33 @@ impl Refiner {
 
     /// Gives `photos` the poses that have been learnt so far.
     pub fn place(&self, photos: &Photos) -> Result<()> {
-        self.device.run(&[self.rows(settle(), "refine_settle", Count::fixed(photos.frames()), &photos.views())?])
+        let views = [&self.views()[..], &photos.views()].concat();
+        self.device.run(&[Op::rows(&settle().finish("refine_settle")?, Count::fixed(photos.frames()), &views)?])
     }
 
     /// The `loss`, which now sees each ray's `blends` as its photo would show them.
-    pub fn around(&self, loss: Op, packed: &Packed, views: &[(&str, &View)]) -> Result<[Op; 3]> {
-        let plain = self.device.zeros("the rays' own colours", 4 * u64::from(packed.sizes.rays))?;
-        let (views, width) = ([views, &[("plain", &plain)]].concat(), 1 + packed.sizes.channels);
-        let rows = |tape, label| self.rows(tape, label, packed.marched_rays(), &views);
-        Ok([rows(tint(width), "refine_tint")?, loss, rows(self.untint(width), "refine_untint")?])
+    pub fn around(&self, loss: impl FnOnce() -> Result<()>, step: &Recording, rays: Count, width: u32) -> Result<()> {
+        step.bind(&self.views());
+        step.bind(&[("plain", &self.device.zeros("the rays' own colours", 4 * u64::from(rays.capacity))?)]);
+        step.rows(tint(width), "refine_tint", rays.clone())?;
+        loss()?;
+        step.rows(self.untint(width), "refine_untint", rays)
     }
 
     /// What follows the field's backward pass. If poses are learnt, that has left the gradient of each sample's position
     /// at the start of its row of `d_values`.
-    pub fn learn(&self, packed: &Packed, photos: &Photos, views: &[(&str, &View)]) -> Result<Vec<Op>> {
-        let (views, mut ops) = ([views, &photos.views()].concat(), Vec::new());
+    pub fn learn(&self, step: &Recording, kept: &Samples, photos: &Photos, width: u32) -> Result<()> {
+        step.bind(&photos.views());
         if self.settings.poses {
-            ops.push(self.rows(self.push(1 + packed.sizes.channels), "refine_push", packed.kept_samples(), &views)?);
+            kept.for_each("refine_push", &[], |sample, ray, _| self.push(sample, ray, width))?;
         }
-        ops.extend([
-            self.rows(self.descend(photos.frames()), "refine_descend", Count::fixed(photos.frames()), &views)?,
-            self.rows(settle(), "refine_settle", Count::fixed(photos.frames()), &views)?,
-            Op::Clear(self.sums.clone()),
-            Op::Clear(self.drift.clone()),
-        ]);
-        Ok(ops)
+        step.rows(self.descend(photos.frames()), "refine_descend", Count::fixed(photos.frames()))?;
+        step.rows(settle(), "refine_settle", Count::fixed(photos.frames()))?;
+        step.extend(|_| Ok(vec![Op::Clear(self.sums.clone()), Op::Clear(self.drift.clone())]))
     }
 
-    fn rows(&self, tape: Tape, label: &'static str, count: Count, views: &[(&str, &View)]) -> Result<Op> {
-        let own =
-            [("corrections", &self.corrections), ("sums", &self.sums), ("drift", &self.drift), ("knobs", &self.knobs)];
-        Op::rows(&tape.finish(label)?, count, &[&own, views].concat())
+    fn views(&self) -> [(&'static str, &View); 4] {
+        [("corrections", &self.corrections), ("sums", &self.sums), ("drift", &self.drift), ("knobs", &self.knobs)]
     }
 
     /// Per ray: undoes [`tint`], takes the loss's gradient back through it, and adds to that of the photo's colours.
@@ -132,16 +129,14 @@ impl Refiner {
     }
 
     /// Per kept sample: adds to the gradient of its camera's pose, which carries the sample along.
-    fn push(&self, width: u32) -> Tape {
-        let tape = Tape::new();
-        let row = tape.row(tape.slot("d_values", width + 1));
-        let frame = photos::frame_of(&tape, tape.row_at(tape.slot("samples", SAMPLE_WORDS), row.int(width)).int(2));
-        let (sample, values) = (Sample::at(&tape, row.int(width)), values(row_of(&tape, frame)));
-        let stance = Stance::load(row_of(&tape, frame)).nudged(nudge(&values));
+    fn push<'t>(&self, sample: Sample<'t>, ray: Int<'t>, width: u32) {
+        let tape = sample.tape();
+        let (row, frame) = (tape.row(tape.slot("d_values", width + 1)), photos::frame_of(tape, ray));
+        let values = values(row_of(tape, frame));
+        let stance = Stance::load(row_of(tape, frame)).nudged(nudge(&values));
         let offset = stance.to_world(stance.to_local(sample.direction).map(|x| (x * sample.distance).detach()));
         let seeds = [0, 1, 2].map(|axis| (stance.position[axis] + offset[axis], row.real(axis as u32)));
-        self.add(&tape, frame, &tape.gradient(&seeds, &values));
-        tape
+        self.add(tape, frame, &tape.gradient(&seeds, &values));
     }
 
     fn add<'t>(&self, tape: &'t Tape, frame: Int<'t>, gradient: &[Real<'t>]) {

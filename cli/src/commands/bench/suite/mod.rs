@@ -5,6 +5,7 @@ mod endurance;
 mod fields;
 #[cfg(feature = "wgpu")]
 mod frame;
+mod rays;
 mod scenes;
 mod surfaces;
 
@@ -47,6 +48,8 @@ enum Part {
     Eikonal,
     /// A radiance cache's training and inference, in the frame of an application that owns the wgpu device
     Frame,
+    /// Weights and accumulation of 2^22 samples
+    Rays,
     /// The PSNR of image2d on kodim23.png
     Image,
     /// Time to quality, frame time and memory
@@ -143,7 +146,7 @@ impl<'a> Sheet<'a> {
 
     fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
-            Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Stream | Part::Endurance => "",
+            Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Rays | Part::Stream | Part::Endurance => "",
             Part::Image => "images/kodim23.png",
             Part::Lego | Part::LegoMinute | Part::Poses => "nerf/lego",
             Part::Fox => "nerf/fox",
@@ -160,6 +163,7 @@ impl<'a> Sheet<'a> {
                 self.note(part, "skipped: it needs wgpu");
                 Ok(())
             }
+            (Part::Rays, ..) => self.rays(),
             (Part::Image, true, Some(path)) => self.image(&path),
             (Part::Lego, true, Some(path)) => self.lego(&path),
             (Part::Lego, false, Some(path)) => self.lego_without_gpu(&path),
