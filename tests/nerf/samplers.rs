@@ -2,7 +2,7 @@
 
 use glam::DVec3;
 use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfTrainer};
-use hashfield::{Camera, Frame, MeshOptions, Picture, Scene};
+use hashfield::{Bounds, Camera, Frame, MeshOptions, Picture, Pose, RenderOptions, Scene};
 use hashfield_core::Device;
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn proposals_learn(device: &Device) -> Outcome {
     identical("the view after it", &view(scene.test()[0].camera())?, &full)
 }
 
-/// The ball before a distant sphere, through wide lenses.
+/// The ball before a distant sphere, through wide lenses. The box holds the cameras, so the sphere can be painted on it.
 fn open_scene() -> Outcome<Scene> {
     let frame = |(index, count): (u32, u32)| {
         let camera = Camera::pinhole([SIDE; 2], 1.2).with_pose(Ball::UNIT.camera(index, count).pose);
@@ -56,7 +56,7 @@ fn open_scene() -> Outcome<Scene> {
         Ok(Frame::new(format!("{index}"), camera, Picture::new(camera.size, pixels)?)?)
     };
     let frames = |count| (0..count).map(|index| (index, count)).map(frame).collect::<Outcome<_>>();
-    Ball::UNIT.scene_of(frames(2 * VIEWS)?, frames(5)?)
+    Ok(Scene::new(frames(2 * VIEWS)?, frames(5)?)?.with_bounds(Bounds::new([0.0; 3], 2.6, 4)?))
 }
 
 /// With the defaults otherwise, and each sampler.
@@ -76,18 +76,22 @@ fn contraction_reaches_a_distant_background(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// A ray whose weight lies at one depth turns opaque within fewer samples.
+/// A ray's distortion is about `2 ∫ F (1 − F)`, where `F` is its opacity up to a depth. Crops show that.
 fn distortion_thins_the_surface(device: &Device) -> Outcome {
     let scene = Ball::UNIT.scene()?;
-    let visible_samples = |weight: f32| -> Outcome<_> {
-        let mut trainer = options_with(json!({ "distortion": weight, "cutoff": 0.01 }))?.start(device, &scene)?;
-        let progress = finish(&mut trainer)?;
-        learnt(trainer.model(), &scene)?;
-        Ok(f64::from(progress.samples) / f64::from(progress.rays))
+    let camera = Camera::pinhole([8; 2], 0.2).with_pose(Pose::look_at([4.0, 0.0, 0.0], [0.0; 3], [0.0, 0.0, 1.0]));
+    let blur = |weight: f32| -> Outcome<f32> {
+        let model = train(device, &scene, options_with(json!({ "distortion": weight }))?)?;
+        learnt(&model, &scene)?;
+        let slice = |index: u32| -> Outcome<f32> {
+            let front = RenderOptions::new().crop([1.25 - 0.05 * f64::from(index), -2.0, -2.0], [2.0; 3]);
+            Ok(model.render_with(&camera, &front)?.opacity.values().iter().map(|f| f * (1.0 - f)).sum())
+        };
+        (0..30).map(slice).sum()
     };
-    let (plain, thinned) = (visible_samples(0.0)?, visible_samples(0.1)?);
+    let (plain, thinned) = (blur(0.0)?, blur(0.1)?);
     println!("{thinned:.2} against {plain:.2}");
-    ensure(thinned < 0.9 * plain, || format!("{thinned:.2} samples a ray are visible, and {plain:.2} without the loss"))
+    ensure(thinned < 0.7 * plain, || format!("the surface's blur is {thinned:.2}, and {plain:.2} without the loss"))
 }
 
 fn proposals_without_rays(device: &Device) -> Outcome {
