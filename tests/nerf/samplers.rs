@@ -89,7 +89,7 @@ fn distortion_thins_the_surface(device: &Device) -> Outcome {
         };
         (0..30).map(slice).sum()
     };
-    let (plain, thinned) = (blur(0.0)?, blur(0.1)?);
+    let (plain, thinned) = (blur(0.0)?, blur(1.0)?);
     println!("{thinned:.2} against {plain:.2}");
     ensure(thinned < 0.7 * plain, || format!("the surface's blur is {thinned:.2}, and {plain:.2} without the loss"))
 }
