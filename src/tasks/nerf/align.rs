@@ -65,7 +65,6 @@ impl Nerf {
         copy.recipe.neus.iter_mut().for_each(|neus| (neus.eikonal, neus.level_ramp) = (0.0, 0.0));
         (copy.spent, copy.corrections) = (Spent::default(), None);
         let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, horizon, DEFAULT_SEED));
-        let never_surveyed = vec![0; copy.grid.cells.bricks() as usize];
-        NerfTrainer::new(copy, training, &Views { frames, cameras }, &never_surveyed, run)
+        NerfTrainer::new(copy, training, &Views { frames, cameras }, &[], run)
     }
 }

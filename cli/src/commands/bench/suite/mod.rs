@@ -146,7 +146,9 @@ impl<'a> Sheet<'a> {
 
     fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
-            Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Rays | Part::Stream | Part::Endurance => "",
+            Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Rays | Part::Stream | Part::Endurance => {
+                ""
+            }
             Part::Image => "images/kodim23.png",
             Part::Lego | Part::LegoMinute | Part::Poses => "nerf/lego",
             Part::Fox => "nerf/fox",
