@@ -1,7 +1,6 @@
 //! What refinement adds to a training step. The step's own kernels know nothing of it: colours are corrected in place
 //! around the loss, and poses in the table that rays are drawn from.
 
-use glam::DVec3;
 use hashfield_core::kernel::{Cell, Int, Real, Row, Tape};
 use hashfield_core::op::{Count, Op};
 use hashfield_core::{Device, Result, View};
@@ -17,8 +16,8 @@ use crate::tasks::nerf::options::Views;
 use crate::tasks::nerf::photos::{self, Photos};
 use crate::triple::dot;
 
-/// The words of the slot `knobs`: what [`Sums::add`] needs, the three rates, and the share of the drift of poses and
-/// of colours that a step takes back.
+/// The words of the slot `knobs`: what [`Sums::add`] needs, the three rates, and what a step takes back of each mode
+/// for each unit of drift.
 const ONE: u32 = 0;
 const FAULT: u32 = 1;
 const RATES: u32 = 2;
@@ -28,6 +27,10 @@ const PULLS: u32 = 5;
 /// a growth of space, and then each correction of colour.
 const SPATIAL_MODES: usize = 7;
 const MODES: usize = SPATIAL_MODES + VALUES - EXPOSURE;
+
+/// How much each part of a nudge moves the picture of the subject, squared. Weighted so, drift is what the photos can
+/// see; unweighted, the barely visible steps would decide where the model lies.
+const VISIBILITY: [f32; EXPOSURE] = [1.0, 1.0, 0.03, 0.01, 0.01, 0.03];
 
 /// Adam's constants.
 const DECAYS: [f32; 2] = [0.9, 0.99];
@@ -62,10 +65,7 @@ impl Refiner {
     }
 
     fn new(device: &Device, settings: Settings, corrections: &Corrections, cameras: &[Camera]) -> Result<Self> {
-        // Distant cameras are long levers. This keeps the pull on them from overshooting.
-        let lever = |camera: &Camera| 1.0 + camera.pose.eye().distance_squared(DVec3::splat(0.5));
-        let pose_pull = 0.25 * cameras.len() as f64 / cameras.iter().map(lever).sum::<f64>();
-        let [for_poses, for_colors] = if settings.anchor { [pose_pull as f32, 1.0] } else { [0.0; 2] };
+        let pulls = if settings.anchor { pulls(cameras) } else { [0.0; MODES] };
         let layout = Sums::new(cameras.len() as u32, VALUES as u32)?;
         Ok(Self {
             device: device.clone(),
@@ -73,7 +73,7 @@ impl Refiner {
             corrections: corrections.rows.clone(),
             sums: device.zeros("the corrections' gradients", layout.words())?,
             drift: device.zeros("the corrections' drift", MODES as u64)?,
-            knobs: device.upload("the refinement's rates", &[1.0, 0.0, 0.0, 0.0, 0.0, for_poses, for_colors])?,
+            knobs: device.upload("the refinement's rates", &[[1.0, 0.0, 0.0, 0.0, 0.0].as_slice(), &pulls].concat())?,
             layout,
         })
     }
@@ -160,7 +160,8 @@ impl Refiner {
         });
         let drift = tape.first(tape.slot("drift", 1));
         let modes = drift.reals(0);
-        let seeds: Vec<_> = along(modes, row).into_iter().zip(stepped.map(|[value, ..]| value)).collect();
+        let seen = (0..VALUES).map(|index| stepped[index][0] * *VISIBILITY.get(index).unwrap_or(&1.0));
+        let seeds: Vec<_> = along(modes, row).into_iter().zip(seen).collect();
         for (mode, share) in (0..).zip(tape.gradient(&seeds, &modes)) {
             drift.add_real(mode, share / frames as f32);
         }
@@ -195,13 +196,28 @@ fn tinted<'t>([opacity, color @ ..]: [Real<'t>; 4], values: &Values<'t>) -> [Rea
 fn settle() -> Tape {
     let tape = Tape::new();
     let row = tape.row(tape.slot("corrections", ROW_WORDS));
-    let (drift, pulls) = (tape.first(tape.slot("drift", 1)), tape.first(tape.slot("knobs", 1)).reals::<2>(PULLS));
-    let modes = std::array::from_fn(|mode| drift.real(mode as u32) * pulls[usize::from(mode >= SPATIAL_MODES)]);
+    let (drift, pulls) = (tape.first(tape.slot("drift", 1)), tape.first(tape.slot("knobs", 1)).reals::<MODES>(PULLS));
+    let modes = std::array::from_fn(|mode| drift.real(mode as u32) * pulls[mode]);
     let (old, excess) = (values(row), along(modes, row));
     let new: Values = std::array::from_fn(|index| old[index] - excess[index]);
     Stance::load(row).nudged(nudge(&new)).store(photos::row(&tape));
     row.set_reals(FIRST_VALUE, &new);
     tape
+}
+
+/// Jacobi's method for the drift, damped by the number of modes that can overlap.
+fn pulls(cameras: &[Camera]) -> [f32; MODES] {
+    let pull = |mode: usize| {
+        let [x, y, z, pitch, yaw, roll, growth] = std::array::from_fn(|index| f64::from(index == mode));
+        let drift = |Camera { pose, .. }: &Camera| {
+            let stance = Stance { position: pose.position, axes: pose.axes };
+            let nudge = stance.carried([x, y, z], [pitch, yaw, roll], growth).into_iter().flatten();
+            nudge.zip(VISIBILITY).map(|(part, weight)| (part * part) as f32 * weight).sum::<f32>()
+        };
+        let mean = cameras.iter().map(drift).sum::<f32>() / cameras.len() as f32;
+        1.0 / (SPATIAL_MODES as f32 * mean.max(f32::EPSILON))
+    };
+    std::array::from_fn(|mode| if mode < SPATIAL_MODES { pull(mode) } else { 1.0 })
 }
 
 /// The values of the frame in `row` that go with so much of each mode.

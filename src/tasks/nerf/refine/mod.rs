@@ -66,7 +66,7 @@ impl Default for Settings {
             appearance: false,
             pose_rate: 1e-3,
             exposure_rate: 2e-2,
-            appearance_rate: 3e-3,
+            appearance_rate: 1e-3,
             warmup: 0.05,
             final_rate: 0.01,
             level_ramp: 0.3,
