@@ -223,7 +223,8 @@ fn pulls(cameras: &[Camera]) -> [f32; MODES] {
 /// The values of the frame in `row` that go with so much of each mode.
 fn along<'t>(modes: [Real<'t>; MODES], row: Row<'t>) -> Values<'t> {
     let [x, y, z, pitch, yaw, roll, growth, colors @ ..] = modes;
-    let nudge = Stance::load(row).carried([x, y, z], [pitch, yaw, roll], growth);
+    // At the given pose, the modes would hold its error, and so resemble the correction of it.
+    let nudge = Stance::load(row).nudged(nudge(&values(row))).carried([x, y, z], [pitch, yaw, roll], growth);
     let all = [nudge.as_flattened(), &colors].concat();
     std::array::from_fn(|index| all[index])
 }
