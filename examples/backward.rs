@@ -8,7 +8,7 @@ fn main() -> hashfield::Result<()> {
     let grid = GridSpec::dense().levels(3).features(1).base_resolution(4).per_level_scale(2.0);
     let field = Field::new(&device, &FieldSpec::new(1, grid))?;
     // Only `step` uses the loss.
-    let mut trainer = Trainer::new(field, Loss::L2, &Adam::new(1e-2).into())?;
+    let mut trainer = Trainer::new(field, Loss::L2, Adam::new(1e-2))?;
 
     let x: Vec<_> = (0..100).map(|i| i as f32 / 100.0).collect();
     let inputs = Array::new(&device, 1, &x)?;

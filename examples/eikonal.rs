@@ -35,7 +35,7 @@ fn main() -> hashfield::Result<()> {
         let length = gradient.iter().fold(sample.constant(1e-12), |sum, &g| sum + g * g).sqrt();
         is_on_surface * distance * distance + 0.1 * (length - 1.0) * (length - 1.0)
     });
-    let mut trainer = Trainer::new(field, objective, &Adam::new(2e-3).into())?;
+    let mut trainer = Trainer::new(field, objective, Adam::new(2e-3))?;
 
     let (free, surface) = ((0..4096).map(point), (0..4096).map(point).map(onto_surface));
     let inputs = Array::from_rows(&device, &free.chain(surface).collect::<Vec<_>>())?;

@@ -12,7 +12,7 @@ fn main() -> hashfield::Result<()> {
 
     let device = Backend::Auto.open()?;
     let spec = FieldSpec::new(1, Encoding::IDENTITY).network(Network::new(32, 1), 1);
-    let mut trainer = Trainer::new(Field::new(&device, &spec)?, pinball, &Adam::new(3e-3).into())?;
+    let mut trainer = Trainer::new(Field::new(&device, &spec)?, pinball, Adam::new(3e-3))?;
 
     // At each x, the targets are spread evenly from 0 to x.
     let x: Vec<_> = (0..10_000).map(|i| (i / 100) as f32 / 100.0).collect();

@@ -34,7 +34,7 @@ fn main() -> Result<()> {
     let device = Backend::Auto.open()?;
     let grid = GridSpec::dense().levels(3).features(1).base_resolution(8).per_level_scale(2.0);
     // Only `step` uses the loss.
-    let mut trainer = Trainer::new(Field::new(&device, &FieldSpec::new(3, grid))?, Loss::L2, &Adam::new(1e-2).into())?;
+    let mut trainer = Trainer::new(Field::new(&device, &FieldSpec::new(3, grid))?, Loss::L2, Adam::new(1e-2))?;
 
     for step in 0..=STEPS {
         let (samples, field) = (scan(&device, step)?, trainer.field());

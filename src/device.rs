@@ -70,6 +70,13 @@ impl Backend {
 }
 
 /// A device other than a backend's best.
+///
+/// ```
+/// use hashfield::{Backend, DeviceRequest, Error};
+///
+/// let tenth = DeviceRequest::new(Backend::Cpu).index(9).open();
+/// assert!(matches!(tenth, Err(Error::Unavailable { .. })));
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct DeviceRequest {

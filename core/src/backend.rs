@@ -98,8 +98,9 @@ pub struct DeviceInfo {
     /// False for the CPU and for software Vulkan.
     pub is_gpu: bool,
     /// Whether f16 tables and products are worth having here. Every backend can read them.
+    #[doc(hidden)]
     pub prefers_half: bool,
-    /// The largest buffer that one op can use, in 32-bit words.
+    /// The largest buffer that one op can use, in 32-bit words: the most values in an array.
     pub max_buffer_words: u32,
     /// All the memory that it has, if the backend can tell.
     pub memory_bytes: Option<u64>,

@@ -18,6 +18,15 @@ use crate::op::Op;
 use crate::{Error, Result, View};
 
 /// A GPU or the CPU, with one queue of work. Clones share it.
+///
+/// It comes from `Backend::open`, from a `DeviceRequest`, or from the application's own device through `embed`.
+///
+/// ```
+/// let device = hashfield::Backend::Cpu.open()?;
+/// let array = hashfield::Array::zeros(&device, 1000, 3)?;
+/// assert_eq!((device.info().backend, device.counters().bytes), ("cpu", 12_000));
+/// # Ok::<(), hashfield::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device {
     backend: Arc<dyn Backend>,
@@ -176,6 +185,15 @@ type Convert<T> = Box<dyn FnOnce(Vec<u32>) -> Result<T> + Send + Sync>;
 
 /// A value on its way from the device. Await it, [`wait`](Self::wait) for it, or ask with
 /// [`try_take`](Self::try_take) once a frame.
+///
+/// ```
+/// # let device = hashfield::Backend::Cpu.open()?;
+/// let mut array = hashfield::Array::new(&device, 1, &[1.0])?;
+/// let earlier = array.read()?;
+/// array.write(&[2.0])?;
+/// assert_eq!(earlier.wait()?, [1.0]);
+/// # Ok::<(), hashfield::Error>(())
+/// ```
 #[must_use]
 pub struct Readback<T> {
     state: Option<(Box<dyn Pending>, Convert<T>)>,
@@ -200,6 +218,12 @@ impl<T> Readback<T> {
 
     fn take_state(&mut self) -> Result<(Box<dyn Pending>, Convert<T>)> {
         self.state.take().ok_or_else(|| Error::invalid("this read-back has given its value already"))
+    }
+}
+
+impl<T> fmt::Debug for Readback<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Readback").field("taken", &self.state.is_none()).finish()
     }
 }
 

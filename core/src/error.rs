@@ -6,6 +6,13 @@ use std::path::{Path, PathBuf};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that can go wrong. The message is complete: it names the file, key or op, and the cause.
+///
+/// ```
+/// use hashfield::{Error, FieldConfig};
+///
+/// let result = FieldConfig::parse(r#"{ "network": { "n_neurons": 0 } }"#);
+/// assert!(matches!(result, Err(Error::Config { key, .. }) if key == "network.n_neurons"));
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -40,7 +40,7 @@ fn main() -> host::Result {
     // A grid that wraps, so that the texture repeats without a seam.
     let grid = GridSpec::hash().levels(8).log2_hashmap_size(12).base_resolution(4).per_level_scale(1.7);
     let spec = FieldSpec::new(2, grid.boundary(Boundary::Wrap)).network(Network::new(16, 1), 3);
-    let mut trainer = Trainer::new(Field::new(shared.device(), &spec)?, Loss::L2, &Adam::new(1e-2).into())?;
+    let mut trainer = Trainer::new(Field::new(shared.device(), &spec)?, Loss::L2, Adam::new(1e-2))?;
 
     let function = shared.function(trainer.field(), "tile", 0, 0)?;
     let source = wgpu::ShaderSource::Wgsl([function.source(), include_str!("scene.wgsl")].concat().into());

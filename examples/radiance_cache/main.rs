@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use hashfield::embed::wgpu::{self, BufferUsages};
 use hashfield::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer};
-use hashfield::{Field, FieldSpec, Trainer};
+use hashfield::{Batch, Field, FieldSpec, Trainer};
 use host::{FORMAT, Host};
 
 const SIDE: u32 = 256;
@@ -30,9 +30,9 @@ fn main() -> host::Result {
 
     // From a position and a normal to the light that arrives there.
     let grid = GridSpec::hash().levels(6).log2_hashmap_size(13).base_resolution(4).per_level_scale(1.6);
-    let encoding = Encoding::concatenate([Encoding::from(grid).on(3), Encoding::IDENTITY.on(3)]);
+    let encoding = Encoding::concatenate([grid.on(3), Encoding::IDENTITY.on(3)]);
     let field = Field::new(shared.device(), &FieldSpec::new(6, encoding).network(Network::new(32, 2), 3))?;
-    let mut trainer = Trainer::new(field, Loss::RelativeL2, &Optimizer::from(Adam::new(1e-2)).ema(0.95))?;
+    let mut trainer = Trainer::new(field, Loss::RelativeL2, Optimizer::from(Adam::new(1e-2)).ema(0.95))?;
 
     // The shader's buffers, in the order of their bindings, and what the library sees of them.
     let storage = |words| host.buffer(words, BufferUsages::STORAGE | BufferUsages::COPY_DST);
@@ -50,8 +50,9 @@ fn main() -> host::Result {
         tracer.dispatch(&mut encoder, &tracer.trace);
         statuses.push_back(shared.record(&mut encoder, || {
             for step in 0..STEPS {
-                let batch = samples.slice_rows(step * BATCH..(step + 1) * BATCH)?;
-                trainer.step(&batch.slice_columns(PLACE)?, &batch.slice_columns(LIGHT)?)?;
+                let paths = samples.slice_rows(step * BATCH..(step + 1) * BATCH)?;
+                let (places, light) = (paths.slice_columns(PLACE)?, paths.slice_columns(LIGHT)?);
+                trainer.step_on(Batch::new(&places).targets(&light).drop_non_finite())?;
             }
             trainer.field().infer_into(&queries.slice_columns(PLACE)?, &mut queries.slice_columns(LIGHT)?)?;
             trainer.read_status()

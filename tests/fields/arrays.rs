@@ -1,7 +1,7 @@
 //! Views of arrays give what copies of the same values give.
 
 use hashfield::spec::{Adam, Loss, Sgd};
-use hashfield::{Array, Device, RowCount, Trainer};
+use hashfield::{Array, Batch, Device, RowCount, Trainer};
 
 use crate::support::{Outcome, Rng, Suite, equal, identical};
 use crate::{near, random_array, random_field, refused, small_spec};
@@ -14,6 +14,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_every_device("array/inference", inference);
     suite.on_every_device("array/training", training);
     suite.on_every_device("array/no-live-rows", no_live_rows);
+    suite.on_every_device("array/dropped-rows", dropped_rows);
 }
 
 fn sharing(device: &Device) -> Outcome {
@@ -61,7 +62,7 @@ fn inference(device: &Device) -> Outcome {
 
 fn training(device: &Device) -> Outcome {
     let trainer = || -> Outcome<_> {
-        Ok(Trainer::new(random_field(device, &small_spec(2), &mut Rng::new(2))?, Loss::L2, &Sgd::new(0.5).into())?)
+        Ok(Trainer::new(random_field(device, &small_spec(2), &mut Rng::new(2))?, Loss::L2, Sgd::new(0.5))?)
     };
     let (mut on_views, mut on_copies) = (trainer()?, trainer()?);
     let (rows, count) = (random_array(device, 200, 5, &mut Rng::new(3))?, RowCount::new(device, 0)?);
@@ -89,7 +90,7 @@ fn training(device: &Device) -> Outcome {
 /// Momentum would move the parameters if such a step were taken.
 fn no_live_rows(device: &Device) -> Outcome {
     let field = random_field(device, &small_spec(2), &mut Rng::new(2))?;
-    let mut trainer = Trainer::new(field, Loss::L2, &Adam::new(1e-2).into())?;
+    let mut trainer = Trainer::new(field, Loss::L2, Adam::new(1e-2))?;
     let (rows, count) = (random_array(device, 200, 5, &mut Rng::new(3))?, RowCount::new(device, 200)?);
     let (inputs, targets) = (rows.slice_columns(0..3)?.counted(&count), rows.slice_columns(3..5)?);
     trainer.step(&inputs, &targets)?;
@@ -99,6 +100,27 @@ fn no_live_rows(device: &Device) -> Outcome {
     identical("the parameters", &trainer.field().parameters()?, &parameters)?;
     let status = trainer.status()?;
     equal("the status", &[(status.steps, status.skipped_steps, status.loss)], &[(2, 0, loss)])
+}
+
+/// A dropped row is one without weight.
+fn dropped_rows(device: &Device) -> Outcome {
+    let step = |values: &[f32]| -> Outcome<_> {
+        let field = random_field(device, &small_spec(2), &mut Rng::new(2))?;
+        let (mut trainer, rows) = (Trainer::new(field, Loss::L2, Sgd::new(0.5))?, Array::new(device, 6, values)?);
+        let (inputs, targets, weights) =
+            (rows.slice_columns(0..3)?, rows.slice_columns(3..5)?, rows.slice_columns(5..6)?);
+        trainer.step_on(Batch::new(&inputs).targets(&targets).weights(&weights).drop_non_finite())?;
+        Ok((trainer.status()?, trainer.field().parameters()?))
+    };
+    let mut clean = Rng::new(3).uniforms(6 * 20, 0.0, 1.0);
+    let mut dirty = clean.clone();
+    for (row, column, value) in [(0, 1, f32::NAN), (7, 4, f32::INFINITY), (19, 5, f32::NEG_INFINITY)] {
+        (dirty[6 * row + column], clean[6 * row + 5]) = (value, 0.0);
+    }
+    let ((status, parameters), (clean_status, expected)) = (step(&dirty)?, step(&clean)?);
+    equal("the counts", &[status, clean_status].map(|s| (s.dropped_rows, s.skipped_steps)), &[(3, 0), (0, 0)])?;
+    near("the loss", &[status.loss], &[clean_status.loss], REORDERED)?;
+    near("the parameters", &parameters, &expected, REORDERED)
 }
 
 fn copy(array: &Array) -> Outcome<Array> {

@@ -125,7 +125,7 @@ fn other_files_are_refused(device: &Device, path: &Path) -> Outcome {
     let (field, objective) = (Field::new(device, &small_spec(2))?, Objective::per_output(|p, t| p * t));
     field.save(path)?;
     refused(Trainer::load(device, path), "no optimizer")?;
-    Trainer::new(field, objective.clone(), &Optimizer::default())?.save(path)?;
+    Trainer::new(field, objective.clone(), Optimizer::default())?.save(path)?;
     refused(Trainer::load(device, path), "load_with")?;
     train(&mut Trainer::load_with(device, path, objective)?, 0..1)
 }

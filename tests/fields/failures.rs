@@ -40,7 +40,7 @@ fn colour_plus_eikonal(device: &Device) -> Outcome {
     let spec = FieldSpec::new(3, GridSpec::hash().per_level_scale(1.38)).precision(Precision::F32);
     let both = Objective::new(|sample| colour(sample) + eikonal(sample));
     let apart = [Objective::new(colour), Objective::new(eikonal)];
-    let mut trainer = Trainer::new(Field::new(device, &spec)?, both.clone(), &Sgd::new(0.0).into())?;
+    let mut trainer = Trainer::new(Field::new(device, &spec)?, both.clone(), Sgd::new(0.0))?;
     for rows in [64, 128, 256] {
         let (x, targets) = (random_array(device, rows, 3, rng)?, random_array(device, rows, 3, rng)?);
         let batch = Batch::new(&x).targets(&targets);
@@ -105,7 +105,7 @@ fn backward_needs_its_forward(device: &Device) -> Outcome {
 
     field.set_tensor("network.1.weight", &[0.5; 48])?;
     refused(field.backward(&forward).outputs(&x).run(), "have changed")?;
-    let mut trainer = Trainer::new(field, Loss::L2, &Optimizer::default())?;
+    let mut trainer = Trainer::new(field, Loss::L2, Optimizer::default())?;
     let forward = trainer.field().forward(&x)?;
     trainer.step(&x, &x)?;
     refused(trainer.field().backward(&forward).outputs(&x).run(), "have changed")
@@ -198,7 +198,7 @@ fn bad_row_stays_alone(device: &Device) -> Outcome {
 }
 
 fn lasting_divergence(device: &Device) -> Outcome {
-    let mut trainer = Trainer::new(Field::new(device, &small_spec(1))?, Loss::L2, &Optimizer::default())?;
+    let mut trainer = Trainer::new(Field::new(device, &small_spec(1))?, Loss::L2, Optimizer::default())?;
     let (x, before) = (Array::new(device, 3, &[0.5; 3])?, trainer.field().parameters()?);
     let (bad, good) = (Array::new(device, 1, &[f32::NAN])?, Array::new(device, 1, &[1.0])?);
     (0..49).try_for_each(|_| trainer.step(&x, &bad))?;
@@ -217,7 +217,7 @@ fn loss_scale_adapts(device: &Device) -> Outcome {
     let x = Array::new(device, 1, &[0.5])?;
     let start = |precision, rate| {
         let field = Field::new(device, &spec.clone().precision(precision))?;
-        Trainer::new(field, objective.clone(), &Sgd::new(rate).into())
+        Trainer::new(field, objective.clone(), Sgd::new(rate))
     };
     let run = |trainer: &mut Trainer, slope, steps| -> Outcome<(u64, f32)> {
         trainer.set_knob(0, slope)?;
@@ -243,7 +243,7 @@ fn resources_stay_flat(device: &Device) -> Outcome {
     let objective = Objective::new(|sample| sample.outputs()[0].abs() + sample.knob(0) * eikonal(sample));
     let optimizer =
         |rate| Optimizer::from(Adam::new(rate).beta1(rate)).decay(Decay::new(0.5).start(3).interval(2)).ema(rate);
-    let mut trainer = Trainer::new(Field::new(device, &spec)?, objective.clone(), &optimizer(0.01))?;
+    let mut trainer = Trainer::new(Field::new(device, &spec)?, objective.clone(), optimizer(0.01))?;
     let mut counters = Vec::new();
     for round in 0..4 {
         for rows in [300, 1 + rng.below(300) as usize, 1 + rng.below(300) as usize, 7] {
@@ -256,7 +256,7 @@ fn resources_stay_flat(device: &Device) -> Outcome {
         }
         // Another model, with other hyper-parameters, comes and goes.
         let other = Field::new(device, &spec.clone().seed(round))?;
-        Trainer::new(other, objective.clone(), &optimizer(rng.uniform(0.1, 0.9)))?.apply()?;
+        Trainer::new(other, objective.clone(), optimizer(rng.uniform(0.1, 0.9)))?.apply()?;
         device.finish()?;
         counters.push(device.counters());
     }
@@ -268,7 +268,7 @@ fn resources_stay_flat(device: &Device) -> Outcome {
 
 fn empty_batch(device: &Device) -> Outcome {
     let rng = &mut Rng::new(16);
-    let mut trainer = Trainer::new(random_field(device, &small_spec(3), rng)?, Loss::L2, &Optimizer::default())?;
+    let mut trainer = Trainer::new(random_field(device, &small_spec(3), rng)?, Loss::L2, Optimizer::default())?;
     let (full, empty) = (random_array(device, 9, 3, rng)?, Array::new(device, 3, &[])?);
     trainer.step(&full, &full)?;
     let before = trainer.field().parameters()?;

@@ -58,7 +58,7 @@ fn check(device: &Device, objective: Objective, formula: Formula, weight_columns
     let rng = &mut Rng::new(3);
     let network = Network::new(16, 0).output_activation(Activation::Sigmoid);
     let spec = FieldSpec::new(3, Encoding::IDENTITY).network(network, 6).precision(Precision::F32);
-    let mut trainer = Trainer::new(random_field(device, &spec, rng)?, Loss::L2, &Sgd::new(0.0).into())?;
+    let mut trainer = Trainer::new(random_field(device, &spec, rng)?, Loss::L2, Sgd::new(0.0))?;
     let [x, targets, weights] = [3, 6, weight_columns].map(|columns| random_array(device, ROWS, columns, rng));
     let (x, targets, weights) = (x?, targets?, weights?);
 
@@ -89,7 +89,7 @@ fn eikonal(device: &Device) -> Outcome {
         let excess = gradient.iter().fold(sample.constant(-1.0), |sum, &g| sum + g * g);
         sample.knob(7) * excess * excess
     });
-    let mut trainer = Trainer::new(random_field(device, &spec, rng)?, objective.clone(), &Sgd::new(0.0).into())?;
+    let mut trainer = Trainer::new(random_field(device, &spec, rng)?, objective.clone(), Sgd::new(0.0))?;
     let x = random_array(device, ROWS, 3, rng)?;
     trainer.set_knob(7, 0.25)?;
     trainer.accumulate(&objective, Batch::new(&x))?;
@@ -114,10 +114,10 @@ fn wrong_shapes(device: &Device) -> Outcome {
     refused(field.infer_into(&x, &mut zeros(3, 2)?), "the outputs are 3 × 2")?;
     refused(field.infer_with_gradient(&x, 2), "none is numbered 2")?;
     refused(field.infer(&Array::zeros(&crate::support::Target::Cpu.open()?, 4, 3)?), "another device")?;
-    let mut trainer = Trainer::new(field, Loss::L2, &Optimizer::default())?;
+    let mut trainer = Trainer::new(field, Loss::L2, Optimizer::default())?;
     refused(trainer.step(&x, &x), "the targets have 3 columns")?;
     refused(trainer.step(&x, &zeros(5, 2)?), "the targets have 5 rows")?;
     refused(trainer.step_on(Batch::new(&x).targets(&targets).weights(&x)), "the weights have 3 columns")?;
     refused(trainer.accumulate(&Objective::new(|sample| sample.knob(8)), Batch::new(&x)), "8 knobs")?;
-    refused(Trainer::new(trainer.into_field(), Loss::RelativeL2Luminance, &Optimizer::default()), "3 outputs")
+    refused(Trainer::new(trainer.into_field(), Loss::RelativeL2Luminance, Optimizer::default()), "3 outputs")
 }

@@ -106,7 +106,7 @@ fn trains_and_reloads(device: &Device, spec: &FieldSpec, rng: &mut Rng) -> Outco
     let field = random_field(device, spec, rng)?;
     let before = field.tensors().map(|(name, _)| field.tensor(name)).collect::<Result<Vec<_>, _>>()?;
     let (x, targets) = (random_array(device, ROWS, spec.inputs, rng)?, random_array(device, ROWS, 3, rng)?);
-    let mut trainer = Trainer::new(field, Loss::L2, &Optimizer::from(Adam::new(1e-2)).ema(0.5).freeze("network.1"))?;
+    let mut trainer = Trainer::new(field, Loss::L2, Optimizer::from(Adam::new(1e-2)).ema(0.5).freeze("network.1"))?;
     trainer.step(&x, &targets)?;
     let field = trainer.field();
     for ((name, _), before) in field.tensors().zip(before) {

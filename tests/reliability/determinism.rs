@@ -36,7 +36,7 @@ fn sums_are_exact(device: &Device) -> Outcome {
     let grid = GridSpec::dense().levels(1).features(1).base_resolution(8).interpolation(Interpolation::Nearest);
     let field = Field::new(device, &FieldSpec::new(1, grid).precision(Precision::F32))?;
     let objective = Objective::per_output(|output, target| output * target);
-    let mut trainer = Trainer::new(field, objective.clone(), &Sgd::new(0.0).into())?;
+    let mut trainer = Trainer::new(field, objective.clone(), Sgd::new(0.0))?;
 
     let rng = &mut Rng::new(1);
     let mut term = |low: f32, high| (2.0 * rng.below(2) as f32 - 1.0) * rng.uniform(low, high).exp2();
@@ -89,7 +89,7 @@ fn gradients(device: &Device) -> Outcome {
         let mut field = Field::new(device, &spec())?;
         let entries = field.tensor("encoding.table")?.len();
         field.set_tensor("encoding.table", &Rng::new(2).uniforms(entries, -0.5, 0.5))?;
-        let mut trainer = Trainer::new(field, objective(), &Sgd::new(0.0).into())?;
+        let mut trainer = Trainer::new(field, objective(), Sgd::new(0.0))?;
         let [inputs, targets] = batch(device, 8193, 3)?;
         trainer.accumulate(&objective(), Batch::new(&inputs).targets(&targets))?;
         let gradients = trainer.field().gradients()?;
@@ -116,7 +116,7 @@ fn field_resumes(device: &Device) -> Outcome {
         equal("the skipped steps", &[trainer.status()?.skipped_steps], &[0])?;
         Ok(trainer.save(path)?)
     };
-    let start = || Trainer::new(Field::new(device, &spec())?, objective(), &Novograd::new(0.01).into());
+    let start = || Trainer::new(Field::new(device, &spec())?, objective(), Novograd::new(0.01));
     train(start()?, 100, &whole)?;
     train(start()?, 50, &halves)?;
     train(Trainer::load_with(device, &halves, objective())?, 50, &halves)?;

@@ -25,7 +25,7 @@ fn the_first_stage_is_named(device: &Device) -> Outcome {
         let is_masked = target.to_bits().equals(f32::INFINITY.to_bits());
         (sample.outputs()[0] * is_masked.select(1.0, target)).sqrt() * is_masked.select(0.0, 1.0)
     });
-    let mut trainer = Trainer::new(field, objective, &Sgd::new(0.0).into())?;
+    let mut trainer = Trainer::new(field, objective, Sgd::new(0.0))?;
     let step = |trainer: &mut Trainer, [input, target]: [f32; 2]| {
         let array = |value| Array::new(device, 1, &[1.0, value, 1.0]);
         trainer.step(&array(input)?, &array(target)?)

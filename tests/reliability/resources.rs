@@ -31,7 +31,7 @@ fn need_is_known(device: &Device) -> Outcome {
     let spec = FieldSpec::new(2, GridSpec::hash().levels(2).base_resolution(64)).network(Network::new(16, 1), 1);
     let start = |limit| {
         let field = Field::new(&device.clone().with_memory_limit(limit), &spec)?;
-        Trainer::new(field, Loss::L2, &Optimizer::default().ema(0.9))
+        Trainer::new(field, Loss::L2, Optimizer::default().ema(0.9))
     };
     let need = |limit| -> Outcome<_> {
         match start(limit) {

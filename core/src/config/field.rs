@@ -15,13 +15,13 @@ named!(Precision { "f16" | "half" => F16, "f32" | "float" => F32 });
 /// A config in tiny-cuda-nn's format: a field, with the loss and the optimizer that train it.
 ///
 /// ```
-/// # use hashfield_core::config::FieldConfig;
+/// # use hashfield::FieldConfig;
 /// let config = FieldConfig::parse(r#"{
 ///     "encoding": { "otype": "HashGrid", "n_levels": 8, "n_features_per_level": 4 },
 ///     "network": { "n_neurons": 64, "n_hidden_layers": 1 }, // comments are fine
 /// }"#)?;
 /// assert_eq!(config.inputs(3).outputs(4).spec()?.parameters()?, 11_684_864);
-/// # Ok::<(), hashfield_core::Error>(())
+/// # Ok::<(), hashfield::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -65,6 +65,7 @@ impl FieldConfig {
     }
 
     /// Reads a document, and logs nothing.
+    #[doc(hidden)]
     pub fn from_document(document: &Document) -> Result<Self> {
         let (config, warnings) = document.extract(Self::from_section)?;
         Ok(Self { warnings, path: document.path().map(Path::to_owned), ..config })

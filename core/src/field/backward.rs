@@ -59,12 +59,15 @@ impl Field {
     /// By default it adds to the field's [`gradients`](Self::gradients), which [`Trainer::apply`](super::Trainer::apply)
     /// consumes. The result is linear in the given gradients whatever their scale, in f16 too.
     ///
-    /// ```no_run
-    /// # use hashfield_core::field::*;
-    /// # fn example(field: &Field, points: &Array, d_outputs: &Array) -> hashfield_core::Result<()> {
-    /// let forward = field.forward(points)?;
-    /// let d_points = field.backward(&forward).outputs(d_outputs).with_inputs().run()?.inputs;
-    /// # Ok(()) }
+    /// ```
+    /// # use hashfield::{Array, Backend, Field, FieldSpec, spec::Encoding};
+    /// # let device = Backend::Cpu.open()?;
+    /// let field = Field::new(&device, &FieldSpec::new(1, Encoding::Identity { scale: 3.0, offset: 1.0 }))?;
+    /// let forward = field.forward(&Array::from_rows(&device, &[[0.5]])?)?;
+    /// let d_outputs = Array::from_rows(&device, &[[2.0]])?;
+    /// let d_inputs = field.backward(&forward).outputs(&d_outputs).with_inputs().run()?.inputs;
+    /// assert_eq!(d_inputs.expect("it was asked for").to_vec()?, [6.0]);
+    /// # Ok::<(), hashfield::Error>(())
     /// ```
     pub fn backward<'a>(&'a self, forward: &'a Forward) -> Backward<'a> {
         Backward {

@@ -8,6 +8,15 @@ use crate::{Device, Readback, Result, View};
 /// A `u32` on a device that says how many rows of a [counted](super::Array::counted) array are live. Clones share it.
 ///
 /// It is read when the work runs, so a kernel can set it, and a batch can change its size with nothing prepared anew.
+///
+/// ```
+/// # use hashfield::{Array, Backend, Field, FieldSpec, RowCount, spec::Encoding};
+/// # let device = Backend::Cpu.open()?;
+/// let double = Field::new(&device, &FieldSpec::new(1, Encoding::Identity { scale: 2.0, offset: 0.0 }))?;
+/// let inputs = Array::new(&device, 1, &[1.0, 2.0, 3.0])?.counted(&RowCount::new(&device, 2)?);
+/// assert_eq!(double.infer(&inputs)?.to_vec()?, [2.0, 4.0, 0.0]);
+/// # Ok::<(), hashfield::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct RowCount {
     device: Device,

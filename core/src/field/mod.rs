@@ -2,6 +2,7 @@
 
 mod array;
 mod backward;
+mod batch;
 mod count;
 mod forward;
 mod function;
@@ -15,12 +16,13 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use array::{Array, Columns};
 pub use backward::{Backward, Gradients};
+pub use batch::Batch;
 pub use count::RowCount;
 pub use forward::{Forward, OutputWeights};
 #[doc(hidden)]
 pub use function::Function;
 pub use objective::{Objective, Sample};
-pub use trainer::{Batch, Trainer};
+pub use trainer::Trainer;
 
 use self::programs::{Job, Programs};
 use crate::cache::Cache;
@@ -43,13 +45,16 @@ const KERNELS: usize = 32;
 /// wait; the first call of each kind compiles a kernel. A row with an input that is not finite gives NaN, and leaves
 /// the other rows alone.
 ///
-/// ```no_run
-/// # use hashfield_core::{Device, field::*, spec::*};
-/// # fn example(device: &Device) -> hashfield_core::Result<()> {
-/// let field = Field::new(device, &FieldSpec::new(3, GridSpec::hash()).network(Network::new(64, 2), 1))?;
-/// let points = Array::from_rows(device, &[[0.1, 0.2, 0.3], [0.5, 0.5, 0.5]])?;
-/// let values: Vec<f32> = field.infer(&points)?.to_vec()?;
-/// # Ok(()) }
+/// ```
+/// use hashfield::spec::{GridSpec, Network};
+/// use hashfield::{Array, Backend, Field, FieldSpec};
+///
+/// let device = Backend::Cpu.open()?;
+/// let field = Field::new(&device, &FieldSpec::new(3, GridSpec::hash().levels(4)).network(Network::new(64, 2), 1))?;
+/// let points = Array::from_rows(&device, &[[0.1, 0.2, 0.3], [0.5, f32::NAN, 0.5]])?;
+/// let values = field.infer(&points)?.to_vec()?;
+/// assert!(values[0].is_finite() && values[1].is_nan());
+/// # Ok::<(), hashfield::Error>(())
 /// ```
 pub struct Field {
     spec: FieldSpec,

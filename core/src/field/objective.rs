@@ -15,7 +15,7 @@ use crate::spec::Loss;
 /// constants of the kernel; use [`Sample::knob`] for those that change. Make an objective once and keep it.
 ///
 /// ```
-/// # use hashfield_core::field::Objective;
+/// # use hashfield::Objective;
 /// let charbonnier = Objective::per_output(|prediction, target| {
 ///     let error = prediction - target;
 ///     (error * error + 1e-6).sqrt()

@@ -4,6 +4,7 @@ use std::sync::Weak;
 
 use super::array::{Array, Columns, Identity};
 use super::backward::Request;
+use super::batch::Shape;
 use super::forward::Along;
 use crate::{Program, Result};
 
@@ -23,10 +24,10 @@ pub(super) enum Job {
     Pack(Request),
     Rescale,
     Backward(Request),
-    /// An objective's number, and the columns of the batch. The program may go on to end the step.
+    /// An objective's number, and its batch. The program may go on to end the step.
     Fit {
         objective: u64,
-        columns: [Columns; 3],
+        shape: Shape,
         ends_step: bool,
     },
     EndStep,

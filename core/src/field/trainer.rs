@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::programs::Job;
-use super::{Array, Columns, FIELD, Field, Objective, Sample, invalid, lock, poison};
+use super::{Array, Batch, FIELD, Field, Objective, Sample, invalid, lock, poison};
 use crate::backend::Timing;
 use crate::checkpoint::Checkpoint;
 use crate::config::FieldConfig;
 use crate::model::Set;
 use crate::op::Op;
+use crate::optimize::state::cell;
 use crate::optimize::{Stage, State, Status, Training};
 use crate::spec::{Loss, Optimizer};
 use crate::{Device, Program, Readback, Result};
@@ -16,50 +17,24 @@ use crate::{Device, Program, Readback, Result};
 /// In a checkpoint, the key of the loss, if it is a built-in one.
 const LOSS: &str = "loss";
 
-/// The arrays of one training pass. All have the same rows. If the inputs are [counted](Array::counted), the batch is
-/// their live rows.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct Batch<'a> {
-    inputs: &'a Array,
-    targets: Option<&'a Array>,
-    weights: Option<&'a Array>,
-}
-
-impl<'a> Batch<'a> {
-    /// A batch of `inputs`, without targets so far.
-    pub fn new(inputs: &'a Array) -> Self {
-        Self { inputs, targets: None, weights: None }
-    }
-
-    /// A column for each output, or for [`Objective::new`] whatever it reads.
-    pub fn targets(self, targets: &'a Array) -> Self {
-        Self { targets: Some(targets), ..self }
-    }
-
-    /// What multiplies each row's loss: one column, or for a loss per output one for each. The mean is still over the
-    /// number of rows.
-    pub fn weights(self, weights: &'a Array) -> Self {
-        Self { weights: Some(weights), ..self }
-    }
-}
-
 /// A field with the objective and the optimizer that train it.
 ///
 /// A step is one fused kernel for forward pass, loss and backward pass, and then the optimizer. It never waits for the
 /// device. If its loss or gradient is not finite, it changes nothing and is counted in the [`Status`].
 ///
-/// ```no_run
-/// # use hashfield_core::field::*;
-/// # use hashfield_core::spec::*;
-/// # fn example(field: Field, points: &Array, colours: &Array) -> hashfield_core::Result<()> {
-/// let mut trainer = Trainer::new(field, Loss::L2, &Adam::new(1e-2).into())?;
-/// for _ in 0..1000 {
-///     trainer.step(points, colours)?;
+/// ```
+/// use hashfield::spec::{Adam, GridSpec, Loss, Network};
+/// use hashfield::{Array, Backend, Field, FieldSpec, Trainer};
+///
+/// let device = Backend::Cpu.open()?;
+/// let field = Field::new(&device, &FieldSpec::new(1, GridSpec::hash().levels(4)).network(Network::new(16, 1), 1))?;
+/// let mut trainer = Trainer::new(field, Loss::L2, Adam::new(1e-2))?;
+/// let (points, values) = (Array::new(&device, 1, &[0.2, 0.8])?, Array::new(&device, 1, &[1.0, -1.0])?);
+/// for _ in 0..200 {
+///     trainer.step(&points, &values)?;
 /// }
-/// println!("loss {}", trainer.status()?.loss);
-/// let predicted = trainer.field().infer(points)?;
-/// # Ok(()) }
+/// assert!(trainer.status()?.loss < 1e-3);
+/// # Ok::<(), hashfield::Error>(())
 /// ```
 pub struct Trainer {
     field: Field,
@@ -68,12 +43,13 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    /// Starts training `field`, with zero gradients and moments. `objective` is a [`Loss`] or an [`Objective`].
+    /// Starts training `field`, with zero gradients and moments. `objective` is a [`Loss`] or an [`Objective`], and
+    /// `optimizer` an [`Optimizer`] or a bare rule such as [`Adam`](crate::spec::Adam).
     ///
     /// # Errors
     /// [`Error::Config`](crate::Error::Config) if the loss or the optimizer does not suit the field.
-    pub fn new(mut field: Field, objective: impl Into<Objective>, optimizer: &Optimizer) -> Result<Self> {
-        let training = Training::new(&mut field.parameters, optimizer)?;
+    pub fn new(mut field: Field, objective: impl Into<Objective>, optimizer: impl Into<Optimizer>) -> Result<Self> {
+        let training = Training::new(&mut field.parameters, &optimizer.into())?;
         Self::assemble(field, objective.into(), training)
     }
 
@@ -122,7 +98,7 @@ impl Trainer {
         self.step_on(Batch::new(inputs).targets(targets))
     }
 
-    /// As [`step`](Self::step), for a batch with weights or without targets.
+    /// As [`step`](Self::step), for any [`Batch`].
     pub fn step_on(&mut self, batch: Batch) -> Result<()> {
         self.fit(&self.objective.clone(), batch, true)?.map_or(Ok(()), |program| program.run())
     }
@@ -183,8 +159,7 @@ impl Trainer {
         let [targets, weights] = [batch.targets, batch.weights].map(|array| array.map_or(0, Array::columns));
         batch.inputs.expect("inputs", rows, self.field.inputs())?;
         objective.check(self.field.outputs(), targets, weights)?;
-        let arrays = [("inputs", Some(batch.inputs)), ("targets", batch.targets), ("weights", batch.weights)];
-        let arrays: Vec<_> = arrays.into_iter().filter_map(|(name, array)| Some((name, array?))).collect();
+        let arrays = batch.arrays();
         if let Some((name, array)) = arrays.iter().find(|(_, array)| array.rows() != rows) {
             return invalid(format!("the {name} have {} rows, but the inputs have {rows}", array.rows()));
         }
@@ -192,15 +167,16 @@ impl Trainer {
             return Ok(None);
         }
 
-        let layout = |array: Option<&Array>| array.map_or(Columns::dense(0), Array::layout);
-        let columns @ [inputs, targets, weights] = [Some(batch.inputs), batch.targets, batch.weights].map(layout);
-        let (field, job) = (&self.field, Job::Fit { objective: objective.id, columns, ends_step });
+        let (field, job) = (&self.field, Job::Fit { objective: objective.id, shape: batch.shape(), ends_step });
         let prepare = || {
             let kernel = field.kernel(job, "train", |tape| {
-                let (state, inputs) = (State::on(tape), inputs.load(tape, "inputs"));
+                let (state, ([inputs, targets, weights], kept)) = (State::on(tape), batch.shape().load(tape));
                 let (outputs, poison) = (field.trace(tape, &inputs), poison(tape, &inputs));
-                let sample = Sample { state, inputs, outputs, targets: targets.load(tape, "targets") };
-                let loss = objective.trace(&sample, &weights.load(tape, "weights"));
+                let sample = Sample { state, inputs, outputs, targets };
+                let loss = kept.select(objective.trace(&sample, &weights), 0.0);
+                if batch.drops {
+                    state.cells.add_int(cell::DROPPED, (!kept).to_int());
+                }
                 let poisoned = (loss.to_bits() | poison).as_real_bits();
                 state.check(&[
                     (Stage::Inputs, &sample.inputs),

@@ -61,7 +61,10 @@ pub(crate) mod cell {
     pub const LARGEST_GRADIENT: u32 = 21;
     pub const BACKWARD_FACTOR: u32 = 22;
 
-    pub const FIRST_KNOB: u32 = 23;
+    /// Rows that batches have left out. It wraps.
+    pub const DROPPED: u32 = 23;
+
+    pub const FIRST_KNOB: u32 = 24;
     pub const HEADER: u32 = FIRST_KNOB + super::KNOBS as u32;
 }
 
@@ -73,6 +76,8 @@ pub struct Status {
     pub steps: u64,
     /// Steps that changed nothing because a loss or a gradient was not finite.
     pub skipped_steps: u64,
+    /// Rows that batches were allowed to drop, and did, since the trainer was made or loaded. It wraps around.
+    pub dropped_rows: u32,
     /// The loss of the last step that was not skipped, before its update.
     pub loss: f32,
     /// The learning rate of the next step.
@@ -98,6 +103,7 @@ impl Status {
         Ok(Self {
             steps,
             skipped_steps: int(cell::SKIPPED).into(),
+            dropped_rows: int(cell::DROPPED),
             loss: real(cell::LOSS),
             learning_rate: real(cell::RATE) * real(cell::RATE_MULTIPLIER),
             loss_scale: real(cell::LOSS_SCALE),

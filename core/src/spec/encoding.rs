@@ -11,6 +11,15 @@ const MAX_DEPTH: usize = 32;
 const MAX_SIZE: usize = 1024;
 
 /// A map from inputs, usually in [0, 1], to features. `docs/config.md` has each formula.
+///
+/// ```
+/// use hashfield::spec::{Encoding, FieldSpec, GridSpec};
+///
+/// // A position in a grid, and a direction as spherical harmonics.
+/// let encoding = Encoding::concatenate([GridSpec::hash().levels(8).on(3), Encoding::SphericalHarmonics(4).on(3)]);
+/// assert_eq!(FieldSpec::new(6, encoding).outputs()?, 8 * 2 + 4 * 4);
+/// # Ok::<(), hashfield::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Encoding {
@@ -66,6 +75,7 @@ impl Encoding {
     /// Gives every grid that has no `per_level_scale` the one at which its finest level has `resolution`
     /// cells an axis. This is how a task fits a grid to its data.
     #[must_use]
+    #[doc(hidden)]
     pub fn reaching(mut self, resolution: f64) -> Self {
         self.reach(resolution);
         self
@@ -82,6 +92,7 @@ impl Encoding {
     }
 
     /// Checks all that does not depend on the number of inputs. `path` is the encoding's key.
+    #[doc(hidden)]
     pub fn validate(&self, path: &str) -> Result<()> {
         self.validate_at(path, 0)?;
         let size = self.size();
@@ -270,6 +281,11 @@ impl GridSpec {
         interpolation: Interpolation,
         boundary: Boundary,
         hash_function: GridHash,
+    }
+
+    /// See [`Encoding::on`].
+    pub fn on(self, inputs: usize) -> Child {
+        Encoding::from(self).on(inputs)
     }
 
     /// What the level table for `dimensions` inputs is computed from.

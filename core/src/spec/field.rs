@@ -18,11 +18,12 @@ pub enum Precision {
 /// A function from rows of inputs to rows of outputs: an encoding, and usually a network after it.
 ///
 /// ```
-/// # use hashfield_core::spec::{FieldSpec, GridSpec, Network};
+/// use hashfield::spec::{FieldSpec, GridSpec, Network};
+///
 /// let grid = GridSpec::hash().log2_hashmap_size(15).per_level_scale(1.5);
 /// let spec = FieldSpec::new(2, grid).network(Network::new(64, 2), 3);
 /// assert_eq!(spec.parameters()?, 715_536);
-/// # Ok::<(), hashfield_core::Error>(())
+/// # Ok::<(), hashfield::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

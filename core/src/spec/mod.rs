@@ -1,6 +1,6 @@
 //! What a model is, apart from any device: encodings, networks, losses and optimizers as plain values.
 //!
-//! A spec is built with its methods or read from JSON ([`crate::config`]). Either way it is checked when a
+//! A spec is built with its methods or read from JSON as part of a `FieldConfig`. Either way it is checked when a
 //! model is laid out from it, and an error names the JSON key at fault. Defaults are tiny-cuda-nn's.
 
 /// Gives a struct one builder method per listed field, named after it.

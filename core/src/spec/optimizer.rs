@@ -8,7 +8,8 @@ use crate::{Error, Result};
 /// How gradients become new parameters.
 ///
 /// ```
-/// # use hashfield_core::spec::{Adam, Decay, Optimizer};
+/// use hashfield::spec::{Adam, Decay, Optimizer};
+///
 /// let optimizer = Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15))
 ///     .decay(Decay::new(0.33).start(20_000))
 ///     .ema(0.95)
@@ -62,6 +63,7 @@ impl Optimizer {
     }
 
     /// Checks every value. `path` is the optimizer's key.
+    #[doc(hidden)]
     pub fn validate(&self, path: &str) -> Result<()> {
         for group in &self.groups {
             let path = join(path, &format!("groups.{}", group.name));
@@ -76,6 +78,12 @@ impl Optimizer {
             path = join(&path, "nested");
         }
         self.rule.validate(&path)
+    }
+}
+
+impl From<&Optimizer> for Optimizer {
+    fn from(optimizer: &Self) -> Self {
+        optimizer.clone()
     }
 }
 

@@ -35,7 +35,7 @@ fn frames(target: Target) -> Outcome {
     let (shared, device) = (&host.shared, host.shared.device());
     let (frames, rows, batch) = if device.info().is_gpu { (10_000, 4_000_000, 1 << 14) } else { (100, 2000, 256) };
     let spec = FieldSpec::new(3, small_grid()).network(Network::new(16, 1), 1);
-    let mut trainer = Trainer::new(Field::new(device, &spec)?, Loss::L2, &Optimizer::from(Adam::new(0.02)).ema(0.5))?;
+    let mut trainer = Trainer::new(Field::new(device, &spec)?, Loss::L2, Optimizer::from(Adam::new(0.02)).ema(0.5))?;
 
     // Each row is a position, its target, and its prediction.
     let mut values = Rng::new(2).uniforms(5 * rows, 0.0, 1.0);

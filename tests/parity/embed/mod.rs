@@ -37,7 +37,7 @@ fn small_grid() -> GridSpec {
 /// Three inputs and one output, in f32, by gradient descent: a step is linear in its rate and in its batch's weight.
 fn small_trainer(device: &Device) -> Outcome<Trainer> {
     let spec = FieldSpec::new(3, small_grid()).network(Network::new(16, 1), 1).precision(Precision::F32);
-    Ok(Trainer::new(random_field(device, &spec)?, Loss::L2, &Sgd::new(0.1).into())?)
+    Ok(Trainer::new(random_field(device, &spec)?, Loss::L2, Sgd::new(0.1))?)
 }
 
 /// The same on every device, with parameters that all matter.
@@ -50,7 +50,7 @@ fn random_field(device: &Device, spec: &FieldSpec) -> Outcome<Field> {
 /// Fields of four inputs and four outputs that between them have every step that a function can have.
 fn exported() -> [(&'static str, FieldSpec); 4] {
     let smooth = small_grid().features(4).interpolation(Interpolation::Smoothstep).boundary(Boundary::Wrap);
-    let parts = [Encoding::from(smooth).on(2), Encoding::OneBlob(4).on(1), Encoding::Frequency(2).on(1)];
+    let parts = [smooth.on(2), Encoding::OneBlob(4).on(1), Encoding::Frequency(2).on(1)];
     let odd = Network::new(7, 2).activation(Activation::Sigmoid).output_activation(Activation::Tanh).bias(true).skip(1);
     let nearest = GridSpec::dense().levels(4).features(1).base_resolution(2).per_level_scale(1.3);
     [
@@ -75,7 +75,7 @@ fn check_function<Call: Fn(&[f32]) -> Outcome<Vec<f32>>>(
     let cpu = Target::Cpu.device()?;
     let mut inputs = Rng::new(2).uniforms(4 * ROWS, 0.0, 1.0);
     let batch = Array::new(device, 4, &inputs)?;
-    let mut trainer = Trainer::new(random_field(device, spec)?, Loss::L2, &Optimizer::from(Adam::new(0.05)).ema(0.5))?;
+    let mut trainer = Trainer::new(random_field(device, spec)?, Loss::L2, Optimizer::from(Adam::new(0.05)).ema(0.5))?;
     trainer.set_active_levels(Some(8.0))?;
     let call = export(trainer.field())?;
     for _ in 0..2 {

@@ -12,7 +12,8 @@ use super::{near, refused, small_trainer};
 use crate::support::{Outcome, Rng, Suite, Target, ensure, equal};
 
 pub fn add(suite: &mut Suite) {
-    let cases: [(_, fn(&Host) -> Outcome); _] =
+    type Case = fn(&Host) -> Outcome;
+    let cases: [(_, Case); _] =
         [("order", order), ("threads", threads), ("buffers", buffers), ("waiting", waiting), ("devices", devices)];
     for (name, case) in cases {
         suite.on_targets(&[Target::WgpuBaseline], &format!("embed/{name}"), move |target| case(&Host::new(target)?));
