@@ -2,6 +2,7 @@
 
 use hashfield::spec::*;
 use hashfield::{Array, Batch, Device, Field, Objective, Sample, Stage, Trainer};
+use libtest_mimic::Arguments;
 
 use crate::support::{Outcome, Rng, Stop, Suite, Target, close, ensure, equal, identical};
 use crate::tasks::{Origin, Task, same_tensors};
@@ -17,8 +18,9 @@ pub fn add(suite: &mut Suite) {
     for task in Task::ALL {
         suite.on_targets(&Target::ALL, &format!("deterministic/{}_resumes", task.name()), move |target| {
             let device = ordered(target)?;
-            if task != Task::Nerf && target != Target::Cpu && !device.info().is_gpu {
-                return Err(Stop::Skipped("slow in software, and has no kind of sum that the others lack".into()));
+            let is_software = target != Target::Cpu && !device.info().is_gpu;
+            if is_software && task != Task::Nerf && !Arguments::from_args().include_ignored {
+                return Err(Stop::Skipped("slow in software; --include-ignored runs it".into()));
             }
             task_resumes(task, &device)
         });

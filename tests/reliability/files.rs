@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use hashfield::nerf::Nerf;
-use hashfield::{Device, Error, Field, FieldConfig, FloatPicture, Mesh, Result, Scene, Volume};
+use hashfield::{Device, Field, FieldConfig, FloatPicture, Mesh, Result, Scene, Volume};
 use hashfield_core::checkpoint::Checkpoint;
 use libtest_mimic::Arguments;
 use serde_json::{Value, json};
@@ -149,7 +149,7 @@ fn countless_channels() -> Outcome {
 /// Each target accepts a sound file, and survives pieces of it put in other places.
 fn fuzz_targets() -> Outcome {
     let (folder, rng) = (tempfile::tempdir()?, &mut Rng::new(9));
-    let saved = |name: &str, save: &dyn Fn(&Path) -> Result<(), Error>| -> Outcome<_> {
+    let saved = |name: &str, save: &dyn Fn(&Path) -> Result<()>| -> Outcome<_> {
         save(&folder.path().join(name))?;
         Ok(std::fs::read(folder.path().join(name))?)
     };

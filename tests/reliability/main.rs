@@ -4,6 +4,7 @@
 mod support;
 
 mod determinism;
+mod devices;
 mod faults;
 mod files;
 mod resources;
@@ -16,6 +17,8 @@ use support::{Outcome, Suite, ensure};
 fn main() -> ExitCode {
     let mut suite = Suite::end_to_end(&["deterministic/sums_are_exact"]);
     [determinism::add, faults::add, files::add, resources::add].into_iter().for_each(|add| add(&mut suite));
+    #[cfg(feature = "wgpu")]
+    devices::add(&mut suite);
     suite.run()
 }
 

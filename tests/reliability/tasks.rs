@@ -25,6 +25,8 @@ static VOLUME: LazyLock<Volume> =
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Task {
     Nerf,
+    /// A radiance field with contraction, proposals, distortion and every refinement.
+    Unbounded,
     Neus,
     Sdf,
     Volume,
@@ -55,7 +57,7 @@ macro_rules! train {
 }
 
 impl Task {
-    pub const ALL: [Self; 4] = [Self::Nerf, Self::Neus, Self::Sdf, Self::Volume];
+    pub const ALL: [Self; 5] = [Self::Nerf, Self::Unbounded, Self::Neus, Self::Sdf, Self::Volume];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -67,13 +69,18 @@ impl Task {
                           "base_resolution": 4, "per_level_scale": 3 },
             "network": { "n_neurons": 16, "n_hidden_layers": 1 },
         });
-        if let Self::Nerf | Self::Neus = self {
+        if let Self::Nerf | Self::Unbounded | Self::Neus = self {
             config["dir_encoding"] = json!({ "otype": "SphericalHarmonics", "degree": 2 });
             config["rgb_network"] = config["network"].clone();
             config["nerf"] = json!({ "batch": 512, "step_length": 0.05, "occupancy_resolution": 16, "focus": 1,
                                      "occupancy_warmup": 0 });
         }
         match self {
+            Self::Unbounded => {
+                config["nerf"] = json!({ "batch": 512, "occupancy_resolution": 16, "contraction": true, "proposals": 1,
+                                         "proposal_samples": 16, "ray_samples": 8, "distortion": 0.01 });
+                config["refine"] = json!({ "poses": true, "exposure": true, "appearance": true });
+            }
             Self::Neus => config["neus"] = json!({}),
             Self::Sdf => config["sdf"] = json!({ "batch": 512, "finest_resolution": 32, "anchors": 256 }),
             Self::Nerf | Self::Volume => {}
@@ -84,7 +91,9 @@ impl Task {
     /// Takes `steps` steps and saves. Returns the steps that the model has had, and how many of them were skipped.
     pub fn train(self, device: &Device, origin: Origin, steps: u64, path: &Path) -> Result<[u64; 2]> {
         match self {
-            Self::Nerf | Self::Neus => train!(NerfTrainer::options(), NerfConfig, device, &SCENE, origin, steps, path),
+            Self::Nerf | Self::Unbounded | Self::Neus => {
+                train!(NerfTrainer::options(), NerfConfig, device, &SCENE, origin, steps, path)
+            }
             Self::Sdf => train!(SdfTrainer::options(), SdfConfig, device, &MESH, origin, steps, path),
             Self::Volume => train!(FitOptions::new(), FitConfig, device, &*VOLUME, origin, steps, path),
         }
@@ -93,7 +102,7 @@ impl Task {
     /// Loads a model, and does a little of what it is for.
     pub fn apply(self, device: &Device, path: &Path) -> Result<()> {
         match self {
-            Self::Nerf | Self::Neus => {
+            Self::Nerf | Self::Unbounded | Self::Neus => {
                 let model = Nerf::load(device, path)?;
                 model.orbit(1).iter().try_for_each(|camera| model.render(&camera.resized([4, 4])).map(drop))
             }
