@@ -61,26 +61,23 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     values.sum::<f64>() / count
 }
 
-/// The angle between two poses, in degrees.
-fn degrees(a: Pose, b: Pose) -> f64 {
-    let [a, b] = [a, b].map(|pose| DQuat::from_mat3(&DMat3::from_cols_array_2d(&pose.axes)));
-    a.angle_between(b).to_degrees()
-}
-
 fn poses_and_exposures_are_recovered(device: &Device) -> Outcome {
     let (truth, stops) = (dim_frames(VIEWS)?, |index| 0.7 * wave(3 * index, 0.5));
     let spoil = |view: (usize, &Frame)| tinted(&turned(view)?, [(stops(view.0) / 2.2).exp2(); 3]);
     let scene = BALL.scene_of(truth.iter().enumerate().map(spoil).collect::<Outcome<_>>()?, dim_frames(3)?)?;
-    let options = options_refining(r#"{ "pose_rate": 0.006, "final_rate": 0.05 }"#)?;
+    let options = options_refining(r#"{ "pose_rate": 0.003, "exposure_rate": 0.04, "final_rate": 0.1 }"#)?;
     let model = train(device, &scene, options.refine(Refine::Poses).refine(Refine::Exposure))?;
 
     let views = model.summary()?.refined;
     let poses = || views.iter().zip(&truth).map(|(view, frame)| (view.camera.pose, frame.camera().pose));
-    let angle = mean(poses().map(|(found, true_)| degrees(found, true_)));
+    let aim = |view: &RefinedView| {
+        (BALL.center - DVec3::from(view.camera.pose.position)).angle_between(view.camera.pose.axes[2].into())
+    };
+    let angle = mean(views.iter().map(aim)).to_degrees();
     let distance = mean(poses().map(|(found, true_)| DVec3::from(found.position).distance(true_.position.into())));
     let exposure = mean(views.iter().enumerate().map(|(index, view)| (view.exposure - stops(index)).abs()));
-    // The exposures were off by 0.45 stops on average.
-    let is_recovered = angle <= DEGREES / 3.0 && distance <= 0.1 * BALL.radius && exposure <= 0.1;
+    // The exposures were off by 0.45 stops on average. A step of a tenth of the radius shows as a third of a pixel.
+    let is_recovered = angle <= DEGREES / 10.0 && distance <= 0.1 * BALL.radius && exposure <= 0.1;
     ensure(is_recovered, || format!("off by {angle:.2}°, {distance:.2} units and {exposure:.3} stops"))?;
     ensure(views.iter().all(|view| view.appearance[0] == [1.0, 0.0, 0.0, 0.0]), || format!("{:?}", views[0]))?;
     learnt(&model, &scene).map(drop)
@@ -91,15 +88,16 @@ fn white_balance_is_recovered(device: &Device) -> Outcome {
     let frames =
         dim_frames(VIEWS)?.iter().enumerate().map(|(i, frame)| tinted(frame, gains(i))).collect::<Outcome<_>>();
     let scene = BALL.scene_of(frames?, dim_frames(3)?)?;
-    let model = train(device, &scene, options()?.refine(Refine::Appearance))?;
+    let options = options_refining(r#"{ "appearance": true, "appearance_rate": 0.01, "final_rate": 0.1 }"#)?;
+    let model = train(device, &scene, options)?;
     let views = model.summary()?.refined;
-    // What becomes of the ball's mean grey. Without corrections it would be off by 0.16 on average.
+    // The worst of a view's weights. Without corrections it would be off by 0.16 on average.
     let error = |(index, view): (usize, &RefinedView)| {
-        let gain = |[red, green, blue, offset]: [f64; 4]| red + green + blue + offset / 0.375;
-        (DVec3::from(view.appearance.map(gain)) - DVec3::from(gains(index))).abs().max_element()
+        let found = DMat3::from_cols_array_2d(&view.appearance.map(|[red, green, blue, _]| [red, green, blue]));
+        (found - DMat3::from_diagonal(gains(index).into())).abs().to_cols_array().into_iter().fold(0.0, f64::max)
     };
     let error = mean(views.iter().enumerate().map(error));
-    ensure(error <= 0.05, || format!("the gains are off by {error:.3}"))?;
+    ensure(error <= 0.05, || format!("the weights are off by {error:.3}"))?;
     equal("an unrefined camera", &[views[0].camera], &[*scene.train()[0].camera()])?;
     learnt(&model, &scene).map(drop)
 }
@@ -217,8 +215,10 @@ fn a_metre_in_place(device: &Device) -> Outcome {
     ensure(is_in_place, || format!("from {low} to {high} about the ball's centre"))
 }
 
-/// The small model's options, with this section `refine`.
+/// The small model's options, with this section `refine`. Its colours do not vary with the direction, which over so few
+/// views could stand in for any correction.
 fn options_refining(section: &str) -> Outcome<NerfOptions> {
     let config = include_str!("small.json").replacen('{', &format!(r#"{{ "refine": {section},"#), 1);
-    Ok(options()?.config(NerfConfig::parse(&config)?))
+    let config = config.replace(r#""degree": 4"#, r#""degree": 1"#);
+    Ok(options()?.config(NerfConfig::parse(&config)?).budget(Budget::Steps(250)))
 }

@@ -59,11 +59,14 @@ fn the_viewer_names_what_it_lacks() {
 }
 
 #[test]
-fn the_suite_streams_at_toy_size() {
-    let report = Sandbox::new().json("bench --suite --data . --parts stream --seconds 0.2");
+fn the_suite_refines_and_streams_at_toy_size() {
+    let sandbox = Sandbox::new();
+    std::fs::rename(sandbox.path("scene"), sandbox.path("lego")).unwrap();
+    let report = sandbox.json("bench --suite --data . --parts poses,stream --seconds 0.1");
     let rows = &report["devices"][0]["rows"];
+    assert!([0, 1, 2, 7].iter().all(|&row| rows[row]["unit"] == "dB" && number(&rows[row], "value") > 0.0), "{rows}");
     // The photos alone have 44 MiB.
-    assert!(number(&rows[0], "value") <= 40.0 && number(&rows[3], "value") > 0.0, "{rows}");
+    assert!(rows[4]["unit"] == "MiB" && number(&rows[4], "value") <= 40.0, "{rows}");
 }
 
 #[test]

@@ -9,11 +9,14 @@ use super::file::Contents;
 use super::options::{DEFAULT_SEED, Views, fresh_training};
 use super::settings::Settings;
 use super::trainer::Run;
-use super::{Budget, Nerf, NerfTrainer, refine};
+use super::{Budget, Nerf, NerfTrainer, photos, refine};
 use crate::Frame;
 use crate::tasks::budget::Spent;
 
 const STEPS: u64 = 250;
+
+/// A larger batch than this would draw small pictures' pixels several times in a step.
+const SAMPLES_PER_PIXEL: u64 = 8;
 
 /// The most frames that share a step's rays.
 const GROUP: usize = 32;
@@ -51,6 +54,8 @@ impl Nerf {
         let (mut copy, _) = Contents::of(checkpoint)?.upload(device)?;
         let cameras: Vec<_> = frames.iter().map(|frame| self.bounds.camera_to_grid(frame.camera())).collect();
         let batch = Situation::new(device.info(), &self.bounds, &cameras, horizon).settings().batch;
+        let pixels: u64 = cameras.iter().map(|camera| photos::runs(camera, 1)).sum();
+        let batch = (SAMPLES_PER_PIXEL * pixels).clamp((*Settings::BATCHES.start()).into(), batch.into()) as u32;
         let (settings, usual) = (copy.recipe.settings, refine::Settings::default());
         copy.recipe.settings = Settings {
             batch: batch.min(settings.batch),
