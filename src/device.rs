@@ -11,10 +11,11 @@ use serde::Serialize;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Backend {
-    /// CUDA if it works, else a hardware wgpu adapter, else the CPU. It logs why it passed over each.
+    /// CUDA if it can run any model, else a hardware wgpu adapter, else the CPU. It logs why it passed over each.
     #[default]
     Auto,
-    /// NVIDIA GPUs from Turing on. Needs the driver and NVRTC.
+    /// NVIDIA GPUs from Turing on. The driver is enough for the tasks' default models; any other needs NVRTC too, and
+    /// gives [`Error::Unavailable`] without it.
     Cuda,
     /// Any GPU, through Vulkan, Metal or DirectX 12.
     Wgpu,
@@ -122,7 +123,8 @@ impl DeviceRequest {
 
 fn automatic() -> Device {
     let passed_over = |error: &Error| log::info!("{error}");
-    let gpu = cuda::open(0).inspect_err(passed_over).or_else(|_| wgpu::open_hardware().inspect_err(passed_over));
+    let cuda = cuda::open(0).and_then(|device| cuda::find_compiler().map(|()| device));
+    let gpu = cuda.inspect_err(passed_over).or_else(|_| wgpu::open_hardware().inspect_err(passed_over));
     gpu.unwrap_or_else(|_| hashfield_cpu::open())
 }
 
@@ -150,6 +152,7 @@ impl DeviceListing {
     fn new(backend: Backend, index: usize, device: Result<Device>) -> Self {
         let info = device.as_ref().ok().map(Device::info);
         let software = backend == Backend::Wgpu && info.is_some_and(|info| !info.is_gpu);
+        let is_limited = backend == Backend::Cuda && info.is_some() && cuda::find_compiler().is_err();
         Self {
             backend,
             index,
@@ -160,11 +163,13 @@ impl DeviceListing {
                 error => error.to_string(),
             }),
             automatic: false,
-            note: software.then(|| SOFTWARE.into()),
+            note: software.then_some(SOFTWARE).or(is_limited.then_some(NO_NVRTC)).map(Into::into),
         }
     }
 }
 
+const NO_NVRTC: &str =
+    "it lacks NVRTC, and runs only the tasks' default models; for those, the command takes it unasked";
 const SOFTWARE: &str = "it emulates a GPU, far more slowly than the cpu backend runs";
 
 /// Every backend's devices, in the order that [`Backend::Auto`] tries them. Each is opened for a moment, so the list
@@ -193,6 +198,13 @@ mod cuda {
         cfg_select! {
             feature = "cuda" => hashfield_cuda::device_count().unwrap_or(0),
             _ => 0,
+        }
+    }
+
+    pub fn find_compiler() -> Result<()> {
+        cfg_select! {
+            feature = "cuda" => hashfield_cuda::find_compiler(),
+            _ => super::left_out("cuda").map(drop),
         }
     }
 

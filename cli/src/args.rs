@@ -24,7 +24,10 @@ pub struct DeviceArgs {
 
 impl DeviceArgs {
     pub fn open(&self) -> Result<Device> {
-        self.request().open()
+        match (self.backend, self.index, self.tier) {
+            (Backend::Auto, None, None) => crate::fallback::open(),
+            _ => self.request().open(),
+        }
     }
 
     pub fn request(&self) -> DeviceRequest {

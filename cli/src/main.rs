@@ -6,6 +6,7 @@ mod args;
 mod commands;
 mod config;
 mod console;
+mod fallback;
 mod files;
 mod interrupt;
 mod refining;
@@ -92,7 +93,7 @@ fn main() -> ExitCode {
         }
     };
     console::init(cli.quiet, cli.verbose);
-    match cli.command.run().and_then(|report| print(&report, cli.json).and(report.outcome())) {
+    match fallback::run(|| cli.command.run()).and_then(|report| print(&report, cli.json).and(report.outcome())) {
         Ok(()) => interrupt::status().map_or(ExitCode::SUCCESS, ExitCode::from),
         Err(error) => {
             log::error!("{error}");

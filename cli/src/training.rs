@@ -90,6 +90,7 @@ pub struct Saving<'a> {
 
 /// Trains until the budget is spent or the user interrupts, then saves.
 pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progress> {
+    crate::fallback::commit();
     let _deferral = saving.map(|_| Deferral::begin());
     let mut meter = Meter::new("training");
     let (first_step, mut saved_at) = (trainer.progress()?.steps, 0.0);

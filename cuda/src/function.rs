@@ -25,7 +25,7 @@ pub fn function(Function { name, inputs, kernel, .. }: &Function) -> String {
     macros.for_each(|defined| emit!(code, "#undef {defined}"));
     emit!(code, "static __device__ __forceinline__ void {name}{signature} {{");
     emit!(code, "    {name}_parts::evaluate(parameters, inputs, outputs);\n}}\n#pragma nv_diagnostic pop");
-    code
+    code.replace(crate::template::MARK, "")
 }
 
 struct Printer<'k> {

@@ -8,8 +8,9 @@ use hashfield_core::kernel::{Lookup, Step, Value};
 use crate::Role;
 use crate::rows::{Assembly, Frame, list};
 use crate::scalars::{Scalars, pointer};
+use crate::template::blank;
 
-/// Prints the `Gather` that is step `index`.
+/// Prints the `Gather` that is lookup number `index`.
 pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) {
     declare(assembly, index, lookup);
     match position_steps(assembly, lookup).filter(|_| pays_to_gather_ahead(assembly, lookup)) {
@@ -85,7 +86,7 @@ fn gather_ahead(assembly: &mut Assembly, code: &mut String, index: usize, lookup
 }
 
 fn table_start(assembly: &Assembly, Lookup { table, .. }: &Lookup) -> String {
-    format!("{} + {}", pointer(assembly.kernel, table.slot), table.offset >> u32::from(table.half))
+    format!("{} + {}", pointer(assembly.kernel, table.slot), blank(table.offset >> u32::from(table.half)))
 }
 
 /// Pairing does the arithmetic twice, and coherent rows share cache lines without it.
@@ -123,14 +124,14 @@ pub fn keep_terms(assembly: &mut Assembly, code: &mut String, lookup: &Lookup) -
     first
 }
 
-/// Adds the passes that finish the `Scatter` that is step `index`.
+/// Adds the passes that finish the `Scatter` that is lookup number `index`.
 pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_plane: u32) {
     declare(assembly, index, lookup);
     let layout = &lookup.table.layout;
     let terms = format!(
         "const Scatter<Grid{index}, {}> scatter = {{plane(planes, capacity, {first_plane}), capacity, count, {}, {}, gradients}};\n",
         lookup.features.len(),
-        lookup.table.offset,
+        blank(lookup.table.offset),
         derivatives(lookup)
     );
 
@@ -189,7 +190,10 @@ fn derivatives(lookup: &Lookup) -> String {
 
 pub fn level_literal(level: &Level) -> String {
     let Level { scale, resolution, entries, first, hashed, factors: [x, y, z, w] } = level;
-    format!("{{{scale:e}f, {resolution}u, {entries}u, {first}u, {hashed}, {{{x}u, {y}u, {z}u, {w}u}}}}")
+    let [scale, hashed] = [blank(format_args!("{scale:e}f")), blank(hashed)];
+    let [resolution, entries, first, x, y, z, w] =
+        [resolution, entries, first, x, y, z, w].map(|n| blank(format_args!("{n}u")));
+    format!("{{{scale}, {resolution}, {entries}, {first}, {hashed}, {{{x}, {y}, {z}, {w}}}}}")
 }
 
 fn or_zero(value: Option<Value>) -> String {

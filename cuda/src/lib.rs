@@ -18,6 +18,7 @@ mod grid;
 mod mma;
 mod rows;
 mod scalars;
+mod template;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ use hashfield_core::kernel::Kernel;
 use hashfield_core::op::{MAX_THICKNESS, Op, totals};
 
 pub use function::function;
+pub use template::Template;
 
 /// What assembly needs to know of a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

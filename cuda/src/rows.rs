@@ -4,6 +4,7 @@ use hashfield_core::kernel::print::Dialect;
 use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 
 use crate::scalars::{Scalars, pointer};
+use crate::template::{GENERATED, blank};
 use crate::{Pass, Role, Source, Target, dense, grid, kernels, mma};
 
 /// What calls a kernel's steps.
@@ -87,6 +88,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         &tiles.library,
         &rendering.concat(),
         &format!("constexpr u32 ROW_PLANES = {};\n", source.scratch.per_row),
+        GENERATED,
         &declarations,
         &source.text,
     ]
@@ -108,11 +110,14 @@ impl Assembly<'_> {
     fn main(&mut self, tiles: &Tiles) {
         let kernel = self.kernel;
         let (mut scalars, mut batch, mut scatters) = (Scalars::new(kernel), String::new(), Vec::new());
+        // Lookups are named by their own order, which unlike a step's index does not depend on the constants.
+        let mut lookups = 0;
         for (index, step) in kernel.steps.iter().enumerate() {
+            lookups += usize::from(matches!(step, Step::Gather(_) | Step::Scatter(_)));
             match step {
                 Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => scalars.step(&mut batch, step),
-                Step::Gather(lookup) => grid::gather(self, &mut batch, index, lookup),
-                Step::Scatter(lookup) => scatters.push((index, lookup, grid::keep_terms(self, &mut batch, lookup))),
+                Step::Gather(lookup) => grid::gather(self, &mut batch, lookups, lookup),
+                Step::Scatter(lookup) => scatters.push((lookups, lookup, grid::keep_terms(self, &mut batch, lookup))),
                 _ => batch.push_str(&tiles.steps[index]),
             }
         }
@@ -189,7 +194,7 @@ pub fn list(values: &[Value]) -> String {
 /// `matrix` as a `Matrix` of rows.cu.
 pub fn matrix_literal(matrix: Matrix) -> String {
     let Matrix { offset, rows, columns, bias, .. } = matrix;
-    format!("Matrix{{{offset}, {rows}, {columns}, {}, {}}}", bias.is_some(), bias.unwrap_or(0))
+    format!("Matrix{{{}, {rows}, {columns}, {}, {}}}", blank(offset), bias.is_some(), blank(bias.unwrap_or(0)))
 }
 
 /// A lambda that finishes an element of `output`, from its sum and the elements of the tiles that are returned with it.

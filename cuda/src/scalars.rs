@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use hashfield_core::kernel::print::Dialect;
 use hashfield_core::kernel::{Cell, Expr, Index, Kernel, Let, Reduction, Slot, Step, Type, Value};
 
+use crate::template::blank;
+
 /// The name of a slot's pointer.
 pub fn pointer(kernel: &Kernel, slot: Slot) -> String {
     format!("s_{}", kernel.slots[slot.0 as usize].name)
@@ -70,7 +72,7 @@ impl<'k> Scalars<'k> {
                 Reduction::IntOr => ("u32", "reduce_int_or"),
             };
             emit!(before, "{ty} total{number} = 0;");
-            emit!(after, "{function}({} + {}, total{number});", pointer(self.kernel, cell.slot), cell.column);
+            emit!(after, "{function}({} + {}, total{number});", pointer(self.kernel, cell.slot), blank(cell.column));
         }
     }
 
@@ -136,7 +138,7 @@ impl<'k> Scalars<'k> {
         let (name, stride) = (pointer(self.kernel, slot), self.kernel.slots[slot.0 as usize].stride);
         match index {
             Index::This => format!("{name} + row * {stride} + {column}"),
-            Index::First => format!("{name} + {column}"),
+            Index::First => format!("{name} + {}", blank(column)),
             Index::At(row) => format!("{name} + min({row}, {name}_rows - 1) * {stride} + {column}"),
         }
     }

@@ -12,6 +12,8 @@ mod modules;
 mod nvrtc;
 mod program;
 mod shared;
+#[doc(hidden)]
+pub mod shipped;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -38,10 +40,18 @@ pub fn device_count() -> Result<usize> {
     driver::device_count()
 }
 
+/// Checks for NVRTC. Without it, a device runs only the kernels that are shipped, and refuses to prepare others.
+///
+/// # Errors
+/// [`Error::Unavailable`], with how to get it.
+pub fn find_compiler() -> Result<()> {
+    Nvrtc::get().map(drop)
+}
+
 /// Opens a device, numbered as by the driver.
 ///
 /// # Errors
-/// [`Error::Unavailable`], with what to do about it, if the driver, the device or NVRTC is missing or too old.
+/// [`Error::Unavailable`], with what to do about it, if the driver or the device is missing or too old.
 pub fn open(ordinal: usize) -> Result<Device> {
     device_on(Arc::new(Queue::open(ordinal)?))
 }
@@ -54,7 +64,7 @@ fn device_on(queue: Arc<Queue>) -> Result<Device> {
             target.capability
         )));
     }
-    let modules = Modules::new(queue.clone(), Nvrtc::get()?);
+    let modules = Modules::new(queue.clone());
     let mut info = DeviceInfo::new("cuda", name, format!("sm_{}", target.capability));
     (info.is_gpu, info.prefers_half) = (true, true);
     info.memory_bytes = queue.stream.context().total_mem().ok().map(|bytes| bytes as u64);

@@ -9,18 +9,20 @@ use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNA
 use hashfield_core::backend::BackendCounters;
 use hashfield_core::cache::Cache;
 use hashfield_core::{Error, Result};
-use hashfield_cuda_kernels::{Module, Pass, Scratch};
+use hashfield_cuda_kernels::{Module, Pass, Scratch, Source};
 
 use crate::disk::{DiskCache, digest};
 use crate::driver::{During, Queue};
 use crate::nvrtc::Nvrtc;
+use crate::shipped;
 
 /// How many modules stay loaded with no program that uses them.
 const CAPACITY: usize = 64;
 
 pub struct Modules {
     queue: Arc<Queue>,
-    nvrtc: &'static Nvrtc,
+    /// Without it, there are only the shipped modules.
+    nvrtc: Option<&'static Nvrtc>,
     disk: Option<DiskCache>,
     loaded: Mutex<Cache<Module, Arc<Loaded>>>,
 }
@@ -46,7 +48,9 @@ unsafe impl Send for Loaded {}
 unsafe impl Sync for Loaded {}
 
 impl Modules {
-    pub fn new(queue: Arc<Queue>, nvrtc: &'static Nvrtc) -> Self {
+    pub fn new(queue: Arc<Queue>) -> Self {
+        let nvrtc =
+            Nvrtc::get().inspect_err(|_| log::info!("there is no NVRTC, so CUDA has only its shipped kernels")).ok();
         Self { queue, nvrtc, disk: DiskCache::of_user(), loaded: Mutex::new(Cache::new(CAPACITY)) }
     }
 
@@ -78,21 +82,28 @@ impl Modules {
         self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn build(&self, module: &Module) -> Result<Arc<Loaded>> {
+    /// A module's source, and the image of it that the driver loads.
+    fn image(&self, module: &Module) -> Result<(Source, Vec<u8>)> {
         let (label, target) = (module.label(), self.queue.target);
+        let Some(nvrtc) = self.nvrtc else { return shipped::find(module, target) };
         let source = module.assemble(target);
-        let key = digest(&(&source.text, target.capability, self.nvrtc.version, env!("CARGO_PKG_VERSION")));
+        let key = digest(&(&source.text, target.capability, nvrtc.version, env!("CARGO_PKG_VERSION")));
         let image = match self.disk.as_ref().and_then(|disk| disk.get(key)) {
             Some(image) => image,
             None => {
-                let image = self.nvrtc.compile(label, &source.text, target.capability)?.image;
+                let image = nvrtc.compile(label, &source.text, target.capability)?.image;
                 self.disk.iter().for_each(|disk| disk.put(key, &image));
                 image
             }
         };
+        Ok((source, image))
+    }
+
+    fn build(&self, module: &Module) -> Result<Arc<Loaded>> {
+        let (label, (source, image)) = (module.label(), self.image(module)?);
         self.queue.enter()?;
         let mut handle = ptr::null_mut();
-        // SAFETY: the image is what NVRTC made, whole: the disk cache checks its digest.
+        // SAFETY: the image is shipped PTX with its NUL, or what NVRTC made, whole: the disk cache checks its digest.
         unsafe { sys::cuModuleLoadData(&mut handle, image.as_ptr().cast()) }.during(label)?;
         let mut loaded =
             Loaded { queue: self.queue.clone(), module: handle, functions: Vec::new(), scratch: source.scratch };

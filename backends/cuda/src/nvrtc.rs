@@ -23,7 +23,7 @@ const FILE_NAMES: &[&str] = if cfg!(windows) {
 };
 
 /// Approximate division and roots are within two ulps, which is all that WGSL promises too.
-const OPTIONS: [&str; 5] = [
+pub const OPTIONS: [&str; 5] = [
     "--std=c++17",
     "--device-as-default-execution-space",
     "--prec-div=false",
@@ -66,13 +66,7 @@ impl Nvrtc {
                 folders().into_iter().flat_map(|folder| FILE_NAMES.iter().map(move |name| folder.join(name)));
             paths.find_map(|path| Self::load(&path).ok().filter(|nvrtc| nvrtc.version.0 >= 12))
         });
-        found.as_ref().ok_or_else(|| {
-            unavailable(format!(
-                "NVRTC 12 or 13 was not found; install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc-cu12` and set \
-                 {FOLDER_VARIABLE} to the folder that holds {}",
-                FILE_NAMES[0]
-            ))
-        })
+        found.as_ref().ok_or_else(|| missing(""))
     }
 
     fn load(path: &Path) -> Result<Self, libloading::Error> {
@@ -107,25 +101,40 @@ impl Nvrtc {
 
     /// Compiles to a cubin, which any driver of the same major version loads, or to PTX for a GPU newer than NVRTC.
     pub fn compile(&self, label: &str, source: &str, capability: u32) -> Result<Compiled> {
-        self.compile_with(label, source, capability, None)
+        self.compile_with(label, source, self.architecture(capability), None)
+    }
+
+    /// Compiles to PTX, which the driver of any GPU from this capability on can assemble.
+    pub fn ptx(&self, label: &str, source: &str, capability: u32) -> Result<String> {
+        let image = self.compile_with(label, source, (format!("compute_{capability}"), self.ptx), None)?.image;
+        Ok(String::from_utf8_lossy(&image).trim_end_matches('\0').to_owned())
     }
 
     /// The warnings about `source`. From version 12.9 on it is assembled without being optimised, in half the time.
     pub fn check(&self, label: &str, source: &str, capability: u32) -> Result<String> {
         let haste = (self.version >= (12, 9)).then_some("--Ofast-compile=max");
-        Ok(self.compile_with(label, source, capability, haste)?.log)
+        Ok(self.compile_with(label, source, self.architecture(capability), haste)?.log)
     }
 
-    fn compile_with(&self, label: &str, source: &str, capability: u32, option: Option<&str>) -> Result<Compiled> {
+    fn architecture(&self, capability: u32) -> (String, Output) {
         let known = self.capabilities.iter().map(|&known| known as u32).filter(|&known| known <= capability).max();
-        let (architecture, output) = match known {
-            Some(known) if known < capability => (format!("--gpu-architecture=compute_{known}"), self.ptx),
-            _ => (format!("--gpu-architecture=sm_{capability}"), self.cubin),
-        };
+        match known {
+            Some(known) if known < capability => (format!("compute_{known}"), self.ptx),
+            _ => (format!("sm_{capability}"), self.cubin),
+        }
+    }
+
+    fn compile_with(
+        &self,
+        label: &str,
+        source: &str,
+        (architecture, output): (String, Output),
+        option: Option<&str>,
+    ) -> Result<Compiled> {
+        let target = format!("--gpu-architecture={architecture}");
         let text = |text: &str| CString::new(text).map_err(|error| Error::device(label, error));
         let (source, name) = (text(source)?, text(&format!("{label}.cu"))?);
-        let options =
-            OPTIONS.into_iter().chain([&*architecture]).chain(option).map(text).collect::<Result<Vec<_>>>()?;
+        let options = OPTIONS.into_iter().chain([&*target]).chain(option).map(text).collect::<Result<Vec<_>>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
         // SAFETY: the strings outlive the calls, the program is used only between its creation and its destruction,
@@ -150,7 +159,7 @@ impl Nvrtc {
             (status, String::from_utf8_lossy(&log).trim_matches(['\0', '\n']).to_owned(), image)
         };
         if let Some(folder) = env::var_os("HASHFIELD_DUMP") {
-            let stem = format!("{label}-{:016x}-sm_{capability}", crate::disk::digest(&source)[0]);
+            let stem = format!("{label}-{:016x}-{architecture}", crate::disk::digest(&source)[0]);
             for (extension, bytes) in [("cu", source.as_bytes()), ("cubin", &image)] {
                 let path = Path::new(&folder).join(format!("{stem}.{extension}"));
                 fs::write(&path, bytes).map_err(|error| Error::file(path, error))?;
@@ -161,6 +170,15 @@ impl Nvrtc {
             _ => Err(Error::device(label, format!("NVRTC failed (status {status}): {log}"))),
         }
     }
+}
+
+/// Says how to get NVRTC, after a `preface` of why it is needed.
+pub fn missing(preface: &str) -> Error {
+    unavailable(format!(
+        "{preface}NVRTC 12 or 13 was not found; install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc-cu12` and \
+         set {FOLDER_VARIABLE} to the folder that holds {}",
+        FILE_NAMES[0]
+    ))
 }
 
 /// Where to look, in order. The empty path leaves the search to the system's loader.

@@ -26,6 +26,7 @@ impl Nerf {
         }
         let density = options.density.unwrap_or(SURFACE_THICKNESS / self.recipe.settings.step_length);
         let levels = Probe::new("nerf_level", usize::MAX, &self.parameters, &self.grid.views(), |tape, point| {
+            tape.expect_coherent_rows();
             let is_occupied = self.grid.is_occupied(tape, point);
             [self.radiance.level(&self.parameters.on(tape), point, density, is_occupied)]
         })?;
@@ -65,6 +66,7 @@ impl Surface for Shape<'_> {
         const CHUNK: usize = 1 << 18;
         let Nerf { parameters, radiance, bounds, .. } = self.model;
         let probe = Probe::new("nerf_color", CHUNK, parameters, &[], |tape, [x, y, z, u, v, w]| {
+            tape.expect_coherent_rows();
             // A radiance field's colour is learned where rays end, which is behind where they first meet it.
             let depth = if self.model.is_neus() { 0.0 } else { self.model.recipe.settings.step_length };
             let [x, y, z] = [x + depth * u, y + depth * v, z + depth * w];

@@ -2,6 +2,8 @@
 
 mod cuda;
 mod programs;
+#[cfg(feature = "cuda")]
+mod shipped;
 mod wgsl;
 
 use std::collections::HashMap;
@@ -21,6 +23,8 @@ pub fn add(cases: &Cases, suite: &mut Suite) {
     let work: Vec<_> = programs::all().into_iter().chain(of_cases).collect();
     wgsl::add(&work, suite);
     cuda::add(&work, suite);
+    #[cfg(feature = "cuda")]
+    shipped::add(suite);
 }
 
 /// Adds `compiler/name` for each piece of work.

@@ -39,7 +39,7 @@ fn nerf(device: &Device) -> Result<()> {
     trainer.model().render(scene.test()[0].camera()).map(drop)
 }
 
-fn trainer(device: &Device) -> Result<()> {
+pub fn trainer(device: &Device) -> Result<()> {
     let mut trainer = Trainer::from_config(device, &FieldConfig::parse(RADIANCE_CACHE)?.inputs(14).outputs(3))?;
     let inputs = Array::zeros(device, 1000, 14)?;
     trainer.step(&inputs, &Array::zeros(device, 1000, 3)?)?;
@@ -51,7 +51,7 @@ fn work(name: &str, program: fn(&Device) -> Result<()>) -> Work {
     (format!("programs/{name}"), Arc::new(move || (*ops).clone()))
 }
 
-fn record(program: fn(&Device) -> Result<()>) -> Outcome<Vec<Op>> {
+pub fn record(program: impl FnOnce(&Device) -> Result<()>) -> Outcome<Vec<Op>> {
     let mut info = DeviceInfo::new("recorder", "a recorder".into(), String::new());
     (info.is_gpu, info.prefers_half) = (true, true);
     info.max_buffer_words = hashfield_shaders::Capabilities::BASELINE.binding_words;

@@ -97,7 +97,8 @@ impl View {
         } else if outcome.steps > 0 && self.output.is_none() {
             console::status("the model was not saved; with --output, closing the window saves it");
         }
-        shown.map_err(|cause| no_window(&cause.to_string()))?;
+        // The message starts with the name of a library, and may go on with a place in its source.
+        shown.map_err(|error| no_window(error.to_string().splitn(3, ": ").last().unwrap_or_default()))?;
         outcome.failure.into_iter().for_each(|error| report.fail(error));
         Ok(report)
     }

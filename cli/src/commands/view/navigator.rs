@@ -43,7 +43,15 @@ impl Navigator {
     /// Squarely in front of a picture in the plane z = 0, whose height fills the view.
     pub fn facing(width: f64, height: f64) -> Self {
         let center = DVec3::new(width, height, 0.0) / 2.0;
-        Self { pivot: center, distance: height, axes: DMat3::IDENTITY, focal: 1.0, up: -DVec3::Y, center, size: height }
+        Self {
+            pivot: center,
+            distance: height,
+            axes: DMat3::IDENTITY,
+            focal: 1.0,
+            up: -DVec3::Y,
+            center,
+            size: width.max(height),
+        }
     }
 
     /// Takes a camera's place and its vertical field of view, as far as a pinhole can.

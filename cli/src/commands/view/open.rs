@@ -11,6 +11,9 @@ use super::navigator::Navigator;
 use super::subject::{Fitted, Shot, Subject};
 use crate::task::Task;
 
+/// A picture that is wider than this, over its height, starts smaller, so that all of it is in the new window.
+const FIRST_ASPECT: f64 = 1.15;
+
 /// What the window knows of a model.
 pub struct Stage {
     pub task: Task,
@@ -31,7 +34,9 @@ impl Stage {
     fn flat(task: Task, size: &[u32]) -> Self {
         let [width, height] = [size[0], size[1]].map(f64::from);
         let extent = [[0.0; 3], [width, height, 0.0]];
-        Self { task, home: Navigator::facing(width, height), extent, cameras: Vec::new() }
+        let mut home = Navigator::facing(width, height);
+        home.zoom((FIRST_ASPECT * height / width).min(1.0), [0.0; 2]);
+        Self { task, home, extent, cameras: Vec::new() }
     }
 
     pub fn is_flat(&self) -> bool {

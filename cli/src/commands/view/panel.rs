@@ -56,7 +56,7 @@ impl Window {
         if !cameras.is_empty() {
             ui.checkbox(&mut controls.shows_cameras, "Cameras");
             let slider = ui.add(Slider::new(&mut controls.camera, 1..=cameras.len()).text("Look through"));
-            if slider.changed() || slider.is_pointer_button_down_on() {
+            if slider.changed() || slider.dragged() {
                 self.navigator.look_through(&cameras[controls.camera - 1]);
             }
         }

@@ -5,8 +5,8 @@ use std::sync::mpsc::TryRecvError;
 use std::time::Duration;
 
 use eframe::egui::{
-    self, CentralPanel, Color32, ColorImage, Context, Key, PointerButton, Rect, Response, ScrollArea, Sense,
-    TextureHandle, TextureOptions, Ui, Vec2, ViewportCommand, pos2,
+    self, Align2, CentralPanel, Color32, ColorImage, Context, FontId, Key, PointerButton, Rect, Response, ScrollArea,
+    Sense, TextureHandle, TextureOptions, Ui, Vec2, ViewportCommand, pos2,
 };
 use hashfield::Device;
 
@@ -59,6 +59,7 @@ pub struct Shown {
     texture: TextureHandle,
     pub shot: Shot,
     pub time: Duration,
+    is_blank: bool,
 }
 
 impl Window {
@@ -88,10 +89,11 @@ impl Window {
         self.request(Request::Pause(self.controls.is_paused));
     }
 
-    fn show(&mut self, context: &Context, Picture { shot, pixels, time }: Picture) {
+    fn show(&mut self, context: &Context, Picture { shot, pixels, time, is_blank }: Picture) {
         let size = shot.camera.size.map(|side| side as usize);
         let image = ColorImage::from_rgba_premultiplied(size, pixels.as_flattened());
-        self.shown = Some(Shown { texture: context.load_texture("view", image, TextureOptions::LINEAR), shot, time });
+        self.shown =
+            Some(Shown { texture: context.load_texture("view", image, TextureOptions::LINEAR), shot, time, is_blank });
     }
 
     fn keys(&mut self, ui: &Ui) {
@@ -140,7 +142,15 @@ impl Window {
         }
 
         painter.rect_filled(view.rect, 0.0, if is_white { Color32::WHITE } else { Color32::BLACK });
-        let Some(shown) = &self.shown else { return };
+        let say =
+            |text| painter.text(view.rect.center(), Align2::CENTER_CENTER, text, FontId::default(), Color32::GRAY);
+        let Some(shown) = &self.shown else {
+            say("Waiting for the device");
+            return;
+        };
+        if shown.is_blank {
+            say("Nothing is in view. R goes back.");
+        }
         painter.image(
             shown.texture.id(),
             view.rect,

@@ -22,6 +22,7 @@ const TRAINING_RATIO: u32 = 3;
 /// How often an idle worker looks for Ctrl-C.
 const IDLE: Duration = Duration::from_millis(200);
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Request {
     /// Replaces the shot before it.
     Show(Shot),
@@ -29,6 +30,7 @@ pub enum Request {
     Save(PathBuf),
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Event {
     Picture(Picture),
     Progress(Progress),
@@ -43,6 +45,7 @@ pub struct Picture {
     /// Premultiplied sRGB and alpha.
     pub pixels: Vec<[u8; 4]>,
     pub time: Duration,
+    pub is_blank: bool,
 }
 
 /// The window's end. Dropping it ends the worker.
@@ -231,10 +234,10 @@ impl Worker {
         }
 
         let Pass { shot, slices, pixels, time } = pass;
-        let is_empty = pixels.iter().filter(|pixel| pixel[3] > 0.0).count() * 50 < pixels.len();
-        self.resolution.record(size, time, is_empty);
+        let covered = pixels.iter().filter(|pixel| pixel[3] > 0.0).count();
+        self.resolution.record(size, time, 50 * covered < pixels.len());
         self.outcome.frames += 1;
-        (self.tell)(Event::Picture(Picture { shot, pixels: shot.develop(pixels), time }));
+        (self.tell)(Event::Picture(Picture { shot, pixels: shot.develop(pixels), time, is_blank: covered == 0 }));
         if self.is_training() {
             self.owed = (time * TRAINING_RATIO).max(SLICE);
             self.begin(TRAINING_SLICES);

@@ -1,0 +1,154 @@
+//! The PTX that ships in the CUDA backend: what is in it, and that it is up to date.
+
+use hashfield::fit::{FitOptions, Signal};
+use hashfield::nerf::{Budget, NerfTrainer};
+use hashfield::sdf::SdfTrainer;
+use hashfield::{
+    Bounds, Camera, ColorSpace, Device, FloatPicture, Frame, Lens, Mesh, MeshOptions, Picture, Pose, RenderOptions,
+    Result, Scene, Volume,
+};
+use hashfield_core::op::Op;
+use hashfield_cuda::shipped::{self, Manifest};
+
+use super::programs::record;
+use crate::support::{Outcome, Suite, ensure};
+
+const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/backends/cuda/src/shipped/ptx.lzma2");
+const MAX_BYTES: u64 = 1_000_000;
+
+const UPDATE: &str = "HASHFIELD_UPDATE=1 cargo test --test parity -- shipped/is_up_to_date";
+
+const DISTORTED: Lens = Lens::OpenCv { k: [0.01, 0.0, 0.0, 0.0], p: [0.0; 2] };
+
+pub fn add(suite: &mut Suite) {
+    suite.add("shipped/is_up_to_date", is_up_to_date);
+    suite.add("shipped/serves_other_scenes_and_no_other_models", serves_others);
+}
+
+/// A task with its default model, on an input of some shape.
+#[derive(Clone, Copy, Debug)]
+enum Job {
+    /// `detail` is the pixels per unit of length.
+    Photos {
+        is_neus: bool,
+        aabb_scale: u32,
+        detail: f64,
+        lens: Lens,
+        is_opaque: bool,
+    },
+    /// A point cloud with so many points along a side.
+    Cloud(u32),
+    Image([u32; 2], usize),
+    Volume([u32; 3], usize),
+}
+
+/// One job for each structure that the default models' kernels have.
+fn shipped_jobs() -> Vec<Job> {
+    let photos =
+        |is_neus, aabb_scale, lens, is_opaque| Job::Photos { is_neus, aabb_scale, detail: 50.0, lens, is_opaque };
+    // Levels that fit shared memory, and levels that do not.
+    let mut jobs = vec![Job::Cloud(8), Job::Cloud(100)];
+    jobs.extend((0..8).map(|cascade| photos(false, 1 << cascade, Lens::Pinhole, false)));
+    for aabb_scale in [1, 2] {
+        let lenses = [DISTORTED, Lens::Fisheye { k: [0.0; 4] }, Lens::Equirectangular];
+        jobs.extend(lenses.map(|lens| photos(false, aabb_scale, lens, false)));
+        jobs.extend([false, true].map(|is_opaque| photos(true, aabb_scale, Lens::Pinhole, is_opaque)));
+    }
+    // Few levels or many, which fit shared memory or do not.
+    for size in [[16, 16], [256, 256], [300, 16], [1200, 1000]] {
+        jobs.extend([1, 3, 4].map(|channels| Job::Image(size, channels)));
+    }
+    for size in [[8; 3], [100; 3], [300, 4, 4], [300, 100, 80]] {
+        jobs.push(Job::Volume(size, 1));
+    }
+    jobs
+}
+
+fn is_up_to_date() -> Outcome {
+    let manifest = Manifest::of(&ops(&shipped_jobs())?);
+    if std::env::var_os("HASHFIELD_UPDATE").is_some() {
+        std::fs::write(ARCHIVE, manifest.pack()?)?;
+    } else {
+        let (mut lacking, spare) = manifest.differences();
+        lacking.dedup();
+        ensure(lacking.is_empty() && spare == 0, || {
+            format!("the shipped PTX lacks {lacking:?}, and has {spare} modules too many. Run: {UPDATE}")
+        })?;
+    }
+    let bytes = std::fs::metadata(ARCHIVE)?.len();
+    ensure(bytes < MAX_BYTES, || format!("the shipped PTX takes {bytes} bytes"))
+}
+
+fn serves_others() -> Outcome {
+    let photos =
+        |is_neus, aabb_scale, detail, lens| Job::Photos { is_neus, aabb_scale, detail, lens, is_opaque: is_neus };
+    let jobs = [
+        photos(false, 1, 835.0, Lens::Pinhole),
+        photos(false, 16, 300.0, DISTORTED),
+        photos(true, 1, 128.0, DISTORTED),
+        Job::Cloud(23),
+        Job::Image([768, 512], 3),
+        Job::Image([256, 256], 4),
+        Job::Image([5, 3], 1),
+        Job::Volume([64, 33, 20], 1),
+    ];
+    for (job, capability) in jobs.into_iter().zip([86, 90, 75, 120, 80].into_iter().cycle()) {
+        for op in ops(&[job])? {
+            let ptx = shipped::ptx(&op, capability).map_err(|error| format!("{job:?}: {error}. Is it up to date?"))?;
+            ensure(ptx.contains(".entry") && !ptx.contains("/*"), || format!("{job:?} has PTX with blanks"))?;
+        }
+    }
+    let custom = record(super::programs::trainer)?;
+    let refusal = custom.iter().find_map(|op| shipped::ptx(op, 86).err()).ok_or("a model of one's own is shipped")?;
+    ensure(refusal.to_string().contains("NVRTC"), || refusal.to_string())
+}
+
+fn ops(jobs: &[Job]) -> Outcome<Vec<Op>> {
+    Ok(jobs.iter().map(|job| record(|device| job.run(device))).collect::<Outcome<Vec<_>>>()?.concat())
+}
+
+impl Job {
+    /// Does all that the command can do with it.
+    fn run(self, device: &Device) -> Result<()> {
+        let (views, coarse) =
+            ([RenderOptions::new(), RenderOptions::new().normals()], MeshOptions::new().resolution(2));
+        match self {
+            Self::Photos { is_neus, aabb_scale, detail, lens, is_opaque } => {
+                let pose = Pose::look_at([1.0, 0.0, 0.0], [0.0; 3], [0.0, 0.0, 1.0]);
+                let camera = Camera::new([4, 4], [detail; 2], lens).with_pose(pose);
+                let picture = Picture::new([4, 4], vec![[200, 90, 30, if is_opaque { 255 } else { 9 }]; 16])?;
+                let scene = Scene::new(vec![Frame::new("photo", camera, picture)?], Vec::new())?;
+                let options = if is_neus { NerfTrainer::options().neus() } else { NerfTrainer::options() };
+                let mut trainer = options.start(device, &scene.with_bounds(Bounds::new([0.0; 3], 1.0, aabb_scale)?))?;
+                trainer.step()?;
+                views.iter().try_for_each(|view| trainer.model().render_with(&camera, view).map(drop))?;
+                trainer.model().mesh(&coarse).map(drop)
+            }
+            Self::Cloud(side) => {
+                let points = (0..side * side).map(|i| [i % side, i / side, i % 2].map(f64::from)).collect();
+                let cloud =
+                    Mesh::new(points, Vec::new())?.with_normals(vec![[0.0, 0.0, 1.0]; (side * side) as usize])?;
+                let mut trainer = SdfTrainer::options().start(device, &cloud)?;
+                trainer.step()?;
+                let model = trainer.model();
+                model.render(&model.orbit(1)[0].resized([4, 4]))?;
+                model.query(&[[0.0; 3]])?;
+                model.mesh(&coarse).map(drop)
+            }
+            Self::Image(size, channels) => {
+                let values = vec![0.0; size.iter().product::<u32>() as usize * channels];
+                fit(device, &FloatPicture::new(size, channels, ColorSpace::Srgb, values)?, [2; 2])
+            }
+            Self::Volume(size, channels) => {
+                let values = vec![0.0; size.iter().product::<u32>() as usize * channels];
+                fit(device, &Volume::new(size, channels, values)?, [2; 3])
+            }
+        }
+    }
+}
+
+fn fit<S: Signal>(device: &Device, signal: &S, size: S::Size) -> Result<()> {
+    let mut trainer = FitOptions::new().budget(Budget::Steps(1)).start(device, signal)?;
+    trainer.step()?;
+    trainer.into_model().render(size).map(drop)
+}
