@@ -59,7 +59,3 @@ pub fn sources(op: &Op, capabilities: &Capabilities) -> Result<Vec<Source>> {
     let distinct = launches.iter().filter(|launch| seen.insert(&launch.shader));
     Ok(distinct.map(|launch| launch.source(capabilities)).collect())
 }
-
-pub(crate) fn knob(name: &str, default: u32) -> u32 {
-    std::env::var(format!("HF_{name}")).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

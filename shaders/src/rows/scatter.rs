@@ -8,7 +8,6 @@ use hashfield_core::op::{Call, Count};
 
 use super::Layout;
 use super::grid::{constants, corners, describe};
-use crate::knob;
 use crate::launch::Launch;
 use crate::shader::Element::{AtomicWord, RealQuad};
 use crate::shader::Part;
@@ -28,9 +27,10 @@ const OWNER_GROUPS: u32 = 512;
 /// The fewest rows for each thread of those workgroups, which must also clear and flush their sums.
 const OWNER_TURNS: u32 = 8;
 
-/// Each owner of a level goes through all rows. With more than these, atomics on the table are faster.
-const MAX_OWNERS: u32 = 8;
-const MAX_OWNERS_WITHOUT_FLOAT_ATOMICS: u32 = 24;
+/// Each owner of a level goes through all rows. With more than these, atomics on the table are faster: on an H100, an
+/// owner takes 3 to 4 µs for 2¹⁸ rows, and float atomics take 11 µs a level in 2D and 20 µs in 3D.
+const MAX_OWNERS: u32 = 4;
+const MAX_OWNERS_WITHOUT_FLOAT_ATOMICS: u32 = 12;
 
 impl Layout<'_> {
     /// The launches for each scatter that the kernel has fed with `rows`.
@@ -73,8 +73,7 @@ impl Layout<'_> {
         if !self.kernel.half || self.kernel.coherent || self.kernel.exact {
             return &[];
         }
-        let most =
-            knob("OWNERS", if self.capabilities.float_atomics { MAX_OWNERS } else { MAX_OWNERS_WITHOUT_FLOAT_ATOMICS });
+        let most = if self.capabilities.float_atomics { MAX_OWNERS } else { MAX_OWNERS_WITHOUT_FLOAT_ATOMICS };
         let small = grid.levels.iter().take_while(|level| level.entries.div_ceil(self.room()) * grid.features <= most);
         &grid.levels[..small.count()]
     }

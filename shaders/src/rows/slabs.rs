@@ -5,8 +5,8 @@ use std::ops::Range;
 use hashfield_core::kernel::{Matrix, Step, Tile};
 
 use super::layout::{Home, outer_operands};
+use crate::Capabilities;
 use crate::template::{Template, wgsl};
-use crate::{Capabilities, knob};
 
 /// A subgroup holds its strip of a product's input in registers, which a wider tile would not fit.
 const MAX_WIDTH: u32 = 256;
@@ -82,13 +82,10 @@ impl Team {
             return fitting(false, &[(strip, 1)]);
         }
         let holding = outers().next().and_then(|_| fitting(true, &[(64, 4), (64, 2), (32, 4), (32, 8)]));
-        holding.or_else(|| {
-            // A workgroup that leaves no memory for a second one on its core needs more subgroups of its own.
-            let alone = fitting(false, &[(128, 1), (64, 1), (32, 1)])?;
-            let crowds = 2 * alone.0.workgroup_bytes() > device.workgroup_bytes;
-            let shared = crowds.then(|| fitting(false, &[(alone.0.rows, knob("SHARES", 2))])).flatten();
-            shared.or(Some(alone))
-        })
+        // Wide tiles leave a core memory for one workgroup, which then needs more subgroups of its own. On an H100 that
+        // saves 43% of a step at width 128, and costs 20% of an inference at 64.
+        let shares = if widths.iter().any(|&width| width > 64) { 2 } else { 1 };
+        holding.or_else(|| fitting(false, &[(128, shares), (64, shares), (64, 1), (32, 1)]))
     }
 
     pub fn subgroups(&self) -> u32 {
