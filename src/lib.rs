@@ -29,6 +29,7 @@
 //! | Fit a signed distance to a mesh or a point cloud | [`Mesh`], [`sdf`] |
 //! | Train a field on your own data, or with your own loss | [`FieldConfig`] or [`FieldSpec`], [`Trainer`], [`Objective`] |
 //! | Differentiate a field once or twice yourself | [`Field`] |
+//! | Sample and integrate any field along rays | [`rays`] |
 //! | Train and infer on your application's own GPU device, or in its shaders | [`embed`] |
 //!
 //! Calls queue work on the device and return, unless their documentation says that they wait. Bad input is an [`Error`]

@@ -32,8 +32,9 @@ impl Rays {
     /// Rays from rows of an origin (3) and a direction (3), and optionally of near and far (2), which otherwise are 0
     /// and infinity.
     ///
-    /// Directions are normalised, and all distances are along the unit direction. A ray that is not finite, its far
-    /// apart, or has no direction gets no samples, and [`check`](Self::check) reports it.
+    /// Directions are normalised, and all distances are along the unit direction. A ray with no direction, or a value that
+    /// is not finite (but far may be infinite), gets no samples, and [`check`](Self::check) reports it. Rows of a
+    /// [counted](Array::counted) array that are not live get none either.
     ///
     /// # Errors
     /// If the array has neither 6 nor 8 columns, or is on another device.
@@ -56,8 +57,13 @@ impl Rays {
             near: is_sound.select(row[6].clamp(0.0, FARTHEST), 0.0),
             far: far.min(FARTHEST),
         };
-        stage.report(Fault::Ray, !is_sound);
-        Self::write(&queue, &stage, "rays_new", rows.rows() as u32, ray.only_if(is_sound))
+        let mut ops = Vec::new();
+        let is_live = rows.count(&mut ops)?.live.map_or(stage.tape.flag(true), |live| {
+            stage.tape.row_number().lt(stage.tape.first(stage.slot("count", &live, 1)).int(0))
+        });
+        ops.into_iter().try_for_each(|op| queue.push(op))?;
+        stage.report(Fault::Ray, is_live & !is_sound);
+        Self::write(&queue, &stage, "rays_new", rows.rows() as u32, ray.only_if(is_live & is_sound))
     }
 
     /// The rays through the centres of a camera's pixels, row by row from the top. Those outside its lens's image get

@@ -14,6 +14,9 @@ use super::{Cells, OccupancyGrid, Ray, Rays, Sample, Samples};
 /// A ray that spends less than this share of a cell's side in it only grazes the cell.
 const SLIVER: f32 = 1e-3;
 
+/// The most samples in a cell. A ray's are counted in an f32, which this keeps exact.
+const MAX_IN_CELL: u32 = 256;
+
 /// The lengths of a ray's intervals.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
@@ -102,13 +105,14 @@ impl Rays {
 
     /// Cuts the part of each ray in each occupied cell into `count` intervals.
     ///
-    /// Rays that find no `room` are dropped whole, last first, and [counted](Samples::counts). For the while, each ray
-    /// takes 8 bytes for each layer of cells that it could cross.
+    /// Rays that find no `room` are dropped whole, last first, and [counted](Samples::counts). While it runs, it
+    /// takes 8 bytes for each ray and layer of cells.
     ///
     /// # Errors
-    /// If `room` is 0, or `count` is not from 1 to 8192.
+    /// If `room` is 0, or `count` is not from 1 to 256.
     pub fn in_cells(&self, grid: &OccupancyGrid, count: usize, room: usize) -> Result<Samples> {
-        let (each, layers) = (checked_count(count)?, grid.cells.resolution * (2 * grid.cells.cascades - 1));
+        let (each, layers) =
+            (checked_count(count, MAX_IN_CELL)?, grid.cells.resolution * (2 * grid.cells.cascades - 1));
         let rows = |each: u32| match u64::from(self.count.capacity) * u64::from(layers * each) {
             rows @ ..0x8000_0000 => Ok(Count::fixed(rows as u32)),
             _ => Err(Error::invalid(format!("{} rays are too many for {count} samples in each cell", self.len()))),

@@ -70,9 +70,9 @@ pub(super) fn interval([start, end]: [Real<'_>; 2]) -> [Real<'_>; 2] {
     [0.5 * (start + end), (end - start).max(0.0)]
 }
 
-pub(super) fn checked_count(count: usize) -> Result<u32> {
-    let refusal = || Error::invalid(format!("{count} samples were asked for, but a ray has 1 to {LONGEST}"));
-    u32::try_from(count).ok().filter(|count| (1..=LONGEST).contains(count)).ok_or_else(refusal)
+pub(super) fn checked_count(count: usize, most: u32) -> Result<u32> {
+    let refusal = || Error::invalid(format!("the count is {count} samples, but must be from 1 to {most}"));
+    u32::try_from(count).ok().filter(|count| (1..=most).contains(count)).ok_or_else(refusal)
 }
 
 /// One edge of a ray that is being cut up.
@@ -86,7 +86,8 @@ struct Cut<'t> {
 }
 
 impl Rays {
-    /// Cuts each ray, from near to far, into `count` intervals that are equal by `spacing`.
+    /// Cuts each ray, from near to far, into `count` intervals that are equal by `spacing`. An even spacing needs rays
+    /// that end: see [`within`](Self::within) and [`between`](Self::between).
     ///
     /// # Errors
     /// If `count` is not from 1 to 8192, or the spacing is impossible.
@@ -107,7 +108,7 @@ impl Rays {
         count: usize,
         has_any: impl for<'t> FnOnce(&'t Stage) -> Flag<'t>,
     ) -> Result<Samples> {
-        let (stage, each) = (self.queue.stage(), checked_count(count)?);
+        let (stage, each) = (self.queue.stage(), checked_count(count, LONGEST)?);
         let samples = self.unfilled(self.len().saturating_mul(count), each)?;
         let counts = [has_any(&stage).select_int(stage.numbers(&[each])?.int(0), 0)];
         samples.allocate(rays.clone(), stage.write_ints("sample_counts", rays, &counts)?)

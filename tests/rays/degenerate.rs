@@ -175,7 +175,7 @@ fn refusals(device: &Device) -> Outcome {
     for length in [0.0, -1.0, f32::NAN, 1e-9] {
         refused(rays.march(&grid, Steps::new(length), 9), "needs a positive step")?;
     }
-    refused(rays.in_cells(&grid, usize::MAX, 9), "1 to 8192")?;
+    refused(rays.in_cells(&grid, usize::MAX, 9), "1 to 256")?;
     refused(
         rays.with_intervals(&[[[1.0, 2.0], [1.5, 3.0]]; LENGTHS.len()]),
         "ray 0 must be finite, follow one another",

@@ -1,7 +1,7 @@
 //! What is computed along rays, and its gradients.
 
-use hashfield::rays::{Depth, Opacity, Prefix, Spacing, contract};
-use hashfield::{Array, Device};
+use hashfield::rays::{Depth, Opacity, Prefix, Sample, Spacing, contract};
+use hashfield::{Array, Device, Real};
 
 use crate::batch::{Batch, LENGTHS, agrees, differences, widen};
 use crate::support::{Outcome, Suite, ensure, equal};
@@ -97,10 +97,14 @@ fn composite(mut batch: Batch) -> Outcome {
         let weight = |i: usize| if light[2 * i + 1] >= CUTOFF { light[2 * i] } else { 0.0 };
         batch.per_ray(2, |i, column| weight(i) * [1.0, x[2 * i + 1].sin()][column])
     };
-    fn shade<'t>(sample: hashfield::rays::Sample<'t>, row: &[hashfield::Real<'t>]) -> Vec<hashfield::Real<'t>> {
+    fn shade<'t>(sample: Sample<'t>, row: &[Real<'t>]) -> Vec<Real<'t>> {
         vec![row[0] * sample.length, row[1].sin()]
     }
-    let blend = batch.samples.composite(&batch.samples.map("shade", &[&field], shade)?, CUTOFF as f32)?;
+    // The values are a view of some columns.
+    let wide =
+        batch.samples.map("shade", &[&field], |sample, row| [vec![sample.distance], shade(sample, row)].concat())?;
+    let blend = batch.samples.composite(&wide.slice_columns(1..3)?, CUTOFF as f32)?;
+    agrees("plain sums", &batch.samples.sum(&field.slice_columns(1..2)?)?, &batch.per_ray(1, |i, _| x[2 * i + 1]))?;
     agrees("sums", blend.sums(), &sums(&x))?;
     let d_values = blend.backward(&d_sums)?;
     agrees(

@@ -1,7 +1,7 @@
 //! Rays, and where each sampler puts its samples.
 
-use hashfield::rays::{Cells, Listing, OccupancyGrid, Rays, Spacing, Steps};
-use hashfield::{Array, Camera, Device, Pose};
+use hashfield::rays::{Cells, Depth, Listing, OccupancyGrid, Rays, Spacing, Steps};
+use hashfield::{Array, Camera, Device, Pose, RowCount};
 
 use crate::batch::{Batch, TOLERANCE, agrees, random_rows, rays, widen};
 use crate::support::{Outcome, Rng, Suite, close, ensure, equal};
@@ -107,6 +107,8 @@ fn stratified(device: &Device) -> Outcome {
 
     let own = rays(device, &[[0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 4.0], [0.0, 0.0, 0.0, 0.0, 2.0, 0.0, 4.0, 10.0]])?;
     let expected = [between([0.0, 1.0, 2.0, 4.0].into_iter()), between([4.0, 5.0, 20.0 / 3.0, 10.0].into_iter())];
+    let first = Rays::new(device, &own.array().counted(&RowCount::new(device, 1)?))?;
+    lists("one live ray", &first.stratified(1, Spacing::Even)?.list()?, &[vec![[0.0, 4.0]], Vec::new()])?;
     lists("reciprocal", &own.stratified(3, Spacing::ReciprocalBeyond(2.0))?.list()?, &expected)
 }
 
@@ -191,7 +193,7 @@ fn jitter(device: &Device) -> Outcome {
     let sample = |device: &Device, seed| -> Outcome<Vec<Listing>> {
         let rays = rays(device, &assorted())?.between(RANGE[0], RANGE[1])?.jittered(seed)?;
         let (grid, even) = (chequered(device)?, rays.stratified(7, Spacing::Even)?);
-        let resampled = even.resample(&even.depths(hashfield::rays::Depth::Distance)?, 6)?;
+        let resampled = even.resample(&even.depths(Depth::Distance)?, 6)?;
         let all = [even, resampled, rays.march(&grid, Steps::new(0.037), 4000)?, rays.in_cells(&grid, 2, 4000)?];
         all.iter().map(|samples| Ok(samples.list()?)).collect()
     };

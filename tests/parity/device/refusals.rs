@@ -2,7 +2,7 @@
 
 use hashfield_core::kernel::{Matrix, Tape};
 use hashfield_core::op::{
-    Call, Composite, CompositeBackward, Count, Lattice, March, Occupancy, Op, Render, Samples, Sampling, Scan,
+    Call, Composite, CompositeBackward, Count, Fold, Lattice, March, Occupancy, Op, Render, Samples, Sampling, Scan,
 };
 use hashfield_core::{Device, Error, View};
 
@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
     add("copy", copy);
     add("rows", rows);
     add("scan", scan);
+    add("fold", fold);
     add("march", march);
     add("composite", composite);
     add("render", render);
@@ -115,6 +116,29 @@ fn scan(device: &Device) -> Outcome {
         Op::Scan,
         &mistakes,
     )
+}
+
+fn fold(device: &Device) -> Outcome {
+    let fold = Fold {
+        count: Count::fixed(RAYS),
+        spans: zeros(device, 2 * RAYS)?,
+        values: zeros(device, 42)?,
+        channels: 3,
+        affine: true,
+        start: 0.0,
+        reversed: false,
+        partials: Some(zeros(device, 21)?),
+        totals: zeros(device, 3 * RAYS)?,
+    };
+    let mistakes: [Mistake<Fold>; 6] = [
+        ("spans has 19", |op| shorten(&mut op.spans)),
+        ("totals has 29", |op| shorten(&mut op.totals)),
+        ("partials has 21 words and needs 42", |op| op.affine = false),
+        ("partials and values share", |op| op.partials = Some(op.values.clone())),
+        ("channels, not 0", |op| op.channels = 0),
+        ("channels, not 2147483648", |op| op.channels = 1 << 31),
+    ];
+    check(device, &fold, Op::Fold, &mistakes)
 }
 
 fn sampling(device: &Device) -> Outcome<Sampling> {
