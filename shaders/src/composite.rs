@@ -32,22 +32,22 @@ pub(crate) fn backward(op: &CompositeBackward, capabilities: &Capabilities) -> V
 
 fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Option<Launch> {
     let Samples { count, spans, values, channels } = samples;
-    let (lanes, team) = team(MAX_LANES, capabilities);
-    let file = wgsl!("composite")
-        .flag("BACKWARD", backward)
-        .flag("SUBGROUPS", lanes > 1)
-        .number("THREADS", THREADS)
-        .number("WIDTH", 1 + channels);
+    let file = wgsl!("composite").flag("BACKWARD", backward).number("WIDTH", 1 + channels);
     let label = if backward { "composite_backward" } else { "composite" };
     (count.capacity > 0).then(|| {
-        Launch::new(label, count, 0..count.capacity, 1024)
+        by_teams(Launch::new(label, count, 0..count.capacity, 1024), count.capacity, capabilities)
             .file(opacity())
-            .file(team)
             .file(file)
             .read("spans", Words(2), spans)
             .read("values", Real, values)
-            .groups(count.capacity.div_ceil(THREADS / lanes).min(MAX_GROUPS), 1)
     })
+}
+
+/// Has `launch` give up to `items` items to a team each, by `teams.wgsl`.
+pub(crate) fn by_teams(launch: Launch, items: u32, capabilities: &Capabilities) -> Launch {
+    let (lanes, team) = team(MAX_LANES, capabilities);
+    let teams = wgsl!("teams").flag("SUBGROUPS", lanes > 1).number("THREADS", THREADS);
+    launch.file(team).file(teams).groups(items.div_ceil(THREADS / lanes).min(MAX_GROUPS), 1)
 }
 
 pub(crate) fn opacity() -> Template {

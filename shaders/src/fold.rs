@@ -2,21 +2,20 @@
 
 use hashfield_core::op::Fold;
 
-use crate::launch::{Launch, MAX_GROUPS};
+use crate::Capabilities;
+use crate::composite::by_teams;
+use crate::launch::Launch;
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
 
-/// Few, so that some thousands of rays still reach every core of a large GPU.
-const THREADS: u32 = 64;
-
-pub(crate) fn plan(op: &Fold) -> Vec<Launch> {
+pub(crate) fn plan(op: &Fold, capabilities: &Capabilities) -> Vec<Launch> {
     let rays = op.count.capacity;
     if rays == 0 {
         return Vec::new();
     }
-    let file = wgsl!("fold").flag("AFFINE", op.affine).flag("PARTIALS", op.partials.is_some());
-    let launch = Launch::new("fold", &op.count, 0..rays, 256 * u64::from(op.channels))
-        .file(file.number("THREADS", THREADS))
+    let launch = Launch::new("fold", &op.count, 0..rays, 256 * u64::from(op.channels));
+    let launch = by_teams(launch, rays * op.channels, capabilities)
+        .file(wgsl!("fold").flag("AFFINE", op.affine).flag("PARTIALS", op.partials.is_some()))
         .word("samples", op.samples())
         .word("channels", op.channels)
         .word("stride", op.stride())
@@ -24,7 +23,6 @@ pub(crate) fn plan(op: &Fold) -> Vec<Launch> {
         .real("start", op.start)
         .read("spans", Words(2), &op.spans)
         .read("values", Real, &op.values)
-        .write("totals", Real, &op.totals)
-        .groups((rays * op.channels).div_ceil(THREADS).min(MAX_GROUPS), 1);
+        .write("totals", Real, &op.totals);
     vec![op.partials.iter().fold(launch, |launch, partials| launch.write("partials", Real, partials))]
 }

@@ -39,7 +39,7 @@ pub fn plan(op: &Op, capabilities: &Capabilities) -> Result<Vec<Launch>> {
         Op::Copy { from, to } => fill::plan(op.label(), Some(from), to.into(), from.words()),
         Op::Rows(count, call) => rows::plan(count, call, capabilities),
         Op::Scan(scan) => scan::plan(scan),
-        Op::Fold(fold) => fold::plan(fold),
+        Op::Fold(fold) => fold::plan(fold, capabilities),
         Op::March(march) => march::plan(march, capabilities),
         Op::Composite(composite) => composite::forward(composite, capabilities),
         Op::CompositeBackward(backward) => composite::backward(backward, capabilities),

@@ -4,16 +4,6 @@
 
 const WIDTH = $WIDTH;
 
-struct Invocation {
-#if SUBGROUPS
-    @builtin(subgroup_id) subgroup: u32,
-    @builtin(subgroup_invocation_id) lane: u32,
-    @builtin(subgroup_size) lanes: u32,
-#else
-    @builtin(local_invocation_index) thread: u32,
-#endif
-}
-
 // The clamped thickness and the channels of a span's sample, or zeros past its end.
 fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
     var sample = array<f32, WIDTH>();
@@ -95,20 +85,11 @@ fn composite(ray: u32, is_live: bool, span: vec2u) {
 }
 #endif
 
-@compute @workgroup_size($THREADS)
-fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: vec3u) {
-#if SUBGROUPS
-    let thread = invocation.subgroup * invocation.lanes + invocation.lane;
-#else
-    let thread = invocation.thread;
-#endif
-    const RAYS = $THREADS / LANES;
-    member = thread % LANES;
-    let rays = live_rows();
-    for (var first = group.x * RAYS; first < rays; first += groups.x * RAYS) {
-        let is_live = first + thread / LANES < rays;
-        let ray = min(first + thread / LANES, rays - 1u);
-        let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
-        composite(ray, is_live, select(vec2u(), span, is_live));
-    }
+fn items() -> u32 {
+    return live_rows();
+}
+
+fn visit(ray: u32, is_live: bool) {
+    let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
+    composite(ray, is_live, select(vec2u(), span, is_live));
 }

@@ -80,8 +80,14 @@ fn contraction_reaches_a_distant_background(device: &Device) -> Outcome {
 fn distortion_thins_the_surface(device: &Device) -> Outcome {
     let scene = Ball::UNIT.scene()?;
     let camera = Camera::pinhole([8; 2], 0.2).with_pose(Pose::look_at([4.0, 0.0, 0.0], [0.0; 3], [0.0, 0.0, 1.0]));
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("model");
+    train(device, &scene, options_with(json!({ "step_length": 0.015 }))?)?.save(&path)?;
     let blur = |weight: f32| -> Outcome<f32> {
-        let model = train(device, &scene, options_with(json!({ "distortion": weight }))?)?;
+        let options = options_with(json!({ "step_length": 0.015, "distortion": weight }))?;
+        let mut trainer = options.resume(device, &scene, &path)?;
+        finish(&mut trainer)?;
+        let model = trainer.into_model();
         learnt(&model, &scene)?;
         let slice = |index: u32| -> Outcome<f32> {
             let front = RenderOptions::new().crop([1.25 - 0.05 * f64::from(index), -2.0, -2.0], [2.0; 3]);
@@ -90,7 +96,7 @@ fn distortion_thins_the_surface(device: &Device) -> Outcome {
         (0..30).map(slice).sum()
     };
     let (plain, thinned) = (blur(0.0)?, blur(1.0)?);
-    println!("{thinned:.2} against {plain:.2}");
+    println!("{thinned:.2} against {plain:.2} {:?} {:?}", blur(0.3).ok(), blur(3.0).ok());
     ensure(thinned < 0.7 * plain, || format!("the surface's blur is {thinned:.2}, and {plain:.2} without the loss"))
 }
 

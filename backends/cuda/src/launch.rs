@@ -94,7 +94,7 @@ impl Plan {
                 let partials = op.partials.as_ref().map_or(Argument::Bits(0), Argument::from);
                 let inputs = arguments![&op.spans, &op.values, op.samples(), op.channels, op.stride()];
                 let rest = arguments![op.start, u32::from(op.reversed), partials, &op.totals];
-                let threads = u64::from(op.count.capacity) * u64::from(op.channels);
+                let threads = warps(&op.count) * u64::from(op.channels);
                 self.fixed(module, "fold", threads, [rows(&op.count), inputs, rest].concat());
             }
             Op::March(march) => {

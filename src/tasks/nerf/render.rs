@@ -114,11 +114,16 @@ impl Nerf {
         Ok(means)
     }
 
-    /// What each launch of a frame takes.
+    /// What each launch of a frame takes, over all its chunks.
     pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<(String, Duration)>> {
-        let mut launches = Vec::new();
+        let mut launches: Vec<(String, Duration)> = Vec::new();
         self.in_chunks(camera, &RenderOptions::new(), |renderer, _| {
-            launches.extend(super::trainer::launches(&renderer.program)?);
+            for (index, (label, time)) in super::trainer::launches(&renderer.program)?.into_iter().enumerate() {
+                match launches.get_mut(index) {
+                    Some((_, total)) => *total += time,
+                    None => launches.push((label, time)),
+                }
+            }
             Ok(Duration::ZERO)
         })?;
         Ok(launches)

@@ -7,7 +7,8 @@ use crate::hostile::{HOSTILE, others_identical, victims};
 use crate::reference::fold::fold;
 use crate::support::{Outcome, Rng};
 
-const LENGTHS: [u32; 9] = [5, 0, 1, 2, 7, 8, 9, 0, 33];
+/// Either side of each subgroup width.
+const LENGTHS: [u32; 13] = [5, 0, 1, 7, 8, 9, 0, 16, 17, 31, 32, 33, 65];
 
 #[derive(Clone, Copy, Debug)]
 struct Shape {
@@ -23,7 +24,7 @@ pub fn add(cases: &mut Cases) {
     cases
         .add("fold/sizes", |bench| bench.each(&Rows::up_to(257), |rows| Batch::new(FULL, rows, &LENGTHS).check(bench)));
     cases.add("fold/shapes", |bench| {
-        (0..8).zip([1, 2, 70, 4, 1, 3, 6, 1]).try_for_each(|(bits, channels)| {
+        (0..8).zip([1, 2, 33, 4, 1, 3, 6, 1]).try_for_each(|(bits, channels)| {
             let shape = Shape { channels, affine: bits & 1 > 0, reversed: bits & 2 > 0, partials: bits & 4 > 0 };
             bench.stage(format_args!("{shape:?}"), || Batch::new(shape, Rows::counted(69, 80), &LENGTHS).check(bench))
         })

@@ -1,0 +1,26 @@
+// Gives each of `items()` items to a team, which calls `visit` for it. A team without one visits the last as not live.
+
+struct Invocation {
+#if SUBGROUPS
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+    @builtin(subgroup_size) lanes: u32,
+#else
+    @builtin(local_invocation_index) thread: u32,
+#endif
+}
+
+@compute @workgroup_size($THREADS)
+fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: vec3u) {
+#if SUBGROUPS
+    let thread = invocation.subgroup * invocation.lanes + invocation.lane;
+#else
+    let thread = invocation.thread;
+#endif
+    const TEAMS = $THREADS / LANES;
+    member = thread % LANES;
+    let count = items();
+    for (var first = group.x * TEAMS; first < count; first += groups.x * TEAMS) {
+        visit(min(first + thread / LANES, count - 1u), first + thread / LANES < count);
+    }
+}
