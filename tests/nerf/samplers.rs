@@ -77,6 +77,7 @@ fn contraction_reaches_a_distant_background(device: &Device) -> Outcome {
 }
 
 /// A ray's distortion is about `2 ∫ F (1 − F)`, where `F` is its opacity up to a depth. Crops show that.
+/// The loss is added to a model that has its colours, because so heavy a weight would empty a new one.
 fn distortion_thins_the_surface(device: &Device) -> Outcome {
     let scene = Ball::UNIT.scene()?;
     let camera = Camera::pinhole([8; 2], 0.2).with_pose(Pose::look_at([4.0, 0.0, 0.0], [0.0; 3], [0.0, 0.0, 1.0]));
@@ -96,7 +97,6 @@ fn distortion_thins_the_surface(device: &Device) -> Outcome {
         (0..30).map(slice).sum()
     };
     let (plain, thinned) = (blur(0.0)?, blur(1.0)?);
-    println!("{thinned:.2} against {plain:.2} {:?} {:?}", blur(0.3).ok(), blur(3.0).ok());
     ensure(thinned < 0.7 * plain, || format!("the surface's blur is {thinned:.2}, and {plain:.2} without the loss"))
 }
 
