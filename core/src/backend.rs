@@ -107,6 +107,9 @@ pub struct DeviceInfo {
     /// Whether its sums are the same in every run, unasked.
     #[doc(hidden)]
     pub sums_in_order: bool,
+    /// Whether work can go into an application's encoder, which may be dropped: the host cannot know what has run.
+    #[doc(hidden)]
+    pub records: bool,
 }
 
 impl DeviceInfo {
@@ -122,6 +125,7 @@ impl DeviceInfo {
             max_buffer_words: i32::MAX as u32,
             memory_bytes: None,
             sums_in_order: false,
+            records: false,
         }
     }
 }

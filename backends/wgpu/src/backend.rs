@@ -130,7 +130,13 @@ impl Backend for WgpuBackend {
     }
 
     fn allocate(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
-        Ok(Box::new(self.gpu.storage(label, words.into())?))
+        let buffer = self.gpu.storage(label, words.into())?;
+        if self.gpu.is_shared
+            && let Some(recording) = lock(&self.queue).recording()
+        {
+            recording.unused = Some(buffer.clone());
+        }
+        Ok(Box::new(buffer))
     }
 
     fn write(&self, view: &View, words: &[u32]) -> Result<()> {

@@ -103,7 +103,11 @@ impl Queue {
     /// Writes `words` from word `start` of `buffer` on, after all that is queued.
     pub fn write(&mut self, buffer: &wgpu::Buffer, start: u64, words: &[u32]) -> Result<()> {
         if let Some(recording) = self.recording() {
-            return recording.write(buffer, start, words);
+            // A new buffer's contents may be a program's constants, which must outlast an encoder that is dropped.
+            return match recording.unused.take().as_ref() == Some(buffer) {
+                true => self.initialise(buffer, start, words),
+                false => recording.write(buffer, start, words),
+            };
         }
         // wgpu puts a write before the next submission's commands.
         if !self.waiting.is_empty() {

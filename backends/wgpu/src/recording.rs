@@ -67,14 +67,17 @@ pub(crate) struct Recording {
     gpu: Arc<Gpu>,
     pool: Arc<Pool>,
     commands: Vec<Command>,
+    /// The buffer that was allocated last, unless a command has followed.
+    pub unused: Option<wgpu::Buffer>,
 }
 
 impl Recording {
     pub fn new(gpu: Arc<Gpu>, pool: Arc<Pool>) -> Self {
-        Self { gpu, pool, commands: Vec::new() }
+        Self { gpu, pool, commands: Vec::new(), unused: None }
     }
 
     pub fn run(&mut self, dispatches: &[Arc<Dispatch>]) {
+        self.unused = None;
         match self.commands.last_mut() {
             Some(Command::Dispatches(pass)) => pass.extend_from_slice(dispatches),
             _ if dispatches.is_empty() => {}
@@ -95,6 +98,7 @@ impl Recording {
 
     pub fn read(&mut self, buffer: &wgpu::Buffer, start: u64, words: u64) -> Result<RecordedRead> {
         let staging = self.pool.take(&self.gpu, words, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        self.unused = None;
         let delivery = Arc::new(Delivery { staging, mapped: OnceLock::new(), pool: self.pool.clone() });
         let span = Span { buffer: buffer.clone(), start: 4 * start, bytes: 4 * words };
         self.commands.push(Command::Read(span, delivery.clone()));

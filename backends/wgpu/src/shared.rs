@@ -83,7 +83,8 @@ impl SharedWgpu {
         if let Some(lack) = adapter.lack(&device.limits()) {
             return Err(Error::unavailable("wgpu", format!("the device on {} {lack}", adapter.name())));
         }
-        let (capabilities, info) = adapter.describe(device);
+        let (capabilities, mut info) = adapter.describe(device);
+        info.records = true;
         let gpu = Arc::new(Gpu::borrowed(device.clone(), queue.clone()));
         let queue = Arc::new(Mutex::new(Queue::new(gpu.clone())));
         Ok(Self { device: Device::new(WgpuBackend::new(gpu.clone(), queue.clone(), capabilities, info)), gpu, queue })
@@ -126,9 +127,8 @@ impl SharedWgpu {
     /// inference, writes and reads, each in its place. Nothing is submitted or waited for. What repeats the calls of an
     /// earlier frame on the same arrays compiles and allocates nothing.
     ///
-    /// Submit every such encoder, in the order of recording, before the same trainer or field is used outside a
-    /// recording. A read-back arrives only after that, so take it with [`try_take`](hashfield_core::Readback::try_take)
-    /// in a later frame.
+    /// The work runs when the encoder is submitted, and so after any call that is made outside a recording before then.
+    /// Take read-backs with [`try_take`](hashfield_core::Readback::try_take) in a later frame.
     ///
     /// # Errors
     /// That of `work`, whose calls up to then are in the encoder. Calls that would wait fail, as does a nested `record`.

@@ -25,7 +25,7 @@ impl<'a> Batch<'a> {
         Self { inputs, targets: None, weights: None, drops: false }
     }
 
-    /// A column for each output, or for [`Objective::new`] whatever it reads.
+    /// A column for each output, or for [`Objective::new`](super::Objective::new) whatever it reads.
     pub fn targets(self, targets: &'a Array) -> Self {
         Self { targets: Some(targets), ..self }
     }

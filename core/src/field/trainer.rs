@@ -167,6 +167,7 @@ impl Trainer {
             return Ok(None);
         }
 
+        let weighs_itself = batch.inputs.is_counted() || self.field.device().info().records;
         let (field, job) = (&self.field, Job::Fit { objective: objective.id, shape: batch.shape(), ends_step });
         let prepare = || {
             let kernel = field.kernel(job, "train", |tape| {
@@ -191,8 +192,8 @@ impl Trainer {
             views.extend(field.parameters.views(Set::Training).into_iter().chain(self.training.views()));
             let mut ops = Vec::new();
             let count = batch.inputs.count(&mut ops)?;
-            if let Some(live) = &count.live {
-                ops.push(self.training.average_over(live, ends_step)?);
+            if weighs_itself {
+                ops.push(self.training.average_over(&count, ends_step)?);
             }
             ops.push(Op::rows(&kernel, count, &views)?);
             ops.extend_from_slice(if ends_step { self.training.ops() } else { &[] });
@@ -200,7 +201,7 @@ impl Trainer {
         };
         let key: Vec<_> = arrays.iter().map(|&(_, array)| array).collect();
         let program = lock(&field.programs).get(job, &key, prepare)?.clone();
-        match batch.inputs.is_counted() {
+        match weighs_itself {
             true => self.training.forget_row_weight(),
             false => self.training.set_row_weight(1.0 / rows as f32)?,
         }

@@ -1,14 +1,15 @@
-//! The mean over a batch whose size only the device knows.
+//! The mean over a batch, worked out on the device.
 
 use super::state::{State, cell};
 use super::{STATE, Training};
+use crate::Result;
 use crate::kernel::Tape;
 use crate::op::{Count, Op};
-use crate::{Result, View};
 
 impl Training {
-    /// The op that sets the row weight to one over the word `rows`. If the pass `ends_step`, no rows make the step idle.
-    pub(crate) fn average_over(&self, rows: &View, ends_step: bool) -> Result<Op> {
+    /// The op that sets the row weight to one over the live `rows`. If the pass `ends_step`, none make the step idle.
+    pub(crate) fn average_over(&self, rows: &Count, ends_step: bool) -> Result<Op> {
+        let rows = &rows.live.clone().map_or_else(|| self.device.upload("a count", &[rows.capacity]), Ok)?;
         let tape = Tape::new();
         let (State { cells, .. }, count) = (State::on(&tape), tape.first(tape.slot("rows", 1)).int(0));
         let weight = 1.0 / count.max(1).to_real();

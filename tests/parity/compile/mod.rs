@@ -4,7 +4,7 @@ mod cuda;
 mod programs;
 #[cfg(feature = "cuda")]
 mod shipped;
-mod wgsl;
+pub mod wgsl;
 
 use std::collections::HashMap;
 use std::hash::Hash;

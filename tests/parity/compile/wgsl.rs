@@ -50,6 +50,12 @@ pub fn add(work: &[Work], suite: &mut Suite) {
     }
 }
 
+/// Compiles a shader that needs no feature for every system.
+#[cfg(feature = "wgpu")]
+pub fn portable(source: &Source) -> Outcome {
+    compile(source, &Capabilities::BASELINE, &[SpirV, Msl, Hlsl])
+}
+
 fn compile(source: &Source, capabilities: &Capabilities, languages: &[Language]) -> Outcome {
     let (module, info) = source.validate(capabilities)?;
     languages.iter().try_for_each(|&language| {

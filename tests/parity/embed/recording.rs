@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hashfield::embed::{SharedWgpu, wgpu};
-use hashfield::{Array, Readback, Trainer};
+use hashfield::{Array, Readback, RowCount, Trainer};
 use wgpu::BufferUsages;
 
 use super::host::Host;
@@ -13,8 +13,14 @@ use crate::support::{Outcome, Rng, Suite, Target, ensure, equal};
 
 pub fn add(suite: &mut Suite) {
     type Case = fn(&Host) -> Outcome;
-    let cases: [(_, Case); _] =
-        [("order", order), ("threads", threads), ("buffers", buffers), ("waiting", waiting), ("devices", devices)];
+    let cases: [(_, Case); _] = [
+        ("order", order),
+        ("dropped-encoder", dropped_encoder),
+        ("threads", threads),
+        ("buffers", buffers),
+        ("waiting", waiting),
+        ("devices", devices),
+    ];
     for (name, case) in cases {
         suite.on_targets(&[Target::WgpuBaseline], &format!("embed/{name}"), move |target| case(&Host::new(target)?));
     }
@@ -50,6 +56,24 @@ fn order(host: &Host) -> Outcome {
         near("the outputs", &result.wait()?, &expected.wait()?)?;
     }
     equal("the words before", &host.shared.array(&buffer, 0, 68, 1)?.to_vec()?, &[7.0; 68])
+}
+
+/// The frame that prepares the steps is never submitted, as when a window's surface is lost.
+fn dropped_encoder(host: &Host) -> Outcome {
+    let values = Rng::new(1).uniforms(4 * 100, 0.0, 1.0);
+    let steps_on = |device| -> Outcome<_> {
+        let rows = Array::new(device, 4, &values)?;
+        let batches = [rows.clone(), rows.counted(&RowCount::new(device, 30)?), rows];
+        Ok(move |trainer: &mut Trainer| {
+            batches.iter().try_for_each(|rows| trainer.step(&rows.slice_columns(0..3)?, &rows.slice_columns(3..4)?))
+        })
+    };
+    let (device, cpu) = (host.shared.device(), Target::Cpu.device()?);
+    let (mut trainer, mut twin, steps) = (small_trainer(device)?, small_trainer(cpu)?, steps_on(device)?);
+    host.shared.record(&mut host.encoder(), || steps(&mut trainer))?;
+    steps(&mut trainer)?;
+    steps_on(cpu)?(&mut twin)?;
+    near("the parameters", &trainer.field().parameters()?, &twin.field().parameters()?)
 }
 
 /// A recording takes only its own thread's work, and ends with its closure however that ends.

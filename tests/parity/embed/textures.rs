@@ -8,6 +8,7 @@ use wgpu::{BufferUsages, TextureFormat, TextureUsages};
 
 use super::host::Host;
 use super::{ROWS, check_function, exported, refused, small_grid};
+use crate::compile::wgsl::portable;
 use crate::support::{Outcome, Rng, Suite, Target, identical};
 
 const FORMAT: TextureFormat = TextureFormat::Rgba32Float;
@@ -15,7 +16,7 @@ const FORMAT: TextureFormat = TextureFormat::Rgba32Float;
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&[Target::WgpuBaseline], "embed/painter", |target| painter(&Host::new(target)?));
     suite.on_targets(&[Target::WgpuBaseline], "embed/function-names", |target| names(&Host::new(target)?.shared));
-    suite.add("naga/examples", examples);
+    suite.add("naga/embed/sources", sources);
     for (name, spec) in exported() {
         let case = move |target| function(&Host::new(target)?, &spec);
         suite.on_targets(&[Target::WgpuBaseline], &format!("embed/function-{name}"), case);
@@ -79,14 +80,16 @@ fn names(shared: &SharedWgpu) -> Outcome {
     refused(shared.function(&Field::new(Target::Cpu.device()?, &spec)?, "field", 0, 0), "another device")
 }
 
-fn examples() -> Outcome {
+fn sources() -> Outcome {
     let (cpu, spec) = (Target::Cpu.device()?, FieldSpec::new(2, small_grid()).network(Network::new(16, 1), 3));
     let tile = hashfield_shaders::function(&Field::new(cpu, &spec)?.function(cpu, "tile")?, 0, 0)?;
-    let scene = tile + include_str!("../../../examples/neural_texture/scene.wgsl");
-    for wgsl in [scene, include_str!("../../../examples/radiance_cache/trace.wgsl").into()] {
-        Source { label: "an example".into(), wgsl }.validate(&Capabilities::BASELINE)?;
-    }
-    Ok(())
+    let wgsl = tile + include_str!("../../../examples/neural_texture/scene.wgsl");
+    portable(&Source { label: "neural_texture".into(), wgsl })?;
+    let wgsl = hashfield_shaders::paint(&Array::zeros(cpu, 1, 4)?, [1, 1]);
+    portable(&Source { label: "paint".into(), wgsl })?;
+    // It has a constant that only a pipeline gives, without which it cannot be translated.
+    let wgsl = include_str!("../../../examples/radiance_cache/trace.wgsl").into();
+    Ok(Source { label: "radiance_cache".into(), wgsl }.validate(&Capabilities::BASELINE).map(drop)?)
 }
 
 fn function(host: &Host, spec: &FieldSpec) -> Outcome {
