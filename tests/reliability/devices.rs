@@ -41,7 +41,7 @@ fn failed_op<T>(what: &str, result: Result<T>) -> Outcome<String> {
 /// It goes with steps and a read in flight. Nothing passes for a result then, and the last save is as it was.
 fn lost_device(target: Target) -> Outcome {
     let ((gpu, shared), file) = (open(target, Default::default())?, tempfile::NamedTempFile::new()?);
-    let mut trainer = Trainer::new(Field::new(shared.device(), &spec())?, Loss::L2, &Sgd::new(0.1).into())?;
+    let mut trainer = Trainer::new(Field::new(shared.device(), &spec())?, Loss::L2, Sgd::new(0.1))?;
     let points = Array::new(shared.device(), 1, &[0.25, 0.5])?;
     trainer.step(&points, &points)?;
     trainer.save(&file)?;
