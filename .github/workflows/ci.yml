@@ -34,8 +34,6 @@ jobs:
           init-shell: none
       - run: .ci/run
       - run: .ci/package
-        env:
-          HASHFIELD_BUILD_DEPENDENTS: 1
 
   build:
     strategy:
