@@ -47,7 +47,7 @@ pub enum Error {
         cause: String,
     },
     /// The device has no room for an allocation.
-    #[error("out of device memory: {what} needs {}{}", size(*bytes), and_free(*free))]
+    #[error("out of device memory: {} for {what}{}", size(*bytes), and_free(*free))]
     #[non_exhaustive]
     OutOfMemory {
         /// What the memory was for.

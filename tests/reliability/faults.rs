@@ -5,12 +5,17 @@ use hashfield::{Array, Device, Field, Objective, Stage, Trainer};
 use hashfield_core::checkpoint::Checkpoint;
 
 use crate::refused;
-use crate::support::{Outcome, Suite, equal};
+use crate::support::{Outcome, Suite, Target, equal};
 use crate::tasks::{Origin, Task, same_tensors, tensors};
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("faults/the_first_stage_is_named", the_first_stage_is_named);
-    suite.on_every_device("faults/bad_steps_change_no_weight_moment_or_cell", bad_steps_change_nothing);
+    suite.on_every_device("faults/bad_steps_change_no_weight_moment_or_cell", |device| {
+        bad_steps_change_nothing(Task::Nerf, device)
+    });
+    suite.on_targets(&[Target::Cpu], "faults/bad_steps_change_no_proposal_or_correction", |target| {
+        bad_steps_change_nothing(Task::Unbounded, target.device()?)
+    });
 }
 
 /// The field is `10¹⁰ · x`, and the loss `√(output · target)`, unless the target is an infinity, which masks the row.
@@ -49,19 +54,19 @@ fn the_first_stage_is_named(device: &Device) -> Outcome {
 }
 
 /// The colour network is given NaN. Densities stay finite, and the grid is due for several updates.
-fn bad_steps_change_nothing(device: &Device) -> Outcome {
-    let (folder, config) = (tempfile::tempdir()?, Task::Nerf.config());
+fn bad_steps_change_nothing(task: Task, device: &Device) -> Outcome {
+    let (folder, config) = (tempfile::tempdir()?, task.config());
     let [before, after] = ["before", "after"].map(|name| folder.path().join(name));
-    Task::Nerf.train(device, Origin::Config(&config, 1000), 20, &before)?;
+    task.train(device, Origin::Config(&config, 1000), 20, &before)?;
+    let is_spoilt = |name: &str| name.ends_with("rgb_network.1.weight") && !name.starts_with("optimizer");
     let mut checkpoint = Checkpoint::read(&before)?;
-    for (name, bytes) in tensors(&before)? {
-        if name.ends_with("rgb_network.1.weight") && !name.starts_with("optimizer") {
-            checkpoint.insert(&name, &[bytes.len() / 64, 16], &vec![f32::NAN; bytes.len() / 4]);
-        }
+    for (name, bytes) in tensors(&before)?.into_iter().filter(|(name, _)| is_spoilt(name)) {
+        checkpoint.insert(&name, &[bytes.len() / 64, 16], &vec![f32::NAN; bytes.len() / 4]);
     }
     checkpoint.write(&before)?;
-    equal("steps, and skipped ones", &Task::Nerf.train(device, Origin::Model(&before), 45, &after)?, &[65, 45])?;
+    equal("steps, and skipped ones", &task.train(device, Origin::Model(&before), 45, &after)?, &[65, 45])?;
+    // A GPU's moving average turns one NaN into another.
     let counts = ["steps_low", "skipped_steps", "good_streak", "last_fault", "loss_scale", "rate_multiplier"];
-    same_tensors(&before, &after, |name| !counts.iter().any(|count| name.ends_with(count)))?;
-    refused(Task::Nerf.train(device, Origin::Model(&after), 50, &after), "each of the last 50 of 115 steps")
+    same_tensors(&before, &after, |name| !is_spoilt(name) && !counts.iter().any(|count| name.ends_with(count)))?;
+    refused(task.train(device, Origin::Model(&after), 50, &after), "each of the last 50 of 115 steps")
 }

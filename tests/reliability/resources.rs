@@ -44,9 +44,9 @@ fn need_is_known(device: &Device) -> Outcome {
     let (what, in_all) = need(for_model + 1000)?;
     ensure(what.starts_with("training"), || what)?;
     equal("the buffers left", &[device.counters().buffers], &[0])?;
-    refused(start(in_all - 1), "out of device memory: training")?;
+    refused(start(in_all - 1), "for training")?;
     let trainer = start(in_all)?;
-    refused(Array::zeros(trainer.field().device(), 1 << 19, 1), "needs 2.0 MiB, with")
+    refused(Array::zeros(trainer.field().device(), 1 << 19, 1), "out of device memory: 2.0 MiB for")
 }
 
 fn beyond_one_buffer(device: &Device) -> Outcome {

@@ -13,7 +13,7 @@ const CASES: &[(&str, &str)] = &[
     ("train scene -o model --deterministic", "needs --steps"),
     ("train scene -o model --deterministic --seconds 1", "cannot be used with"),
     ("train scene -o model --memory -1", "positive number of GiB"),
-    ("train scene -o model --memory 0.0001", "out of device memory: a model of"),
+    ("train scene -o model --memory 0.0001", "for a model of"),
     ("train scene -o model --backend metal", "choose from auto"),
     ("train scene -o model --backend cuda --device 99", "cuda backend is unavailable"),
     ("train nowhere -o model", "nowhere: "),
