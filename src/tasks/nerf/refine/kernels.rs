@@ -3,6 +3,7 @@
 
 use hashfield_core::kernel::{Cell, Int, Real, Row, Tape};
 use hashfield_core::op::{Count, Op};
+use hashfield_core::optimize::State;
 use hashfield_core::{Device, Result, View};
 
 use super::corrections::{APPEARANCE, EXPOSURE, FIRST_VALUE, ROW_WORDS, STEP, TURN, VALUES};
@@ -144,9 +145,10 @@ impl Refiner {
         self.layout.add(tape, frame, gradient, cells);
     }
 
-    /// Per frame: a step of Adam, unless a gradient is not finite, and the frame's share of the drift.
+    /// Per frame: a step of Adam, unless its gradient or the model's is not finite, and the frame's share of the drift.
     fn descend(&self, frames: u32) -> Tape {
         let tape = Tape::new();
+        tape.guard(!State::on(&tape).is_faulty());
         let row = tape.row(tape.slot("corrections", ROW_WORDS));
         let rates: [_; 3] = tape.first(tape.slot("knobs", 1)).reals(RATES);
         let stepped: [_; VALUES] = std::array::from_fn(|index| {
