@@ -66,6 +66,6 @@ pub use hashfield_core::spec::{self, FieldSpec};
 pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result};
 pub use mesh::{Mesh, MeshOptions};
 pub use picture::{ColorSpace, FloatPicture, Picture};
-pub use scene::{Bounds, Frame, Orbit, Report, Scene, SceneOptions, Skipped};
+pub use scene::{Bounds, Frame, Orbit, Scene, SceneOptions, SceneReport, Skipped};
 pub use tasks::{RenderOptions, fit, nerf, sdf};
 pub use volume::{Scalar, Volume};

@@ -40,13 +40,13 @@ pub struct Scene {
     test: Vec<Frame>,
     hints: Hints,
     bounds: Option<Bounds>,
-    report: Report,
+    report: SceneReport,
 }
 
 /// How a scene was read, and what was left out.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct Report {
+pub struct SceneReport {
     /// The kind of input, in words.
     pub format: &'static str,
     /// The frames that are listed but not used.
@@ -87,7 +87,7 @@ impl Scene {
         if train.is_empty() && test.is_empty() {
             return Err(Error::invalid("a scene needs at least one frame"));
         }
-        let report = Report { format: "memory", ..Report::default() };
+        let report = SceneReport { format: "memory", ..SceneReport::default() };
         Ok(Self { train, test, hints: Hints::default(), bounds: None, report })
     }
 
@@ -96,11 +96,11 @@ impl Scene {
     ///
     /// # Errors
     /// If the poses are missing or malformed.
-    pub fn cameras(path: impl AsRef<Path>, fallback_size: [u32; 2]) -> Result<Vec<(String, Camera)>> {
+    pub fn open_cameras(path: impl AsRef<Path>, fallback_size: [u32; 2]) -> Result<Vec<(String, Camera)>> {
         open::cameras(path.as_ref(), fallback_size)
     }
 
-    /// Writes cameras with their images' names as a `transforms.json`, which [`cameras`](Self::cameras) reads back.
+    /// Writes cameras with their images' names as a `transforms.json`, which [`Self::open_cameras`] reads back.
     /// The file is replaced atomically.
     ///
     /// # Errors
@@ -126,7 +126,7 @@ impl Scene {
     }
 
     /// How the scene was read.
-    pub fn report(&self) -> &Report {
+    pub fn report(&self) -> &SceneReport {
         &self.report
     }
 

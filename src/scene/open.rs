@@ -7,7 +7,7 @@ use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::frame::{ImageFile, Source, same_shape};
-use super::{Frame, Report, Scene, Skipped};
+use super::{Frame, Scene, SceneReport, Skipped};
 use crate::Camera;
 use crate::formats::{self, Listing, Split, View, and_more, natural_order};
 use crate::picture::Header;
@@ -28,6 +28,11 @@ impl Default for SceneOptions {
 }
 
 impl SceneOptions {
+    /// The defaults, which [`Scene::open`] uses.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Shrinks every picture by this factor on loading. The default is 1.
     pub fn downscale(self, factor: u32) -> Self {
         Self { downscale: factor, ..self }
@@ -53,7 +58,7 @@ impl SceneOptions {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Scene> {
         let path = path.as_ref();
         let Listing { format, mut views, hints, notes } = formats::read(path, self.images.as_deref())?;
-        let mut report = Report { format, skipped: Vec::new(), notes };
+        let mut report = SceneReport { format, skipped: Vec::new(), notes };
         views.sort_by(|a, b| natural_order(&a.name, &b.name));
 
         let listed = views.len();

@@ -1,5 +1,7 @@
 //! How long training lasts.
 
+use std::path::Path;
+
 use hashfield_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -38,12 +40,16 @@ impl Budget {
         }
     }
 
-    /// The horizon of a model that gets this budget on top of `spent`.
-    pub(super) fn after(self, spent: Spent) -> Self {
-        match self {
+    /// The horizon of a run that resumes from the file at `path`: what was `asked` for on top of `spent`, or else that of
+    /// an `interrupted` run.
+    pub(super) fn resumed(asked: Option<Self>, interrupted: Option<Self>, spent: Spent, path: &Path) -> Result<Self> {
+        if let (None, Some(horizon)) = (asked, interrupted) {
+            return horizon.checked().map_err(|cause| Error::file(path, cause));
+        }
+        Ok(match asked.unwrap_or_default().checked()? {
             Self::Steps(steps) => Self::Steps(steps.saturating_add(spent.steps)),
             Self::Seconds(seconds) => Self::Seconds(seconds + spent.seconds),
-        }
+        })
     }
 
     /// How far `spent` is along the way from `start` to this horizon, from 0 to 1.

@@ -1,5 +1,9 @@
 //! A task's tunable numbers, declared once with their ranges.
 
+use std::ops::RangeInclusive;
+
+use hashfield_core::{Error, Result};
+
 /// Declares `Settings`: a struct that reads and writes a section of a config.
 macro_rules! settings {
     ($($(#[$doc:meta])* $key:ident: $type:ty = $range:expr,)*) => {
@@ -34,3 +38,11 @@ macro_rules! settings {
 }
 
 pub(super) use settings;
+
+pub(super) fn check_batch(batch: u32, allowed: RangeInclusive<u32>) -> Result<()> {
+    if allowed.contains(&batch) {
+        return Ok(());
+    }
+    let (least, most) = allowed.into_inner();
+    Err(Error::invalid(format!("the batch is {batch} samples, but must be from {least} to {most}")))
+}

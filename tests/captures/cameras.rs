@@ -40,7 +40,7 @@ fn projections_match_colmap() -> Outcome {
     folder.write("images.txt", "1 1 0 0 0 0 0 0 1 a.png\n\n");
     for (model, parameters, pixel) in RECORDED {
         folder.write("cameras.txt", format!("1 {model} 400 300 {parameters}\n"));
-        let (camera, point) = (Scene::cameras(folder.root(), [1, 1])?[0].1, DVec3::new(0.9, -0.7, 2.0));
+        let (camera, point) = (Scene::open_cameras(folder.root(), [1, 1])?[0].1, DVec3::new(0.9, -0.7, 2.0));
         assert_near(camera.project(point.into()).unwrap(), pixel, 1e-9);
         assert_near(camera.ray(pixel).unwrap().direction, point.normalize().into(), 1e-12);
     }

@@ -203,7 +203,7 @@ fn cameras_need_no_images() -> Outcome {
     let cameras = ring(2, Camera::pinhole([40, 30], 0.8));
     let mut json = only(&transforms(&cameras, json!({ "camera_angle_x": 0.8 })), &[1, 0]);
     json["frames"][1]["file_path"].take();
-    let listed = Scene::cameras(Folder::new().json("path.json", &json), [40, 30])?;
+    let listed = Scene::open_cameras(Folder::new().json("path.json", &json), [40, 30])?;
     for ((name, camera), expected) in listed.iter().zip([("images/1.png", cameras[1]), ("frame_0001", cameras[0])]) {
         assert_eq!((name.as_str(), camera.size), (expected.0, [40, 30]));
         assert_near(camera.ray([1.0, 2.0]).unwrap().direction, expected.1.ray([1.0, 2.0]).unwrap().direction, 1e-12);

@@ -79,7 +79,7 @@ fn pose_files_without_images() -> Outcome {
     ];
     for (name, count, size) in files {
         let path = data("transforms")?.join(name);
-        let cameras = Scene::cameras(&path, [800, 800])?;
+        let cameras = Scene::open_cameras(&path, [800, 800])?;
         assert_eq!((cameras.len(), cameras[0].1.size), (count, size), "{name}");
         assert!(cameras.iter().all(|(_, camera)| camera.ray([0.5, 0.5]).is_some()), "{name}");
         assert_refused(Scene::open(path), &["has an image", "--images"]);

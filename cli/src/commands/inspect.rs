@@ -130,7 +130,7 @@ impl Inspect {
     /// Poses without any of their images are no scene to train on, but `render --cameras` takes them.
     fn poses_alone(&self, report: &mut Report, error: Error) -> Result<()> {
         let is_about_images = matches!(&error, Error::File { cause, .. } if cause.starts_with("none of its"));
-        let Some(cameras) = Scene::cameras(&self.path, [1, 1]).ok().filter(|_| is_about_images) else {
+        let Some(cameras) = Scene::open_cameras(&self.path, [1, 1]).ok().filter(|_| is_about_images) else {
             return Err(error);
         };
         let skipped = cameras.iter().map(|(name, _)| json!({ "name": name, "cause": "it has no usable image" }));

@@ -35,7 +35,7 @@ fn refined_poses_are_saved_without_harm_to_the_given_ones() {
         (&model["config"]["refine"]["poses"], &model["refined"][7]["name"]),
         (&true.into(), &"train/r_7".into())
     );
-    let written = hashfield::Scene::cameras(sandbox.path("out/poses.json"), [1, 1]).unwrap();
+    let written = hashfield::Scene::open_cameras(sandbox.path("out/poses.json"), [1, 1]).unwrap();
     assert_eq!(serde_json::json!(written[7].1.pose.position), model["refined"][7]["camera"]["pose"]["position"]);
     assert_eq!(sandbox.json("eval model scene --align")["aligned"], true);
 

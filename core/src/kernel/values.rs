@@ -138,8 +138,10 @@ methods! { Real:
     /// Rounded towards zero and saturated, with NaN as 0.
     to_int() -> Int = ToInt;
     /// Its bits.
+    #[doc(hidden)]
     to_bits() -> Int = ToBits;
     /// The two as f16, `self` in the low half.
+    #[doc(hidden)]
     pack_halves(other) -> Int = PackHalves;
 }
 
@@ -155,8 +157,10 @@ methods! { Int:
     /// The nearest real.
     to_real() -> Real = ToReal;
     /// The real with these bits.
+    #[doc(hidden)]
     as_real_bits() -> Real = FromBits;
     /// The f16 in the low half.
+    #[doc(hidden)]
     low_half() -> Real = FromHalf;
 }
 

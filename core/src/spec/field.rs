@@ -41,7 +41,8 @@ pub struct FieldSpec {
 }
 
 impl FieldSpec {
-    pub(crate) const DEFAULT_SEED: u32 = 1337;
+    #[doc(hidden)]
+    pub const DEFAULT_SEED: u32 = 1337;
 
     /// A lone encoding of `inputs` inputs.
     pub fn new(inputs: usize, encoding: impl Into<Encoding>) -> Self {

@@ -56,6 +56,7 @@ impl FitConfig {
     ///
     /// # Errors
     /// If a type is unknown or a value impossible.
+    #[doc(hidden)]
     pub fn from_document(document: &Document) -> Result<Self> {
         let warnings = FieldConfig::from_document(document)?.warnings;
         Ok(Self { document: Some(document.clone()), warnings })

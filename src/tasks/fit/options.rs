@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::{Device, Error, Result};
+use hashfield_core::{Device, Result};
 
 use super::config::{defaults, resolution};
 use super::file::RUN;
@@ -12,6 +12,7 @@ use super::samples::{Draws, MAX_PART, Samples};
 use super::trainer::Run;
 use super::{Account, Budget, FitConfig, FitTrainer, Signal};
 use crate::tasks::budget::Spent;
+use crate::tasks::settings::check_batch;
 use crate::{Field, Trainer};
 
 /// The default batch is the signal's number of samples, within these bounds.
@@ -86,7 +87,7 @@ impl FitOptions {
     /// As [`start`](Self::start) and [`Fit::load`](super::Fit::load), or if the config describes another model or the
     /// signal has other channels.
     pub fn resume<S: Signal>(&self, device: &Device, signal: &S, path: impl AsRef<Path>) -> Result<FitTrainer<S>> {
-        let checkpoint = Checkpoint::read(path)?;
+        let checkpoint = Checkpoint::read(&path)?;
         let Account { config: base, domain, spent } = Account::<S>::read(&checkpoint)?;
         let (size, channels, _) = signal.shape();
         if channels != domain.ranges.len() {
@@ -102,10 +103,8 @@ impl FitOptions {
         }
 
         let saved: Option<Run> = checkpoint.get(RUN)?;
-        let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
-            (None, Some(run)) => run.horizon.checked().map_err(|cause| checkpoint.error(cause))?,
-            (budget, _) => budget.unwrap_or_default().checked()?.after(spent),
-        };
+        let interrupted = saved.filter(|run| !run.is_finished).map(|run| run.horizon);
+        let horizon = Budget::resumed(self.budget, interrupted, spent, path.as_ref())?;
         let run = Run {
             horizon,
             is_finished: false,
@@ -132,9 +131,7 @@ fn assemble<S: Signal>(
     let count = S::count(signal.0, trainer.field().outputs())? as u32;
     let most = if device.info().is_gpu { MAX_BATCH_ON_GPU } else { MAX_BATCH_ON_CPU };
     let rows = run.batch.unwrap_or(count.clamp(MIN_BATCH, most).next_power_of_two());
-    if !(1..=MAX_BATCH).contains(&rows) {
-        return Err(Error::invalid(format!("the batch is {rows} samples, but must be from 1 to {MAX_BATCH}")));
-    }
+    check_batch(rows, 1..=MAX_BATCH)?;
     let draws = Draws { rows, seed: run.seed, step: account.spent.steps };
     let samples = Samples::upload(device, &account.domain, signal, draws, MAX_PART)?;
     FitTrainer::new(trainer, account, samples, run)

@@ -6,12 +6,12 @@ use hashfield_core::{Error, Result};
 
 use super::defaults::Situation;
 use super::file::Contents;
-use super::options::{DEFAULT_SEED, Views, fresh_training};
+use super::options::{Views, fresh_training};
 use super::settings::Settings;
 use super::trainer::Run;
 use super::{Budget, Nerf, NerfTrainer, photos, refine};
-use crate::Frame;
 use crate::tasks::budget::Spent;
+use crate::{FieldSpec, Frame};
 
 const STEPS: u64 = 250;
 
@@ -69,7 +69,7 @@ impl Nerf {
         copy.recipe.refine = refine::Settings { poses: true, anchor: false, level_ramp: 0.0, ..usual };
         copy.recipe.neus.iter_mut().for_each(|neus| (neus.eikonal, neus.level_ramp) = (0.0, 0.0));
         (copy.spent, copy.corrections) = (Spent::default(), None);
-        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, horizon, DEFAULT_SEED));
+        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, horizon, FieldSpec::DEFAULT_SEED));
         NerfTrainer::new(copy, training, &Views { frames, cameras }, &[], run)
     }
 }

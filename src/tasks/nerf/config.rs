@@ -60,12 +60,14 @@ impl NerfConfig {
     ///
     /// # Errors
     /// If a type is unknown or a value impossible.
+    #[doc(hidden)]
     pub fn from_document(document: &Document) -> Result<Self> {
         let (_, warnings) = document.extract(|root| Recipe::read(root, &Situation::nominal(1), None))?;
         Ok(Self { document: Some(document.clone()), warnings })
     }
 
     /// Whether a document has a section that only a radiance field's config has.
+    #[doc(hidden)]
     pub fn recognises(document: &Document) -> bool {
         ["rgb_network", "dir_encoding", "nerf", "neus", "refine"].iter().any(|key| !document.value()[key].is_null())
     }

@@ -17,9 +17,8 @@ use super::{Budget, Nerf, NerfConfig, NerfTrainer, Refine};
 use crate::rays::OccupancyGrid;
 use crate::tasks::budget::Spent;
 use crate::tasks::neus::Backdrop;
-use crate::{Bounds, Camera, Frame, Scene};
-
-pub(super) const DEFAULT_SEED: u32 = 1337;
+use crate::tasks::settings::check_batch;
+use crate::{Bounds, Camera, FieldSpec, Frame, Scene};
 
 /// Most samples' gradients are far below 1, and would lose digits in f16 while the scale found its level.
 const LOSS_SCALE: f32 = 1024.0;
@@ -36,7 +35,12 @@ pub struct NerfOptions {
 }
 
 impl NerfOptions {
-    /// Overrides the defaults, which suit the device, the pictures and the budget.
+    /// The defaults, which suit the device, the pictures and the budget.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Overrides the defaults.
     #[must_use]
     pub fn config(self, config: NerfConfig) -> Self {
         Self { config, ..self }
@@ -83,7 +87,7 @@ impl NerfOptions {
     /// [`Error::Diverged`] if no training camera faces the scene's box.
     pub fn start(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
         let horizon = self.budget.unwrap_or_default().checked()?;
-        let seed = self.seed.unwrap_or(DEFAULT_SEED);
+        let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
         let is_neus = self.is_neus || self.config.is_neus();
         let backdrop = if is_neus { Backdrop::of(scene.train())? } else { None };
         let bounds = if backdrop.is_some() { scene.object_bounds()? } else { scene.bounds()? };
@@ -123,10 +127,8 @@ impl NerfOptions {
         let (mut model, weights) = Contents::read(path)?.upload(device)?;
         let saved: Option<Run> = weights.checkpoint().map_or(Ok(None), |file| file.get(RUN))?;
         let resumable = weights.checkpoint().filter(|_| saved.is_some());
-        let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
-            (None, Some(run)) => run.horizon.checked().map_err(|cause| Error::file(path, cause))?,
-            (budget, _) => budget.unwrap_or_default().checked()?.after(model.spent),
-        };
+        let interrupted = saved.filter(|run| !run.is_finished).map(|run| run.horizon);
+        let horizon = Budget::resumed(self.budget, interrupted, model.spent, path)?;
         let views = Views::of(scene, &model.bounds)?;
         let situation = Situation::new(device.info(), &model.bounds, &views.cameras, horizon);
         let mut base = model.recipe.clone();
@@ -150,7 +152,7 @@ impl NerfOptions {
             }
             _ => fresh_training(&mut model)?,
         };
-        let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(DEFAULT_SEED);
+        let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
         let fresh = Run::new(&model, horizon, seed);
         let run = Run { cursor: saved.map_or(fresh.cursor, |run| run.cursor), ..fresh };
         let densities = match resumable {
@@ -170,12 +172,7 @@ impl NerfOptions {
         let mut recipe = self.config.recipe(&situation.for_neus(self.is_neus), base)?;
         recipe.refine = self.refined.iter().fold(recipe.refine, |refine, &what| refine.with(what));
         if let Some(batch) = self.batch {
-            let (least, most) = Settings::BATCHES.into_inner();
-            if !Settings::BATCHES.contains(&batch) {
-                return Err(Error::invalid(format!(
-                    "the batch is {batch} samples, but must be from {least} to {most}"
-                )));
-            }
+            check_batch(batch, Settings::BATCHES)?;
             recipe.settings = Settings { batch, min_steps: 0, ..recipe.settings };
         }
         Ok(recipe)

@@ -89,6 +89,7 @@ impl SdfConfig {
     ///
     /// # Errors
     /// If a type is unknown or a value impossible.
+    #[doc(hidden)]
     pub fn from_document(document: &Document) -> Result<Self> {
         let (_, warnings) = document.extract(|root| Recipe::nominal().overridden(root))?;
         Ok(Self { document: Some(document.clone()), warnings })

@@ -5,17 +5,16 @@ use std::path::Path;
 use hashfield_core::checkpoint::Checkpoint;
 use hashfield_core::model::{FieldModel, Layout, Parameters};
 use hashfield_core::optimize::Training;
-use hashfield_core::{Device, Error, Result};
+use hashfield_core::{Device, Result};
 
 use super::config::{Recipe, Settings};
 use super::file::RUN;
 use super::trainer::Run;
 use super::{Budget, Place, Sdf, SdfConfig, SdfTrainer};
-use crate::Mesh;
 use crate::mesh::Solid;
 use crate::tasks::budget::Spent;
-
-const DEFAULT_SEED: u32 = 1337;
+use crate::tasks::settings::check_batch;
+use crate::{FieldSpec, Mesh};
 
 /// How to fit a signed distance field. Made by [`SdfTrainer::options`].
 #[derive(Clone, Debug, Default)]
@@ -27,7 +26,12 @@ pub struct SdfOptions {
 }
 
 impl SdfOptions {
-    /// Overrides the defaults, which suit the device, the input and the budget.
+    /// The defaults, which suit the device, the input and the budget.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Overrides the defaults.
     #[must_use]
     pub fn config(self, config: SdfConfig) -> Self {
         Self { config, ..self }
@@ -58,7 +62,7 @@ impl SdfOptions {
     /// If an option is impossible, the input has no surface, or the device has too little memory.
     pub fn start(&self, device: &Device, mesh: &Mesh) -> Result<SdfTrainer> {
         let horizon = self.budget.unwrap_or_default().checked()?;
-        let seed = self.seed.unwrap_or(DEFAULT_SEED);
+        let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
         let place = Place::of(mesh)?;
         let solid = solid(mesh, &place)?;
         let recipe = self.recipe(Recipe::suiting(device.info(), horizon, solid.spacing()))?;
@@ -81,7 +85,7 @@ impl SdfOptions {
     /// As [`start`](Self::start) and [`Sdf::load`], or if the config describes another model or the input leaves the
     /// model's box.
     pub fn resume(&self, device: &Device, mesh: &Mesh, path: impl AsRef<Path>) -> Result<SdfTrainer> {
-        let checkpoint = Checkpoint::read(path)?;
+        let checkpoint = Checkpoint::read(&path)?;
         let mut model = Sdf::from_checkpoint(device, &checkpoint)?;
         let ([low, high], [from, to]) = (model.place.search_box(), Place::of(mesh)?.extent);
         if from.cmplt(low).any() || to.cmpgt(high).any() {
@@ -90,10 +94,8 @@ impl SdfOptions {
             )));
         }
         let saved: Option<Run> = checkpoint.get(RUN)?;
-        let horizon = match (self.budget, saved.filter(|run| !run.is_finished)) {
-            (None, Some(run)) => run.horizon.checked().map_err(|cause| checkpoint.error(cause))?,
-            (budget, _) => budget.unwrap_or_default().checked()?.after(model.spent),
-        };
+        let interrupted = saved.filter(|run| !run.is_finished).map(|run| run.horizon);
+        let horizon = Budget::resumed(self.budget, interrupted, model.spent, path.as_ref())?;
         let (mut base, is_gpu) = (model.recipe.clone(), device.info().is_gpu);
         if saved.is_none_or(|run| run.is_gpu != is_gpu) {
             base.settings.batch = Recipe::suiting(device.info(), horizon, None).settings.batch;
@@ -108,7 +110,7 @@ impl SdfOptions {
             Some(_) if model.recipe.optimizer == base.optimizer => Training::load(&mut model.parameters, &checkpoint)?,
             _ => Training::new(&mut model.parameters, &model.recipe.optimizer)?,
         };
-        let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(DEFAULT_SEED);
+        let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
         let solid = solid(mesh, &model.place)?;
         SdfTrainer::new(model, training, &solid, Run { horizon, is_finished: false, is_gpu, seed })
     }
@@ -116,10 +118,7 @@ impl SdfOptions {
     fn recipe(&self, base: Recipe) -> Result<Recipe> {
         let mut recipe = self.config.recipe(base)?;
         recipe.settings.batch = self.batch.unwrap_or(recipe.settings.batch);
-        if !Settings::BATCHES.contains(&recipe.settings.batch) {
-            let (batch, (least, most)) = (recipe.settings.batch, Settings::BATCHES.into_inner());
-            return Err(Error::invalid(format!("the batch is {batch} samples, but must be from {least} to {most}")));
-        }
+        check_batch(recipe.settings.batch, Settings::BATCHES)?;
         Ok(recipe)
     }
 }

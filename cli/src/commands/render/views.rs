@@ -125,7 +125,7 @@ impl Render {
     fn cameras(&self, model: &impl Viewed) -> Result<(Vec<String>, Vec<Camera>)> {
         let (mut names, cameras): (Vec<_>, Vec<_>) = match &self.views.cameras {
             Some(file) => {
-                let named = Scene::cameras(file, model.orbit(1)[0].size)?;
+                let named = Scene::open_cameras(file, model.orbit(1)[0].size)?;
                 let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
                 named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip()
             }

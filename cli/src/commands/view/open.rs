@@ -52,7 +52,7 @@ impl View {
         let (device, subject, mut stage) = if is_model { self.load(task)? } else { self.start(task)? };
         let camera = stage.home.camera([8, 8]);
         if let Some(file) = &self.cameras {
-            stage.cameras = Scene::cameras(file, camera.size)?.into_iter().map(|(_, camera)| camera).collect();
+            stage.cameras = Scene::open_cameras(file, camera.size)?.into_iter().map(|(_, camera)| camera).collect();
         }
         subject.render(&Shot::new(camera))?;
         Ok((device, subject, stage))
