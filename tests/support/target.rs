@@ -35,10 +35,16 @@ impl Target {
         }
     }
 
-    /// The device that all trials share, opened at the first call.
+    /// The device that trials share, opened at the first call.
+    ///
+    /// A device of software Vulkan compiles one kernel at a time, so there each thread has its own.
     pub fn device(self) -> Outcome<&'static Device> {
-        static DEVICES: [OnceLock<Outcome<Device>>; 6] = [const { OnceLock::new() }; 6];
-        DEVICES[self as usize].get_or_init(|| self.open()).as_ref().map_err(Clone::clone)
+        type Devices = [OnceLock<Outcome<Device>>; 6];
+        static SHARED: Devices = [const { OnceLock::new() }; 6];
+        thread_local!(static OWN: &'static Devices = Box::leak(Box::default()));
+        let of = |all: &'static Devices| all[self as usize].get_or_init(|| self.open()).as_ref().map_err(Clone::clone);
+        let info = of(&SHARED)?.info();
+        if info.backend == "wgpu" && !info.is_gpu { OWN.with(|own| of(own)) } else { of(&SHARED) }
     }
 
     /// A device of the caller's own, for a trial that watches its counters.
