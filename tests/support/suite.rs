@@ -8,6 +8,19 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use super::{Outcome, Stop, Target, require};
 
+/// Trials that each take lavapipe from 20 s to minutes. It runs smaller ones of their kind, and hardware runs these too.
+const SLOW_IN_SOFTWARE: [&str; 9] = [
+    "wgpu-matrix/dense/128-deep-half",
+    "wgpu-matrix/dense/1024",
+    "wgpu-matrix/dense/nerf-half-large",
+    "wgpu-matrix/dense/second-deep-half",
+    "wgpu-matrix/dense/skips",
+    "wgpu-matrix/training/learns_and_fills_its_batch",
+    "wgpu-native/captures/poses_and_exposures_are_recovered",
+    "wgpu-native/model/initial-sphere",
+    "wgpu-native/samplers/proposals_learn",
+];
+
 #[derive(Default)]
 pub struct Suite {
     trials: Vec<Trial>,
@@ -21,8 +34,7 @@ impl Suite {
     /// Software Vulkan takes seconds to compile a kernel, so there only the cases named in `on_every_tier` go beyond the
     /// native tier, unless `--include-ignored` asks for all. Hardware runs all.
     pub fn end_to_end(on_every_tier: &'static [&'static str]) -> Self {
-        let on_every_tier = (!Arguments::from_args().include_ignored).then_some(on_every_tier);
-        Self { trials: Vec::new(), on_every_tier }
+        Self { trials: Vec::new(), on_every_tier: Some(on_every_tier) }
     }
 
     /// Adds a trial with exactly this name.
@@ -44,9 +56,11 @@ impl Suite {
         let body = Arc::new(body);
         let one_tier_is_enough = self.on_every_tier.is_some_and(|names| !names.contains(&name));
         for &target in targets {
-            let body = body.clone();
-            self.add(&format!("{}/{name}", target.name()), move || {
-                if one_tier_is_enough && target.is_spare_software_tier() {
+            let (body, name) = (body.clone(), format!("{}/{name}", target.name()));
+            let is_spare_tier = one_tier_is_enough && matches!(target, Target::WgpuBaseline | Target::WgpuMatrix);
+            let is_slow = is_spare_tier || SLOW_IN_SOFTWARE.contains(&name.as_str());
+            self.add(&name, move || {
+                if is_slow && Target::wgpu_is_software() && !Arguments::from_args().include_ignored {
                     return Err(Stop::Skipped("slow in software; --include-ignored runs it".into()));
                 }
                 body(target)

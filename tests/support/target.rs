@@ -65,10 +65,9 @@ impl Target {
         }
     }
 
-    /// Whether it is a tier of a software adapter whose native tier can stand for it.
-    pub fn is_spare_software_tier(self) -> bool {
-        matches!(self, Self::WgpuBaseline | Self::WgpuMatrix)
-            && Self::WgpuNative.device().is_ok_and(|device| !device.info().is_gpu)
+    /// Whether the wgpu tiers run on a software adapter, and its native tier can stand for the others.
+    pub fn wgpu_is_software() -> bool {
+        Self::WgpuNative.device().is_ok_and(|device| !device.info().is_gpu)
     }
 
     #[cfg(feature = "wgpu")]
