@@ -69,3 +69,7 @@ pub use picture::{ColorSpace, FloatPicture, Picture};
 pub use scene::{Bounds, Frame, Orbit, Scene, SceneOptions, SceneReport, Skipped};
 pub use tasks::{RenderOptions, fit, nerf, sdf};
 pub use volume::{Scalar, Volume};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
