@@ -2,9 +2,8 @@
 
 use hashfield::spec::*;
 use hashfield::{Array, Batch, Device, Field, Objective, Sample, Stage, Trainer};
-use libtest_mimic::Arguments;
 
-use crate::support::{Outcome, Rng, Stop, Suite, Target, close, ensure, equal, identical};
+use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, identical, skip_as_slow};
 use crate::tasks::{Origin, Task, same_tensors};
 
 /// The same terms, summed in another order, as a share of the largest sum.
@@ -19,9 +18,7 @@ pub fn add(suite: &mut Suite) {
         suite.on_targets(&Target::ALL, &format!("deterministic/{}_resumes", task.name()), move |target| {
             let device = ordered(target)?;
             let is_software = target != Target::Cpu && !device.info().is_gpu;
-            if is_software && task != Task::Nerf && !Arguments::from_args().include_ignored {
-                return Err(Stop::Skipped("slow in software; --include-ignored runs it".into()));
-            }
+            skip_as_slow(is_software && task != Task::Nerf)?;
             task_resumes(task, &device)
         });
     }

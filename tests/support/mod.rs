@@ -17,7 +17,7 @@ mod target;
 pub use compare::{close, close_by, equal, identical};
 pub use require::{Need, Stop, available, data, missing};
 pub use rng::Rng;
-pub use suite::Suite;
+pub use suite::{Suite, skip_as_slow};
 pub use target::Target;
 
 /// What a trial returns. `?` turns any error into a failure.

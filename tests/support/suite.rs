@@ -21,6 +21,14 @@ const SLOW_IN_SOFTWARE: [&str; 9] = [
     "wgpu-native/samplers/proposals_learn",
 ];
 
+/// Skips a trial that `is_slow` in software, unless `--include-ignored` asks for all.
+pub fn skip_as_slow(is_slow: bool) -> Outcome {
+    if is_slow && !Arguments::from_args().include_ignored {
+        return Err(Stop::Skipped("slow in software; --include-ignored runs it".into()));
+    }
+    Ok(())
+}
+
 #[derive(Default)]
 pub struct Suite {
     trials: Vec<Trial>,
@@ -60,9 +68,7 @@ impl Suite {
             let is_spare_tier = one_tier_is_enough && matches!(target, Target::WgpuBaseline | Target::WgpuMatrix);
             let is_slow = is_spare_tier || SLOW_IN_SOFTWARE.contains(&name.as_str());
             self.add(&name, move || {
-                if is_slow && Target::wgpu_is_software() && !Arguments::from_args().include_ignored {
-                    return Err(Stop::Skipped("slow in software; --include-ignored runs it".into()));
-                }
+                skip_as_slow(is_slow && Target::wgpu_is_software())?;
                 body(target)
             });
         }

@@ -71,12 +71,8 @@ fn renumber(ptx: &str, to_relative: bool) -> String {
         result += before;
         match (NUMBERED.iter().position(|prefix| before.ends_with(prefix)), digits.parse::<i64>()) {
             (Some(kind), Ok(number)) => {
-                let (absolute, written) = if to_relative {
-                    (number, number - last[kind])
-                } else {
-                    (number + last[kind], number + last[kind])
-                };
-                last[kind] = absolute;
+                let written = if to_relative { number - last[kind] } else { number + last[kind] };
+                last[kind] = if to_relative { number } else { written };
                 _ = write!(result, "{written}");
             }
             _ => result += digits,
