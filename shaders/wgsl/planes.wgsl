@@ -8,7 +8,7 @@ fn plane_store(plane: u32, quad: vec4f) {
     scratch[$START + scratch_index($PLANES, plane, batch + own_row)] = bitcast<vec4u>(quad);
 }
 
-// Leaves a quad for `feed.wgsl`.
+// Leaves a quad for `scatter/feed.wgsl`.
 fn feed(plane: u32, quad: vec4f) {
     scratch[$START + scratch_index($PLANES, plane, feed_row(batch + own_row))] = bitcast<vec4u>(quad);
 }

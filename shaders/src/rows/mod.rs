@@ -3,7 +3,7 @@
 //! 1. `weights.wgsl` packs the dense layers' weights.
 //! 2. The kernel's steps run on a chunk of rows, as laid out in [`layout`] and printed by [`print`].
 //! 3. Outer products that could not stay in the kernel's registers are summed from the tiles that it left.
-//! 4. `scatter_owned.wgsl` and `scatter.wgsl` add what the kernel left for each grid.
+//! 4. `scatter/tasks.wgsl` adds what the kernel left for each grid.
 //! 5. After the last chunk, `partials.wgsl` adds up the matrices' gradients.
 
 pub(crate) mod grid;

@@ -221,7 +221,7 @@ impl Printer<'_> {
         }
     }
 
-    /// Leaves a row's position and gradients for `scatter.wgsl`.
+    /// Leaves a row's position and gradients for `scatter/feed.wgsl`.
     fn feed(&mut self, id: usize, lookup: &Lookup) {
         let layout = self.layout;
         let Cell { slot, column } = layout.kernel.gradients.expect("a scatter has gradients").factor;

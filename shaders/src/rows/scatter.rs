@@ -13,96 +13,124 @@ use crate::shader::Element::{AtomicWord, RealQuad};
 use crate::shader::Part;
 use crate::template::wgsl;
 
+/// The threads of a workgroup where no level is owned.
 const THREADS: u32 = 256;
 
-/// `RUN` of the prelude.
+/// `RUN` of the prelude, and the most parts that a run is cut into so that few rows still fill a GPU.
 const RUN: u32 = 16;
+const MAX_PARTS: u32 = 4;
 
-/// The most workgroups that scatter one level directly.
-const MAX_GROUPS: u32 = 1024;
+/// About how many tasks of each kind fill a large GPU: two rounds of an H100's 132 cores.
+const FILLING_TASKS: u32 = 256;
 
-/// About how many workgroups scatter the small levels: a few rounds for a large GPU.
-const OWNER_GROUPS: u32 = 512;
+/// The most direct tasks for one level, and for all.
+const MAX_SHARES: u32 = 1024;
+const MAX_DIRECT_TASKS: u32 = 1 << 15;
 
-/// The fewest rows for each thread of those workgroups, which must also clear and flush their sums.
+/// The fewest rows for each thread of an owner, which must also clear and flush its sums.
 const OWNER_TURNS: u32 = 8;
 
-/// Each owner of a level goes through all rows. With more than these, atomics on the table are faster: on an H100, an
-/// owner takes 3 to 4 µs for 2¹⁸ rows, and float atomics take 11 µs a level in 2D and 20 µs in 3D.
-const MAX_OWNERS: u32 = 4;
-const MAX_OWNERS_WITHOUT_FLOAT_ATOMICS: u32 = 12;
+/// How many owners cost as much as a direct level. Each owner of a level goes through all rows: on an H100 that takes 3
+/// to 4 µs for 2¹⁸ rows, and float atomics take 11 µs a level in 2D and 20 µs in 3D.
+const OWNERS_PER_LEVEL: u32 = 4;
+const OWNERS_PER_LEVEL_WITHOUT_FLOAT_ATOMICS: u32 = 12;
+
+/// A level may cost its owners this many times what its atomics would, if they work while other levels wait for theirs
+/// and each entry is hit so often.
+const MAX_OVERLAPPED_COST: u32 = 4;
+const MIN_OVERLAPPED_HITS: u64 = 16;
 
 impl Layout<'_> {
-    /// The launches for each scatter that the kernel has fed with `rows`.
+    /// A launch for each scatter that the kernel has fed with `rows`.
     pub(super) fn scatter(&self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
         let Some(Gradients { sums, fault, .. }) = self.kernel.gradients else { return Vec::new() };
         let (sum, adder) = self.sums("params.fault_at");
-        let mut launches = Vec::new();
-        for &(step, plane) in &self.feeds {
+        let launch = |&(step, plane): &(usize, u32)| {
             let Step::Scatter(lookup) = &self.steps[step] else { unreachable!("not a scatter") };
-            let launch = |part: &str| {
-                Launch::new(format!("{}/{part}", self.kernel.label), count, rows.clone(), 0)
-                    .file(wgsl!("grid"))
-                    .part(Part::Text(constants(0, lookup)))
-                    .file(adder.clone())
-                    .file(describe(wgsl!("feed"), 0, lookup))
-                    .word("offset", lookup.table.offset)
-                    .word("plane", plane)
-                    .word("planes", self.planes)
-                    .word("planes_start", self.planes_start())
-                    .read("scratch", RealQuad, self.rows_memory(longest))
-                    .write("sums", sum, &call.views[sums.0 as usize])
-                    .write("fault", AtomicWord, &call.views[fault.slot.0 as usize].slice(fault.column, 1))
-            };
-            let (grid, rows) = (&lookup.table.layout, rows.len() as u32);
-            let owned = self.owned_levels(grid);
-            if !owned.is_empty() {
-                launches.push(self.scatter_owned(launch("scatter_owned"), lookup, owned, rows));
-            }
-            if owned.len() < grid.levels.len() {
-                launches.push(scatter_direct(launch("scatter"), lookup, owned.len() as u32, rows));
-            }
-        }
-        launches
+            let launch = Launch::new(format!("{}/scatter", self.kernel.label), count, rows.clone(), 0)
+                .file(wgsl!("grid"))
+                .part(Part::Text(constants(0, lookup)))
+                .file(adder.clone())
+                .file(describe(wgsl!("scatter/feed"), 0, lookup))
+                .word("offset", lookup.table.offset)
+                .word("plane", plane)
+                .word("planes", self.planes)
+                .word("planes_start", self.planes_start())
+                .read("scratch", RealQuad, self.rows_memory(longest))
+                .write("sums", sum, &call.views[sums.0 as usize])
+                .write("fault", AtomicWord, &call.views[fault.slot.0 as usize].slice(fault.column, 1));
+            self.with_tasks(launch, lookup, rows.len() as u32)
+        };
+        self.feeds.iter().map(launch).collect()
     }
 
-    /// The levels that are summed in workgroup memory.
-    fn owned_levels<'g>(&self, grid: &'g GridLayout) -> &'g [Level] {
+    /// Adds both kinds of task. The source does not depend on `rows`, so another batch size compiles nothing.
+    fn with_tasks(&self, mut launch: Launch, lookup: &Lookup, rows: u32) -> Launch {
+        let grid = &lookup.table.layout;
+        let (cheaper, overlapped) = self.ownable_levels(grid);
+        let hits = u64::from(rows) * u64::from(corners(grid));
+        let is_crowded = |level: &&Level| hits >= MIN_OVERLAPPED_HITS * u64::from(level.entries);
+        let owned = cheaper + grid.levels[cheaper..overlapped].iter().take_while(is_crowded).count();
+        let (has_owned, has_direct) = (overlapped > 0, cheaper < grid.levels.len());
+        // Sixteen corners need more registers than each of 1024 threads has.
+        let widest = self.capabilities.workgroup_threads.min(if grid.dimensions < 4 { 1024 } else { 512 }) / 128 * 128;
+        let threads = if has_owned { widest } else { THREADS };
+
+        let mut tasks = 0;
+        if has_direct {
+            let (levels, sides) = ((grid.levels.len() - owned) as u32, corners(grid).min(2));
+            let blocks = rows.div_ceil(threads / (sides * grid.features) * RUN);
+            let shares = blocks.min(MAX_SHARES).min(MAX_DIRECT_TASKS / levels);
+            let most_parts = if self.kernel.coherent { 1 } else { MAX_PARTS };
+            let parts = 1 << (FILLING_TASKS / (levels * shares)).clamp(1, most_parts).ilog2();
+            let file = describe(wgsl!("scatter/direct"), 0, lookup).number("THREADS", threads).number("SIDES", sides);
+            launch = launch.file(file.number("LANE_CORNERS", corners(grid) / sides));
+            launch = launch.word("first_level", owned as u32).word("shares", shares).word("parts", parts);
+            tasks = levels * shares * parts;
+        }
+        if has_owned {
+            let room = grid.levels[..overlapped].iter().map(|level| level.entries).fold(1, u32::max).min(self.room());
+            let owners: u32 = grid.levels[..owned].iter().map(|level| self.owners(grid, level)).sum();
+            let shares = (FILLING_TASKS / owners.max(1)).min(rows / (OWNER_TURNS * threads)).max(1);
+            let file = describe(wgsl!("scatter/owned"), 0, lookup).number("CORNERS", corners(grid));
+            launch = launch.file(file.number("THREADS", threads).number("ROOM", room));
+            // The last quarter of the direct tasks keeps the other cores busy while the last owners finish.
+            let mixed = owners * shares + tasks - tasks / 4;
+            launch = launch.word("owners", owners).word("owner_shares", shares).word("mixed_tasks", mixed);
+            tasks += owners * shares;
+        }
+        let file = wgsl!("scatter/tasks").flag("OWNED", has_owned).flag("DIRECT", has_direct);
+        launch.file(file.number("THREADS", threads)).groups(tasks, 1)
+    }
+
+    /// How many levels are cheaper to sum in workgroup memory, and how many can be summed there in the time that the
+    /// atomics of the others take. Unless all are cheaper, that leaves one.
+    fn ownable_levels(&self, grid: &GridLayout) -> (usize, usize) {
         // Fixed point keeps more bits than f16, and fewer than f32. Rows in one cell would queue for its words. Which
         // row meets a carry varies from run to run.
         if !self.kernel.half || self.kernel.coherent || self.kernel.exact {
-            return &[];
+            return (0, 0);
         }
-        let most = if self.capabilities.float_atomics { MAX_OWNERS } else { MAX_OWNERS_WITHOUT_FLOAT_ATOMICS };
-        let small = grid.levels.iter().take_while(|level| level.entries.div_ceil(self.room()) * grid.features <= most);
-        &grid.levels[..small.count()]
+        let price = match self.capabilities.float_atomics {
+            true => OWNERS_PER_LEVEL,
+            false => OWNERS_PER_LEVEL_WITHOUT_FLOAT_ATOMICS,
+        };
+        let owners = || grid.levels.iter().map(|level| self.owners(grid, level));
+        let (cheaper, mut total) = (owners().take_while(|&owners| owners <= price).count(), 0);
+        let overlapped = owners().zip((0..grid.levels.len() as u32).rev()).take_while(|&(owners, direct)| {
+            total += owners;
+            owners <= MAX_OVERLAPPED_COST * price && total <= price * direct
+        });
+        (cheaper, overlapped.count().max(cheaper))
+    }
+
+    /// One for each feature of each slice.
+    fn owners(&self, grid: &GridLayout, level: &Level) -> u32 {
+        level.entries.div_ceil(self.room()) * grid.features
     }
 
     /// The most entries that one workgroup sums.
     fn room(&self) -> u32 {
         self.capabilities.workgroup_bytes.min(64 << 10) / 4
     }
-
-    fn scatter_owned(&self, launch: Launch, lookup: &Lookup, levels: &[Level], rows: u32) -> Launch {
-        let grid = &lookup.table.layout;
-        let room = levels.iter().map(|level| level.entries).fold(1, u32::max).min(self.room());
-        let owners: u32 = levels.iter().map(|level| level.entries.div_ceil(room) * grid.features).sum();
-        // Sixteen corners need more registers than each of 1024 threads has.
-        let threads = self.capabilities.workgroup_threads.min(if grid.dimensions < 4 { 1024 } else { 512 }) / 128 * 128;
-        let shares = (OWNER_GROUPS / owners).min(rows / (OWNER_TURNS * threads)).max(1);
-        let file = describe(wgsl!("scatter_owned"), 0, lookup).number("CORNERS", corners(grid));
-        launch.file(file.number("THREADS", threads).number("ROOM", room)).groups(owners, shares)
-    }
-}
-
-fn scatter_direct(launch: Launch, lookup: &Lookup, first_level: u32, rows: u32) -> Launch {
-    let grid = &lookup.table.layout;
-    let sides = corners(grid).min(2);
-    let file = describe(wgsl!("scatter"), 0, lookup)
-        .number("THREADS", THREADS)
-        .number("SIDES", sides)
-        .number("LANE_CORNERS", corners(grid) / sides);
-    let block = THREADS / (sides * grid.features) * RUN;
-    let levels = grid.levels.len() as u32 - first_level;
-    launch.file(file).word("first_level", first_level).groups(rows.div_ceil(block).min(MAX_GROUPS), levels)
 }

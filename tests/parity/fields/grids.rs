@@ -38,6 +38,11 @@ pub fn add(cases: &mut Cases) {
     // Small levels are summed on the chip: these whole, in slices, and not at all.
     let sliced = Grid { base: 16, growth: 1.5, kind: Kind::Hash(17), ..shaped(3, 2, 4) };
     add("3d-f2-half-slices", Spec::new(lone(sliced).half(), Train).sizes(Sizes::Only(16_411), 1031));
+    // Larger ones are too, while others take atomics, if there are rows enough.
+    let overlapped = Grid { base: 32, growth: 1.2, kind: Kind::Hash(15), ..shaped(3, 2, 6) };
+    let overlapped = Spec::new(lone(overlapped).half(), Train);
+    add("3d-f2-half-overlapped", overlapped.clone().sizes(Sizes::Only(70_001), 1031));
+    add("3d-f2-half-overlapped-few", overlapped.sizes(Sizes::Only(257), 257));
     add("3d-f1-half-table", Spec::new(lone(shaped(3, 1, 5)).half_table(), Both));
     add("3d-f2-half-table-infer", Spec::new(lone(HASH).half_table(), Infer).points(Outside));
     add("3d-f2-some-columns", Spec::new(lone(HASH).outputs(&[(0, 5)]), Both));

@@ -1,9 +1,9 @@
-// Adds the gradients of a grid's features to those of its vertices, on the levels from `params.first_level` on.
+// Scatters a level with atomics on the table.
 //
-// A workgroup owns one level (y) for every so many blocks of rows (x). A team of lanes owns a run of rows, one lane for
-// each feature of each of the two corners along x. Those words are neighbours in the table, and atomics cost by the
-// memory sector, not by the word. A team sums in registers for as long as its rows stay in one cell, as the samples of
-// a ray do.
+// A task owns one level for every so many blocks of rows, and one of the `params.parts` parts of each run in them. A team
+// of lanes owns a run, one lane for each feature of each of the two corners along x. Those words are neighbours in the
+// table, and atomics cost by the memory sector, not by the word. A team sums in registers for as long as its rows stay in
+// one cell, as the samples of a ray do.
 
 const LANES = $SIDES * $FEATURES;
 const BLOCK = $THREADS / LANES * RUN;
@@ -43,18 +43,15 @@ fn scatter_run(level: Level, first: u32, end: u32, side: u32, column: u32) {
     release(level, cell, side, column % $FEATURES);
 }
 
-@compute @workgroup_size($THREADS)
-fn main(
-    @builtin(local_invocation_index) thread: u32,
-    @builtin(workgroup_id) group: vec3u,
-    @builtin(num_workgroups) groups: vec3u,
-) {
+fn scatter_direct(task: u32, thread: u32) {
     let rows = live_rows();
-    let index = params.first_level + group.y;
+    let index = params.first_level + task / params.parts / params.shares;
     let level = level_$ID(index);
     let side = thread / $FEATURES % $SIDES;
     let column = index * $FEATURES + thread % $FEATURES;
-    for (var first = group.x * BLOCK + thread / LANES * RUN; first < rows; first += groups.x * BLOCK) {
-        scatter_run(level, first, min(first + RUN, rows), side, column);
+    let length = RUN / params.parts;
+    let start = task / params.parts % params.shares * BLOCK + thread / LANES * RUN + task % params.parts * length;
+    for (var first = start; first < rows; first += params.shares * BLOCK) {
+        scatter_run(level, first, min(first + length, rows), side, column);
     }
 }

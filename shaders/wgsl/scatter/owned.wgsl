@@ -1,8 +1,8 @@
-// Scatters the small levels, whose entries many rows hit.
+// Scatters a small level, whose entries many rows hit.
 //
-// A level is cut into slices of `$ROOM` entries. Workgroup (x, y) owns one feature of one slice, the x-th counting through
-// the levels, for the y-th share of the rows. A thread takes a row at a time, and passes over the corners in other
-// slices. The workgroup sums in its own memory, and adds to the table once.
+// A level is cut into slices of `$ROOM` entries. A task owns one feature of one slice, for a share of the rows. A thread
+// takes a row at a time, and passes over the corners in other slices. The workgroup sums in its own memory, and adds to
+// the table once.
 //
 // That memory has only integer atomics, so the sums are fixed point, and nothing is lost to that. The unit is 2⁻²⁸ of the
 // largest term in the workgroup's first rows. A row too large or too small to keep 14 bits goes to the table directly,
@@ -68,18 +68,16 @@ fn owners(level: Level) -> u32 {
     return (level.entries + $ROOM - 1u) / $ROOM * $FEATURES;
 }
 
-@compute @workgroup_size($THREADS)
-fn main(
-    @builtin(local_invocation_index) thread: u32,
-    @builtin(workgroup_id) group: vec3u,
-    @builtin(num_workgroups) groups: vec3u,
-) {
+// All threads must call.
+fn scatter_owned(task: u32, thread: u32) {
     let rows = live_rows();
-    if group.y * $THREADS >= rows {
+    let share = task / params.owners;
+    let stride = params.owner_shares * $THREADS;
+    if share * $THREADS >= rows {
         return;
     }
     var index = 0u;
-    var owner = group.x;
+    var owner = task % params.owners;
     for (; owner >= owners(level_$ID(index)); index++) {
         owner -= owners(level_$ID(index));
     }
@@ -88,7 +86,7 @@ fn main(
     let column = index * $FEATURES + feature;
     let start = owner / $FEATURES * $ROOM;
     let length = min(level.entries - start, $ROOM);
-    let first = group.y * $THREADS + thread;
+    let first = share * $THREADS + thread;
     // A core holds one such workgroup, too few threads to hide a load. So each row is fetched a turn ahead.
     var next = fetch(first, rows, column);
 
@@ -107,9 +105,9 @@ fn main(
     atomicStore(&owned[0], 0u);
     workgroupBarrier();
 
-    for (var at = first; at / 128u * 128u < rows; at += groups.y * $THREADS) {
+    for (var at = first; at / 128u * 128u < rows; at += stride) {
         let row = next;
-        next = fetch(at + groups.y * $THREADS, rows, column);
+        next = fetch(at + stride, rows, column);
         if fed_row(at) >= rows {
             continue;
         }

@@ -1,4 +1,4 @@
-// What both scatters read and write.
+// What both kinds of task read and write.
 //
 // The kernel has left each row's position in plane `params.plane` of scratch, followed by its columns for each
 // derivative, already multiplied by the gradients' factor. `at` is a `feed_row`.
