@@ -85,7 +85,9 @@ impl Modules {
     /// A module's source, and the image of it that the driver loads.
     fn image(&self, module: &Module) -> Result<(Source, Vec<u8>)> {
         let (label, target) = (module.label(), self.queue.target);
-        let Some(nvrtc) = self.nvrtc else { return shipped::find(module, target) };
+        let Some(nvrtc) = self.nvrtc else {
+            return shipped::find(module, target).map(|(source, ptx)| (source, (ptx + "\0").into_bytes()));
+        };
         let source = module.assemble(target);
         let key = digest(&(&source.text, target.capability, nvrtc.version, env!("CARGO_PKG_VERSION")));
         let image = match self.disk.as_ref().and_then(|disk| disk.get(key)) {

@@ -26,14 +26,14 @@ const VERSION: &str = ".version 8.0";
 
 static ARCHIVE: LazyLock<Archive> = LazyLock::new(|| Archive::unpack(include_bytes!("ptx.lzma2")));
 
-/// A module as it is shipped for a GPU, and its PTX, which ends in a NUL.
-pub(crate) fn find(module: &Module, gpu: Target) -> Result<(Source, Vec<u8>)> {
+/// A module as it is shipped for a GPU, and its PTX.
+pub(crate) fn find(module: &Module, gpu: Target) -> Result<(Source, String)> {
     let suits = |target: &Target| target.capability <= gpu.capability && target.shared_bytes <= gpu.shared_bytes;
     let found = TARGETS.into_iter().rfind(suits).and_then(|target| {
         let source = module.assemble(target);
         let template = Template::of(&source);
-        let ptx = template.fill(&ARCHIVE.get(key(&template, target))?)? + "\0";
-        Some((source, ptx.into_bytes()))
+        let ptx = template.fill(&ARCHIVE.get(key(&template, target))?)?;
+        Some((source, ptx))
     });
     found.ok_or_else(|| nvrtc::missing(&format!("{} is not among the shipped kernels, and ", module.label())))
 }
@@ -43,8 +43,7 @@ pub(crate) fn find(module: &Module, gpu: Target) -> Result<(Source, Vec<u8>)> {
 /// # Errors
 /// [`Error::Unavailable`] if it is not shipped.
 pub fn ptx(op: &Op, capability: u32) -> Result<String> {
-    let (_, ptx) = find(&Module::of(op), Target::typical(capability))?;
-    Ok(String::from_utf8_lossy(&ptx).trim_end_matches('\0').to_owned())
+    find(&Module::of(op), Target::typical(capability)).map(|(_, ptx)| ptx)
 }
 
 /// The modules that should be shipped.
