@@ -19,6 +19,7 @@ pub fn add(suite: &mut Suite) {
     // The wgpu tiers share their cache's code.
     let backends = [Target::Cpu, Target::WgpuBaseline, Target::Cuda];
     suite.on_targets(&backends, "resources/large-number-of-kernels", |target| many_kernels(&target.open()?));
+    suite.on_targets(&[Target::Cpu, Target::Cuda], "resources/threads", |target| threads(&target.open()?));
 }
 
 /// Every op, on new buffers, with every count, offset and setting depending on `turn`. Sizes shrink as it grows.
@@ -82,4 +83,24 @@ fn many_kernels(device: &Device) -> Outcome {
     device.run(&[op(2)?])?;
     equal("the sums", &device.read(&words)?.wait()?, &[sum + 3; 70])?;
     equal("the cached kernels", &[device.counters().cached_kernels], &[counters.cached_kernels])
+}
+
+/// Threads that share a device allocate, compile and evict while the others' kernels run.
+fn threads(device: &Device) -> Outcome {
+    const THREADS: u32 = 4;
+    const KERNELS_EACH: u32 = 30;
+    let work = |thread: u32| {
+        (1..=KERNELS_EACH).try_for_each(|turn| {
+            let (amount, rows) = (thread * KERNELS_EACH + turn, 3 << (turn % 16));
+            let words = device.zeros("words", rows.into())?;
+            let program = device.prepare(&[Op::rows(&adder(amount)?, Count::fixed(rows), &[("words", &words)])?])?;
+            (0..8).try_for_each(|_| program.run())?;
+            drop(program);
+            equal("the sums", &device.read(&words)?.wait()?, &vec![8 * amount; rows as usize])
+        })
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..THREADS).map(|thread| scope.spawn(move || work(thread))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| "a thread panicked")?)
+    })
 }
