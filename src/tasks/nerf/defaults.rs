@@ -22,6 +22,13 @@ const CPU_CORE_SECONDS_PER_STEP: f64 = 0.06;
 /// Above this detail, the full-size model repays its cost even on the CPU.
 const SMALL_MODEL_DETAIL: f64 = 400.0;
 
+/// Pulls an open scene's table towards zero (Barron et al. 2023). Adam moves an entry that few rays constrain as fast as
+/// any other, and so grows floaters. On fox this gains 0.6 dB in 15 s and 0.9 dB in a minute; lego loses 0.1 dB.
+const OPEN_TABLE_L2: f32 = 1e-8;
+
+/// The weight decay for an object, which is seen from all sides. On lego it gains 0.2 dB in 15 s.
+const OBJECT_DECAY: f32 = 0.02;
+
 /// What the defaults depend on.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Situation {
@@ -150,10 +157,20 @@ impl Situation {
             is_contracted: settings.contraction,
             proposers: settings.proposers(self.aabb_scale),
         };
-        let adam = Optimizer::from(Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
+        let adam = Optimizer::from(self.adam());
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
         let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine: Default::default() }
+    }
+
+    fn adam(&self) -> Adam {
+        let adam = Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6);
+        match self {
+            // The CPU's small tables do not overfit, and a surface has its eikonal loss.
+            Self { is_gpu: false, .. } | Self { is_neus: true, .. } => adam,
+            Self { aabb_scale: 1, .. } => adam.relative_decay(OBJECT_DECAY),
+            _ => adam.non_matrix_l2_reg(OPEN_TABLE_L2),
+        }
     }
 
     fn grid(&self, finest_resolution: u32, side: u32) -> GridSpec {
