@@ -154,9 +154,10 @@ fn large_scene() -> Outcome<Scene> {
 }
 
 fn streamed_within_a_limit(target: Target) -> Outcome {
-    let (scene, device) = (large_scene()?, target.open()?);
-    // A GPU keeps more free for rendering, and its backend takes what it likes for itself.
-    let bare = options()?.start(&device, &BALL.scene()?).map(|_trainer| device.counters().bytes)?;
+    // The need without photos is measured on another device: a backend keeps its scratch memory, which no limit counts.
+    let (scene, device, other) = (large_scene()?, target.open()?, target.open()?);
+    let bare = options()?.start(&other, &BALL.scene()?).map(|_trainer| other.counters().bytes)?;
+    // A GPU keeps more free for rendering.
     let limit = bare + if device.info().is_gpu { 70 << 20 } else { 10 << 20 };
     let device = device.with_memory_limit(limit);
     let mut trainer = options()?.start(&device, &scene)?;
