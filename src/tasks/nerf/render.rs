@@ -177,13 +177,8 @@ impl Nerf {
         let rays: u32 = camera.size.map(|side| side.next_multiple_of(TILE)).iter().product();
         let (settings, is_gpu) = (&self.recipe.settings, device.info().is_gpu);
         let most = match (settings.proposals, settings.proposal_samples.max(settings.ray_samples)) {
-            (0, _) => {
-                if is_gpu {
-                    GPU_CHUNK
-                } else {
-                    CPU_CHUNK
-                }
-            }
+            (0, _) if is_gpu => GPU_CHUNK,
+            (0, _) => CPU_CHUNK,
             (_, samples) => (if is_gpu { GPU_SAMPLES } else { CPU_SAMPLES }) / samples,
         };
         let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
@@ -247,6 +242,8 @@ impl Renderer {
             samples.composite(&values, CUTOFF)?.sums().clone()
         };
         let (blends, program) = (blends.view().clone(), frame.finish()?);
+        // On no rays, so that what a driver leaves to a kernel's first launch is not in the first frame's time.
+        program.run()?;
         Ok(Self { capacity, lenses, normals, chunk, blends, program, placement: None })
     }
 
