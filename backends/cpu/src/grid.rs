@@ -147,6 +147,7 @@ fn interpolate<I: Isa, const N: usize, const PARTS: usize>(
         move || {
             for (part, outputs) in outputs.as_chunks_mut::<N>().0[..PARTS].iter_mut().enumerate() {
                 for (index, cell) in corners.cells() {
+                    corners.prefetch(isa, index, entries, 0);
                     let mut sums = [isa.real(0.0); N];
                     for corner in cell {
                         let features = isa.load_rows(array(
@@ -250,6 +251,7 @@ fn accumulate<I: Isa, const N: usize, const PARTS: usize>(
             let mut largest = isa.int(0);
             for (part, columns) in columns.as_chunks::<N>().0[..PARTS].iter().enumerate() {
                 for (index, cell) in corners.cells() {
+                    corners.prefetch(isa, index, entries, first);
                     let gradient: [_; N] = array(
                         #[inline(always)]
                         |k| isa.load(&vectors(&columns[k])[index]) * factor,

@@ -110,6 +110,14 @@ impl<I: Isa> Batch<'_, I> {
                     let columns = match unbroken.get(index) {
                         Some(rows) if N == 1 => [isa.load(&array(|lane| rows[lane][0])); N],
                         Some(rows) => isa.load_rows(array(|lane| &rows[lane])),
+                        None if address.stride == N => {
+                            let (rows, numbers) = (words.as_chunks::<N>().0, &vectors(&registers[address.rows])[index]);
+                            let last = rows.len().checked_sub(1).expect("a slot has a row");
+                            isa.load_rows(array(
+                                #[inline(always)]
+                                |lane| &rows[last.min(numbers[lane].wrapping_sub(first) as usize)],
+                            ))
+                        }
                         None => {
                             let rows = isa.load(&vectors(&registers[address.rows])[index]).int_sub(first).int_min(last);
                             let starts = rows.int_mul(address.stride as u32).int_add(address.column as u32).words();
@@ -145,6 +153,15 @@ impl<I: Isa> Batch<'_, I> {
                     let lanes = (live - index * WIDTH).min(WIDTH);
                     if let (Some(start), WIDTH) = (start, lanes) {
                         words[(start + index * WIDTH) * N..][..WIDTH * N].copy_from_slice(values.as_flattened());
+                        continue;
+                    }
+                    if address.stride == N && lanes == WIDTH {
+                        let rows = words.as_chunks_mut::<N>().0;
+                        for (number, value) in vectors(numbers)[index].iter().zip(values) {
+                            if let Some(row) = rows.get_mut(number.wrapping_sub(first) as usize) {
+                                *row = value;
+                            }
+                        }
                         continue;
                     }
                     for (lane, value) in values.iter().enumerate() {

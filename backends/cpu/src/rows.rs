@@ -15,6 +15,7 @@ use hashfield_core::kernel::{Cell, Gradients, Kernel};
 use hashfield_core::op::{Call, Count};
 use hashfield_core::{Result, View};
 
+use crate::batch::LINE;
 use crate::grid::{self, Stash};
 use crate::machine::{Constants, Machine, Tally};
 use crate::memory::{self, Reading, Words, Writing};
@@ -161,6 +162,9 @@ impl<I: Isa> Run<'_, I> {
             let columns = machine.batch.registers[gather.columns.block..].chunks_mut(width);
             for (columns, level) in columns.zip(features.chunks(batches * width)) {
                 columns.copy_from_slice(&level[batch * width..][..width]);
+                // The next batch's arrive while this one is computed.
+                let next = level.as_ptr().wrapping_add((batch + 1) * width).cast::<u32>();
+                (0..width * LANES).step_by(LINE).for_each(|word| machine.batch.isa.prefetch(next.wrapping_add(word)));
             }
             machine.execute(after, stash);
         })

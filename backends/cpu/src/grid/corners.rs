@@ -2,9 +2,13 @@
 
 use hashfield_core::grid::{Derivative, GridLayout, Interpolation, Level, MAX_DIMENSIONS};
 
+use super::CACHE_WORDS;
 use crate::batch::{vector_count, vectors};
 use crate::plan::{LANES, Register};
 use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
+
+/// How far ahead entries are asked for. On a Zen 4 core, that takes a third off a scatter to a table of 48 MB.
+const VECTORS_AHEAD: usize = 2;
 
 /// One corner of the cells of eight rows.
 #[derive(Clone, Copy, Default)]
@@ -21,9 +25,10 @@ pub struct Corners {
     vectors: usize,
 }
 
-/// `value % modulus`, which it rarely reaches.
+/// `value % modulus`, where `value` rarely reaches twice that.
 #[inline(always)]
 fn wrap<I: Isa>(value: Lanes<I>, modulus: u32) -> Lanes<I> {
+    let value = value.int_min(value.int_sub(modulus));
     match value.int_min(modulus - 1).int_eq(value).bits() {
         u8::MAX => value,
         _ => value.map(|value| value % modulus),
@@ -53,6 +58,22 @@ impl Corners {
     #[inline(always)]
     pub fn cells(&self) -> impl Iterator<Item = (usize, &[Corner])> {
         (0..self.vectors.min(LANES / WIDTH)).zip(self.list.chunks_exact(self.per_cell))
+    }
+
+    /// Asks for the entries that will be used soon after vector `index`, unless they are all in the core's cache.
+    /// `entries` are those from `first` on. Neighbours along x mostly share a line.
+    #[inline(always)]
+    pub fn prefetch<I: Isa, T>(&self, isa: I, index: usize, entries: &[T], first: u32) {
+        if size_of_val(entries) <= 4 * CACHE_WORDS as usize {
+            return;
+        }
+        let start = if index == 0 { 0 } else { index + VECTORS_AHEAD };
+        let [start, end] = [start, index + VECTORS_AHEAD + 1].map(|vector| vector.min(self.vectors) * self.per_cell);
+        for corner in self.list[start..end].iter().step_by(2) {
+            for entry in corner.entries {
+                isa.prefetch(entries.as_ptr().wrapping_add(entry.wrapping_sub(first) as usize).cast());
+            }
+        }
     }
 
     /// Lists the corners around `rows` positions, given a register for each axis.
@@ -129,10 +150,10 @@ impl Site<'_> {
                             entries[0] = self.combine(entries[0], self.axis(isa, axis, index)[0][0]);
                         }
                     } else {
-                        let mut axes = [[[isa.int(0); 2]; 2]; MAX_DIMENSIONS];
-                        for (axis, place) in axes[..C.ilog2() as usize].iter_mut().enumerate() {
-                            *place = self.axis(isa, axis, index);
-                        }
+                        let axes: [_; MAX_DIMENSIONS] = array(
+                            #[inline(always)]
+                            |axis| if 1 << axis < C { self.axis(isa, axis, index) } else { [[isa.int(0); 2]; 2] },
+                        );
                         for corner in 0..C {
                             [entries[corner], weights[corner]] = array(
                                 #[inline(always)]
