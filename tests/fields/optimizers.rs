@@ -36,6 +36,9 @@ pub fn cases() -> Vec<(&'static str, Optimizer)> {
         ("adam", plain()),
         ("adam-l2", adam().l2_reg(0.5).non_matrix_l2_reg(0.2).non_matrix_learning_rate_factor(3.0).into()),
         ("adam-dense", adam().beta1(0.0).epsilon(0.1).skip_zero_grad_non_matrix_params(false).into()),
+        // On the CPU, counts pass the end of the table of bias corrections; and no table would be long enough.
+        ("adam-short-memory", adam().beta1(0.02).beta2(0.03).into()),
+        ("adam-long-memory", adam().beta2(0.9999).into()),
         ("adam-decays", adam().relative_decay(2.0).absolute_decay(0.3).into()),
         ("adam-clipping", adam().gradient_clipping_magnitude(0.05).clipping_magnitude(0.3).into()),
         ("adabound", adam().beta2(0.5).adabound(true).into()),

@@ -66,13 +66,14 @@ impl Training {
     /// [`Error::OutOfMemory`], before anything is allocated, if its buffers are known not to fit.
     pub fn new(parameters: &mut Parameters, spec: &Optimizer) -> Result<Self> {
         spec.validate(OPTIMIZER)?;
-        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror())?;
+        let (device, words) = (parameters.device().clone(), parameters.layout().words());
+        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror(), !device.info().is_gpu)?;
         let kernels = plan.kernels()?;
         let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
-        let Plan { cells, saved, extras, averages, .. } = plan;
+        let Plan { cells, saved, extras, averages, corrections, .. } = plan;
 
-        let (device, words) = (parameters.device().clone(), parameters.layout().words());
-        let own = u64::from(words) + cells.len() as u64 + extras.iter().map(|extra| extra.words(words)).sum::<u64>();
+        let tables = (cells.len() + corrections.as_ref().map_or(0, Vec::len)) as u64;
+        let own = u64::from(words) + tables + extras.iter().map(|extra| extra.words(words)).sum::<u64>();
         let what = format!("training {} parameters", parameters.layout().flat_len());
         device.check_room(&what, 4 * own + if averages { parameters.set_bytes() } else { 0 })?;
         parameters.restart_averaging(averages)?;
@@ -86,9 +87,11 @@ impl Training {
         let extras = extras.into_iter().map(allocate).collect::<Result<Vec<_>>>()?;
         let gradients = device.zeros("the gradients", words.into())?;
         let state = device.upload("the training state", &cells)?;
+        let corrections = corrections.map(|table| device.upload("the bias corrections", &table)).transpose()?;
 
         let mut views =
             vec![(GRADIENTS, &gradients), (STATE, &state), (plan::AVERAGED, parameters.values(Set::Inference))];
+        views.extend(corrections.iter().map(|view| (plan::CORRECTIONS, view)));
         views.extend(parameters.views(Set::Training));
         views.extend(extras.iter().map(|(extra, view)| (extra.name, view)));
         let op = |kernel, rows| Ok(Op::Rows(Count::fixed(rows), Call::new(kernel, &views)?));

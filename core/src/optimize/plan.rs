@@ -12,6 +12,9 @@ use crate::{Error, Result};
 /// The slot of the inference set, where an optimizer averages.
 pub(super) const AVERAGED: &str = "averaged";
 
+/// The slot of [`Plan::corrections`].
+pub(super) const CORRECTIONS: &str = "corrections";
+
 /// Parameters in a row of the optimizer's kernels: as many as one load can fetch.
 pub(super) const LANES: usize = 4;
 
@@ -69,6 +72,10 @@ pub(super) struct Plan<'a> {
     pub rows: u32,
     /// Whether there is an f16 mirror to keep up.
     pub mirror: bool,
+    /// Whether a load is cheaper than a few exponentials, as on a CPU.
+    pub tabulates: bool,
+    /// Adam's bias correction for each count, if its kernel looks that up.
+    pub corrections: Option<Vec<f32>>,
     /// Whether inference has a set of its own.
     pub averages: bool,
     pub segments: Arc<[Segment<'a>]>,
@@ -80,7 +87,7 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(layout: &'a Layout, spec: &'a Optimizer, mirror: bool) -> Result<Self> {
+    pub fn new(layout: &'a Layout, spec: &'a Optimizer, mirror: bool, tabulates: bool) -> Result<Self> {
         let mut cells = vec![0; cell::HEADER as usize];
         for (cell, value) in
             [(cell::ROW_WEIGHT, 1.0), (cell::RATE_MULTIPLIER, 1.0), (cell::LOSS_SCALE, INITIAL_LOSS_SCALE)]
@@ -108,6 +115,8 @@ impl<'a> Plan<'a> {
             spec,
             rows: layout.words() / LANES as u32,
             mirror,
+            tabulates,
+            corrections: None,
             averages: spec.wrappers.iter().any(averages),
             segments: segments(layout, spec)?.into(),
             cells,

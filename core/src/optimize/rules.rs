@@ -6,7 +6,7 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use super::plan::{AVERAGED, Extra, LANES, Plan, Saved, Segment};
+use super::plan::{AVERAGED, CORRECTIONS, Extra, LANES, Plan, Saved, Segment};
 use super::state::{GRADIENTS, State, cell};
 use super::wrappers::towards;
 use crate::Result;
@@ -84,7 +84,7 @@ impl Plan<'_> {
 
         let [beta1, beta2, epsilon] =
             [adam.beta1, adam.beta2, adam.epsilon.max(MIN_EPSILON)].map(|x| self.real(state, x));
-        let [ln_beta1, ln_beta2] = [adam.beta1, adam.beta2].map(|beta| self.logarithm(state, beta));
+        let corrected = self.bias_correction(state, adam);
         let clip = if adam.gradient_clipping_magnitude > 0.0 { adam.gradient_clipping_magnitude } else { f32::MAX };
         let clip = self.real(state, clip.min(MAX_GRADIENT));
         let limit = (adam.clipping_magnitude > 0.0).then(|| self.real(state, adam.clipping_magnitude));
@@ -98,9 +98,7 @@ impl Plan<'_> {
             let skip = sparse & is_zero(gradients[i].to_bits());
             let count = if i % 2 == 0 { pairs[i / 2] & 0xffff } else { pairs[i / 2] >> 16 };
             let count = skip.select_int(count, (count + 1).min(0xffff));
-            // A saturated count matters only for a beta above 0.9998, and the global one then stands in.
-            let k = count.equals(0xffff).select(global_count, count.to_real());
-            let rate = rate * (1.0 - (k * ln_beta2).exp()).sqrt() / (1.0 - (k * ln_beta1).exp());
+            let rate = corrected(rate, count, global_count);
 
             let g = (gradients[i] + l2 * weights[i]).clamp(-clip, clip);
             let (new_m, new_v) = (beta1 * m[i] + (1.0 - beta1) * g, beta2 * v[i] + (1.0 - beta2) * g * g);
@@ -119,6 +117,25 @@ impl Plan<'_> {
         counts.set_int(0, pairs[0]);
         counts.set_int(1, pairs[1]);
         updated.map(|lane| lane.0)
+    }
+
+    /// Adam's bias correction, as a function of a rate, a parameter's count of updates and the global one. The latter
+    /// stands in for a saturated count, which matters only for a beta above 0.9998.
+    fn bias_correction<'t>(
+        &mut self,
+        state: State<'t>,
+        adam: &Adam,
+    ) -> impl Fn(Real<'t>, Int<'t>, Real<'t>) -> Real<'t> + use<'t> {
+        let [ln_beta1, ln_beta2] = [adam.beta1, adam.beta2].map(|beta| self.logarithm(state, beta));
+        self.corrections = self.tabulates.then(|| corrections(adam)).flatten();
+        let table = self.corrections.is_some().then(|| state.tape.slot(CORRECTIONS, 1));
+        move |rate, count, global_count| match table {
+            Some(table) => rate * state.tape.row_at(table, count).real(0),
+            None => {
+                let k = count.equals(0xffff).select(global_count, count.to_real());
+                rate * (1.0 - (k * ln_beta2).exp()).sqrt() / (1.0 - (k * ln_beta1).exp())
+            }
+        }
     }
 
     /// Sums each tensor's squared gradients, for Novograd.
@@ -174,6 +191,16 @@ impl Plan<'_> {
             decays.map_or(w, |[relative, absolute]| w - rate * (relative * w + w.lt(0.0).select(-absolute, absolute)))
         }
     }
+}
+
+/// Adam's bias correction for each count, up to the first at which it is 1: a load past the end gets the last. None if a
+/// count saturates before that.
+fn corrections(adam: &Adam) -> Option<Vec<f32>> {
+    let remaining = |count: i32| [adam.beta1, adam.beta2].map(|beta| f64::from(beta).powi(count));
+    let last = (1..0xffff).find(|&count| remaining(count).iter().all(|&share| share < 1e-8))?;
+    let corrections = (1..=last).map(remaining).map(|[first, second]| ((1.0 - second).sqrt() / (1.0 - first)) as f32);
+    // No rate is applied at a count of zero.
+    Some([1.0].into_iter().chain(corrections).collect())
 }
 
 /// Whether these are the bits of ±0. A comparison of reals would be unreliable for the NaN of a faulty step.
