@@ -74,6 +74,10 @@ fn poses_and_exposures_are_recovered(device: &Device) -> Outcome {
         (BALL.center - DVec3::from(view.camera.pose.position)).angle_between(view.camera.pose.axes[2].into())
     };
     let angle = mean(views.iter().map(aim)).to_degrees();
+    // The turns had no roll, and refining must add none.
+    let roll = |(found, true_): (Pose, Pose)| DVec3::from(found.axes[0]).dot(true_.axes[1].into()).asin().abs();
+    let roll = mean(poses().map(roll)).to_degrees();
+    ensure(roll <= DEGREES / 5.0, || format!("rolled by {roll:.2}°"))?;
     let distance = mean(poses().map(|(found, true_)| DVec3::from(found.position).distance(true_.position.into())));
     let exposure = mean(views.iter().enumerate().map(|(index, view)| (view.exposure - stops(index)).abs()));
     // The exposures were off by 0.45 stops on average. A step of a tenth of the radius shows as a third of a pixel.
