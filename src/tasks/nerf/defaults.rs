@@ -23,7 +23,7 @@ const CPU_CORE_SECONDS_PER_STEP: f64 = 0.06;
 const SMALL_MODEL_DETAIL: f64 = 400.0;
 
 /// Pulls an open scene's table towards zero (Barron et al. 2023). Adam moves an entry that few rays constrain as fast as
-/// any other, and so grows floaters. On fox this gains 0.6 dB in 15 s and 0.9 dB in a minute; lego loses 0.1 dB.
+/// any other, and so grows floaters. On fox this gains 0.6 dB in 15 s and 0.9 dB in a minute; lego would lose 0.1 dB.
 const OPEN_TABLE_L2: f32 = 1e-8;
 
 /// The weight decay for an object, which is seen from all sides. On lego it gains 0.2 dB in 15 s.
