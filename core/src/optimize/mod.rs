@@ -67,7 +67,7 @@ impl Training {
     pub fn new(parameters: &mut Parameters, spec: &Optimizer) -> Result<Self> {
         spec.validate(OPTIMIZER)?;
         let (device, words) = (parameters.device().clone(), parameters.layout().words());
-        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror(), !device.info().is_gpu)?;
+        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror(), device.info().backend == "cpu")?;
         let kernels = plan.kernels()?;
         let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
         let Plan { cells, saved, extras, averages, corrections, .. } = plan;

@@ -72,7 +72,7 @@ pub(super) struct Plan<'a> {
     pub rows: u32,
     /// Whether there is an f16 mirror to keep up.
     pub mirror: bool,
-    /// Whether a load is cheaper than a few exponentials, as on a CPU.
+    /// Whether a load is cheaper than a few exponentials, as on the CPU backend. That has no mirror, and so a slot to spare.
     pub tabulates: bool,
     /// Adam's bias correction for each count, if its kernel looks that up.
     pub corrections: Option<Vec<f32>>,
