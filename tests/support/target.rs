@@ -12,7 +12,8 @@ use super::{Need, Outcome, available, missing};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Cpu,
-    /// The code for processors without AVX2. Not among [`ALL`](Self::ALL), since only kernels differ.
+    /// The code for processors without AVX-512, and without AVX2. Not among [`ALL`](Self::ALL), since only kernels differ.
+    CpuNoAvx512,
     CpuPortable,
     WgpuBaseline,
     WgpuNative,
@@ -27,6 +28,7 @@ impl Target {
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
+            Self::CpuNoAvx512 => "cpu-no-avx512",
             Self::CpuPortable => "cpu-portable",
             Self::WgpuBaseline => "wgpu-baseline",
             Self::WgpuNative => "wgpu-native",
@@ -39,8 +41,8 @@ impl Target {
     ///
     /// A device of software Vulkan compiles one kernel at a time, so there each thread has its own.
     pub fn device(self) -> Outcome<&'static Device> {
-        type Devices = [OnceLock<Outcome<Device>>; 6];
-        static SHARED: Devices = [const { OnceLock::new() }; 6];
+        type Devices = [OnceLock<Outcome<Device>>; 7];
+        static SHARED: Devices = [const { OnceLock::new() }; 7];
         thread_local!(static OWN: &'static Devices = Box::leak(Box::default()));
         let of = |all: &'static Devices| all[self as usize].get_or_init(|| self.open()).as_ref().map_err(Clone::clone);
         let info = of(&SHARED)?.info();
@@ -51,6 +53,7 @@ impl Target {
     pub fn open(self) -> Outcome<Device> {
         match self {
             Self::Cpu => Ok(hashfield_cpu::open()),
+            Self::CpuNoAvx512 => Ok(hashfield_cpu::open_without_avx512()),
             Self::CpuPortable => Ok(hashfield_cpu::open_portable()),
             #[cfg(feature = "cuda")]
             Self::Cuda => available(self.needs(), hashfield_cuda::open(0)),
@@ -85,7 +88,7 @@ impl Target {
     /// The words of `HASHFIELD_REQUIRE` that forbid skipping it.
     fn needs(self) -> &'static [Need] {
         match self {
-            Self::Cpu | Self::CpuPortable => &[],
+            Self::Cpu | Self::CpuNoAvx512 | Self::CpuPortable => &[],
             Self::WgpuBaseline => &[Need::Wgpu, Need::Hardware],
             Self::WgpuNative => &[Need::Native],
             Self::WgpuMatrix => &[Need::Matrix],

@@ -1,16 +1,16 @@
 //! The rows that are being computed, and the scalar maths on them.
 
+use std::cell::Cell;
+
 use hashfield_core::kernel::{Binary, Unary};
 
-use crate::plan::{LANES, Reg, Register, UNIFORMS};
+use crate::plan::{LANES, Reg, Register};
 use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
 
 /// Lanes from `rows` on hold anything, and may be computed with.
 pub struct Batch<'a, I> {
     pub isa: I,
     pub registers: &'a mut [Register],
-    /// Where the registers of the uniforms end.
-    pub uniforms: Reg,
     pub rows: usize,
     /// The number of the first row, as long as the others follow it without gaps.
     pub first: Option<u32>,
@@ -29,7 +29,7 @@ pub fn vectors_mut(register: &mut Register) -> &mut [Octet; LANES / WIDTH] {
 /// Words in a cache line.
 pub const LINE: usize = 2 * WIDTH;
 
-const LINES: usize = LANES / LINE;
+pub const LINES: usize = LANES / LINE;
 
 #[inline(always)]
 pub fn lines(register: &Register) -> &[[Octet; 2]; LINES] {
@@ -73,22 +73,18 @@ impl<I: Isa> Batch<'_, I> {
         self.isa.enable(
             #[inline(always)]
             move || {
-                let (isa, registers) = (self.isa, &mut *self.registers);
-                assert!(out < registers.len() && operands.iter().all(|&reg| reg < registers.len()));
-                // Reading only the first line of a uniform leaves the cache to the others.
-                let lasts: [_; N] = array(|k| if (UNIFORMS..self.uniforms).contains(&operands[k]) { 0 } else { LINES });
+                // As cells, because `out` may be an operand too.
+                let (isa, registers) = (self.isa, Cell::from_mut(&mut *self.registers).as_slice_of_cells());
+                let cells = |reg: Reg| registers[reg].as_array_of_cells().as_chunks::<WIDTH>().0;
+                let (out, operands) = (cells(out), array::<_, N>(|k| cells(operands[k])));
                 for line in 0..self.rows.min(LANES).div_ceil(LINE) {
-                    let results = array(
-                        #[inline(always)]
-                        |half| {
-                            function(array(
-                                #[inline(always)]
-                                |k| isa.load(&lines(&registers[operands[k]])[line.min(lasts[k])][half]),
-                            ))
-                            .words()
-                        },
-                    );
-                    lines_mut(&mut registers[out])[line] = results;
+                    for index in 2 * line..2 * line + 2 {
+                        let result = function(array(
+                            #[inline(always)]
+                            |k| isa.load(&array(|lane| operands[k][index][lane].get())),
+                        ));
+                        out[index].iter().zip(result.words()).for_each(|(cell, word)| cell.set(word));
+                    }
                 }
             },
         )

@@ -4,14 +4,16 @@
 //! scalars of `A` multiply vectors of `B`. For a layer, `A` is the weights and `B`'s vectors run along the batch. For a
 //! gradient, the terms are the batch's rows, so `B` is transposed first.
 
+use bytemuck::cast;
 use hashfield_core::kernel::Matrix;
 
-use crate::batch::{self, Batch, LINE, lines, lines_mut, vector_count, vectors};
+use crate::batch::{self, Batch, LINE, LINES, lines, lines_mut, vector_count, vectors};
 use crate::plan::{Dense, LANES, Layer, QUAD, Reg, Register, Then};
 use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
 
-/// `M` rows of `C`, a cache line wide. Six rows and their operands fill AVX2's sixteen registers but for one.
-type Block<I, const M: usize> = [[Lanes<I>; 2]; M];
+/// `M` rows of `C`, `N` cache lines wide. Six rows of one line and their operands fill AVX2's sixteen registers but for
+/// one. AVX-512 has room for three lines.
+type Block<I, const M: usize, const N: usize> = [[<I as Isa>::Line; N]; M];
 
 /// Cuts `rows`, padded to whole quads, into blocks of six and then of four. Returns where the sixes end.
 fn sixes(rows: usize) -> usize {
@@ -19,13 +21,20 @@ fn sixes(rows: usize) -> usize {
 }
 
 #[inline(always)]
-fn add_term<I: Isa, const M: usize>(isa: I, block: Block<I, M>, a: [u32; M], b: &[Octet; 2]) -> Block<I, M> {
-    let b = [isa.load(&b[0]), isa.load(&b[1])];
+fn add_term<I: Isa, const M: usize, const N: usize>(
+    isa: I,
+    block: Block<I, M, N>,
+    a: [u32; M],
+    b: &[[Octet; 2]; N],
+) -> Block<I, M, N> {
+    let b = *b;
     array(
         #[inline(always)]
         |m| {
-            let a = isa.int(a[m]);
-            [a.mul_add(b[0], block[m][0]), a.mul_add(b[1], block[m][1])]
+            array(
+                #[inline(always)]
+                |n| isa.mul_add_line(f32::from_bits(a[m]), cast(b[n]), block[m][n]),
+            )
         },
     )
 }
@@ -96,38 +105,53 @@ pub fn add_sums(matrix: &Matrix, sums: &[f32], factor: f32, gradients: &mut [f32
 
 impl<I: Isa> Batch<'_, I> {
     pub fn dense(&mut self, dense: &Dense, layer: &Layer, packed: &[u32]) {
+        if I::WIDE { self.dense_by::<3>(dense, layer, packed) } else { self.dense_by::<1>(dense, layer, packed) }
+    }
+
+    /// Goes through the batch in spans of `N` lines.
+    fn dense_by<const N: usize>(&mut self, dense: &Dense, layer: &Layer, packed: &[u32]) {
+        const { assert!(LINES.is_multiple_of(N)) };
         let (inputs, sixes) = (layer.inputs(), sixes(layer.outputs()));
         let (tall, short) = packed.split_at(sixes * (1 + inputs));
         self.isa.enable(
             #[inline(always)]
             move || {
-                for line in 0..self.rows.min(LANES).div_ceil(LINE) {
-                    self.blocks::<6>(dense, inputs, tall, 0, line);
-                    self.blocks::<4>(dense, inputs, short, sixes, line);
+                for span in 0..self.rows.min(LANES).div_ceil(N * LINE) {
+                    self.blocks::<6, N>(dense, inputs, tall, 0, span);
+                    self.blocks::<4, N>(dense, inputs, short, sixes, span);
                 }
             },
         )
     }
 
-    /// Computes one line of the outputs from `first` on, `M` at a time.
+    /// Computes one span of the outputs from `first` on, `M` at a time.
     #[inline(always)]
-    fn blocks<const M: usize>(&mut self, dense: &Dense, inputs: usize, packed: &[u32], mut first: usize, line: usize) {
+    fn blocks<const M: usize, const N: usize>(
+        &mut self,
+        dense: &Dense,
+        inputs: usize,
+        packed: &[u32],
+        mut first: usize,
+        span: usize,
+    ) {
         let (isa, registers, mut rest) = (self.isa, &mut *self.registers, packed.as_chunks::<M>().0);
         while let Some([biases, terms @ ..]) = rest.split_off(..1 + inputs) {
-            let mut block: Block<I, M> = array(
+            let mut block: Block<I, M, N> = array(
                 #[inline(always)]
-                |m| [isa.int(biases[m]); 2],
+                |m| [cast([biases[m]; LINE]); N],
             );
             for (&weights, column) in terms.iter().zip(&registers[dense.input..][..inputs]) {
-                block = add_term(isa, block, weights, &lines(column)[line]);
+                block = add_term(isa, block, weights, &lines(column).as_chunks().0[span]);
             }
-            let results: [[Octet; 2]; M] = match dense.then {
+            let results: [[[Octet; 2]; N]; M] = match dense.then {
                 Then::Nothing => finish(
+                    isa,
                     block,
                     #[inline(always)]
                     |x, _, _| x,
                 ),
                 Then::Relu => finish(
+                    isa,
                     block,
                     #[inline(always)]
                     |x, _, _| x.max(0.0),
@@ -135,14 +159,15 @@ impl<I: Isa> Batch<'_, I> {
                 Then::ReluSlope(gate) => {
                     let gates = &registers[gate + first..][..M];
                     finish(
+                        isa,
                         block,
                         #[inline(always)]
-                        |x, m, half| x * (isa.real(0.0).lt(isa.load(&lines(&gates[m])[line][half])) & 1.0),
+                        |x, m, index| x * (isa.real(0.0).lt(isa.load(&vectors(&gates[m])[2 * N * span + index])) & 1.0),
                     )
                 }
             };
             for (output, result) in registers[dense.output + first..][..M].iter_mut().zip(results) {
-                lines_mut(output)[line] = result;
+                lines_mut(output).as_chunks_mut().0[span] = result;
             }
             first += M;
         }
@@ -174,18 +199,22 @@ impl<I: Isa> Batch<'_, I> {
     }
 }
 
-/// `function` of each vector of `block` and its two indices.
+/// `function` of each vector of `block`, its row and its place in that.
 #[inline(always)]
-fn finish<I: Isa, const M: usize>(
-    block: Block<I, M>,
+fn finish<I: Isa, const M: usize, const N: usize>(
+    isa: I,
+    block: Block<I, M, N>,
     function: impl Fn(Lanes<I>, usize, usize) -> Lanes<I>,
-) -> [[Octet; 2]; M] {
+) -> [[[Octet; 2]; N]; M] {
     array(
         #[inline(always)]
         |m| {
             array(
                 #[inline(always)]
-                |half| function(block[m][half], m, half).words(),
+                |n| {
+                    let [low, high]: [Octet; 2] = cast(block[m][n]);
+                    [function(isa.load(&low), m, 2 * n).words(), function(isa.load(&high), m, 2 * n + 1).words()]
+                },
             )
         },
     )
@@ -221,15 +250,15 @@ impl Panel {
         sums: &mut impl Iterator<Item = &'a mut [u32; LINE]>,
     ) {
         for columns in left.as_chunks::<M>().0 {
-            let mut block = [[isa.real(0.0); 2]; M];
+            let mut block = [[cast([0u32; LINE])]; M];
             for (lane, row) in self.0[..rows].iter().enumerate() {
-                block = add_term(isa, block, array(|m| columns[m][lane]), bytemuck::cast_ref(row));
+                block = add_term(isa, block, array(|m| columns[m][lane]), &[cast(*row)]);
             }
             for (products, sums) in block.into_iter().zip(&mut *sums) {
-                let sums: &mut [Octet; 2] = bytemuck::cast_mut(sums);
+                let (sums, products): (&mut [Octet; 2], [Octet; 2]) = (bytemuck::cast_mut(sums), cast(products));
                 *sums = array(
                     #[inline(always)]
-                    |half| (isa.load(&sums[half]) + products[half]).words(),
+                    |half| (isa.load(&sums[half]) + isa.load(&products[half])).words(),
                 );
             }
         }

@@ -41,13 +41,23 @@ const CACHED_PLANS: usize = 256;
 /// The processor, as a device with a queue of its own.
 pub fn open() -> Device {
     #[cfg(target_arch = "x86_64")]
+    if let Some(isa) = simd::Avx512::detect() {
+        return open_with(isa);
+    }
+    open_without_avx512()
+}
+
+/// The same without AVX-512, so that tests can reach on any processor what the others run.
+#[doc(hidden)]
+pub fn open_without_avx512() -> Device {
+    #[cfg(target_arch = "x86_64")]
     if let Some(isa) = simd::Avx2::detect() {
         return open_with(isa);
     }
     open_portable()
 }
 
-/// The same without AVX2, so that tests can reach on any processor what the others run.
+/// The same without AVX2 either.
 #[doc(hidden)]
 pub fn open_portable() -> Device {
     open_with(simd::Portable)

@@ -6,7 +6,7 @@ use hashfield_core::kernel::{Expr, Kernel, Reduction, Type, Value};
 
 use crate::batch::{self, Batch, LINE};
 use crate::grid::Corners;
-use crate::plan::{Instruction, LANES, Plan, ROWS, Register, UNIFORMS, Uniform};
+use crate::plan::{Instruction, LANES, Plan, ROWS, Register, Uniform};
 use crate::port::Port;
 use crate::simd::Isa;
 
@@ -107,7 +107,7 @@ impl<'a, I: Isa> Machine<'a, I> {
         let registers: &mut [Register] = registers.as_chunks_mut().0;
         sums.fill(0);
         plan.uniforms.iter().for_each(|&(reg, uniform)| registers[reg].fill(constants.bits(uniform)));
-        let batch = Batch { isa, registers, uniforms: UNIFORMS + plan.uniforms.len(), rows: 0, first: None };
+        let batch = Batch { isa, registers, rows: 0, first: None };
         let tallies = vec![Tally::default(); plan.reductions.len()];
         Self { constants, ports, batch, corners: Corners::new(), upcoming: Vec::new(), sums, tallies }
     }
@@ -116,7 +116,7 @@ impl<'a, I: Isa> Machine<'a, I> {
     pub fn start(&mut self, first: u32, rows: usize) {
         // If the guards left few rows of the last batch, they will want little of the next.
         self.upcoming.clear();
-        if self.batch.rows >= LANES / 4 {
+        if self.batch.rows >= LANES / 16 {
             for &(slot, stride) in self.constants.plan.streams.iter().rev() {
                 let next = self.ports[slot].pointer(first + LANES as u32, stride);
                 self.upcoming.push(next..next.wrapping_add(LANES * stride));

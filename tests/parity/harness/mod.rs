@@ -111,7 +111,7 @@ impl Cases {
 
     pub fn on_every_target(&self, suite: &mut Suite) {
         // Target by target, so that threads do not queue for one case's reference.
-        for target in Target::ALL.into_iter().chain([Target::CpuPortable]) {
+        for target in Target::ALL.into_iter().chain([Target::CpuNoAvx512, Target::CpuPortable]) {
             for case in self.0.iter().cloned() {
                 suite.on_targets(&[target], &case.name.clone(), move |target| case.run(target));
             }

@@ -24,9 +24,6 @@ pub const ROWS: Reg = 0;
 /// Takes the columns that are loaded only because their neighbours are.
 pub const UNUSED: Reg = 1;
 
-/// Where the registers of [`Plan::uniforms`] start.
-pub const UNIFORMS: Reg = 2;
-
 /// Blocks are padded to a multiple of this many registers.
 pub const QUAD: usize = 4;
 

@@ -4,7 +4,7 @@
 //! `#[inline(always)]` on everything that handles [`Lanes`], closures included.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+mod avx;
 mod math;
 mod portable;
 #[cfg(test)]
@@ -13,7 +13,7 @@ mod tests;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Not, Shl, Shr, Sub};
 
 #[cfg(target_arch = "x86_64")]
-pub use avx2::Avx2;
+pub use avx::{Avx2, Avx512};
 pub use portable::Portable;
 
 /// Words in a vector.
@@ -28,7 +28,11 @@ macro_rules! instruction_set {
         /// Proof that the processor has an instruction set, and the operations that are spelled differently in each.
         pub trait Isa: Copy + Send + Sync + 'static {
             const NAME: &str;
+            /// Whether there are 32 registers that each hold a [`Line`](Self::Line).
+            const WIDE: bool;
             type Vector: bytemuck::Pod;
+            /// Two vectors side by side. Only dense layers compute with them.
+            type Line: bytemuck::Pod;
 
             /// Runs `work`, compiled for this instruction set.
             fn enable<T>(self, work: impl FnOnce() -> T) -> T;
@@ -36,6 +40,7 @@ macro_rules! instruction_set {
             $(fn $method(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;)*
             $(fn $function(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;)*
             fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+            fn mul_add_line(self, a: f32, b: Self::Line, c: Self::Line) -> Self::Line;
             fn fused(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
             fn select(self, mask: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
             fn permute(self, a: Self::Vector, lanes: Self::Vector) -> Self::Vector;

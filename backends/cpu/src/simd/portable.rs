@@ -25,7 +25,9 @@ fn mask(holds: bool) -> u32 {
 
 impl Isa for Portable {
     const NAME: &str = if cfg!(target_arch = "aarch64") { "neon" } else { "portable" };
+    const WIDE: bool = false;
     type Vector = Octet;
+    type Line = [Octet; 2];
 
     #[inline(never)]
     fn enable<T>(self, work: impl FnOnce() -> T) -> T {
@@ -65,6 +67,12 @@ impl Isa for Portable {
     #[inline(always)]
     fn int(self, value: u32) -> Lanes<Self> {
         Lanes(self, [value; WIDTH])
+    }
+
+    #[inline(always)]
+    fn mul_add_line(self, a: f32, b: Self::Line, c: Self::Line) -> Self::Line {
+        let a = [a.to_bits(); WIDTH];
+        [self.mul_add(a, b[0], c[0]), self.mul_add(a, b[1], c[1])]
     }
 
     #[inline]

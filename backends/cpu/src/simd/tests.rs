@@ -4,7 +4,7 @@ use hashfield_core::kernel::{Binary, Unary};
 
 use super::{Isa, Portable, WIDTH};
 use crate::batch::Batch;
-use crate::plan::{LANES, UNIFORMS};
+use crate::plan::LANES;
 
 /// Where something changes: the ends of ranges, of types and of each function's cases.
 const EDGES: [f32; 19] = [
@@ -48,7 +48,7 @@ fn results(op: Function, a: &[u32], b: &[u32]) -> Vec<(&'static str, Vec<u32>)> 
             let (rows, mut registers) = (a.len(), [[0; LANES]; 3]);
             registers[0][..rows].copy_from_slice(a);
             registers[1][..rows].copy_from_slice(b);
-            let mut batch = Batch { isa, registers: &mut registers, uniforms: UNIFORMS, rows, first: None };
+            let mut batch = Batch { isa, registers: &mut registers, rows, first: None };
             match op {
                 Function::Unary(op) => batch.unary(op, 2, 0),
                 Function::Binary(op) => batch.binary(op, 2, 0, 1),
@@ -60,6 +60,8 @@ fn results(op: Function, a: &[u32], b: &[u32]) -> Vec<(&'static str, Vec<u32>)> 
     let all = [on(Portable, op, a, b)].into_iter();
     #[cfg(target_arch = "x86_64")]
     let all = all.chain(super::Avx2::detect().map(|isa| on(isa, op, a, b)));
+    #[cfg(target_arch = "x86_64")]
+    let all = all.chain(super::Avx512::detect().map(|isa| on(isa, op, a, b)));
     all.collect()
 }
 

@@ -1,14 +1,70 @@
-//! AVX2 and FMA, through pulp's safe intrinsics.
+//! AVX2 and FMA, through pulp's safe intrinsics. AVX-512 differs only in holding a line in one register, and gives the
+//! same bits.
 
-use std::arch::x86_64::{__m128, __m256, _CMP_EQ_OQ, _CMP_LE_OQ, _CMP_LT_OQ, _MM_HINT_T1};
+use std::arch::x86_64::{__m128, __m256, __m512, _CMP_EQ_OQ, _CMP_LE_OQ, _CMP_LT_OQ, _MM_HINT_T1};
 
 use bytemuck::{cast, cast_slice, pod_read_unaligned};
-use pulp::x86::V3;
+use pulp::x86::{V3, V4};
 
 use super::{Isa, Lanes, WIDTH, array};
 
 #[derive(Clone, Copy)]
-pub struct Avx2(V3);
+pub struct Avx<L>(V3, L);
+
+pub type Avx2 = Avx<V3>;
+pub type Avx512 = Avx<V4>;
+
+/// The part of [`Isa`] in which the two levels of x86-64 differ.
+pub trait Level: Copy + Send + Sync + 'static {
+    const NAME: &str;
+    const WIDE: bool;
+    type Line: bytemuck::Pod;
+
+    fn detect() -> Option<Self>;
+    fn enable<T>(self, work: impl FnOnce() -> T) -> T;
+    fn mul_add_line(self, a: f32, b: Self::Line, c: Self::Line) -> Self::Line;
+}
+
+impl Level for V3 {
+    const NAME: &str = "avx2";
+    const WIDE: bool = false;
+    type Line = [__m256; 2];
+
+    fn detect() -> Option<Self> {
+        Self::try_new()
+    }
+
+    #[inline(always)]
+    fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+        self.vectorize(work)
+    }
+
+    #[inline(always)]
+    fn mul_add_line(self, a: f32, b: Self::Line, c: Self::Line) -> Self::Line {
+        let a = self.avx._mm256_set1_ps(a);
+        [self.fma._mm256_fmadd_ps(a, b[0], c[0]), self.fma._mm256_fmadd_ps(a, b[1], c[1])]
+    }
+}
+
+impl Level for V4 {
+    const NAME: &str = "avx512";
+    const WIDE: bool = true;
+    type Line = __m512;
+
+    fn detect() -> Option<Self> {
+        Self::try_new()
+    }
+
+    #[inline(always)]
+    fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+        self.vectorize(work)
+    }
+
+    #[inline(always)]
+    fn mul_add_line(self, a: f32, b: __m512, c: __m512) -> __m512 {
+        self.avx512f._mm512_fmadd_ps(self.avx512f._mm512_set1_ps(a), b, c)
+    }
+}
 
 /// Defines operations that are one intrinsic each.
 macro_rules! intrinsics {
@@ -20,9 +76,9 @@ macro_rules! intrinsics {
     )*};
 }
 
-impl Avx2 {
+impl<L: Level> Avx<L> {
     pub fn detect() -> Option<Self> {
-        V3::try_new().map(Self)
+        V3::try_new().zip(L::detect()).map(|(avx2, level)| Self(avx2, level))
     }
 
     /// Transposes the 4 × 4 matrix in each half of the vectors.
@@ -40,13 +96,15 @@ impl Avx2 {
     }
 }
 
-impl Isa for Avx2 {
-    const NAME: &str = "avx2";
+impl<L: Level> Isa for Avx<L> {
+    const NAME: &str = L::NAME;
+    const WIDE: bool = L::WIDE;
     type Vector = __m256;
+    type Line = L::Line;
 
     #[inline(always)]
     fn enable<T>(self, work: impl FnOnce() -> T) -> T {
-        self.0.vectorize(work)
+        self.1.enable(work)
     }
 
     intrinsics! {
@@ -82,6 +140,11 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn int(self, value: u32) -> Lanes<Self> {
         Lanes(self, self.0.avx._mm256_set1_ps(f32::from_bits(value)))
+    }
+
+    #[inline(always)]
+    fn mul_add_line(self, a: f32, b: L::Line, c: L::Line) -> L::Line {
+        self.1.mul_add_line(a, b, c)
     }
 
     #[inline(always)]
