@@ -26,7 +26,7 @@ pub struct Capabilities {
     /// The largest storage binding, in words.
     pub binding_words: u32,
     /// Whether loops over registers are written out. A GPU needs constant indices to keep an array in registers; a
-    /// software device only takes longer to compile them.
+    /// software device only takes longer to compile them, and gets simpler dense layers too.
     pub unroll: bool,
 }
 

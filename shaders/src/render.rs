@@ -53,7 +53,10 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
             .word("width", width)
             .read("rays", Words(4), &sampling.rays)
             .groups(length.div_ceil(ENQUEUE_THREADS), 1);
-        let file = wgsl!("render").number("WIDTH", width).flag("SUBGROUPS", capabilities.subgroups.is_some());
+        let file = wgsl!("render")
+            .number("WIDTH", width)
+            .flag("SUBGROUPS", capabilities.subgroups.is_some())
+            .flag("CREWS", layout.uses_crews());
         let shade = layout
             .with_steps(launch(label, cost), field, threads)
             .file(opacity())

@@ -27,6 +27,24 @@ struct Progress {
 var<private> current: Progress;
 var<private> has_ray: bool;
 
+// Whether any of the threads that have to call `steps` together raises the flag. They all must call.
+#if CREWS
+var<workgroup> vote: atomic<u32>;
+
+fn any_row(flag: bool) -> bool {
+    atomicStore(&vote, 0u);
+    workgroupBarrier();
+    if flag {
+        atomicStore(&vote, 1u);
+    }
+    return workgroupUniformLoad(&vote) != 0u;
+}
+#else
+fn any_row(flag: bool) -> bool {
+    return any_team(flag);
+}
+#endif
+
 fn has_intervals() -> bool {
     return has_ray && current.step < current.ray.steps;
 }
@@ -98,21 +116,18 @@ fn finish_ray(has_ended: bool) {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u) {
     let queued = atomicLoad(&queue[QUEUED]);
-    // There need be no more teams than rays.
-    if group.x * (ROWS / LANES) >= queued {
-        return;
-    }
     enter(invocation);
 #if SUBGROUPS
     member = invocation.lane % LANES;
 #endif
     batch = group.x * ROWS;
-    var working = owns_row;
-    while any_team(working) {
+    // There need be no more teams than rays.
+    var working = owns_row && group.x * (ROWS / LANES) < queued;
+    while any_row(working) {
         take_ray(working && !has_ray, queued);
         working = has_ray;
         let step = seek();
-        if any_team(step != NO_SAMPLE) {
+        if any_row(step != NO_SAMPLE) {
             let sample = interval(current.ray, select(step, 0u, step == NO_SAMPLE));
             let p = point_on(current.ray, sample.middle);
             let d = current.ray.direction;

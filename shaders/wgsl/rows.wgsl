@@ -13,8 +13,8 @@ fn main(invocation: Invocation, @builtin(workgroup_id) group: vec3u, @builtin(nu
     before_rows();
     for (batch = group.x * ROWS; batch < rows; batch += groups.x * ROWS) {
         let row = batch + own_row;
-#if MATRIX
-        // Products need every lane. One without a live row computes on the last, and keeps the results to itself.
+#if TOGETHER
+        // Products need every thread. One without a live row computes on the last, and keeps the results to itself.
         steps(params.first + min(row, rows - 1u), owns_row && row < rows);
 #else
         if row < rows {

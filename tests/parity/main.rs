@@ -1,8 +1,8 @@
 //! Every op, on every backend and tier, against a plain f64 reference and against the CPU.
 //!
 //! Trials are named `target/group/case`. The targets are `cpu`, `cpu-no-avx512`, `cpu-portable`, `wgpu-TIER` and `cuda`;
-//! `naga-*` and `nvrtc-*`, which compile each case's ops without a GPU; and `reference`, which checks the oracle. The cases
-//! that take long under a sanitizer have `large` in their names.
+//! `wgpu-unrolled`, which gives software a GPU's shaders; `naga-*` and `nvrtc-*`, which compile each case's ops without a
+//! GPU; and `reference`, which checks the oracle. The cases that take long under a sanitizer have `large` in their names.
 //!
 //! ```text
 //! cargo test --test parity -- cuda/ --skip large

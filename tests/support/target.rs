@@ -18,6 +18,8 @@ pub enum Target {
     WgpuBaseline,
     WgpuNative,
     WgpuMatrix,
+    /// The baseline tier with the shaders that a GPU gets, on software. Not among [`ALL`](Self::ALL) either.
+    WgpuUnrolled,
     Cuda,
 }
 
@@ -33,6 +35,7 @@ impl Target {
             Self::WgpuBaseline => "wgpu-baseline",
             Self::WgpuNative => "wgpu-native",
             Self::WgpuMatrix => "wgpu-matrix",
+            Self::WgpuUnrolled => "wgpu-unrolled",
             Self::Cuda => "cuda",
         }
     }
@@ -41,8 +44,8 @@ impl Target {
     ///
     /// A device of software Vulkan compiles one kernel at a time, so there each thread has its own.
     pub fn device(self) -> Outcome<&'static Device> {
-        type Devices = [OnceLock<Outcome<Device>>; 7];
-        static SHARED: Devices = [const { OnceLock::new() }; 7];
+        type Devices = [OnceLock<Outcome<Device>>; 8];
+        static SHARED: Devices = [const { OnceLock::new() }; 8];
         thread_local!(static OWN: &'static Devices = Box::leak(Box::default()));
         let of = |all: &'static Devices| all[self as usize].get_or_init(|| self.open()).as_ref().map_err(Clone::clone);
         let info = of(&SHARED)?.info();
@@ -58,7 +61,7 @@ impl Target {
             #[cfg(feature = "cuda")]
             Self::Cuda => available(self.needs(), hashfield_cuda::open(0)),
             #[cfg(feature = "wgpu")]
-            Self::WgpuBaseline => self.open_wgpu(Tier::Baseline),
+            Self::WgpuBaseline | Self::WgpuUnrolled => self.open_wgpu(Tier::Baseline),
             #[cfg(feature = "wgpu")]
             Self::WgpuNative => self.open_wgpu(Tier::Native),
             #[cfg(feature = "wgpu")]
@@ -82,14 +85,15 @@ impl Target {
         if Need::Hardware.is_required() && !adapter.is_hardware() {
             return Err(missing(&[Need::Hardware], format_args!("{} is software", adapter.name())));
         }
-        available(self.needs(), adapter.open(tier))
+        let opened = if self == Self::WgpuUnrolled { adapter.unrolled().open(tier) } else { adapter.open(tier) };
+        available(self.needs(), opened)
     }
 
     /// The words of `HASHFIELD_REQUIRE` that forbid skipping it.
     fn needs(self) -> &'static [Need] {
         match self {
             Self::Cpu | Self::CpuNoAvx512 | Self::CpuPortable => &[],
-            Self::WgpuBaseline => &[Need::Wgpu, Need::Hardware],
+            Self::WgpuBaseline | Self::WgpuUnrolled => &[Need::Wgpu, Need::Hardware],
             Self::WgpuNative => &[Need::Native],
             Self::WgpuMatrix => &[Need::Matrix],
             Self::Cuda => &[Need::Cuda],

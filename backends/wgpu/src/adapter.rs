@@ -44,6 +44,8 @@ pub(crate) const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_
 pub struct Adapter {
     adapter: wgpu::Adapter,
     info: wgpu::AdapterInfo,
+    /// Whether it gets the shaders that are written for a GPU.
+    unrolls: bool,
 }
 
 /// The adapters that can run the baseline tier, best first: discrete, integrated, then software. Empty without a driver.
@@ -86,7 +88,14 @@ pub(crate) fn compute_limits(base: Limits, other: &Limits) -> Limits {
 
 impl Adapter {
     pub(crate) fn new(adapter: wgpu::Adapter) -> Self {
-        Self { info: adapter.get_info(), adapter }
+        let info = adapter.get_info();
+        Self { unrolls: info.device_type != DeviceType::Cpu, info, adapter }
+    }
+
+    /// The same with a GPU's shaders even if it is software, which is slow to compile them. For tests.
+    #[doc(hidden)]
+    pub fn unrolled(&self) -> Self {
+        Self { unrolls: true, ..self.clone() }
     }
 
     /// The name that its driver gives.
@@ -219,7 +228,7 @@ impl Adapter {
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             binding_words: (bytes / 4) as u32 / WINDOW_WORDS * WINDOW_WORDS,
-            unroll: self.is_hardware(),
+            unroll: self.unrolls,
         }
     }
 }

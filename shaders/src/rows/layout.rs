@@ -1,12 +1,12 @@
-//! Decides how a kernel runs on a device: with or without cooperative matrices, and where each tile lives.
+//! Decides how a kernel runs on a device: how threads share its products, and where each tile lives.
 
 use hashfield_core::kernel::{Expr, Kernel, Let, Matrix, Step, Tile, Type, Value};
 
-use super::ROW_UNIT;
 use super::outer::Outers;
 use super::slabs::Team;
 use super::slots::Slots;
 use super::weights::Weights;
+use super::{ROW_UNIT, crews};
 use crate::Capabilities;
 
 /// The widest tile that a thread keeps to itself, and how many quads it keeps in all. WebGPU guarantees it 512.
@@ -100,6 +100,11 @@ impl<'k> Layout<'k> {
         self.team.is_some()
     }
 
+    /// Whether threads share dense layers as `crew/exchange.wgsl` says.
+    pub fn uses_crews(&self) -> bool {
+        self.team.is_none() && self.weights.words > 0 && crews::suit(self.capabilities)
+    }
+
     /// Whether the kernel sums its outer products itself.
     pub(super) fn holds_outers(&self) -> bool {
         self.team.is_some_and(|team| team.holds_outers)
@@ -107,7 +112,7 @@ impl<'k> Layout<'k> {
 
     /// Rows in a workgroup's batch.
     pub fn rows(&self) -> u32 {
-        self.team.map_or(ROW_UNIT, |team| team.rows)
+        self.team.map_or(if self.uses_crews() { crews::ROWS } else { ROW_UNIT }, |team| team.rows)
     }
 
     /// How many quads a tile has, with its padding of zeros.

@@ -6,6 +6,7 @@
 //! 4. `scatter/tasks.wgsl` adds what the kernel left for each grid.
 //! 5. After the last chunk, `partials.wgsl` adds up the matrices' gradients.
 
+mod crews;
 pub(crate) mod grid;
 mod layout;
 mod outer;
@@ -45,7 +46,7 @@ pub(crate) fn plan(count: &Count, call: &Call, capabilities: &Capabilities) -> V
     let mut launches = layout.pack_weights(call, longest);
     for rows in chunks {
         let launch = Launch::new(call.kernel.label, count, rows.clone(), layout.cost());
-        let file = wgsl!("rows").flag("MATRIX", layout.uses_matrices());
+        let file = wgsl!("rows").flag("TOGETHER", layout.uses_matrices() || layout.uses_crews());
         launches.push(layout.with_steps(launch, call, longest).file(file).groups(groups, 1));
         launches.extend(layout.sum_saved_outers(count, &rows, longest));
         launches.extend(layout.scatter(count, call, &rows, longest));

@@ -5,16 +5,13 @@ use std::collections::HashMap;
 use hashfield_core::kernel::{Matrix, Slot, Step};
 use hashfield_core::op::Call;
 
-use super::Layout;
+use super::{Layout, crews};
 use crate::Capabilities;
 use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
 
 const THREADS: u32 = 128;
-
-/// The most quads of outputs that a thread sums at once.
-const MAX_SPAN: u32 = 16;
 
 /// Where a product's weights and biases start in the copy, in words.
 #[derive(Clone, Copy)]
@@ -49,12 +46,6 @@ pub(super) struct Weights {
     jobs: Vec<(u32, Job)>,
 }
 
-/// How many of a layer's `quads` of outputs `thread/dense.wgsl` sums at once.
-pub(super) fn span(quads: u32, capabilities: &Capabilities) -> u32 {
-    let most = if capabilities.unroll { MAX_SPAN } else { 2 };
-    quads.div_ceil(quads.div_ceil(most))
-}
-
 impl Weights {
     /// `side` is that of the cooperative matrices, if products use them.
     pub fn new(steps: &[Step], half: bool, side: Option<u32>, device: &Capabilities) -> Self {
@@ -86,7 +77,7 @@ impl Weights {
         let (size @ [outputs, inputs], strides) =
             if transposed { ([columns, rows], [1, columns]) } else { ([rows, columns], [columns, 1]) };
         let per_word = if half { 2 } else { 1 };
-        let tile = side.map_or([4 * span(outputs.div_ceil(4), device), per_word], |side| [side; 2]);
+        let tile = side.map_or([4 * crews::span(outputs.div_ceil(4), device), per_word], |side| [side; 2]);
         let padded = [outputs.next_multiple_of(tile[0]), inputs.next_multiple_of(side.unwrap_or(4))];
         let weights = self.add(Job { slot, offset, size, padded, strides, tile, per_word });
         let bias = bias.filter(|_| !transposed).map(|offset| {

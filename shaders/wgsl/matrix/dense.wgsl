@@ -1,4 +1,5 @@
-// One dense layer, or one element-wise map, for a batch. `emit_$ID` finishes and stores a quad. All threads must call.
+// One dense layer, or one element-wise map, for a batch. `finish_$ID` applies its formula to a quad, and `store_$ID`
+// stores that. All threads must call.
 //
 // A subgroup holds its strip of the input in registers, so the output may take the input's place. So may a saved
 // argument of the formula, on its way to being replaced by the output. It owns every `SHARES`th column of output tiles.
@@ -58,7 +59,8 @@ fn dense_$ID() {
 #if BIASED
                     product += vec4f(weights[$BIAS + quad]);
 #endif
-                    emit_$ID(strip + r * TILE + element.x, quad, product);
+                    let row = strip + r * TILE + element.x;
+                    store_$ID(row, quad, finish_$ID(row, quad, product));
                 }
             }
 #if PRODUCT

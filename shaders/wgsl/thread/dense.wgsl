@@ -1,4 +1,5 @@
-// One dense layer, or one element-wise map, for the calling thread's row. `emit_$ID` finishes and stores a quad.
+// One dense layer, or one element-wise map, for the calling thread's row alone. `finish_$ID` applies its formula to a quad,
+// and `store_$ID` stores that.
 //
 // `$SPAN` quads of outputs stay in registers while the inputs stream past. All threads read the same weights at the
 // same time, in the order in which they are stored.
@@ -15,8 +16,7 @@ fn dense_$ID() {
 #if HALF
             let at = $WEIGHTS + (first * $DEPTH + quad * $SPAN) * 2u;
             #repeat j $SPAN
-                sums[j] = add_pairs(sums[j], $ARRAY[at + j], x.xy);
-                sums[j] = add_pairs(sums[j], $ARRAY[at + $SPAN + j], x.zw);
+                sums[j] += unpack_pairs($ARRAY[at + j]) * x.xy + unpack_pairs($ARRAY[at + $SPAN + j]) * x.zw;
             #end
 #else
             let at = $WEIGHTS + (first * $DEPTH + quad * $SPAN) * 4u;
@@ -32,13 +32,13 @@ fn dense_$ID() {
 #if BIASED
                 sums[j] += bitcast<vec4f>($ARRAY[$BIAS + first + j]);
 #endif
-                emit_$ID(own_row, first + j, sums[j]);
+                store_$ID(own_row, first + j, finish_$ID(own_row, first + j, sums[j]));
             }
         #end
     }
 #else
     for (var quad = 0u; quad < times($QUADS); quad++) {
-        emit_$ID(own_row, quad, vec4f());
+        store_$ID(own_row, quad, finish_$ID(own_row, quad, vec4f()));
     }
 #endif
 }

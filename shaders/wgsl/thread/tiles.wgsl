@@ -1,4 +1,4 @@
-// Tiles without cooperative matrices: a thread owns a row and all its tiles, so no thread waits for another.
+// Tiles without cooperative matrices: a thread owns a row and all its tiles.
 //
 // A tile is a run of f32 quads, either in a private array or in planes of scratch.
 
@@ -21,11 +21,11 @@ fn enter(invocation: Invocation) {
     own_row = invocation.thread;
 }
 
-// Adds two inputs' share to four outputs, each of which has its two f16 weights in a word.
-fn add_pairs(sums: vec4f, words: vec4u, x: vec2f) -> vec4f {
+// Each word holds one output's f16 weights for two inputs. Column `i` is what input `i` adds to the four outputs.
+fn unpack_pairs(words: vec4u) -> mat2x4f {
     let a = unpack2x16float(words.x);
     let b = unpack2x16float(words.y);
     let c = unpack2x16float(words.z);
     let d = unpack2x16float(words.w);
-    return sums + vec4f(a.x, b.x, c.x, d.x) * x.x + vec4f(a.y, b.y, c.y, d.y) * x.y;
+    return mat2x4f(a.x, b.x, c.x, d.x, a.y, b.y, c.y, d.y);
 }

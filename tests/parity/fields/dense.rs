@@ -63,6 +63,7 @@ pub fn add(cases: &mut Cases) {
     add("32-half-probe", Spec::new(mlp(5, &[32, 32], Tanh, 1).half(), Probe));
     add("128", Spec::new(mlp(8, &[128, 128], Relu, 3), Both).sizes(Sizes::UpTo(257), 37));
     add("128-deep-half", Spec::new(mlp(32, &[128; 5], Tanh, 3).half(), Train).sizes(Sizes::UpTo(257), 19));
+    add("wide-infer", Spec::new(mlp(6, &[150, 9], Tanh, 2), Infer).sizes(Sizes::UpTo(129), 11));
     add("odd", Spec::new(odd(), Both));
     add("odd-half", Spec::new(odd().half(), Both));
     add("skips", Spec::new(skips(), Both));

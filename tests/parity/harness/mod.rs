@@ -19,6 +19,10 @@ pub use word::Word;
 
 use crate::support::{Outcome, Suite, Target};
 
+/// The cases that software also runs with a GPU's shaders. Between them they have crews of every size, both precisions,
+/// several turns and passes, and a renderer.
+const UNROLLED: [&str; 3] = ["dense/odd-half", "dense/wide-infer", "render/nerf-half"];
+
 /// What a case did on a device.
 #[derive(Default)]
 pub struct Transcript {
@@ -115,6 +119,10 @@ impl Cases {
             for case in self.0.iter().cloned() {
                 suite.on_targets(&[target], &case.name.clone(), move |target| case.run(target));
             }
+        }
+        for name in UNROLLED {
+            let case = self.0.iter().find(|case| case.name == name).expect("the case exists").clone();
+            suite.on_targets(&[Target::WgpuUnrolled], name, move |target| case.run(target));
         }
     }
 }

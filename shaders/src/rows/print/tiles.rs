@@ -7,9 +7,9 @@ use hashfield_core::kernel::print::Dialect::Wgsl;
 use hashfield_core::kernel::{Formula, Matrix, Step, Tile, Value};
 
 use super::{Printer, quad};
+use crate::rows::crews;
 use crate::rows::layout::Home;
 use crate::rows::slabs::arguments;
-use crate::rows::weights::span;
 use crate::template::{Template, wgsl};
 
 /// The columns of the slabs that have been used since the last barrier.
@@ -32,6 +32,9 @@ impl Printer<'_> {
                     .number("THREADS", layout.rows())
                     .flag("SUBGROUPS", layout.capabilities.subgroups.is_some()),
             );
+            if layout.uses_crews() {
+                self.file(crews::exchange(layout.kernel.half));
+            }
             for (home, tile) in layout.homes.iter().zip(0..) {
                 if *home == Home::Private {
                     let quads = layout.quads(Tile(tile));
@@ -59,13 +62,13 @@ impl Printer<'_> {
             Step::Pack(tile, ref columns) => self.pack(id, tile, columns),
             Step::Unpack(tile, ref columns) => self.unpack(id, tile, columns),
             Step::Dense { output, matrix, transposed, input, ref then } => {
-                self.emit(id, output, arguments(step), then.as_ref());
+                self.define_finish(id, output, arguments(step), then.as_ref());
                 let product = self.product(id, matrix, transposed, input, output);
                 self.dense(id, product, Some(input), arguments(step), output);
             }
             Step::Map(output, ref formula) => {
-                self.emit(id, output, arguments(step), Some(formula));
-                let map = self.output(id, output, false).flag("BIASED", false);
+                self.define_finish(id, output, arguments(step), Some(formula));
+                let map = self.output(id, None, output).flag("BIASED", false);
                 self.dense(id, map, None, arguments(step), output);
             }
             Step::Outer { .. } if self.layout.holds_outers() => self.outer(id),
@@ -186,8 +189,8 @@ impl Printer<'_> {
         }
     }
 
-    /// Defines `emit_id`, which applies `formula` to a quad of the product, if any, and of `arguments`.
-    fn emit(&mut self, id: usize, output: Tile, arguments: &[Tile], formula: Option<&Formula>) {
+    /// Defines `finish_id`, which applies `formula` to a quad of the product, if any, and of `arguments`; and `store_id`.
+    fn define_finish(&mut self, id: usize, output: Tile, arguments: &[Tile], formula: Option<&Formula>) {
         let mut body = String::new();
         let mut value = "product".to_owned();
         if let Some(formula) = formula {
@@ -212,18 +215,21 @@ impl Printer<'_> {
         }
         let store = self.store_quad(output, "row", "quad", "value");
         self.item(format_args!(
-            "fn emit_{id}(row: u32, quad: u32, product: vec4f) {{\n{body}    let value = {value};\n    {store}\n}}"
+            "fn finish_{id}(row: u32, quad: u32, product: vec4f) -> vec4f {{\n{body}    return {value};\n}}"
         ));
+        self.item(format_args!("fn store_{id}(row: u32, quad: u32, value: vec4f) {{ {store} }}"));
     }
 
-    /// The engine's `dense.wgsl`, for an output with or without a product.
-    fn output(&self, id: usize, output: Tile, has_product: bool) -> Template {
-        let quads = self.layout.quads(output);
-        let template = match self.layout.team {
-            Some(team) => wgsl!("matrix/dense").number("STRIP_TILES", team.strip / team.tile),
-            None => wgsl!("thread/dense").number("SPAN", span(quads, self.layout.capabilities)),
+    /// The `dense.wgsl` that makes `output`, from a product with `input` if there is one.
+    fn output(&self, id: usize, input: Option<Tile>, output: Tile) -> Template {
+        let (layout, quads) = (self.layout, self.layout.quads(output));
+        let (span, half) = (crews::span(quads, layout.capabilities), layout.kernel.half);
+        let template = match (layout.team, input.filter(|_| layout.uses_crews())) {
+            (Some(team), _) => wgsl!("matrix/dense").number("STRIP_TILES", team.strip / team.tile),
+            (None, Some(input)) => crews::dense(layout.quads(input), span, half),
+            (None, None) => wgsl!("thread/dense").number("SPAN", span).flag("HALF", half),
         };
-        template.text("ID", id).number("QUADS", quads).flag("PRODUCT", has_product)
+        template.text("ID", id).number("QUADS", quads).flag("PRODUCT", input.is_some())
     }
 
     fn product(&mut self, id: usize, matrix: Matrix, transposed: bool, input: Tile, output: Tile) -> Template {
@@ -231,7 +237,7 @@ impl Printer<'_> {
         let packed = layout.weights.of(matrix, transposed);
         let element_words = if layout.uses_matrices() { 2 } else { 4 };
         let template = self
-            .output(id, output, true)
+            .output(id, Some(input), output)
             .number("WEIGHTS", packed.weights / element_words)
             .number("BIAS", packed.bias.unwrap_or(0) / element_words)
             .flag("BIASED", packed.bias.is_some());
@@ -242,7 +248,6 @@ impl Printer<'_> {
         self.item(format_args!("fn operand_{id}(quad: u32) -> vec4f {{ return {load}; }}"));
         template
             .number("DEPTH", layout.quads(input))
-            .flag("HALF", layout.kernel.half)
             .text("ARRAY", if layout.weights_in_scratch { "scratch" } else { "weights" })
     }
 
