@@ -1,6 +1,7 @@
 //! `hashfield eval`.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use hashfield::fit::{self, Fit, Signal};
@@ -27,6 +28,9 @@ Give the --holdout that training had, or some of the views will be ones that the
 
 /// What stands in the JSON for the PSNR of an exact match.
 const EXACT_PSNR: f64 = 999.0;
+
+/// How long a GPU renders before its frames are timed.
+const WARM_UP: Duration = Duration::from_millis(500);
 
 /// Score a model against held-out views, or against all of a mesh, an image or a volume
 #[derive(Args)]
@@ -110,7 +114,21 @@ pub fn views(model: &Nerf, frames: &[Frame]) -> Result<Views> {
         meter.count(done, frames.len());
         Ok((frame.name().to_owned(), model.evaluate(std::slice::from_ref(frame))?))
     };
-    frames.iter().enumerate().map(score).collect::<Result<_>>().map(Views)
+    let mut views = Views(frames.iter().enumerate().map(score).collect::<Result<_>>()?);
+    // Scoring leaves a GPU idle between views, so it lowers its clocks. The frames are timed again without a pause.
+    if model.device().info().is_gpu {
+        warm_up(model, frames)?;
+        for ((_, view), frame) in views.0.iter_mut().zip(frames) {
+            view.ms_per_frame = 1e3 * model.time_frame(frame.camera())?.as_secs_f64();
+        }
+    }
+    Ok(views)
+}
+
+fn warm_up(model: &Nerf, frames: &[Frame]) -> Result<()> {
+    let start = Instant::now();
+    let mut turns = frames.iter().cycle().take_while(|_| start.elapsed() < WARM_UP);
+    turns.try_for_each(|frame| model.time_frame(frame.camera()).map(drop))
 }
 
 /// Adds the scores of `frames`, whose poses are first fitted to the model if they are to `align`.

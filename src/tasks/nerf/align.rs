@@ -48,7 +48,7 @@ impl Nerf {
 
     /// A trainer for a copy of the model, which learns nothing but the poses of `frames`.
     fn frozen(&self, frames: Vec<Frame>) -> Result<NerfTrainer> {
-        let (device, horizon) = (self.parameters.device(), Budget::Steps(STEPS));
+        let (device, horizon) = (self.device(), Budget::Steps(STEPS));
         let mut checkpoint = self.begin_checkpoint()?;
         self.parameters.save(&mut checkpoint)?;
         let (mut copy, _) = Contents::of(checkpoint)?.upload(device)?;

@@ -205,7 +205,7 @@ impl Nerf {
 
     /// The photos' corrections, of which there may be none. Waits for the device.
     pub(super) fn learnt(&self) -> Result<Learnt> {
-        self.corrections.as_ref().map_or(Ok(Learnt::default()), |it| it.read(self.parameters.device()))
+        self.corrections.as_ref().map_or(Ok(Learnt::default()), |it| it.read(self.device()))
     }
 
     pub(super) fn read_bits(&self) -> Result<Vec<u32>> {

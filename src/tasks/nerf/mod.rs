@@ -84,6 +84,11 @@ impl Nerf {
         Ok(trainer.into_model())
     }
 
+    /// The device that it lives on.
+    pub fn device(&self) -> &Device {
+        self.parameters.device()
+    }
+
     /// Whether it was trained as a [surface](NerfOptions::neus).
     pub fn is_neus(&self) -> bool {
         self.recipe.neus.is_some()

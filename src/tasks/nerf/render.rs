@@ -85,7 +85,8 @@ impl Nerf {
         Ok(self.render_timed(camera, options)?.0)
     }
 
-    /// How long the device takes to render a view, without compiling and without the copy to the host.
+    /// How long the device takes to render a view, without compiling and without the copy to the host. A GPU that has
+    /// been idle may be several times slower at first.
     ///
     /// # Errors
     /// As [`render`](Self::render).
@@ -137,7 +138,7 @@ impl Nerf {
         let time = self.in_chunks(camera, options, |renderer, rays| {
             let time = renderer.run(self)?;
             let results = renderer.blends.slice(0, rays.len() as u32 * BLEND_WORDS);
-            let blends = self.parameters.device().read::<f32>(&results)?.wait()?;
+            let blends = self.device().read::<f32>(&results)?.wait()?;
             for (ray, &[alpha, red, green, blue, distance]) in rays.zip(blends.as_chunks().0) {
                 let [x, y] = pixel_of(ray, width.div_ceil(TILE));
                 if x < width && y < height {
@@ -173,7 +174,7 @@ impl Nerf {
         mut visit: impl FnMut(&mut Renderer, Range<u32>) -> Result<Duration>,
     ) -> Result<Duration> {
         camera.validate()?;
-        let device = self.parameters.device();
+        let device = self.device();
         let rays: u32 = camera.size.map(|side| side.next_multiple_of(TILE)).iter().product();
         let (settings, is_gpu) = (&self.recipe.settings, device.info().is_gpu);
         let most = match (settings.proposals, settings.proposal_samples.max(settings.ray_samples)) {
@@ -226,7 +227,7 @@ pub(super) struct Renderer {
 
 impl Renderer {
     fn new(model: &Nerf, capacity: u32, lenses: LensKinds, normals: bool) -> Result<Self> {
-        let device = model.parameters.device();
+        let device = model.device();
         let chunk = device.zeros("the camera", CHUNK_WORDS.into())?;
         let (frame, count) = (Recording::new(device)?, Count::live(&chunk, RAYS, capacity));
         frame.bind(&[&model.grid.views()[..], &model.parameters.views(Set::Inference), &[("chunk", &chunk)]].concat());
@@ -249,7 +250,7 @@ impl Renderer {
 
     /// Renders the chunk, and says how long that took.
     fn run(&self, model: &Nerf) -> Result<Duration> {
-        let device = model.parameters.device();
+        let device = model.device();
         device.finish()?;
         let start = Instant::now();
         self.program.run()?;

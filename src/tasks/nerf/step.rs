@@ -61,7 +61,7 @@ pub(super) fn program(
     refiner: Option<&Refiner>,
     control: &View,
 ) -> Result<Program> {
-    let (device, settings) = (model.parameters.device(), &model.recipe.settings);
+    let (device, settings) = (model.device(), &model.recipe.settings);
     let (step, sizes) = (Recording::new(device)?, Sizes::of(settings));
     let targets = device.zeros("the rays' pixels", sizes.rays.into())?;
     let tally = device.zeros("the step's sums", tally::WORDS.into())?;

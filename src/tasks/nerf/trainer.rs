@@ -60,7 +60,7 @@ impl Run {
         let settings = &model.recipe.settings;
         let rays = settings.batch / settings.steps().to_cross(model.grid.cells());
         let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
-        Self { horizon, is_finished: false, is_gpu: model.parameters.device().info().is_gpu, seed, cursor }
+        Self { horizon, is_finished: false, is_gpu: model.device().info().is_gpu, seed, cursor }
     }
 }
 
@@ -212,7 +212,7 @@ impl NerfTrainer {
     pub(super) fn new(mut model: Nerf, mut training: Training, views: &Views, seen: &[u32], run: Run) -> Result<Self> {
         model.follow_levels(0.0)?;
         let refiner = Refiner::of(&mut model, views)?;
-        let (device, settings) = (model.parameters.device(), &model.recipe.settings);
+        let (device, settings) = (model.device(), &model.recipe.settings);
         let Cursor { rays, drawn, mean_error } = run.cursor;
         let control = Control {
             seed: run.seed,
@@ -272,7 +272,7 @@ impl NerfTrainer {
     }
 
     fn device(&self) -> &Device {
-        self.model.parameters.device()
+        self.model.device()
     }
 
     fn update_occupancy(&self, round: Round) -> Result<()> {

@@ -58,7 +58,7 @@ pub(in crate::tasks::nerf) struct Refiner {
 impl Refiner {
     /// Gives `model` corrections for `views`, if it is to learn some or has done so before.
     pub fn of(model: &mut Nerf, views: &Views) -> Result<Option<Self>> {
-        let (device, settings) = (model.parameters.device().clone(), model.recipe.refine);
+        let (device, settings) = (model.device().clone(), model.recipe.refine);
         if settings.is_on() || model.corrections.is_some() {
             model.corrections = model.learnt()?.taken_over_by(&views.frames).upload(&device, &model.bounds)?;
         }

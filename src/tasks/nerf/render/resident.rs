@@ -49,7 +49,7 @@ impl Nerf {
     }
 
     fn prepare_placement(&self, renderer: &Renderer, pixels: &Array) -> Result<Program> {
-        let (device, to_input) = (self.parameters.device(), self.bounds.rotation().transpose().as_mat3());
+        let (device, to_input) = (self.device(), self.bounds.rotation().transpose().as_mat3());
         let frame = [&to_input.to_cols_array()[..], &[self.bounds.scale() as f32]].concat();
         let frame = device.upload("the input's frame", &frame)?;
         let views =

@@ -1,10 +1,9 @@
 //! The comparisons with instant-ngp.
 
 use std::path::Path;
-use std::time::Duration;
 
-use hashfield::nerf::{Budget, Nerf, NerfTrainer};
-use hashfield::{Frame, Result, Scene};
+use hashfield::nerf::{Budget, NerfTrainer};
+use hashfield::{Result, Scene};
 
 use super::Sheet;
 use crate::commands::bench::peers::{self, FOX, LEGO, LEGO_QUALITY};
@@ -16,9 +15,6 @@ use crate::training;
 /// The budgets that are tried in turn for the time to quality, up to the target, in seconds. The schedule depends on the
 /// budget, so one long run would say nothing of what a short one reaches.
 const LADDER: [f64; 13] = [2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0, 8.0, 10.0, 12.0, 15.0, 20.0, 30.0];
-
-/// How long a device renders before its frames are timed.
-const WARM_UP: Duration = Duration::from_millis(500);
 
 /// What a model trained with the defaults gives.
 #[derive(Clone, Copy)]
@@ -94,21 +90,9 @@ impl Sheet<'_> {
         let mut trainer = NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, scene)?;
         training::run(&mut trainer, None)?;
         let bytes = device.counters().bytes;
-        let model = trainer.into_model();
-        let frame_ms = time_frames(&model, scene.test())?;
-        Ok(Outcome { psnr: eval::views(&model, scene.test())?.mean(|view| view.psnr), frame_ms, bytes })
+        let views = eval::views(&trainer.into_model(), scene.test())?;
+        Ok(Outcome { psnr: views.mean(|view| view.psnr), frame_ms: views.mean(|view| view.ms_per_frame), bytes })
     }
-}
-
-/// The mean time of a frame, in milliseconds, on a device that has been rendering without a pause. Scoring views leaves it
-/// idle between them, and under Vulkan an H100 then slows to a fifth of its speed.
-fn time_frames(model: &Nerf, frames: &[Frame]) -> Result<f64> {
-    let round = || frames.iter().map(|frame| model.time_frame(frame.camera())).sum::<Result<Duration>>();
-    let mut busy = Duration::ZERO;
-    while busy < WARM_UP && !frames.is_empty() {
-        busy += round()?;
-    }
-    Ok(1e3 * round()?.as_secs_f64() / frames.len() as f64)
 }
 
 fn psnr_row(scene: &peers::Scene, seconds: f64, outcome: Outcome) -> Row {
