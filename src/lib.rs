@@ -41,20 +41,21 @@
 //! backend is always there.
 
 mod camera;
+mod data;
 pub mod demo;
 mod device;
 pub mod embed;
 mod formats;
-mod mesh;
 pub mod metrics;
-mod picture;
 pub mod rays;
-mod scene;
 mod tasks;
 mod triple;
-mod volume;
 
 pub use camera::{Camera, Lens, Pose, Ray};
+pub use data::mesh::{Mesh, MeshOptions};
+pub use data::picture::{ColorSpace, FloatPicture, Picture};
+pub use data::scene::{Bounds, Frame, Orbit, Scene, SceneOptions, SceneReport, Skipped};
+pub use data::volume::{Scalar, Volume};
 pub use device::{Backend, DeviceListing, DeviceRequest, Tier, devices};
 pub use hashfield_core::config::FieldConfig;
 pub use hashfield_core::field::{
@@ -64,11 +65,7 @@ pub use hashfield_core::kernel::{Flag, Int, Lift, Real};
 pub use hashfield_core::optimize::{Stage, Status};
 pub use hashfield_core::spec::{self, FieldSpec};
 pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result};
-pub use mesh::{Mesh, MeshOptions};
-pub use picture::{ColorSpace, FloatPicture, Picture};
-pub use scene::{Bounds, Frame, Orbit, Scene, SceneOptions, SceneReport, Skipped};
 pub use tasks::{RenderOptions, fit, nerf, sdf};
-pub use volume::{Scalar, Volume};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -55,8 +55,8 @@ pub enum Op {
     Rows(Count, Call),
     /// See [`Scan`].
     Scan(Scan),
-    /// See [`Fold`].
-    Fold(Fold),
+    /// See [`SegmentedScan`].
+    SegmentedScan(SegmentedScan),
     /// See [`March`].
     March(March),
     /// See [`Composite`].
@@ -125,7 +125,7 @@ pub struct Scan {
 ///
 /// That is a sum, a product or, reversed, the gradient of either. It never divides, so a factor may be zero.
 #[derive(Clone, Debug)]
-pub struct Fold {
+pub struct SegmentedScan {
     /// The rays.
     pub count: Count,
     /// In: a span per ray. It is cut short where it passes the end of `values`.
@@ -146,7 +146,7 @@ pub struct Fold {
     pub totals: View,
 }
 
-impl Fold {
+impl SegmentedScan {
     /// The words in a row of `values`.
     pub fn stride(&self) -> u32 {
         self.channels << u32::from(self.affine)
@@ -171,7 +171,7 @@ pub const SAMPLE_WORDS: u32 = 3;
 /// between edges `i` and `i + 1`, and exists if the latter is at most `far`. A ray with a non-finite word has none.
 /// To jitter a ray, move its `near`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lattice {
+pub struct StepSchedule {
     /// The shortest interval. Positive.
     pub step: f32,
     /// An interval's length over its distance, once that exceeds `step`. From 0 to 1.
@@ -205,7 +205,7 @@ impl Occupancy {
     }
 }
 
-/// Rays, and where they are sampled: in each interval of the lattice whose middle is in an occupied cell.
+/// Rays, and where they are sampled: in each interval of the step schedule whose middle is in an occupied cell.
 #[derive(Clone, Debug)]
 pub struct Sampling {
     /// The rays.
@@ -213,7 +213,7 @@ pub struct Sampling {
     /// [`RAY_WORDS`] per ray.
     pub rays: View,
     /// The intervals.
-    pub lattice: Lattice,
+    pub schedule: StepSchedule,
     /// The cells.
     pub occupancy: Occupancy,
 }
@@ -316,7 +316,7 @@ impl Op {
             Self::Copy { .. } => "copy",
             Self::Rows(_, call) | Self::Render(Render { field: call, .. }) => call.kernel.label,
             Self::Scan(_) => "scan",
-            Self::Fold(_) => "fold",
+            Self::SegmentedScan(_) => "segmented_scan",
             Self::March(_) => "march",
             Self::Composite(_) => "composite",
             Self::CompositeBackward(_) => "composite_backward",

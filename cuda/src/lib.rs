@@ -70,7 +70,7 @@ impl Module {
     /// The module that runs `op`.
     pub fn of(op: &Op) -> Self {
         match op {
-            Op::Clear(_) | Op::Copy { .. } | Op::Scan(_) | Op::Fold(_) | Op::March(_) => Self::Common,
+            Op::Clear(_) | Op::Copy { .. } | Op::Scan(_) | Op::SegmentedScan(_) | Op::March(_) => Self::Common,
             Op::Composite(op) => Self::Composite(op.samples.channels),
             Op::CompositeBackward(op) => Self::Composite(op.samples.channels),
             Op::Rows(_, call) => Self::Rows(call.kernel.clone()),
@@ -91,8 +91,8 @@ impl Module {
     pub fn assemble(&self, target: Target) -> Source {
         let mut source = match self {
             Self::Common => Source::of(
-                &[kernels::MEMORY, kernels::SCAN, kernels::FOLD, kernels::LATTICE, kernels::MARCH],
-                &["clear", "copy", "scan_sum", "scan_allocate", "fold", "march_mark", "march_emit"],
+                &[kernels::MEMORY, kernels::SCAN, kernels::SEGMENTED_SCAN, kernels::SCHEDULE, kernels::MARCH],
+                &["clear", "copy", "scan_sum", "scan_allocate", "segmented_scan", "march_mark", "march_emit"],
             ),
             Self::Composite(channels) => Source::of(
                 &[&format!("constexpr int WIDTH = {};\n", channels + 1), kernels::COMPOSITE],
@@ -121,10 +121,10 @@ mod kernels {
     pub const COMPOSITE: &str = include_str!("../kernels/composite.cu");
     pub const DENSE: &str = include_str!("../kernels/dense.cu");
     pub const EXACT: &str = include_str!("../kernels/exact.cu");
-    pub const FOLD: &str = include_str!("../kernels/fold.cu");
+    pub const SEGMENTED_SCAN: &str = include_str!("../kernels/segmented_scan.cu");
     pub const FUNCTION: &str = include_str!("../kernels/function.cu");
     pub const GRID: &str = include_str!("../kernels/grid.cu");
-    pub const LATTICE: &str = include_str!("../kernels/lattice.cu");
+    pub const SCHEDULE: &str = include_str!("../kernels/schedule.cu");
     pub const MARCH: &str = include_str!("../kernels/march.cu");
     pub const MEMORY: &str = include_str!("../kernels/memory.cu");
     pub const MMA: &str = include_str!("../kernels/mma.cu");

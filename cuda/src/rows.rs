@@ -79,7 +79,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
 
     let Assembly { declarations, mut source, .. } = assembly;
     let has = |wanted: fn(&Step) -> bool, file| if kernel.steps.iter().any(wanted) { file } else { "" };
-    let rendering = if frame == Frame::Render { [kernels::LATTICE, kernels::RENDER] } else { [""; 2] };
+    let rendering = if frame == Frame::Render { [kernels::SCHEDULE, kernels::RENDER] } else { [""; 2] };
     let binning = if source.passes.iter().any(|pass| matches!(pass.role, Role::SumBins)) { kernels::BINS } else { "" };
     source.text = [
         &if kernel.exact { exact_sums() } else { String::new() },

@@ -7,7 +7,6 @@
 mod capabilities;
 mod composite;
 mod fill;
-mod fold;
 mod function;
 mod launch;
 mod march;
@@ -15,6 +14,7 @@ mod paint;
 mod render;
 mod rows;
 mod scan;
+mod segmented_scan;
 mod shader;
 mod template;
 
@@ -39,7 +39,7 @@ pub fn plan(op: &Op, capabilities: &Capabilities) -> Result<Vec<Launch>> {
         Op::Copy { from, to } => fill::plan(op.label(), Some(from), to.into(), from.words()),
         Op::Rows(count, call) => rows::plan(count, call, capabilities),
         Op::Scan(scan) => scan::plan(scan),
-        Op::Fold(fold) => fold::plan(fold, capabilities),
+        Op::SegmentedScan(segmented_scan) => segmented_scan::plan(segmented_scan, capabilities),
         Op::March(march) => march::plan(march, capabilities),
         Op::Composite(composite) => composite::forward(composite, capabilities),
         Op::CompositeBackward(backward) => composite::backward(backward, capabilities),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hashfield_core::op::{Lattice, March, Occupancy, SAMPLE_WORDS};
+use hashfield_core::op::{March, Occupancy, SAMPLE_WORDS, StepSchedule};
 
 use crate::launch::{Launch, MAX_GROUPS, Memory, Scratch, chunks};
 use crate::shader::Element::Words;
@@ -16,13 +16,13 @@ const LANES: u32 = u32::BITS;
 
 pub(crate) fn plan(march: &March, capabilities: &Capabilities) -> Vec<Launch> {
     let March { sampling, spans, samples, totals } = march;
-    let (count, lattice) = (&sampling.count, &sampling.lattice);
-    let ray_words = lattice.max_steps.div_ceil(LANES);
+    let (count, schedule) = (&sampling.count, &sampling.schedule);
+    let ray_words = schedule.max_steps.div_ceil(LANES);
     let masks = |rays: &Range<u32>| Memory::Scratch(Scratch::Rows, rays.len() as u64 * u64::from(ray_words));
     let counts = Memory::Scratch(Scratch::Counts, count.capacity.into());
     let launch = |label: &str, rays: &Range<u32>, occupancy: Option<&Occupancy>| {
-        let launch = Launch::new(label, count, rays.clone(), 16 * u64::from(lattice.max_steps));
-        with_lattice(launch, lattice, occupancy)
+        let launch = Launch::new(label, count, rays.clone(), 16 * u64::from(schedule.max_steps));
+        with_schedule(launch, schedule, occupancy)
             .file(wgsl!("march").number("THREADS", THREADS).flag("OCCUPANCY", occupancy.is_some()))
             .word("ray_words", ray_words)
             .read("rays", Words(4), &sampling.rays)
@@ -55,11 +55,11 @@ pub(crate) fn plan(march: &March, capabilities: &Capabilities) -> Vec<Launch> {
     launches
 }
 
-/// Adds `lattice.wgsl` and what it reads.
-pub(crate) fn with_lattice(launch: Launch, lattice: &Lattice, cells: Option<&Occupancy>) -> Launch {
-    let &Lattice { step, cone, max_steps } = lattice;
+/// Adds `schedule.wgsl` and what it reads.
+pub(crate) fn with_schedule(launch: Launch, schedule: &StepSchedule, cells: Option<&Occupancy>) -> Launch {
+    let &StepSchedule { step, cone, max_steps } = schedule;
     let launch = launch
-        .file(wgsl!("lattice").flag("OCCUPANCY", cells.is_some()))
+        .file(wgsl!("schedule").flag("OCCUPANCY", cells.is_some()))
         .real("step", step)
         .real("cone", cone)
         .real("step_over_cone", (step / cone).min(f32::MAX))

@@ -4,7 +4,7 @@ use hashfield_core::op::{RAY_WORDS, Render};
 
 use crate::composite::{opacity, team};
 use crate::launch::{Launch, Memory, Scratch, chunks};
-use crate::march::with_lattice;
+use crate::march::with_schedule;
 use crate::rows::Layout;
 use crate::shader::Element::{AtomicWord, Real, Words};
 use crate::template::wgsl;
@@ -31,7 +31,7 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
     let layout = Layout::new(&field.kernel, capabilities);
     let width = field.kernel.results.len() as u32;
     // At worst a ray has a sample in every interval, as through an untrained model. Even then a dispatch takes a second.
-    let cost = u64::from(sampling.lattice.max_steps) * layout.cost();
+    let cost = u64::from(sampling.schedule.max_steps) * layout.cost();
     let most_rays = (capabilities.work_per_second / cost).clamp(1, MAX_RAYS) as u32;
     let (lanes, team) = team(RAY_LANES, capabilities);
     // Enough threads to fill a GPU. Each stays until the queue is empty, and has a row's scratch to itself.
@@ -45,7 +45,7 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
         let launch = |label: &str, cost: u64| {
             let launch = Launch::new(label, count, rays.clone(), cost);
             let file = wgsl!("queue").number("HEADER_WORDS", HEADER_WORDS);
-            with_lattice(launch, &sampling.lattice, Some(&sampling.occupancy))
+            with_schedule(launch, &sampling.schedule, Some(&sampling.occupancy))
                 .file(file.number("ENTRY_WORDS", ENTRY_WORDS))
                 .write("queue", AtomicWord, queue.clone())
                 .write("blends", Real, blends)

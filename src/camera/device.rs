@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use hashfield_core::kernel::{Flag, Real, Row};
 
 use super::Camera;
-use super::nudge::Stance;
 use super::optics::{self, LensKind, Scalar, Terms};
+use super::pose_delta::PoseOf;
 
 /// The length of a camera's row.
 pub(crate) const CAMERA_WORDS: u32 = 32;
@@ -71,7 +71,7 @@ pub(crate) struct DeviceCamera<'t> {
 impl<'t> DeviceCamera<'t> {
     /// Reads a row that starts with [`Camera::to_words`] of a camera whose lens is among `kinds`.
     pub fn load(row: Row<'t>, kinds: &LensKinds) -> Self {
-        let Stance { position, axes } = Stance::load(row);
+        let PoseOf { position, axes } = PoseOf::load(row);
         Self {
             position,
             axes,
@@ -108,7 +108,7 @@ impl<'t> DeviceCamera<'t> {
     }
 }
 
-impl<'t> Stance<Real<'t>> {
+impl<'t> PoseOf<Real<'t>> {
     /// The pose in a row that starts with [`Camera::to_words`].
     pub fn load(row: Row<'t>) -> Self {
         Self { position: row.reals(POSITION), axes: [0, 3, 6].map(|axis| row.reals(AXES + axis)) }

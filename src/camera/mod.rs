@@ -2,9 +2,9 @@
 
 pub(crate) mod device;
 mod lens;
-pub(crate) mod nudge;
 mod optics;
 mod pose;
+pub(crate) mod pose_delta;
 
 use glam::{DVec2, DVec3};
 use hashfield_core::{Error, Result};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use lens::Lens;
 pub use pose::Pose;
 
-use crate::picture::check_size;
+use crate::data::picture::check_size;
 
 /// A half-line in the frame of the camera's pose.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,7 +87,7 @@ impl Camera {
     /// # Errors
     /// If `factor` is 0 or leaves no pixel.
     pub fn downscaled(self, factor: u32) -> Result<Self> {
-        let size = crate::picture::downscaled_size(self.size, factor)?;
+        let size = crate::data::picture::downscaled_size(self.size, factor)?;
         let shrink = |v: [f64; 2]| v.map(|v| v / f64::from(factor));
         Ok(Self { size, focal: shrink(self.focal), principal: shrink(self.principal), ..self })
     }

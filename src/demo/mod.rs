@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use self::still_life::StillLife;
-use crate::scene::USUAL_SCALE;
+use crate::data::scene::USUAL_SCALE;
 use crate::{Bounds, Camera, ColorSpace, FloatPicture, Frame, Picture, Pose, Scene};
 
 /// The cameras' horizontal field of view and distance: those of the Blender scenes, so the usual box fits.

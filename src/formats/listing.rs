@@ -10,8 +10,8 @@ use hashfield_core::{Error, Result};
 use super::keys::Parsed;
 use super::locate::{Locator, folder_of};
 use super::masks::{Mask, photos_in};
-use crate::picture::Header;
-use crate::scene::Hints;
+use crate::data::picture::Header;
+use crate::data::scene::Hints;
 use crate::{Camera, Lens, Pose};
 
 /// How far, as a share of half the picture, a real camera's principal point lies from the middle. DTU's is 3% off.

@@ -11,7 +11,7 @@ use super::locate::{file_name, folder_of, image_folders};
 use super::masks::photos_in;
 use super::{Focal, Intrinsics, Listing, MAX_FILE_BYTES, View, table};
 use crate::Pose;
-use crate::scene::Depths;
+use crate::data::scene::Depths;
 
 pub(super) const FILE_NAME: &str = "poses_bounds.npy";
 

@@ -33,7 +33,7 @@ pub(crate) use transforms::write::{SavedFrame, SavedScene, write_cameras, write_
 
 use self::transforms::files::{self, Files};
 use crate::Bounds;
-use crate::scene::Hints;
+use crate::data::scene::Hints;
 
 /// The largest file of poses, pixels or triangles, and the largest snapshot. No count in it can then pass 2³².
 pub(crate) const MAX_FILE_BYTES: u64 = 8 << 30;

@@ -12,7 +12,7 @@ use super::locate::{Locator, entries, file_name, file_stem, has_extension, image
 use super::pairs::pair_files;
 use super::{Intrinsics, Listing, MAX_FILE_BYTES, Split, View, matrices, stated_cube};
 use crate::Pose;
-use crate::scene::Hints;
+use crate::data::scene::Hints;
 
 /// The largest file of one matrix.
 const MAX_BYTES: u64 = 64 << 10;

@@ -1,7 +1,7 @@
 //! The geometry of an occupancy grid's cells, on the host and on a tape.
 
 use hashfield_core::kernel::{Flag, Int, Real};
-use hashfield_core::op::Lattice;
+use hashfield_core::op::StepSchedule;
 use hashfield_core::{Error, Result};
 
 use super::Triple;
@@ -68,12 +68,12 @@ impl Cells {
         (1 << (self.cascades - 1)) as f32
     }
 
-    /// The lattice with just enough intervals for any ray to cross the last cascade.
-    pub(super) fn lattice(self, step: f32, cone: f32) -> Lattice {
+    /// The step schedule with just enough intervals for any ray to cross the last cascade.
+    pub(super) fn schedule(self, step: f32, cone: f32) -> StepSchedule {
         let diagonal = 3f32.sqrt() * self.side();
         let even = if cone > 0.0 { diagonal.min(step / cone) } else { diagonal };
         let growing = if even < diagonal { (diagonal / even).ln() / cone.ln_1p() } else { 0.0 };
-        Lattice { step, cone, max_steps: ((even / step + growing) as u32).saturating_add(2) }
+        StepSchedule { step, cone, max_steps: ((even / step + growing) as u32).saturating_add(2) }
     }
 
     /// Where a brick is, or `None` if a finer cascade covers it.

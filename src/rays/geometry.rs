@@ -48,7 +48,7 @@ impl<'t> Ray<'t> {
         Self { far: wanted.select(self.far, -1.0), ..self }
     }
 
-    /// Shifts the ray's [`Lattice`](hashfield_core::op::Lattice) so that its first sample lies `phase`, from 0 to 1, of
+    /// Shifts the ray's [`StepSchedule`](hashfield_core::op::StepSchedule) so that its first sample lies `phase`, from 0 to 1, of
     /// an interval beyond `near`, and its last anywhere before `far`.
     #[doc(hidden)]
     pub fn phased(self, phase: Real<'t>, step: Real<'t>, cone: Real<'t>) -> Self {

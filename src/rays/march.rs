@@ -39,7 +39,7 @@ impl Steps {
 
     /// How many of them any ray needs, at most, to cross all `cells`. Marching allows 8192.
     pub fn to_cross(self, cells: Cells) -> u32 {
-        cells.lattice(self.length, self.cone).max_steps
+        cells.schedule(self.length, self.cone).max_steps
     }
 }
 
@@ -53,7 +53,7 @@ impl Rays {
     /// If `room` is 0, or the steps are impossible or more than 8192 to cross the grid.
     pub fn march(&self, grid: &OccupancyGrid, steps: Steps, room: usize) -> Result<Samples> {
         let sampling = self.sampling(grid, steps)?;
-        let samples = self.unfilled(room, sampling.lattice.max_steps)?;
+        let samples = self.unfilled(room, sampling.schedule.max_steps)?;
         let Samples { spans, intervals, totals, .. } = samples.clone();
         self.queue.push(Op::March(March { sampling, spans, samples: intervals, totals }))?;
         samples.reporting(Fault::Room)
@@ -97,8 +97,8 @@ impl Rays {
 
     fn sampling(&self, grid: &OccupancyGrid, steps: Steps) -> Result<Sampling> {
         let rays = if self.is_aimed { self.clone() } else { self.entering(grid.cells, steps)? };
-        let lattice = grid.cells.lattice(steps.length, steps.cone);
-        Ok(Sampling { count: rays.count, rays: rays.array.view().clone(), lattice, occupancy: grid.occupancy() })
+        let schedule = grid.cells.schedule(steps.length, steps.cone);
+        Ok(Sampling { count: rays.count, rays: rays.array.view().clone(), schedule, occupancy: grid.occupancy() })
     }
 
     /// These rays, each starting where its first interval does.

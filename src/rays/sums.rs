@@ -2,7 +2,7 @@
 
 use hashfield_core::field::Array;
 use hashfield_core::kernel::Real;
-use hashfield_core::op::{Count, Fold, Op};
+use hashfield_core::op::{Count, Op, SegmentedScan};
 use hashfield_core::{Error, Result, View};
 
 use super::Samples;
@@ -28,7 +28,7 @@ pub enum Depth {
     Z([f32; 3]),
 }
 
-/// What a [`Fold`] does.
+/// What a [`SegmentedScan`] does.
 #[derive(Clone, Copy)]
 pub(super) struct Folding {
     pub affine: bool,
@@ -53,7 +53,7 @@ impl Folding {
     ) -> Result<Array> {
         let (Self { affine, start, reversed }, channels) = (self, self.channels(values));
         let totals = queue.array(count.capacity, channels)?;
-        queue.push(Op::Fold(Fold {
+        queue.push(Op::SegmentedScan(SegmentedScan {
             count,
             spans: spans.clone(),
             values: values.dense()?.view().clone(),

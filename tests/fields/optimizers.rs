@@ -77,7 +77,7 @@ fn check(device: &Device, optimizer: &Optimizer) -> Outcome {
         ensure(trainer.field().gradients()?.iter().all(|&g| g == 0.0), || "gradients were left".into())?;
     }
 
-    // The f16 mirrors of both sets have followed.
+    // The half copies of both sets have followed.
     let (x, mut fresh) = (random_array(device, 40, 3, rng)?, Field::new(device, &spec)?);
     fresh.set_parameters(&trainer.field().parameters()?)?;
     near("inference", &trainer.field().infer(&x)?.to_vec()?, &fresh.infer(&x)?.to_vec()?, 0.0)?;

@@ -7,7 +7,6 @@
 mod batch;
 mod composite;
 mod dense;
-mod fold;
 mod grid;
 mod machine;
 mod march;
@@ -18,6 +17,7 @@ mod port;
 mod render;
 mod rows;
 mod scan;
+mod segmented_scan;
 mod simd;
 mod stopwatch;
 
@@ -126,7 +126,7 @@ impl<I: Isa> Backend for Cpu<I> {
             };
             let growth = match op {
                 Op::March(March { sampling, .. }) | Op::Render(Render { sampling, .. }) => {
-                    march::growth(&sampling.lattice)
+                    march::growth(&sampling.schedule)
                 }
                 _ => Vec::new(),
             };
@@ -151,7 +151,7 @@ impl<I: Isa> Backend for Cpu<I> {
     }
 }
 
-/// An op, with the plan of its kernel and the growth of its lattice. Each is empty if it has none.
+/// An op, with the plan of its kernel and the growth of its schedule. Each is empty if it has none.
 struct Prepared {
     op: Op,
     plan: Arc<Plan>,
@@ -165,7 +165,7 @@ impl Prepared {
             Op::Copy { from, to } => memory::write(to)[..from.words() as usize].copy_from_slice(&memory::read(from)),
             Op::Rows(count, call) => rows::run(isa, count, call, &self.plan, scratch, stopwatch)?,
             Op::Scan(op) => scan::run(op),
-            Op::Fold(op) => fold::run(op),
+            Op::SegmentedScan(op) => segmented_scan::run(op),
             Op::March(op) => march::run(isa, op, &self.growth)?,
             Op::Composite(op) => composite::forward(op),
             Op::CompositeBackward(op) => composite::backward(op),

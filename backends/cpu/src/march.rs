@@ -4,7 +4,7 @@
 //! runs that may hold something get a vector of their own. Each coordinate is monotonic along a ray, rounding included,
 //! so a run stays in the box that its ends span, and skipping never changes the result.
 
-use hashfield_core::op::{Lattice, March, RAY_WORDS, SAMPLE_WORDS, Sampling};
+use hashfield_core::op::{March, RAY_WORDS, SAMPLE_WORDS, Sampling, StepSchedule};
 use hashfield_core::{Error, Result};
 
 use crate::simd::{Isa, Lanes, WIDTH, array, ones};
@@ -17,17 +17,17 @@ const STRETCH: u32 = u64::BITS;
 
 pub type RayWords = [u32; RAY_WORDS as usize];
 
-/// `(1 + cone)ⁱ` for each edge of a lattice, or just for the first if intervals do not grow.
-pub fn growth(lattice: &Lattice) -> Vec<f32> {
-    let last = if lattice.cone == 0.0 { 0 } else { lattice.max_steps };
-    let ratio = 1.0 + f64::from(lattice.cone);
+/// `(1 + cone)ⁱ` for each edge of a step schedule, or just for the first if intervals do not grow.
+pub fn growth(schedule: &StepSchedule) -> Vec<f32> {
+    let last = if schedule.cone == 0.0 { 0 } else { schedule.max_steps };
+    let ratio = 1.0 + f64::from(schedule.cone);
     let powers = std::iter::successors(Some(1.0), |power| Some(power * ratio));
     powers.take(last as usize + 1).map(|power| power as f32).collect()
 }
 
 /// What all rays march through.
 pub struct Space<'a> {
-    lattice: Lattice,
+    schedule: StepSchedule,
     growth: &'a [f32],
     bricks: &'a [[u32; 2]],
     resolution: u32,
@@ -63,12 +63,12 @@ struct Places<I: Isa> {
 impl<'a> Space<'a> {
     pub fn new(sampling: &Sampling, growth: &'a [f32], bits: &'a [u32]) -> Self {
         let (resolution, cascades) = (sampling.occupancy.resolution, sampling.occupancy.cascades);
-        Self { lattice: sampling.lattice, growth, bricks: bits.as_chunks().0, resolution, cascades }
+        Self { schedule: sampling.schedule, growth, bricks: bits.as_chunks().0, resolution, cascades }
     }
 
     pub fn ray(&self, words: &RayWords) -> Ray {
         let reals @ [x, y, z, u, v, w, near, far] = words.map(f32::from_bits);
-        let Lattice { step, cone, max_steps } = self.lattice;
+        let StepSchedule { step, cone, max_steps } = self.schedule;
         let even = match cone {
             0.0 => max_steps,
             _ => (((step / cone - near).max(0.0) / step).ceil() as u32).min(max_steps),
@@ -87,20 +87,20 @@ impl<'a> Space<'a> {
 
     fn edge(&self, ray: &Ray, index: u32) -> f32 {
         let even = index.min(ray.even);
-        (ray.near + even as f32 * self.lattice.step) * self.growth[(index - even) as usize]
+        (ray.near + even as f32 * self.schedule.step) * self.growth[(index - even) as usize]
     }
 
     /// The distance to an interval's middle, and its length.
     pub fn interval(&self, ray: &Ray, index: u32) -> [f32; 2] {
         let start = self.edge(ray, index);
-        let length = if index < ray.even { self.lattice.step } else { start * self.lattice.cone };
+        let length = if index < ray.even { self.schedule.step } else { start * self.schedule.cone };
         [start + 0.5 * length, length]
     }
 
     /// The same middles, for eight intervals. Those past the ray's end count as its last.
     #[inline(always)]
     fn middles<I: Isa>(&self, isa: I, ray: &Ray, index: Lanes<I>) -> Lanes<I> {
-        let Lattice { step, cone, .. } = self.lattice;
+        let StepSchedule { step, cone, .. } = self.schedule;
         let index = index.int_min(ray.intervals - 1);
         let even = index.int_min(ray.even);
         let start = even.signed_to_real() * step + ray.near;
@@ -257,7 +257,7 @@ mod tests {
     use super::*;
     use crate::simd::Portable;
 
-    /// Rays start on a coarse lattice and often run along its planes, so samples fall exactly on every kind of boundary.
+    /// Rays start on a coarse grid and often run along its planes, so samples fall exactly on every kind of boundary.
     #[test]
     fn skipping_loses_no_interval() {
         let mut state = 1u64;
@@ -272,8 +272,8 @@ mod tests {
             let bricks: Vec<_> = (0..(resolution / 4u32).pow(3) * cascades)
                 .map(|_| [0; 2].map(|_| if below(5) == 0 { below(u32::MAX) } else { 0 }))
                 .collect();
-            let lattice = Lattice { step, cone, max_steps: 500 };
-            let space = Space { lattice, growth: &growth(&lattice), bricks: &bricks, resolution, cascades };
+            let schedule = StepSchedule { step, cone, max_steps: 500 };
+            let space = Space { schedule, growth: &growth(&schedule), bricks: &bricks, resolution, cascades };
             for _ in 0..2000 {
                 let [x, y, z] = [0; 3].map(|_| below(33) as f32 / 8.0 - 1.5);
                 let [u, v, w] = [0; 3].map(|_| below(5) as f32 / 2.0 - 1.0);

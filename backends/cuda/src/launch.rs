@@ -93,18 +93,18 @@ impl Plan {
             Op::Scan(scan) => {
                 self.scan(module, &scan.count, (&scan.counts).into(), scan.room, [&scan.spans, &scan.totals])
             }
-            Op::Fold(op) => {
+            Op::SegmentedScan(op) => {
                 let partials = op.partials.as_ref().map_or(Argument::Bits(0), Argument::from);
                 let inputs = arguments![&op.spans, &op.values, op.samples(), op.channels, op.stride()];
                 let rest = arguments![op.start, u32::from(op.reversed), partials, &op.totals];
                 let threads = warps(&op.count) * u64::from(op.channels);
-                self.fixed(module, "fold", threads, [rows(&op.count), inputs, rest].concat());
+                self.fixed(module, "segmented_scan", threads, [rows(&op.count), inputs, rest].concat());
             }
             Op::March(march) => {
-                let Sampling { count, lattice, .. } = &march.sampling;
+                let Sampling { count, schedule, .. } = &march.sampling;
                 // The scan's sums, a count for each ray, and a mask for every 32 of its intervals.
                 let (counts, masks) = (SCAN_SCRATCH, SCAN_SCRATCH + u64::from(count.capacity));
-                self.need(masks + u64::from(count.capacity) * u64::from(lattice.max_steps.div_ceil(WARP)));
+                self.need(masks + u64::from(count.capacity) * u64::from(schedule.max_steps.div_ceil(WARP)));
                 let (counts, masks) = (Argument::Scratch(counts), Argument::Scratch(masks));
                 let common = [rows(count), sampling(&march.sampling), vec![masks]].concat();
                 self.fixed(module, "march_mark", warps(count), [common.clone(), vec![counts]].concat());
@@ -281,16 +281,16 @@ fn rows(count: &Count) -> Vec<Argument> {
     vec![count.capacity.into(), count.live.as_ref().map_or(Argument::Bits(0), Argument::from)]
 }
 
-/// lattice.cu's `SAMPLING_PARAMETERS`.
-fn sampling(Sampling { rays, lattice, occupancy, .. }: &Sampling) -> Vec<Argument> {
-    let log2_growth = (f64::from(lattice.cone).ln_1p() / std::f64::consts::LN_2) as f32;
+/// schedule.cu's `SAMPLING_PARAMETERS`.
+fn sampling(Sampling { rays, schedule, occupancy, .. }: &Sampling) -> Vec<Argument> {
+    let log2_growth = (f64::from(schedule.cone).ln_1p() / std::f64::consts::LN_2) as f32;
     arguments![
         rays,
         &occupancy.bits,
-        lattice.step,
-        lattice.cone,
+        schedule.step,
+        schedule.cone,
         log2_growth,
-        lattice.max_steps,
+        schedule.max_steps,
         occupancy.resolution,
         occupancy.cascades
     ]

@@ -16,7 +16,7 @@ pub struct Function {
     pub inputs: u32,
     /// Its results are the outputs. It only reads, in f32, and from no slot but that of the parameters.
     pub kernel: Arc<Kernel>,
-    /// Those that inference uses. Unlike their f16 mirror, they are up to date after every step.
+    /// Those that inference uses. Unlike their half copy, they are up to date after every step.
     pub parameters: View,
 }
 

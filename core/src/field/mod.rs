@@ -64,7 +64,7 @@ pub struct Field {
     parameters: Parameters,
     /// Names the present values of the parameters, among those of all fields.
     version: u64,
-    /// Whether the inference set has changed since its mirror was written.
+    /// Whether the inference set has changed since its half copy was written.
     stale: AtomicBool,
     /// The sums of gradients, allocated when first needed. They and `state` are the optimizer's, if there is one.
     sums: OnceLock<View>,

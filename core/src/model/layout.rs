@@ -173,7 +173,7 @@ pub struct Weights<'a, 't> {
 }
 
 impl<'a, 't> Weights<'a, 't> {
-    /// Declares the slots of the parameters on `tape`. With `half`, tables are read from the f16 mirror, and
+    /// Declares the slots of the parameters on `tape`. With `half`, tables are read from the half copy, and
     /// products may be rounded to f16.
     pub fn new(tape: &'t Tape, layout: &'a Layout, half: bool) -> Self {
         tape.allow_half(half);

@@ -35,5 +35,5 @@ pub use encoding::Encoder;
 pub use field::FieldModel;
 pub use layout::{Layout, Role, Scalars, Tensor, Weights};
 pub use network::Mlp;
-pub(crate) use parameters::{PARAMETERS, TABLES, write_mirror};
+pub(crate) use parameters::{PARAMETERS, TABLES, write_half_copy};
 pub use parameters::{Parameters, Set};

@@ -13,7 +13,7 @@ use crate::{Device, Error, Program, Readback, Result, View};
 /// The slot of the f32 parameters.
 pub(crate) const PARAMETERS: &str = "parameters";
 
-/// The slot of their f16 mirror.
+/// The slot of their half copy.
 pub(crate) const TABLES: &str = "tables";
 
 /// In a checkpoint, what begins the names of the training set where it differs from the inference set.
@@ -37,12 +37,12 @@ struct Buffers {
     /// The layout's words, then the number of active levels, which thus takes no slot of its own.
     values: View,
     /// The layout's words as f16, or nothing if no table is read in f16.
-    mirror: View,
-    /// Rewrites the mirror.
+    half_copy: View,
+    /// Rewrites the half copy.
     refresh: Program,
 }
 
-/// The f32 master copy of a model's parameters, the f16 mirror that its tables are read from, and their averages.
+/// The f32 master copy of a model's parameters, the half copy that its tables are read from, and their averages.
 pub struct Parameters {
     device: Device,
     layout: Arc<Layout>,
@@ -122,10 +122,10 @@ impl Parameters {
     /// [`Training`](crate::optimize::Training) is made, and need a [`refresh`](Self::refresh) after its steps.
     pub fn views(&self, set: Set) -> [(&'static str, &View); 2] {
         let buffers = self.buffers(set);
-        [(PARAMETERS, &buffers.values), (TABLES, &buffers.mirror)]
+        [(PARAMETERS, &buffers.values), (TABLES, &buffers.half_copy)]
     }
 
-    /// Queues an update of the inference set's f16 mirror, which training steps leave behind to save its traffic.
+    /// Queues an update of the inference set's half copy, which training steps leave behind to save its traffic.
     pub fn refresh(&self) -> Result<()> {
         self.averaged.as_ref().map_or(Ok(()), |averaged| averaged.refresh.run())
     }
@@ -245,8 +245,8 @@ impl Parameters {
         Buffers::bytes(&self.layout, self.half)
     }
 
-    pub(crate) fn has_mirror(&self) -> bool {
-        self.training.mirror.words() > 0
+    pub(crate) fn has_half_copy(&self) -> bool {
+        self.training.half_copy.words() > 0
     }
 
     pub(crate) fn values(&self, set: Set) -> &View {
@@ -263,10 +263,10 @@ impl Parameters {
 }
 
 impl Buffers {
-    /// The words of the values and of the mirror.
+    /// The words of the values and of the half copy.
     fn sizes(layout: &Layout, half: bool) -> [u64; 2] {
-        let mirrored = half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table);
-        [u64::from(layout.words()) + 4, if mirrored { u64::from(layout.words()) / 2 } else { 0 }]
+        let is_copied = half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table);
+        [u64::from(layout.words()) + 4, if is_copied { u64::from(layout.words()) / 2 } else { 0 }]
     }
 
     fn bytes(layout: &Layout, half: bool) -> u64 {
@@ -276,20 +276,20 @@ impl Buffers {
     fn zeros(device: &Device, layout: &Layout, half: bool) -> Result<Self> {
         let (words, sizes) = (layout.words(), Self::sizes(layout, half));
         let values = device.zeros("the parameter vector", sizes[0])?;
-        let mirror = device.zeros("the f16 tables", sizes[1])?;
+        let half_copy = device.zeros("the f16 tables", sizes[1])?;
         let mut ops = Vec::new();
-        if mirror.words() > 0 {
+        if half_copy.words() > 0 {
             let tape = Tape::new();
-            write_mirror(&tape, tape.row(tape.slot(PARAMETERS, 4)).reals(0));
-            let call = Call::new(&tape.finish("mirror")?, &[(PARAMETERS, &values), (TABLES, &mirror)])?;
+            write_half_copy(&tape, tape.row(tape.slot(PARAMETERS, 4)).reals(0));
+            let call = Call::new(&tape.finish("half_copy")?, &[(PARAMETERS, &values), (TABLES, &half_copy)])?;
             ops.push(Op::Rows(Count::fixed(words / 4), call));
         }
-        Ok(Self { refresh: device.prepare(&ops)?, values, mirror })
+        Ok(Self { refresh: device.prepare(&ops)?, values, half_copy })
     }
 }
 
-/// Stores a row of four parameters in the f16 mirror.
-pub(crate) fn write_mirror<'t>(tape: &'t Tape, [a, b, c, d]: [Real<'t>; 4]) {
+/// Stores a row of four parameters in the half copy.
+pub(crate) fn write_half_copy<'t>(tape: &'t Tape, [a, b, c, d]: [Real<'t>; 4]) {
     let (row, low, high) = (tape.row(tape.slot(TABLES, 2)), a.pack_halves(b), c.pack_halves(d));
     row.set_int(0, low);
     row.set_int(1, high);

@@ -58,7 +58,7 @@ impl<'a> Needs<'a> {
                 self.rows("counts", &scan.counts, Read, rays, 1);
                 self.allocation(&scan.spans, &scan.totals, rays);
             }
-            Op::Fold(fold) => self.fold(fold),
+            Op::SegmentedScan(scan) => self.segmented_scan(scan),
             Op::March(march) => {
                 let rays = self.sampling(&march.sampling);
                 self.rows("samples", &march.samples, Write, 0, SAMPLE_WORDS);
@@ -81,17 +81,17 @@ impl<'a> Needs<'a> {
         }
     }
 
-    fn fold(&mut self, fold: &'a Fold) {
-        let (rays, channels) = (self.count(&fold.count), fold.channels);
+    fn segmented_scan(&mut self, scan: &'a SegmentedScan) {
+        let (rays, channels) = (self.count(&scan.count), scan.channels);
         if !(1..=1 << 16).contains(&channels) {
             return self.require(false, || format!("there are 1 to 65536 channels, not {channels}"));
         }
-        self.rows("spans", &fold.spans, Read, rays, SPAN_WORDS);
-        self.rows("values", &fold.values, Read, 0, fold.stride());
-        if let Some(partials) = &fold.partials {
-            self.rows("partials", partials, Write, fold.samples(), channels);
+        self.rows("spans", &scan.spans, Read, rays, SPAN_WORDS);
+        self.rows("values", &scan.values, Read, 0, scan.stride());
+        if let Some(partials) = &scan.partials {
+            self.rows("partials", partials, Write, scan.samples(), channels);
         }
-        self.rows("totals", &fold.totals, Write, rays, channels);
+        self.rows("totals", &scan.totals, Write, rays, channels);
     }
 
     fn render(&mut self, render: &'a Render) {
@@ -137,10 +137,10 @@ impl<'a> Needs<'a> {
     fn sampling(&mut self, sampling: &'a Sampling) -> u32 {
         let rays = self.count(&sampling.count);
         self.rows("rays", &sampling.rays, Read, rays, RAY_WORDS);
-        let lattice @ Lattice { step, cone, max_steps } = sampling.lattice;
+        let schedule @ StepSchedule { step, cone, max_steps } = sampling.schedule;
         self.require(
             step.is_normal() && step > 0.0 && (0.0..=1.0).contains(&cone) && (1..=8192).contains(&max_steps),
-            || format!("{lattice:?} needs a positive step, a cone from 0 to 1 and 1 to 8192 steps"),
+            || format!("{schedule:?} needs a positive step, a cone from 0 to 1 and 1 to 8192 steps"),
         );
         let Occupancy { ref bits, resolution, cascades } = sampling.occupancy;
         if (4..=512).contains(&resolution) && resolution.is_multiple_of(4) && (1..=16).contains(&cascades) {

@@ -11,7 +11,7 @@ impl Op {
             Self::Copy { from, to } => return vec![from, to],
             Self::Rows(count, call) => (count, call.views.iter_mut().collect()),
             Self::Scan(Scan { count, counts, room: _, spans, totals }) => (count, vec![counts, spans, totals]),
-            Self::Fold(Fold {
+            Self::SegmentedScan(SegmentedScan {
                 count,
                 spans,
                 values,
@@ -37,7 +37,7 @@ impl Op {
 
 impl Sampling {
     fn with<'a>(&'a mut self, mut views: Vec<&'a mut View>) -> (&'a mut Count, Vec<&'a mut View>) {
-        let Self { count, rays, lattice: _, occupancy } = self;
+        let Self { count, rays, schedule: _, occupancy } = self;
         views.extend([rays, &mut occupancy.bits]);
         (count, views)
     }

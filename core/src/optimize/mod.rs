@@ -67,9 +67,9 @@ impl Training {
     pub fn new(parameters: &mut Parameters, spec: &Optimizer) -> Result<Self> {
         spec.validate(OPTIMIZER)?;
         let (device, words) = (parameters.device().clone(), parameters.layout().words());
-        // Parameters keep their mirror if their device falls back to the CPU.
-        let tabulates = device.info().backend == "cpu" && !parameters.has_mirror();
-        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_mirror(), tabulates)?;
+        // Parameters keep their half copy if their device falls back to the CPU.
+        let tabulates = device.info().backend == "cpu" && !parameters.has_half_copy();
+        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_half_copy(), tabulates)?;
         let kernels = plan.kernels()?;
         let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
         let Plan { cells, saved, extras, averages, corrections, .. } = plan;

@@ -70,9 +70,9 @@ pub(super) struct Plan<'a> {
     pub spec: &'a Optimizer,
     /// Rows of [`LANES`] parameters.
     pub rows: u32,
-    /// Whether there is an f16 mirror to keep up.
-    pub mirror: bool,
-    /// Whether a load is cheaper than a few exponentials, as on the CPU backend. That has no mirror, and so a slot to spare.
+    /// Whether there is an half copy to keep up.
+    pub half_copy: bool,
+    /// Whether a load is cheaper than a few exponentials, as on the CPU backend. That has no half copy, and so a slot to spare.
     pub tabulates: bool,
     /// Adam's bias correction for each count, if its kernel looks that up.
     pub corrections: Option<Vec<f32>>,
@@ -87,7 +87,7 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(layout: &'a Layout, spec: &'a Optimizer, mirror: bool, tabulates: bool) -> Result<Self> {
+    pub fn new(layout: &'a Layout, spec: &'a Optimizer, half_copy: bool, tabulates: bool) -> Result<Self> {
         let mut cells = vec![0; cell::HEADER as usize];
         for (cell, value) in
             [(cell::ROW_WEIGHT, 1.0), (cell::RATE_MULTIPLIER, 1.0), (cell::LOSS_SCALE, INITIAL_LOSS_SCALE)]
@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
         Ok(Self {
             spec,
             rows: layout.words() / LANES as u32,
-            mirror,
+            half_copy,
             tabulates,
             corrections: None,
             averages: spec.wrappers.iter().any(averages),

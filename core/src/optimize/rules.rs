@@ -11,7 +11,7 @@ use super::state::{GRADIENTS, State, cell};
 use super::wrappers::towards;
 use crate::Result;
 use crate::kernel::{Flag, Int, Kernel, Real, Tape};
-use crate::model::{PARAMETERS, Role, write_mirror};
+use crate::model::{PARAMETERS, Role, write_half_copy};
 use crate::spec::{Adam, Novograd, Rule};
 
 /// Gradients are limited to this even without clipping, so that their squares stay finite.
@@ -65,8 +65,8 @@ impl Plan<'_> {
             }
         };
         parameters.set_reals(0, &weights);
-        if self.mirror {
-            write_mirror(tape, weights);
+        if self.half_copy {
+            write_half_copy(tape, weights);
         }
         if let Some((before, step)) = ema {
             averaged.set_reals(0, &towards(before, weights, step));

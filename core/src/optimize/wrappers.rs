@@ -7,7 +7,7 @@ use super::plan::{AVERAGED, Extra, LANES, Plan};
 use super::state::{GRADIENTS, State, cell};
 use crate::Result;
 use crate::kernel::{Kernel, Real, Tape};
-use crate::model::{PARAMETERS, write_mirror};
+use crate::model::{PARAMETERS, write_half_copy};
 use crate::spec::Wrapper;
 
 /// `from`, moved `step` of the way to `to`. Where the two are equal it stays exactly.
@@ -53,8 +53,8 @@ impl Plan<'_> {
                     tape.guard(self.is_last(state, cell::LOOKAHEAD_PHASE, steps));
                     let slow = towards(shown.reals(0), row(PARAMETERS).reals(0), self.real(state, alpha));
                     row(PARAMETERS).set_reals(0, &slow);
-                    if self.mirror {
-                        write_mirror(tape, slow);
+                    if self.half_copy {
+                        write_half_copy(tape, slow);
                     }
                     slow
                 }

@@ -3,8 +3,8 @@
 use glam::{DMat3, DQuat, DVec3, DVec4};
 
 use super::{Cameras, MAX_FRAMES, seeing, stops, vertical_fov};
+use crate::data::scene::USUAL_SCALE;
 use crate::formats::keys::{Keys, Parsed, numbers};
-use crate::scene::USUAL_SCALE;
 use crate::{Bounds, Pose};
 
 /// The file does not say how long the video is. This is half a second at 30 frames a second.

@@ -9,10 +9,10 @@ use hashfield_core::config::read_json;
 use serde_json::Value;
 
 use super::{Cameras, MAX_FRAMES, seeing, stops, vertical_fov};
+use crate::data::picture::MAX_SIDE;
 use crate::formats::keys::{Keys, Parsed, count, matrix};
 use crate::formats::locate::folder_of;
 use crate::formats::{Intrinsics, matrices};
-use crate::picture::MAX_SIDE;
 use crate::{Lens, Pose};
 
 pub(super) fn cameras(file: &Keys, path: &Path) -> Parsed<Cameras> {

@@ -16,7 +16,7 @@ pub(super) use self::project::Model;
 use super::keys::Parsed;
 use super::locate::file_name;
 use super::{Listing, Unusable, View};
-use crate::scene::Depths;
+use crate::data::scene::Depths;
 
 impl Model {
     fn read<T>(&self, stem: &str, binary: fn(&Path) -> Parsed<T>, text: fn(&Path) -> Parsed<T>) -> Result<T> {

@@ -2,9 +2,9 @@
 
 use glam::{DMat3, DQuat, DVec3};
 
+use crate::data::picture::check_size;
 use crate::formats::keys::Parsed;
 use crate::formats::{Focal, Intrinsics};
-use crate::picture::check_size;
 use crate::{Lens, Pose};
 
 /// A registered image. In a rig too, its pose is the camera's own, so `rigs` and `frames` files add nothing.

@@ -14,8 +14,8 @@ use serde_json::Value;
 use self::document::Document;
 use super::keys::{Keys, Parsed, count, number, numbers};
 use super::transforms;
+use crate::data::scene::{MAX_AABB_SCALE, USUAL_SCALE};
 use crate::formats::MAX_FILE_BYTES;
-use crate::scene::{MAX_AABB_SCALE, USUAL_SCALE};
 use crate::{Bounds, Camera, Lens, Orbit, Pose};
 
 /// Cells along each side of a cascade.

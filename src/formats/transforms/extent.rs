@@ -3,9 +3,9 @@
 use glam::DVec3;
 use serde_json::Value;
 
+use crate::data::scene::{Depths, Hints, MAX_AABB_SCALE};
 use crate::formats::keys::{Keys, Parsed, count, number, numbers};
 use crate::formats::stated_cube;
-use crate::scene::{Depths, Hints, MAX_AABB_SCALE};
 
 pub(super) fn hints(file: &Keys) -> Parsed<Hints> {
     let power_of_two = |value| count(value, MAX_AABB_SCALE).filter(|n| n.is_power_of_two());

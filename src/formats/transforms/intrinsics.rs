@@ -3,9 +3,9 @@
 use std::f64::consts::PI;
 
 use crate::Lens;
+use crate::data::picture::MAX_SIDE;
 use crate::formats::keys::{Keys, Parsed, count, matrix, number, numbers};
 use crate::formats::{Focal, Intrinsics, matrices};
-use crate::picture::MAX_SIDE;
 
 /// A frame's keys and the file's, in that order of priority.
 pub(super) struct Scopes<'a>(pub [&'a Keys<'a>; 2]);

@@ -19,7 +19,7 @@ use self::intrinsics::Scopes;
 use super::keys::{Keys, Parsed, matrix};
 use super::locate::{file_name, folder_of};
 use super::{Listing, Mask, MaskKind, Split, Unusable, View, and_more, camera_path, matrices};
-use crate::scene::Hints;
+use crate::data::scene::Hints;
 use crate::{Lens, Pose};
 
 /// Keys that only record how a file was made, so that ignoring them is not worth a note.

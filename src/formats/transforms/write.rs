@@ -6,9 +6,9 @@ use hashfield_core::{Error, Result, file};
 use serde_json::{Map, Value, json};
 
 use super::{KEY_COLORS, MASKS};
+use crate::data::scene::Depths;
 use crate::formats::Mask;
 use crate::formats::locate::folder_of;
-use crate::scene::Depths;
 use crate::{Bounds, Camera, Lens};
 
 pub(crate) struct SavedScene<'a> {

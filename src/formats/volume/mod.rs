@@ -20,7 +20,7 @@ use hashfield_core::{Error, Result, file};
 pub use scalar::Scalar;
 
 use crate::Volume;
-use crate::volume::needs_f64;
+use crate::data::volume::needs_f64;
 
 /// The largest volume in f64, and room for a header.
 const MAX_BYTES: u64 = 17 << 30;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fills::{Fills, Patches, bulk};
 use super::raster::{Raster, Values};
-use crate::volume::needs_f64;
+use crate::data::volume::needs_f64;
 
 /// How a field gives one channel: its output is (value − `offset`) / `span`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

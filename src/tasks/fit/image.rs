@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::domain::{Coding, Domain, Spread, psnr};
 use super::raster::{Numbers, Raster, Signal, Values};
-use crate::picture::{Depth, Layout, check_size};
+use crate::data::picture::{Depth, Layout, check_size};
 use crate::{ColorSpace, FloatPicture, metrics};
 
 /// The largest f16. An EXR holds infinity where something was brighter still.

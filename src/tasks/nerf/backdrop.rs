@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::control;
 use super::photos::Target;
+use crate::data::scene::BACKDROP_TOLERANCE;
 use crate::rays::Triple;
-use crate::scene::BACKDROP_TOLERANCE;
 
 /// How far towards a random colour the backdrop is moved for a pixel that has its colour. That clears the space there, yet
 /// lets other views keep a part of the subject that happens to have the colour too.

@@ -3,7 +3,7 @@
 use hashfield_core::Result;
 
 use super::Nerf;
-use crate::scene::quantile;
+use crate::data::scene::quantile;
 use crate::{Frame, Picture, Scene};
 
 /// How many views of each kind are scored, and at about how many pixels along their longer side.

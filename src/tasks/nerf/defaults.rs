@@ -9,8 +9,8 @@ use super::radiance::Architecture;
 use super::refine;
 use super::settings::{MAX_STEPS, Settings};
 use super::views::Views;
+use crate::data::scene::{CAMERA_DISTANCE, quantile};
 use crate::rays::{Cells, Steps};
-use crate::scene::{CAMERA_DISTANCE, quantile};
 use crate::tasks::neus;
 use crate::{Bounds, Camera};
 

@@ -5,7 +5,7 @@ use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::Nerf;
-use crate::mesh::Surface;
+use crate::data::mesh::Surface;
 use crate::rays::Sample;
 use crate::tasks::probe::Probe;
 use crate::{Mesh, MeshOptions};

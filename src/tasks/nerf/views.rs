@@ -5,8 +5,8 @@ use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::prior;
+use crate::data::scene::clearance;
 use crate::rays::Cells;
-use crate::scene::clearance;
 use crate::{Bounds, Camera, Frame, Scene};
 
 /// The training frames that see some of the box. There is at least one.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Place, Sdf};
-use crate::mesh::{Skin, Solid, Surface, spread};
+use crate::data::mesh::{Solid, Surface, TriangleBvh, spread};
 use crate::{Mesh, MeshOptions};
 
 /// The share of its diagonal by which the reference's box is grown on each side, as in instant-ngp.
@@ -54,9 +54,9 @@ impl Sdf {
         let solid = Solid::new(&reference, &place.bounds, Some(settings.room))?;
         let iou = iou(&self.surface()?, &solid, &place, cells)?;
 
-        let own = Skin::of(&self.mesh(&MeshOptions::new().resolution(8 * cells))?, &place.bounds);
-        let mean = |from: &Skin, to: &Skin| mean_distance(from, to, points / 64);
-        let chamfer = own.map_or(f64::INFINITY, |own| mean(&own, solid.skin()).midpoint(mean(solid.skin(), &own)));
+        let own = TriangleBvh::of(&self.mesh(&MeshOptions::new().resolution(8 * cells))?, &place.bounds);
+        let mean = |from: &TriangleBvh, to: &TriangleBvh| mean_distance(from, to, points / 64);
+        let chamfer = own.map_or(f64::INFINITY, |own| mean(&own, solid.bvh()).midpoint(mean(solid.bvh(), &own)));
         Ok(Evaluation { iou, chamfer: chamfer / place.bounds.scale() / place.diagonal(), points })
     }
 }
@@ -89,7 +89,7 @@ fn iou(field: &impl Surface, solid: &Solid, place: &Place, cells: u32) -> Result
 }
 
 /// The mean over `count` points, spread evenly over one surface, of their distance to another.
-fn mean_distance(from: &Skin, to: &Skin, count: u32) -> f64 {
+fn mean_distance(from: &TriangleBvh, to: &TriangleBvh, count: u32) -> f64 {
     let distance = |(index, facet): (usize, u32)| {
         let [u, v] = spread(index as u32);
         let point = from.facets()[facet as usize].point(u, v);

@@ -106,7 +106,7 @@ impl Sdf {
             parameters,
             place,
             spent,
-            skin: Default::default(),
+            bvh: Default::default(),
             thumbnail: Thumbnail::load(checkpoint)?.pop(),
         })
     }

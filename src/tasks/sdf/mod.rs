@@ -44,7 +44,7 @@ pub use trainer::SdfTrainer;
 use self::config::Recipe;
 use super::budget::Spent;
 use super::thumbnail::Thumbnail;
-use crate::mesh::Skin;
+use crate::data::mesh::TriangleBvh;
 use crate::rays::Triple;
 use crate::{Bounds, Mesh};
 
@@ -60,7 +60,7 @@ pub struct Sdf {
     spent: Spent,
     thumbnail: Option<Thumbnail>,
     /// Its surface, once a query from beyond its cube has needed it.
-    skin: OnceLock<Option<Skin>>,
+    bvh: OnceLock<Option<TriangleBvh>>,
 }
 
 impl Sdf {

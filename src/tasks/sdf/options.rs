@@ -13,7 +13,7 @@ use super::config::{Recipe, Settings};
 use super::file::RUN;
 use super::trainer::Run;
 use super::{Budget, MARGIN, Place, Sdf, SdfConfig, SdfTrainer, identity};
-use crate::mesh::Solid;
+use crate::data::mesh::Solid;
 use crate::tasks::budget::Spent;
 use crate::tasks::settings::check_batch;
 use crate::{FieldSpec, Mesh};
@@ -86,7 +86,7 @@ impl SdfOptions {
         let training = Training::new(&mut parameters, &recipe.optimizer)?;
         let thumbnail = Some(identity::thumbnail(mesh, &place));
         let model =
-            Sdf { recipe, field, parameters, place, spent: Spent::default(), thumbnail, skin: Default::default() };
+            Sdf { recipe, field, parameters, place, spent: Spent::default(), thumbnail, bvh: Default::default() };
         let is_gpu = device.info().is_gpu;
         SdfTrainer::new(model, training, &solid, Run { horizon, is_finished: false, is_gpu, seed })
     }

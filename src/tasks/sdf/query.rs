@@ -5,7 +5,7 @@ use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::Sdf;
-use crate::mesh::{Skin, Surface};
+use crate::data::mesh::{Surface, TriangleBvh};
 use crate::tasks::probe::Probe;
 use crate::{Mesh, MeshOptions};
 
@@ -38,10 +38,10 @@ impl Sdf {
         let points: Vec<_> = points.iter().map(|&point| self.place.grid_point(point.into())).collect();
         let answers = probe.run(&points.iter().map(|&point| within(point).as_vec3().into()).collect::<Vec<_>>())?;
         let is_beyond = points.iter().any(|&point| point.is_finite() && point != within(point));
-        let skin = if is_beyond { self.skin()? } else { None };
+        let bvh = if is_beyond { self.bvh()? } else { None };
         // A field that has learnt no surface yet still knows the box that it is in.
         let [low, high] = self.place.extent.map(|corner| self.place.grid_point(corner));
-        let closest = |point: DVec3| skin.map_or(point.clamp(low, high), |skin| skin.closest(point.as_vec3()).1.into());
+        let closest = |point: DVec3| bvh.map_or(point.clamp(low, high), |bvh| bvh.closest(point.as_vec3()).1.into());
         let sign = if self.recipe.settings.room { -1.0 } else { 1.0 };
         let nearest = |(point, [distance, x, y, z]): (DVec3, [f32; 4])| {
             let (distance, normal) = match point {
@@ -59,13 +59,13 @@ impl Sdf {
 
     /// The field's surface, if it has any. Following the gradient from the cube's faces would be cheaper, but ends
     /// wherever a small error of direction takes it.
-    fn skin(&self) -> Result<Option<&Skin>> {
-        if self.skin.get().is_none() {
+    fn bvh(&self) -> Result<Option<&TriangleBvh>> {
+        if self.bvh.get().is_none() {
             let resolution = self.recipe.settings.finest_resolution.clamp(SKIN_RESOLUTIONS[0], SKIN_RESOLUTIONS[1]);
-            let skin = Skin::of(&self.mesh(&MeshOptions::new().resolution(resolution))?, &self.place.bounds);
-            self.skin.get_or_init(|| skin);
+            let bvh = TriangleBvh::of(&self.mesh(&MeshOptions::new().resolution(resolution))?, &self.place.bounds);
+            self.bvh.get_or_init(|| bvh);
         }
-        Ok(self.skin.get().and_then(Option::as_ref))
+        Ok(self.bvh.get().and_then(Option::as_ref))
     }
 
     /// The field's surface as a closed mesh with normals, in the input's frame. A room's faces inward. Waits for the

@@ -14,7 +14,7 @@ use hashfield_core::{Device, Result, View};
 use rayon::prelude::*;
 
 use super::config::Settings;
-use crate::mesh::{Solid, spread};
+use crate::data::mesh::{Solid, spread};
 use crate::rays::Triple;
 use crate::triple::dot;
 
@@ -59,8 +59,8 @@ pub(super) fn draw(
     views: &[(&str, &View)],
 ) -> Result<Op> {
     let (mut facets, mut picks) = (Vec::<[f32; FACET_WORDS as usize]>::new(), Vec::new());
-    for run in solid.skin().picks((32 * solid.skin().facets().len()).min(MAX_PICKS) as u32).chunk_by(u32::eq) {
-        let facet = solid.skin().facets()[run[0] as usize];
+    for run in solid.bvh().picks((32 * solid.bvh().facets().len()).min(MAX_PICKS) as u32).chunk_by(u32::eq) {
+        let facet = solid.bvh().facets()[run[0] as usize];
         let vectors = [facet.0[0], facet.0[1], facet.0[2], facet.normal()];
         picks.extend(run.iter().map(|_| facets.len() as u32));
         facets.push(bytemuck::cast(vectors.map(|vector| vector.to_array())));
@@ -94,13 +94,13 @@ fn anchors(solid: &Solid, settings: &Settings) -> Vec<[f32; SAMPLE_WORDS as usiz
             let [u, v, height, azimuth, scale] = spread(index as u32);
             let z = 2.0 * height - 1.0;
             let direction = (glam::Vec2::from_angle(TAU * azimuth) * (1.0 - z * z).sqrt()).extend(z);
-            solid.skin().facets()[facet as usize].point(u, v) + direction * nearest * (REACH / nearest).powf(scale)
+            solid.bvh().facets()[facet as usize].point(u, v) + direction * nearest * (REACH / nearest).powf(scale)
         };
         let position = position.clamp(Vec3::ZERO, Vec3::ONE);
         let (distance, gradient) = solid.distance(position);
         [position.x, position.y, position.z, distance, gradient.x, gradient.y, gradient.z, 0.0]
     };
-    solid.skin().picks(settings.anchors).into_par_iter().enumerate().map(anchor).collect()
+    solid.bvh().picks(settings.anchors).into_par_iter().enumerate().map(anchor).collect()
 }
 
 /// The first rows walk along the facets, each in its own stretch: that covers the surface evenly, and lets neighbouring

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::file::RUN;
 use super::samples::{self, SAMPLE_WORDS, Sample};
 use super::{Budget, Sdf, SdfOptions};
-use crate::mesh::Solid;
+use crate::data::mesh::Solid;
 use crate::tasks::levels::ramp_levels;
 use crate::tasks::pacer::{Pacer, Progress};
 use crate::triple::{dot, length};
@@ -145,7 +145,7 @@ impl SdfTrainer {
 
     /// Counts a step that is about to be queued, and follows the schedule.
     fn begin_step(&mut self) -> Result<()> {
-        self.model.skin.take();
+        self.model.bvh.take();
         let (due, settings) = (self.pacer.queue(), &self.model.recipe.settings);
         self.model.spent = self.pacer.spent();
         let Some(fraction) = due else { return Ok(()) };

@@ -2,7 +2,8 @@
 
 use hashfield_core::kernel::{Matrix, Tape};
 use hashfield_core::op::{
-    Call, Composite, CompositeBackward, Count, Fold, Lattice, March, Occupancy, Op, Render, Samples, Sampling, Scan,
+    Call, Composite, CompositeBackward, Count, March, Occupancy, Op, Render, Samples, Sampling, Scan, SegmentedScan,
+    StepSchedule,
 };
 use hashfield_core::{Device, Error, View};
 
@@ -21,7 +22,7 @@ pub fn add(suite: &mut Suite) {
     add("copy", copy);
     add("rows", rows);
     add("scan", scan);
-    add("fold", fold);
+    add("segmented_scan", segmented_scan);
     add("march", march);
     add("composite", composite);
     add("render", render);
@@ -118,8 +119,8 @@ fn scan(device: &Device) -> Outcome {
     )
 }
 
-fn fold(device: &Device) -> Outcome {
-    let fold = Fold {
+fn segmented_scan(device: &Device) -> Outcome {
+    let segmented_scan = SegmentedScan {
         count: Count::fixed(RAYS),
         spans: zeros(device, 2 * RAYS)?,
         values: zeros(device, 42)?,
@@ -130,7 +131,7 @@ fn fold(device: &Device) -> Outcome {
         partials: Some(zeros(device, 21)?),
         totals: zeros(device, 3 * RAYS)?,
     };
-    let mistakes: [Mistake<Fold>; 6] = [
+    let mistakes: [Mistake<SegmentedScan>; 6] = [
         ("spans has 19", |op| shorten(&mut op.spans)),
         ("totals has 29", |op| shorten(&mut op.totals)),
         ("partials has 21 words and needs 42", |op| op.affine = false),
@@ -138,14 +139,14 @@ fn fold(device: &Device) -> Outcome {
         ("channels, not 0", |op| op.channels = 0),
         ("channels, not 2147483648", |op| op.channels = 1 << 31),
     ];
-    check(device, &fold, Op::Fold, &mistakes)
+    check(device, &segmented_scan, Op::SegmentedScan, &mistakes)
 }
 
 fn sampling(device: &Device) -> Outcome<Sampling> {
     Ok(Sampling {
         count: Count::fixed(RAYS),
         rays: zeros(device, 8 * RAYS)?,
-        lattice: Lattice { step: 0.1, cone: 1.0, max_steps: 8192 },
+        schedule: StepSchedule { step: 0.1, cone: 1.0, max_steps: 8192 },
         occupancy: Occupancy { bits: zeros(device, 32)?, resolution: 8, cascades: 2 },
     })
 }
@@ -158,13 +159,13 @@ fn march(device: &Device) -> Outcome {
         ("totals has 2", |op| shorten(&mut op.totals)),
         ("samples and rays share", |op| op.samples = op.sampling.rays.clone()),
         ("the occupancy grid has 31", |op| shorten(&mut op.sampling.occupancy.bits)),
-        ("step: 0.0", |op| op.sampling.lattice.step = 0.0),
-        ("step: -1.0", |op| op.sampling.lattice.step = -1.0),
-        ("step: NaN", |op| op.sampling.lattice.step = f32::NAN),
-        ("cone: NaN", |op| op.sampling.lattice.cone = f32::NAN),
-        ("cone: 1.5", |op| op.sampling.lattice.cone = 1.5),
-        ("max_steps: 0", |op| op.sampling.lattice.max_steps = 0),
-        ("max_steps: 8193", |op| op.sampling.lattice.max_steps += 1),
+        ("step: 0.0", |op| op.sampling.schedule.step = 0.0),
+        ("step: -1.0", |op| op.sampling.schedule.step = -1.0),
+        ("step: NaN", |op| op.sampling.schedule.step = f32::NAN),
+        ("cone: NaN", |op| op.sampling.schedule.cone = f32::NAN),
+        ("cone: 1.5", |op| op.sampling.schedule.cone = 1.5),
+        ("max_steps: 0", |op| op.sampling.schedule.max_steps = 0),
+        ("max_steps: 8193", |op| op.sampling.schedule.max_steps += 1),
         ("not 2 of 6", |op| op.sampling.occupancy.resolution = 6),
         ("not 2 of 0", |op| op.sampling.occupancy.resolution = 0),
         ("not 2 of 516", |op| op.sampling.occupancy.resolution = 516),

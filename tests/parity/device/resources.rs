@@ -3,7 +3,7 @@
 use hashfield_core::Device;
 use hashfield_core::kernel::Tape;
 use hashfield_core::op::{
-    Call, Composite, CompositeBackward, Count, Lattice, March, Occupancy, Op, Render, Samples, Sampling, Scan,
+    Call, Composite, CompositeBackward, Count, March, Occupancy, Op, Render, Samples, Sampling, Scan, StepSchedule,
 };
 
 use super::adder;
@@ -36,7 +36,7 @@ fn every_op(device: &Device, turn: u32) -> Outcome<Vec<Op>> {
     let sampling = Sampling {
         count: count.clone(),
         rays: view(8 * rays)?,
-        lattice: Lattice { step: 0.01 + 0.001 * real, cone: 0.01 + 0.001 * real, max_steps: 100 - turn },
+        schedule: StepSchedule { step: 0.01 + 0.001 * real, cone: 0.01 + 0.001 * real, max_steps: 100 - turn },
         occupancy: Occupancy { bits: view(32)?, resolution: 8, cascades: 2 },
     };
     let (spans, kept, blends, cutoff) = (view(2 * rays)?, view(rays)?, view(4 * rays)?, 0.5 - 0.01 * real);

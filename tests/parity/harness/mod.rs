@@ -40,7 +40,7 @@ pub struct Transcript {
 struct Variant {
     label: &'static str,
     kernel: Option<Arc<Kernel>>,
-    /// A composite's channels, or which buffers a fold has.
+    /// A composite's channels, or which buffers a segmented scan has.
     shape: u32,
     /// Whether the count is on the device, and how many bytes its capacity takes.
     count: Option<(bool, u32)>,
@@ -52,7 +52,9 @@ impl Variant {
             Op::Clear(_) | Op::Copy { .. } => (None, None, 0),
             Op::Rows(count, call) => (Some(count), Some(call), 0),
             Op::Scan(op) => (Some(&op.count), None, 0),
-            Op::Fold(op) => (Some(&op.count), None, u32::from(op.affine) + 2 * u32::from(op.partials.is_some())),
+            Op::SegmentedScan(op) => {
+                (Some(&op.count), None, u32::from(op.affine) + 2 * u32::from(op.partials.is_some()))
+            }
             Op::March(op) => (Some(&op.sampling.count), None, 0),
             Op::Composite(Composite { samples, .. }) | Op::CompositeBackward(CompositeBackward { samples, .. }) => {
                 (Some(&samples.count), None, samples.channels)

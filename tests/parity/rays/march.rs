@@ -43,7 +43,7 @@ pub fn add(cases: &mut Cases) {
         ("steps-over-bricks", || Scene::new(Steps { step: 0.3, ..EVEN }, clutter(32, 2), 131, any_ray)),
         ("most-steps", || Scene::new(Steps { step: 4e-4, most: 8192, ..EVEN }, clutter(8, 1), 13, any_ray)),
         ("widest-cone", || Scene::new(Steps { cone: 1.0, ..CONE }, Cells::new(4, 16, |[x, ..]| x < 9.0), 67, any_ray)),
-        ("nerf-lattice", || {
+        ("nerf-schedule", || {
             Scene::new(Steps { step: 3f32.sqrt() / 1024.0, cone: 1.0 / 256.0, most: 1024 }, clutter(64, 2), 37, any_ray)
         }),
     ];
@@ -189,7 +189,7 @@ fn extreme_steps(bench: &Bench) -> Outcome {
     for (step, cone) in [(f32::MIN_POSITIVE, 0.0), (1e-30, 1e-30), (1e-12, 1.0), (f32::MAX, 1e-41)] {
         bench.stage(format_args!("a step of {step:e} and a cone of {cone:e}"), || {
             let mut sampling = scene.sampling(bench, rows, &scene.spoilt(rows.live))?;
-            (sampling.lattice.step, sampling.lattice.cone) = (step, cone);
+            (sampling.schedule.step, sampling.schedule.cone) = (step, cone);
             let outputs = Outputs::new(bench, rows.live, rows.live * scene.steps.most as usize)?;
             bench.run(&[outputs.op(sampling)])?;
             outputs.by_ray(bench).map(drop)

@@ -1,6 +1,6 @@
 //! Occupied cells, and a pool of rays whose samples no rounding can change.
 
-use hashfield_core::op::{Lattice, Occupancy, Sampling};
+use hashfield_core::op::{Occupancy, Sampling, StepSchedule};
 
 use crate::harness::{Bench, Rows};
 use crate::hostile::{HOSTILE, victims};
@@ -31,7 +31,7 @@ impl Scene {
         Ok(Sampling {
             count: rows.count(bench)?,
             rays: bench.buffer("rays", 8, rays)?.view,
-            lattice: Lattice { step, cone, max_steps: most },
+            schedule: StepSchedule { step, cone, max_steps: most },
             occupancy: Occupancy {
                 bits: bench.buffer("bits", 2, &self.bits)?.view,
                 resolution: self.cells.resolution as u32,

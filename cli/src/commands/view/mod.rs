@@ -68,7 +68,7 @@ impl View {
             return Err(Error::file(&self.path, format!("--cameras is not for {}", task.input())));
         }
         check_display()?;
-        let (device, subject, stage) = self.open(task, is_model, &outputs)?;
+        let (device, subject, setup) = self.open(task, is_model, &outputs)?;
 
         let _deferral = (!is_model).then(Deferral::begin);
         let destination = self.output.clone().unwrap_or_else(|| unused_name(&self.path));
@@ -84,7 +84,7 @@ impl View {
                     let (link, handle) =
                         Worker::spawn(subject, outputs.clone(), destination.clone(), move || context.request_repaint());
                     thread = Some(handle);
-                    Ok(Box::new(Window::new(link, stage, &device, &destination)))
+                    Ok(Box::new(Window::new(link, setup, &device, &destination)))
                 }),
             )
         };

@@ -1,4 +1,4 @@
-//! From the command line to a model, and to the stage that it stands on.
+//! From the command line to a model, and to how it is first shown.
 
 use glam::DVec3;
 use hashfield::fit::{Fit, Signal};
@@ -16,7 +16,7 @@ use crate::task::Task;
 const FIRST_ASPECT: f64 = 1.15;
 
 /// What the window knows of a model.
-pub struct Stage {
+pub struct ViewSetup {
     pub task: Task,
     /// Where the view starts.
     pub home: Navigator,
@@ -26,7 +26,7 @@ pub struct Stage {
     bounds: Option<Bounds>,
 }
 
-impl Stage {
+impl ViewSetup {
     fn in_space(task: Task, bounds: &Bounds, orbit: &[Camera]) -> Self {
         let (center, side) = (DVec3::from(bounds.center()), bounds.scale().recip());
         let extent = [-0.5, 0.5].map(|half| (center + half * side * f64::from(bounds.aabb_scale())).into());
@@ -47,22 +47,22 @@ impl Stage {
     }
 }
 
-type Opened = (Device, Box<dyn Subject>, Stage);
+type Opened = (Device, Box<dyn Subject>, ViewSetup);
 
 impl View {
     /// Loads the model or sets its training up, and compiles what renders it.
     pub(super) fn open(&self, task: Task, is_model: bool, outputs: &Outputs) -> Result<Opened> {
-        let (device, subject, mut stage) = if is_model { self.load(task)? } else { self.start(task, outputs)? };
-        let camera = stage.home.camera([8, 8]);
+        let (device, subject, mut setup) = if is_model { self.load(task)? } else { self.start(task, outputs)? };
+        let camera = setup.home.camera([8, 8]);
         if let Some(file) = &self.cameras {
-            let named = match &stage.bounds {
+            let named = match &setup.bounds {
                 Some(bounds) => Scene::open_cameras_for(bounds, file, camera.size)?,
                 None => Scene::open_cameras(file, camera.size)?,
             };
-            stage.cameras = named.into_iter().map(|(_, camera)| camera).collect();
+            setup.cameras = named.into_iter().map(|(_, camera)| camera).collect();
         }
         subject.render(&Shot::new(camera))?;
-        Ok((device, subject, stage))
+        Ok((device, subject, setup))
     }
 
     fn load(&self, task: Task) -> Result<Opened> {
@@ -70,13 +70,13 @@ impl View {
         match task {
             Task::Nerf | Task::Neus => {
                 let model = Nerf::load(&device, &self.path)?;
-                let stage = Stage::in_space(task, model.bounds(), &model.orbit(4));
-                Ok((device, Box::new(model), stage))
+                let setup = ViewSetup::in_space(task, model.bounds(), &model.orbit(4));
+                Ok((device, Box::new(model), setup))
             }
             Task::Sdf => {
                 let model = Sdf::load(&device, &self.path)?;
-                let stage = Stage::in_space(task, model.bounds(), &model.orbit(4));
-                Ok((device, Box::new(model), stage))
+                let setup = ViewSetup::in_space(task, model.bounds(), &model.orbit(4));
+                Ok((device, Box::new(model), setup))
             }
             Task::Image => self.load_fit::<FloatPicture>(task, device),
             Task::Volume => self.load_fit::<Volume>(task, device),
@@ -88,8 +88,8 @@ impl View {
         Fit<S>: Send,
     {
         let model = Fit::<S>::load(&device, &self.path)?;
-        let stage = Stage::flat(task, model.size().as_ref());
-        Ok((device, Box::new(Fitted { model, extent: stage.extent[1] }), stage))
+        let setup = ViewSetup::flat(task, model.size().as_ref());
+        Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
     }
 
     fn start(&self, task: Task, outputs: &Outputs) -> Result<Opened> {
@@ -98,24 +98,25 @@ impl View {
                 let scene = self.setup.scene(&self.path, outputs)?;
                 let (device, trainer) = self.setup.nerf(&scene)?;
                 let model = trainer.model();
-                let mut stage = Stage::in_space(Task::of_nerf(model), model.bounds(), &model.orbit(4));
-                stage.cameras = scene.train().iter().map(|frame| *frame.camera()).collect();
-                Ok((device, Box::new(trainer), stage))
+                let mut setup = ViewSetup::in_space(Task::of_nerf(model), model.bounds(), &model.orbit(4));
+                setup.cameras = scene.train().iter().map(|frame| *frame.camera()).collect();
+                Ok((device, Box::new(trainer), setup))
             }
             Task::Sdf => {
                 let (device, trainer) = self.setup.sdf(&crate::surfaces::open(&self.path)?)?;
-                let stage = Stage::in_space(task, trainer.model().bounds(), &trainer.model().orbit(4));
-                Ok((device, Box::new(trainer), stage))
+                let setup = ViewSetup::in_space(task, trainer.model().bounds(), &trainer.model().orbit(4));
+                Ok((device, Box::new(trainer), setup))
             }
             Task::Image => {
                 let picture = FloatPicture::open(&self.path)?;
-                let ((device, model), stage) = (self.setup.fit(task, &picture)?, Stage::flat(task, &picture.size()));
-                Ok((device, Box::new(Fitted { model, extent: stage.extent[1] }), stage))
+                let ((device, model), setup) =
+                    (self.setup.fit(task, &picture)?, ViewSetup::flat(task, &picture.size()));
+                Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
             }
             Task::Volume => {
                 let volume = self.setup.reading.volume(&self.path)?;
-                let ((device, model), stage) = (self.setup.fit(task, &volume)?, Stage::flat(task, &volume.size()));
-                Ok((device, Box::new(Fitted { model, extent: stage.extent[1] }), stage))
+                let ((device, model), setup) = (self.setup.fit(task, &volume)?, ViewSetup::flat(task, &volume.size()));
+                Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
             }
         }
     }

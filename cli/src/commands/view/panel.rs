@@ -14,14 +14,14 @@ const CROP_STEPS: f64 = 400.0;
 impl Window {
     pub(super) fn panel(&mut self, ui: &mut Ui) {
         ui.add_space(6.0);
-        ui.heading(self.stage.task.name());
+        ui.heading(self.setup.task.name());
         ui.label(&self.device);
         ui.label(self.shown.as_ref().map_or(String::new(), |shown| {
             format!("{} in {:.0} ms", dimensions(&shown.shot.camera.size), 1e3 * shown.time.as_secs_f64())
         }));
         ui.separator();
         self.view_controls(ui);
-        if !self.stage.is_flat() {
+        if !self.setup.is_flat() {
             self.crop_controls(ui);
         }
         self.training_controls(ui);
@@ -31,26 +31,26 @@ impl Window {
             None => {}
         }
         ui.separator();
-        ui.weak(match self.stage.is_flat() {
+        ui.weak(match self.setup.is_flat() {
             true => "Drag to pan, and scroll to zoom.",
             false => "Drag to orbit, right-drag to pan, and scroll to zoom.",
         });
     }
 
     fn view_controls(&mut self, ui: &mut Ui) {
-        let (controls, cameras) = (&mut self.controls, &self.stage.cameras);
-        if !self.stage.is_flat() {
+        let (controls, cameras) = (&mut self.controls, &self.setup.cameras);
+        if !self.setup.is_flat() {
             ui.horizontal(|ui| {
                 for (layer, name) in [(Layer::Color, "Colour"), (Layer::Depth, "Depth"), (Layer::Normals, "Normals")] {
                     ui.selectable_value(&mut controls.layer, layer, name);
                 }
             });
         }
-        if self.stage.task == Task::Volume {
+        if self.setup.task == Task::Volume {
             ui.add(Slider::new(&mut controls.slice, 0.0..=1.0).text("Slice"));
         }
         if ui.button("Reset the view").clicked() {
-            self.navigator = self.stage.home;
+            self.navigator = self.setup.home;
         }
         ui.checkbox(&mut controls.is_white, "White background");
         if !cameras.is_empty() {
@@ -67,7 +67,7 @@ impl Window {
         if !self.controls.is_cropped {
             return;
         }
-        let ([least, most], [low, high]) = (self.stage.extent, &mut self.controls.crop);
+        let ([least, most], [low, high]) = (self.setup.extent, &mut self.controls.crop);
         let step = (most[0] - least[0]) / CROP_STEPS;
         Grid::new("crop").min_col_width(16.0).show(ui, |ui| {
             for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {

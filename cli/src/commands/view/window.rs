@@ -11,7 +11,7 @@ use eframe::egui::{
 use hashfield::Device;
 
 use super::navigator::Navigator;
-use super::open::Stage;
+use super::open::ViewSetup;
 use super::overlay::Overlay;
 use super::plot::Plot;
 use super::subject::{Layer, Shot};
@@ -26,7 +26,7 @@ const DOUBLING_SCROLL: f32 = 250.0;
 
 pub struct Window {
     link: Link,
-    pub stage: Stage,
+    pub setup: ViewSetup,
     pub device: String,
     pub navigator: Navigator,
     pub controls: Controls,
@@ -63,11 +63,11 @@ pub struct Shown {
 }
 
 impl Window {
-    pub fn new(link: Link, stage: Stage, device: &Device, destination: &Path) -> Self {
+    pub fn new(link: Link, setup: ViewSetup, device: &Device, destination: &Path) -> Self {
         let controls = Controls {
             layer: Layer::Color,
             is_cropped: false,
-            crop: stage.extent,
+            crop: setup.extent,
             slice: 0.5,
             shows_cameras: false,
             camera: 1,
@@ -75,8 +75,8 @@ impl Window {
             is_paused: false,
             destination: destination.display().to_string(),
         };
-        let (navigator, device, plot) = (stage.home, describe(device), Plot::new());
-        Self { link, stage, device, navigator, controls, asked: None, shown: None, progress: None, plot, message: None }
+        let (navigator, device, plot) = (setup.home, describe(device), Plot::new());
+        Self { link, setup, device, navigator, controls, asked: None, shown: None, progress: None, plot, message: None }
     }
 
     pub fn request(&self, request: Request) {
@@ -102,10 +102,10 @@ impl Window {
             self.toggle_pause();
         }
         if pressed(Key::R) {
-            self.navigator = self.stage.home;
+            self.navigator = self.setup.home;
         }
         for (key, layer) in [(Key::Num1, Layer::Color), (Key::Num2, Layer::Depth), (Key::Num3, Layer::Normals)] {
-            if pressed(key) && !self.stage.is_flat() {
+            if pressed(key) && !self.setup.is_flat() {
                 self.controls.layer = layer;
             }
         }
@@ -117,14 +117,14 @@ impl Window {
             ui.input(|input| (input.modifiers.shift, input.smooth_scroll_delta().y, input.zoom_delta()));
         match view.drag_delta() {
             drag if drag == Vec2::ZERO => {}
-            drag if view.dragged_by(PointerButton::Primary) && !has_shift && !self.stage.is_flat() => {
+            drag if view.dragged_by(PointerButton::Primary) && !has_shift && !self.setup.is_flat() => {
                 self.navigator.orbit(in_heights(drag));
             }
             drag => self.navigator.pan(in_heights(drag)),
         }
         let factor = pinch * (scroll / DOUBLING_SCROLL).exp2();
         if let Some(pointer) = view.hover_pos().filter(|_| factor != 1.0) {
-            let fixed = if self.stage.is_flat() { pointer - view.rect.center() } else { Vec2::ZERO };
+            let fixed = if self.setup.is_flat() { pointer - view.rect.center() } else { Vec2::ZERO };
             self.navigator.zoom(factor.into(), in_heights(fixed));
         }
     }
@@ -160,7 +160,7 @@ impl Window {
         // By the picture's camera and not the latest, or lines would run ahead of what they stand on.
         let overlay = Overlay::new(&painter, view.rect, shown.shot.camera, self.navigator.distance());
         if shows_cameras {
-            self.stage.cameras.iter().for_each(|camera| overlay.camera(camera, self.navigator.size()));
+            self.setup.cameras.iter().for_each(|camera| overlay.camera(camera, self.navigator.size()));
         }
         shown.shot.crop.into_iter().for_each(|crop| overlay.crop(crop));
     }

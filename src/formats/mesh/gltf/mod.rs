@@ -14,7 +14,7 @@ pub(super) use write::write;
 
 use self::document::{Document, Node, at};
 use super::{Listing, Parsed};
-use crate::picture::linear_to_srgb;
+use crate::data::picture::linear_to_srgb;
 
 /// Nodes can repeat a mesh any number of times, so a small file could claim any number of vertices and corners. These
 /// are the most in all, and for each byte of its buffers.

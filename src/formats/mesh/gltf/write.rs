@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::super::distant_center;
 use crate::Mesh;
-use crate::picture::srgb_to_linear;
+use crate::data::picture::srgb_to_linear;
 
 /// glTF's names for component types, kinds of buffer and primitives.
 const U16: u32 = 5123;

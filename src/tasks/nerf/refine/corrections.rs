@@ -100,12 +100,12 @@ impl Learnt {
     pub fn views(&self, bounds: &Bounds) -> Vec<RefinedView> {
         let view = |((name, given), [values, ..]): (&(String, Camera), &State)| {
             let value = |index: usize| f64::from(values[index]);
-            let nudge = [TURN, STEP].map(|first| [0, 1, 2].map(|axis| value(first + axis)));
-            let nudged = given.with_pose(bounds.camera_to_grid(given).pose.nudged(nudge));
+            let delta = [TURN, STEP].map(|first| [0, 1, 2].map(|axis| value(first + axis)));
+            let corrected = given.with_pose(bounds.camera_to_grid(given).pose.corrected(delta));
             let weight = |row: usize, column: usize| value(APPEARANCE + 4 * row + column) + f64::from(row == column);
             RefinedView {
                 name: name.clone(),
-                camera: if nudge == [[0.0; 3]; 2] { *given } else { bounds.camera_from_grid(&nudged) },
+                camera: if delta == [[0.0; 3]; 2] { *given } else { bounds.camera_from_grid(&corrected) },
                 exposure: value(EXPOSURE),
                 appearance: [0, 1, 2].map(|row| [0, 1, 2, 3].map(|column| weight(row, column))),
             }

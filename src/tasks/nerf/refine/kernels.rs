@@ -10,7 +10,7 @@ use super::corrections::{APPEARANCE, EXPOSURE, FIRST_VALUE, ROW_WORDS, STEP, TUR
 use super::sums::Sums;
 use super::{Corrections, Settings};
 use crate::Camera;
-use crate::camera::nudge::{Nudge, Stance};
+use crate::camera::pose_delta::{PoseDelta, PoseOf};
 use crate::rays::{Recording, Sample, Samples};
 use crate::tasks::nerf::Nerf;
 use crate::tasks::nerf::photos::{self, Photos};
@@ -29,7 +29,7 @@ const PULLS: u32 = 5;
 const SPATIAL_MODES: usize = 7;
 const MODES: usize = SPATIAL_MODES + VALUES - EXPOSURE;
 
-/// How much each part of a nudge moves the picture of the subject, squared. Weighted so, drift is what the photos can
+/// How much each part of a pose delta moves the picture of the subject, squared. Weighted so, drift is what the photos can
 /// see; unweighted, the barely visible steps would decide where the model lies.
 const VISIBILITY: [f32; EXPOSURE] = [1.0, 1.0, 0.03, 0.01, 0.01, 0.03];
 
@@ -134,9 +134,9 @@ impl Refiner {
         let tape = sample.tape();
         let (row, frame) = (tape.row(tape.slot("d_values", width + 1)), photos::frame_of(tape, ray));
         let values = values(row_of(tape, frame));
-        let stance = Stance::load(row_of(tape, frame)).nudged(nudge(&values));
-        let offset = stance.to_world(stance.to_local(sample.direction).map(|x| (x * sample.distance).detach()));
-        let seeds = [0, 1, 2].map(|axis| (stance.position[axis] + offset[axis], row.real(axis as u32)));
+        let posed = PoseOf::load(row_of(tape, frame)).corrected(delta(&values));
+        let offset = posed.to_world(posed.to_local(sample.direction).map(|x| (x * sample.distance).detach()));
+        let seeds = [0, 1, 2].map(|axis| (posed.position[axis] + offset[axis], row.real(axis as u32)));
         self.add(tape, frame, &tape.gradient(&seeds, &values));
     }
 
@@ -202,7 +202,7 @@ fn settle() -> Tape {
     let modes = std::array::from_fn(|mode| drift.real(mode as u32) * pulls[mode]);
     let (old, excess) = (values(row), along(modes, row));
     let new: Values = std::array::from_fn(|index| old[index] - excess[index]);
-    Stance::load(row).nudged(nudge(&new)).store(photos::row(&tape));
+    PoseOf::load(row).corrected(delta(&new)).store(photos::row(&tape));
     row.set_reals(FIRST_VALUE, &new);
     tape
 }
@@ -212,9 +212,9 @@ fn pulls(cameras: &[Camera]) -> [f32; MODES] {
     let pull = |mode: usize| {
         let [x, y, z, pitch, yaw, roll, growth] = std::array::from_fn(|index| f64::from(index == mode));
         let drift = |Camera { pose, .. }: &Camera| {
-            let stance = Stance { position: pose.position, axes: pose.axes };
-            let nudge = stance.carried([x, y, z], [pitch, yaw, roll], growth).into_iter().flatten();
-            nudge.zip(VISIBILITY).map(|(part, weight)| (part * part) as f32 * weight).sum::<f32>()
+            let posed = PoseOf { position: pose.position, axes: pose.axes };
+            let delta = posed.carried([x, y, z], [pitch, yaw, roll], growth).into_iter().flatten();
+            delta.zip(VISIBILITY).map(|(part, weight)| (part * part) as f32 * weight).sum::<f32>()
         };
         let mean = cameras.iter().map(drift).sum::<f32>() / cameras.len() as f32;
         1.0 / (SPATIAL_MODES as f32 * mean.max(f32::EPSILON))
@@ -226,8 +226,8 @@ fn pulls(cameras: &[Camera]) -> [f32; MODES] {
 fn along<'t>(modes: [Real<'t>; MODES], row: Row<'t>) -> Values<'t> {
     let [x, y, z, pitch, yaw, roll, growth, colors @ ..] = modes;
     // At the given pose, the modes would hold its error, and so resemble the correction of it.
-    let nudge = Stance::load(row).nudged(nudge(&values(row))).carried([x, y, z], [pitch, yaw, roll], growth);
-    let all = [nudge.as_flattened(), &colors].concat();
+    let delta = PoseOf::load(row).corrected(delta(&values(row))).carried([x, y, z], [pitch, yaw, roll], growth);
+    let all = [delta.as_flattened(), &colors].concat();
     std::array::from_fn(|index| all[index])
 }
 
@@ -244,6 +244,6 @@ fn values(row: Row<'_>) -> Values<'_> {
     row.reals(FIRST_VALUE)
 }
 
-fn nudge<'t>(values: &Values<'t>) -> Nudge<Real<'t>> {
+fn delta<'t>(values: &Values<'t>) -> PoseDelta<Real<'t>> {
     [TURN, STEP].map(|first| [0, 1, 2].map(|axis| values[first + axis]))
 }

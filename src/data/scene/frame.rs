@@ -8,8 +8,8 @@ use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::border::Border;
+use crate::data::picture::Stored;
 use crate::formats::{Mask, MaskKind};
-use crate::picture::Stored;
 use crate::{Camera, Picture, Pose};
 
 /// A camera and the way to its picture. Cheap to clone.

@@ -1,6 +1,6 @@
 //! The launch that carries sums and products along rays.
 
-use hashfield_core::op::Fold;
+use hashfield_core::op::SegmentedScan;
 
 use crate::Capabilities;
 use crate::composite::by_teams;
@@ -8,14 +8,14 @@ use crate::launch::Launch;
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
 
-pub(crate) fn plan(op: &Fold, capabilities: &Capabilities) -> Vec<Launch> {
+pub(crate) fn plan(op: &SegmentedScan, capabilities: &Capabilities) -> Vec<Launch> {
     let rays = op.count.capacity;
     if rays == 0 {
         return Vec::new();
     }
-    let launch = Launch::new("fold", &op.count, 0..rays, 256 * u64::from(op.channels));
+    let launch = Launch::new("segmented_scan", &op.count, 0..rays, 256 * u64::from(op.channels));
     let launch = by_teams(launch, rays * op.channels, capabilities)
-        .file(wgsl!("fold").flag("AFFINE", op.affine).flag("PARTIALS", op.partials.is_some()))
+        .file(wgsl!("segmented_scan").flag("AFFINE", op.affine).flag("PARTIALS", op.partials.is_some()))
         .word("samples", op.samples())
         .word("channels", op.channels)
         .word("stride", op.stride())

@@ -7,14 +7,14 @@ use super::{Mesh, Triangle};
 use crate::Bounds;
 
 /// Facets in grid space. There is at least one, and each is [sound](Triangle::is_sound).
-pub(crate) struct Skin(Tree<Triangle>);
+pub(crate) struct TriangleBvh(Tree<Triangle>);
 
 /// A point of the input's frame in grid space.
 pub(super) fn placed(point: DVec3, bounds: &Bounds) -> Vec3 {
     DVec3::from(bounds.to_grid(point.into())).as_vec3()
 }
 
-impl Skin {
+impl TriangleBvh {
     /// The triangles of `mesh` as they are, unless it has none with an area.
     pub fn of(mesh: &Mesh, bounds: &Bounds) -> Option<Self> {
         let facet = |&triangle| Triangle(mesh.corners(triangle).map(|corner| placed(corner, bounds)));

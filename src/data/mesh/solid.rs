@@ -1,11 +1,11 @@
-//! The body that a mesh or a point cloud bounds, however imperfectly: what is inside it, and how far its skin is.
+//! The body that a mesh or a point cloud bounds, however imperfectly: what is inside it, and how far its surface is.
 
 use glam::Vec3;
 use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
+use super::bvh::{TriangleBvh, placed};
 use super::sides::{Facing, NUDGE, Sheets};
-use super::skin::{Skin, placed};
 use super::tree::Winding;
 use super::{Mesh, Triangle, cloud};
 use crate::Bounds;
@@ -17,7 +17,7 @@ const LARGEST_FACET: f32 = 1.0 / 16384.0;
 /// overlapping parts. For a room, that is the air in it.
 pub(crate) struct Solid {
     winding: Winding,
-    skin: Skin,
+    bvh: TriangleBvh,
     is_cloud: bool,
     /// How the input faced.
     pub facing: Facing,
@@ -45,23 +45,23 @@ impl Solid {
         surface.sheets.retain(|sheet| !sheet.is_empty());
         let (is_oriented, (winding, facing)) = (surface.is_oriented, surface.arranged(is_room));
         let facets = if is_cloud { winding.triangles().to_vec() } else { exposed(&winding) };
-        let skin = Skin::new(facets).ok_or_else(|| {
+        let bvh = TriangleBvh::new(facets).ok_or_else(|| {
             Error::invalid(format!(
                 "there is no surface: it takes a triangle with an area, or {} distinct points",
                 cloud::MIN_POINTS
             ))
         })?;
-        Ok(Self { winding, skin, is_cloud, facing, is_oriented })
+        Ok(Self { winding, bvh, is_cloud, facing, is_oriented })
     }
 
     /// The facets that are not buried, facing outward.
-    pub fn skin(&self) -> &Skin {
-        &self.skin
+    pub fn bvh(&self) -> &TriangleBvh {
+        &self.bvh
     }
 
     /// The typical distance between a point cloud's points.
     pub fn spacing(&self) -> Option<f64> {
-        let patches = self.skin.facets();
+        let patches = self.bvh.facets();
         self.is_cloud.then(|| (Triangle::total_area(patches) / patches.len() as f64).sqrt())
     }
 
@@ -74,7 +74,7 @@ impl Solid {
 
     /// Whether all of a ball is inside, or `None` if that may differ from point to point.
     pub fn contains_ball(&self, center: Vec3, radius: f32) -> Option<bool> {
-        if self.skin.touches_ball(center, radius) {
+        if self.bvh.touches_ball(center, radius) {
             return None;
         }
         // Across a hole the body ends where there is no facet, and the winding number is far from whole.
@@ -82,9 +82,9 @@ impl Solid {
         (!(0.1..0.9).contains(&turns)).then_some(turns > 0.5)
     }
 
-    /// The signed distance to the skin, negative inside, and its gradient.
+    /// The signed distance to the surface, negative inside, and its gradient.
     pub fn distance(&self, point: Vec3) -> (f32, Vec3) {
-        let (facet, closest) = self.skin.closest(point);
+        let (facet, closest) = self.bvh.closest(point);
         let offset = point - closest;
         // Patches leave gaps, in which only their planes tell where the surface is.
         if self.is_cloud && offset.length_squared() < 2.0 * facet.area() {

@@ -88,7 +88,7 @@ impl Tiff {
         }
         if bits > 16
             && (0..samples)
-                .any(|sample| crate::volume::needs_f64((0..area(size)).map(|pixel| page.sample(pixel, sample))))
+                .any(|sample| crate::data::volume::needs_f64((0..area(size)).map(|pixel| page.sample(pixel, sample))))
         {
             log::warn!(
                 "{}: its values vary too little for the f32 that a picture holds; a volume keeps them",

@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use hashfield_core::op::Fold;
+use hashfield_core::op::SegmentedScan;
 
 use crate::{memory, pool};
 
 /// The fewest rays in a task.
 const GRAIN: usize = 256;
 
-pub fn run(op: &Fold) {
+pub fn run(op: &SegmentedScan) {
     let rays = memory::live(&op.count);
     let [channels, stride, samples] = [op.channels, op.stride(), op.samples()].map(|count| count as usize);
     let (spans, values) = (memory::read(&op.spans), memory::read(&op.values));

@@ -10,8 +10,8 @@ use super::conventions::Convention;
 use super::frame::{ImageFile, Source, same_shape};
 use super::{Bounds, Frame, Scene, SceneReport, Skipped, border};
 use crate::Camera;
+use crate::data::picture::Header;
 use crate::formats::{self, Listing, Split, View, and_more, natural_order};
-use crate::picture::Header;
 
 /// How to open a [`Scene`].
 #[derive(Clone, Debug)]

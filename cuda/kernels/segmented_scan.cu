@@ -18,7 +18,7 @@ DEVICE Affine inclusive_steps(Affine step) {
     return step;
 }
 
-extern "C" __global__ void fold(u32 capacity, const u32 *live, const u32 *__restrict__ spans,
+extern "C" __global__ void segmented_scan(u32 capacity, const u32 *live, const u32 *__restrict__ spans,
                                 const float *__restrict__ values, u32 value_rows, u32 channels, u32 stride, float start,
                                 u32 reversed, float *__restrict__ partials, float *__restrict__ totals) {
     for_each_by_warp(live_rows(capacity, live) * channels, [&](u32 item) {

@@ -10,17 +10,17 @@ use super::optics::Scalar;
 const MIN_DEPTH: f64 = 0.75;
 
 /// A turn in radians and a step, both in the camera's own axes.
-pub(crate) type Nudge<T> = [[T; 3]; 2];
+pub(crate) type PoseDelta<T> = [[T; 3]; 2];
 
 /// A [`Pose`] of any scalar.
 #[derive(Clone, Copy)]
-pub(crate) struct Stance<T> {
+pub(crate) struct PoseOf<T> {
     pub position: [T; 3],
     pub axes: [[T; 3]; 3],
 }
 
-impl<T: Scalar> Stance<T> {
-    pub fn nudged(self, [turn, step]: Nudge<T>) -> Self {
+impl<T: Scalar> PoseOf<T> {
+    pub fn corrected(self, [turn, step]: PoseDelta<T>) -> Self {
         let number = |value| turn[0].constant(value);
         // Cayley's rotation, which needs no special case for no turn at all.
         let half = add(turn, self.follow(step)).map(|angle| angle * number(0.5));
@@ -33,9 +33,9 @@ impl<T: Scalar> Stance<T> {
         Self { position: add(self.position, self.to_world(step)), axes: [0, 1, 2].map(axis) }
     }
 
-    /// The nudge by which the camera goes along when all of space is shifted, and turned and enlarged about its
+    /// The pose delta by which the camera goes along when all of space is shifted, and turned and enlarged about its
     /// middle, to first order.
-    pub fn carried(self, shift: [T; 3], turn: [T; 3], growth: T) -> Nudge<T> {
+    pub fn carried(self, shift: [T; 3], turn: [T; 3], growth: T) -> PoseDelta<T> {
         let arm = self.arm();
         let step = self.to_local(add(shift, add(cross(turn, arm), arm.map(|x| x * growth))));
         let (turn, follow) = (self.to_local(turn), self.follow(step));
@@ -66,8 +66,8 @@ impl<T: Scalar> Stance<T> {
 }
 
 impl Pose {
-    pub(crate) fn nudged(self, nudge: Nudge<f64>) -> Self {
-        let Stance { position, axes } = Stance { position: self.position, axes: self.axes }.nudged(nudge);
+    pub(crate) fn corrected(self, delta: PoseDelta<f64>) -> Self {
+        let PoseOf { position, axes } = PoseOf { position: self.position, axes: self.axes }.corrected(delta);
         Self { position, axes }
     }
 }
@@ -90,14 +90,14 @@ mod tests {
 
     use super::*;
 
-    fn stance() -> Stance<f64> {
+    fn posed() -> PoseOf<f64> {
         let Pose { position, axes } = Pose::look_at([1.7, -0.2, 1.1], [0.5; 3], [0.0, 0.1, 1.0]);
-        Stance { position, axes }
+        PoseOf { position, axes }
     }
 
     #[test]
     fn a_step_keeps_the_subject_in_the_middle() {
-        let Stance { position, axes } = stance().nudged([[0.0; 3], [0.02, -0.01, 0.0]]);
+        let PoseOf { position, axes } = posed().corrected([[0.0; 3], [0.02, -0.01, 0.0]]);
         assert!(Pose { position, axes }.is_rigid());
         let local = Pose { position, axes }.to_local(DVec3::splat(0.5));
         assert!(local.truncate().length() <= 1e-5, "{local}");
@@ -106,8 +106,8 @@ mod tests {
     #[test]
     fn a_carried_camera_follows_the_similarity() {
         let (shift, turn, growth) = (DVec3::new(1e-4, -2e-4, 3e-4), DVec3::new(2e-4, 1e-4, -3e-4), 2e-4);
-        let (before, rotation) = (stance(), DQuat::from_scaled_axis(turn));
-        let after = before.nudged(before.carried(shift.into(), turn.into(), growth));
+        let (before, rotation) = (posed(), DQuat::from_scaled_axis(turn));
+        let after = before.corrected(before.carried(shift.into(), turn.into(), growth));
         let position = rotation * (DVec3::from(before.position) - 0.5) * (1.0 + growth) + 0.5 + shift;
         // What is left is of second order.
         assert!(position.distance(after.position.into()) <= 1e-6);

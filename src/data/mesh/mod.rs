@@ -1,11 +1,11 @@
 //! Triangle meshes and point clouds: what signed distance fields are fitted to, and what all fields can be turned into.
 
+mod bvh;
 mod cloud;
 mod cubes;
 mod extract;
 mod sample;
 mod sides;
-mod skin;
 mod solid;
 mod strays;
 #[cfg(test)]
@@ -20,10 +20,10 @@ use std::path::Path;
 use glam::DVec3;
 use hashfield_core::{Error, Result};
 
+pub(crate) use bvh::TriangleBvh;
 pub use extract::MeshOptions;
 pub(crate) use extract::Surface;
 pub(crate) use sample::spread;
-pub(crate) use skin::Skin;
 pub(crate) use solid::Solid;
 pub(crate) use triangle::Triangle;
 

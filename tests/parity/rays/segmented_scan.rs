@@ -1,10 +1,10 @@
 //! Sums and products along rays.
 
-use hashfield_core::op::{Fold, Op};
+use hashfield_core::op::{Op, SegmentedScan};
 
 use crate::harness::{Bench, Buffer, Cases, POISON, Rows, Word};
 use crate::hostile::{HOSTILE, others_identical, victims};
-use crate::reference::fold::fold;
+use crate::reference::segmented_scan::segmented_scan;
 use crate::support::{Outcome, Rng};
 
 /// Either side of each subgroup width.
@@ -21,23 +21,26 @@ struct Shape {
 const FULL: Shape = Shape { channels: 3, affine: true, reversed: false, partials: true };
 
 pub fn add(cases: &mut Cases) {
-    cases
-        .add("fold/sizes", |bench| bench.each(&Rows::up_to(257), |rows| Batch::new(FULL, rows, &LENGTHS).check(bench)));
-    cases.add("fold/shapes", |bench| {
+    cases.add("segmented_scan/sizes", |bench| {
+        bench.each(&Rows::up_to(257), |rows| Batch::new(FULL, rows, &LENGTHS).check(bench))
+    });
+    cases.add("segmented_scan/shapes", |bench| {
         (0..8).zip([1, 2, 33, 4, 1, 3, 6, 1]).try_for_each(|(bits, channels)| {
             let shape = Shape { channels, affine: bits & 1 > 0, reversed: bits & 2 > 0, partials: bits & 4 > 0 };
             bench.stage(format_args!("{shape:?}"), || Batch::new(shape, Rows::counted(69, 80), &LENGTHS).check(bench))
         })
     });
-    cases.add("fold/large", |bench| Batch::new(FULL, Rows::large(bench.device.info().is_gpu), &[2, 0, 1]).check(bench));
-    cases.add("fold/long-rays", |bench| Batch::new(FULL, Rows::fixed(3), &[1025, 0, 8192]).check(bench));
-    cases.add("fold/no-samples", |bench| Batch::new(FULL, Rows::fixed(1), &[0]).check(bench));
-    cases.add("fold/cut-spans", |bench| {
+    cases.add("segmented_scan/large", |bench| {
+        Batch::new(FULL, Rows::large(bench.device.info().is_gpu), &[2, 0, 1]).check(bench)
+    });
+    cases.add("segmented_scan/long-rays", |bench| Batch::new(FULL, Rows::fixed(3), &[1025, 0, 8192]).check(bench));
+    cases.add("segmented_scan/no-samples", |bench| Batch::new(FULL, Rows::fixed(1), &[0]).check(bench));
+    cases.add("segmented_scan/cut-spans", |bench| {
         let batch = Batch::new(Shape { reversed: true, ..FULL }, Rows::fixed(1), &[40]);
         let spans = vec![[0, 7], [30, u32::MAX], [40, 5], [u32::MAX, 2], [1 << 30, 3]];
         Batch { rows: Rows::fixed(spans.len()), spans, ..batch }.check(bench)
     });
-    cases.add("hostile/fold", hostile);
+    cases.add("hostile/segmented_scan", hostile);
 }
 
 #[derive(Clone)]
@@ -73,7 +76,7 @@ impl Batch {
         let Shape { channels, affine, reversed, .. } = self.shape;
         let partials = bench.output("partials", channels, self.values.len() / self.stride())?;
         let totals = bench.output("totals", channels, self.rows.capacity)?;
-        bench.run(&[Op::Fold(Fold {
+        bench.run(&[Op::SegmentedScan(SegmentedScan {
             count: self.rows.count(bench)?,
             spans: bench.buffer("spans", 2, &self.rows.cycle(2, &self.spans))?.view,
             values: bench.buffer("values", self.stride(), &self.values)?.view,
@@ -98,7 +101,7 @@ impl Batch {
             for channel in 0..channels {
                 let value = |sample: usize, column: usize| f64::from(self.values[sample * stride + column]);
                 let pair = |&at: &usize| [if affine { value(at, channels + channel) } else { 1.0 }, value(at, channel)];
-                let states = fold(START.into(), samples.iter().map(pair));
+                let states = segmented_scan(START.into(), samples.iter().map(pair));
                 let word = |at: usize| Word::real(states[at][0], states[at][1]);
                 partials.extend(samples.iter().enumerate().map(|(at, sample)| (sample * channels + channel, word(at))));
                 totals.push(word(samples.len()));

@@ -102,7 +102,7 @@ fn normals_that_point_to_either_side_are_made_to_agree() {
         flipped.for_each(|(_, normal)| *normal = normal.map(|x| -x));
         let (solid, found) = inside(&cloud, [0.0, 0.8, 1.2]);
         assert_eq!((found, solid.facing.is_room()), ([true, true, false], false));
-        assert!(solid.skin().facets().iter().all(|patch| patch.normal().dot(patch.center() - 0.5) > 0.0));
+        assert!(solid.bvh().facets().iter().all(|patch| patch.normal().dot(patch.center() - 0.5) > 0.0));
     }
 }
 

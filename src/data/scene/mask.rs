@@ -3,8 +3,8 @@
 use hashfield_core::{Error, Result};
 
 use super::frame::same_shape;
+use crate::data::picture::Stored;
 use crate::formats::{Mask, MaskKind, has_extension};
-use crate::picture::Stored;
 
 impl Mask {
     /// Whether each pixel of a photo of this size is white in the mask. Tools shrink a folder of photos and leave its
