@@ -29,6 +29,11 @@ pub trait Backend: Send + Sync {
     /// backend's cache lacks them, so preparing the same ops on other views or counts is cheap.
     fn prepare(&self, ops: &[Op]) -> Result<Box<dyn Executable>>;
 
+    /// Queues `ops` once, at the least cost to the host. If a kernel cannot be had, nothing is queued.
+    fn launch(&self, ops: &[Op]) -> Result<()> {
+        self.prepare(ops)?.run()
+    }
+
     /// Waits for all queued work, and reports its failure.
     fn finish(&self) -> Result<()>;
 

@@ -139,18 +139,27 @@ impl Device {
 
     /// Checks `ops` and prepares them to run in order.
     pub fn prepare(&self, ops: &[Op]) -> Result<Program> {
-        for op in ops {
-            op.check(|view| self.owns(view, op.label()))?;
-        }
+        self.check(ops)?;
         let before = self.info().backend;
         let prepared = self.backend.prepare(&self.in_order(ops)?);
         // See `or_else`.
         if self.info().backend == before { Ok(Program(prepared?.into())) } else { self.prepare(ops) }
     }
 
-    /// Prepares `ops` and queues them once.
+    /// Checks `ops` and queues them once.
     pub fn run(&self, ops: &[Op]) -> Result<()> {
-        self.prepare(ops)?.run()
+        self.check(ops)?;
+        let before = self.info().backend;
+        match self.backend.launch(&self.in_order(ops)?) {
+            // See `or_else`.
+            Err(_) if self.info().backend != before => self.run(ops),
+            launched => launched,
+        }
+    }
+
+    /// Fails unless `ops` keep the rules in [`crate::op`], and their views are on this device.
+    pub fn check(&self, ops: &[Op]) -> Result<()> {
+        ops.iter().try_for_each(|op| op.check(|view| self.owns(view, op.label())))
     }
 
     /// Fails unless `view` is on this device. `user` names what was given it.

@@ -31,7 +31,8 @@ use hashfield_core::kernel::Kernel;
 use hashfield_core::op::{March, Op, Render};
 use hashfield_core::{Device, DeviceInfo, Error, Result, View};
 
-use memory::{Buffer, Words};
+pub use memory::borrow;
+use memory::{Buffer, Storage, Words};
 use plan::Plan;
 use simd::Isa;
 use stopwatch::Stopwatch;
@@ -97,7 +98,7 @@ impl<I: Isa> Backend for Cpu<I> {
     }
 
     fn allocate(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
-        Ok(Box::new(Buffer::new(Words::zeros(label, words as usize)?)))
+        Ok(Box::new(Buffer::new(Storage::Own(Words::zeros(label, words as usize)?))))
     }
 
     fn write(&self, view: &View, words: &[u32]) -> Result<()> {

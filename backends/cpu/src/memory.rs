@@ -2,14 +2,15 @@
 //!
 //! An op locks the buffers that it uses, so everything else works on plain slices. Threads get disjoint parts of what
 //! is written or, where a buffer's contents decide who writes what, share it as atomics.
-#![expect(unsafe_code, reason = "viewing words as atomics, and advising the kernel")]
+#![expect(unsafe_code, reason = "viewing words as atomics, borrowing by pointer, and advising the kernel")]
 
 use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use hashfield_core::op::Count;
-use hashfield_core::{Error, Result, View};
+use hashfield_core::{Device, Error, Result, View};
 
 const LINE_BYTES: usize = 64;
 
@@ -94,7 +95,50 @@ pub fn share(words: &mut [u32]) -> &[AtomicU32] {
 
 /// What a [`View`] is a part of. Its lock never waits: the queue runs one op at a time, and no op has a second view of a
 /// buffer that it writes.
-pub type Buffer = RwLock<Words>;
+pub type Buffer = RwLock<Storage>;
+
+/// The words of a buffer.
+pub enum Storage {
+    Own(Words),
+    /// See [`borrow`].
+    Borrowed(NonNull<[u32]>),
+}
+
+// SAFETY: Borrowed words are plain data, which the lender lets any thread use.
+unsafe impl Send for Storage {}
+// SAFETY: As above.
+unsafe impl Sync for Storage {}
+
+/// The application's `words` as a buffer of `device`, which must come from this crate.
+///
+/// # Safety
+/// The words are aligned, and stay allocated for as long as ops use a view of them. During an op, nothing else writes
+/// them, and if the op writes them nothing else reads them, not even through another view that is borrowed.
+pub unsafe fn borrow(device: &Device, words: NonNull<[u32]>) -> View {
+    device.borrow(Buffer::new(Storage::Borrowed(words)), words.len() as u64)
+}
+
+impl Deref for Storage {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        match self {
+            Self::Own(words) => words,
+            // SAFETY: The lender's promise.
+            Self::Borrowed(words) => unsafe { words.as_ref() },
+        }
+    }
+}
+
+impl DerefMut for Storage {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        match self {
+            Self::Own(words) => words,
+            // SAFETY: The lender's promise.
+            Self::Borrowed(words) => unsafe { words.as_mut() },
+        }
+    }
+}
 
 /// The words of a view.
 pub struct Locked<Guard> {
@@ -102,8 +146,8 @@ pub struct Locked<Guard> {
     range: Range<usize>,
 }
 
-pub type Reading<'a> = Locked<RwLockReadGuard<'a, Words>>;
-pub type Writing<'a> = Locked<RwLockWriteGuard<'a, Words>>;
+pub type Reading<'a> = Locked<RwLockReadGuard<'a, Storage>>;
+pub type Writing<'a> = Locked<RwLockWriteGuard<'a, Storage>>;
 
 pub fn read(view: &View) -> Reading<'_> {
     Locked::new(view.storage::<Buffer>().read().unwrap_or_else(PoisonError::into_inner), view)
@@ -125,7 +169,7 @@ impl<Guard> Locked<Guard> {
     }
 }
 
-impl<Guard: Deref<Target = Words>> Deref for Locked<Guard> {
+impl<Guard: Deref<Target = Storage>> Deref for Locked<Guard> {
     type Target = [u32];
 
     fn deref(&self) -> &[u32] {

@@ -1,7 +1,7 @@
 //! The threads. Work is cut into tasks whose results are combined in order, so timing never changes a sum.
 
 use std::num::NonZero;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -10,16 +10,34 @@ const TASKS_PER_THREAD: usize = 4;
 
 /// The threads that work beside the calling one, unless there is one core or the system refuses them. They are not
 /// rayon's global pool, all of whose threads might be waiting for the device.
-static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+struct Helpers {
+    process: u32,
+    pool: Option<ThreadPool>,
+    /// Threads do not survive `fork`, so a child starts its own.
+    of_child: OnceLock<Box<Helpers>>,
+}
+
+fn helpers() -> Option<&'static ThreadPool> {
+    static FIRST: OnceLock<Box<Helpers>> = OnceLock::new();
+    let process = std::process::id();
+    let start = || Box::new(Helpers { process, pool: start_pool(), of_child: OnceLock::new() });
+    let mut helpers = FIRST.get_or_init(start);
+    while helpers.process != process {
+        helpers = helpers.of_child.get_or_init(start);
+    }
+    helpers.pool.as_ref()
+}
+
+fn start_pool() -> Option<ThreadPool> {
     let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
     let threads: NonZero<usize> = asked.or_else(|| std::thread::available_parallelism().ok())?;
     let helpers = NonZero::new(threads.get() - 1)?;
     let builder = ThreadPoolBuilder::new().thread_name(|index| format!("hashfield-{index}"));
     builder.num_threads(helpers.get()).build().ok()
-});
+}
 
 pub fn threads() -> usize {
-    1 + HELPERS.as_ref().map_or(0, ThreadPool::current_num_threads)
+    1 + helpers().map_or(0, ThreadPool::current_num_threads)
 }
 
 /// Into how many tasks to cut `items`, of which `grain` are worth waking a thread for.
@@ -41,7 +59,7 @@ pub fn each<T>(tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) 
 
 /// Runs `work` on up to `most` threads at once, and on at least this one or a stand-in for it.
 fn together(most: usize, work: &(dyn Fn() + Sync)) {
-    let Some(helpers) = HELPERS.as_ref().filter(|_| most > 1) else { return work() };
+    let Some(helpers) = helpers().filter(|_| most > 1) else { return work() };
     let lead = || {
         helpers.in_place_scope(|scope| {
             (1..most.min(threads())).for_each(|_| scope.spawn(|_| work()));

@@ -176,10 +176,10 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let Ok(stream) = self.queue.enter() else { return };
         if self.owner.is_some() {
             return;
         }
+        let Ok(stream) = self.queue.enter() else { return };
         // SAFETY: the address came from the matching allocator, and is freed only after the work queued so far.
         // If that fails the device is lost, and the next call says so.
         unsafe {

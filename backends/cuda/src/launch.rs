@@ -2,15 +2,18 @@
 //!
 //! Every kernel loops over its live rows, so a grid need only fill the device, and no count is too large for one.
 
+use std::ffi::c_void;
 use std::ops::Range;
+use std::ptr;
 use std::sync::Arc;
 
-use hashfield_core::View;
+use cudarc::driver::sys;
 use hashfield_core::kernel::bins::{Bins, MAX_ROUND_WORDS};
 use hashfield_core::op::{Call, Count, Op, SAMPLE_WORDS, Samples, Sampling};
+use hashfield_core::{Result, View};
 use hashfield_cuda_kernels::Role;
 
-use crate::driver::Memory;
+use crate::driver::{During, Memory};
 use crate::modules::{Function, Loaded};
 
 const WARP: u32 = 32;
@@ -68,6 +71,52 @@ impl Launch {
                 | (Role::ScatterOwned { .. } | Role::ScatterDirect { .. }, Role::Bin { .. })
         ) && Arc::ptr_eq(&self.module, &previous.module)
     }
+
+    /// Hands the launch to the driver through `submit`, with its scratch memory at `scratch`.
+    ///
+    /// It touches only that and its op's views: the plan gave it the arguments that its kernel declares, the views were
+    /// checked against what the kernel touches, and the kernel clamps every index that it reads.
+    pub fn with_parameters(
+        &self,
+        scratch: sys::CUdeviceptr,
+        submit: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> sys::CUresult,
+    ) -> Result<()> {
+        let resolve = |argument: &Argument| match *argument {
+            Argument::Bits(bits) => bits,
+            Argument::Scratch(word) => scratch + 4 * word,
+        };
+        let mut values: Vec<u64> = self.arguments.iter().map(resolve).collect();
+        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
+        let function = self.function();
+        submit(&sys::CUDA_KERNEL_NODE_PARAMS {
+            func: function.handle,
+            gridDimX: self.grid[0],
+            gridDimY: self.grid[1],
+            gridDimZ: 1,
+            blockDimX: function.pass.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: function.pass.shared_bytes,
+            kernelParams: pointers.as_mut_ptr(),
+            extra: ptr::null_mut(),
+            kern: ptr::null_mut(),
+            ctx: ptr::null_mut(),
+        })
+        .during(&function.pass.entry)
+    }
+
+    /// Queues the launch on `stream`.
+    ///
+    /// # Safety
+    /// The stream is of the current context, which is the module's. Until the launch has run, the op's views stay
+    /// allocated, and the plan's scratch memory at `scratch` is the plan's alone.
+    pub unsafe fn queue(&self, stream: sys::CUstream, scratch: sys::CUdeviceptr) -> Result<()> {
+        // SAFETY: see `with_parameters`; the rest is the caller's promise.
+        self.with_parameters(scratch, |call| unsafe {
+            let (x, y, threads, shared) = (call.gridDimX, call.gridDimY, call.blockDimX, call.sharedMemBytes);
+            sys::cuLaunchKernel(call.func, x, y, 1, threads, 1, 1, shared, stream, call.kernelParams, call.extra)
+        })
+    }
 }
 
 /// A program's launches, in order.
@@ -76,14 +125,19 @@ pub struct Plan {
     pub launches: Vec<Launch>,
     /// The most scratch memory that one op needs.
     pub scratch_words: u64,
+    /// The most rows that one kernel runs on.
+    pub most_rows: u32,
 }
 
 impl Plan {
-    pub fn new(multiprocessors: u32) -> Self {
-        Self { multiprocessors, launches: Vec::new(), scratch_words: 0 }
+    /// Plans each op with its module.
+    pub fn new(multiprocessors: u32, ops: &[Op], modules: &[Arc<Loaded>]) -> Self {
+        let mut plan = Self { multiprocessors, launches: Vec::new(), scratch_words: 0, most_rows: 0 };
+        ops.iter().zip(modules).for_each(|(op, module)| plan.add(op, module));
+        plan
     }
 
-    pub fn add(&mut self, op: &Op, module: &Arc<Loaded>) {
+    fn add(&mut self, op: &Op, module: &Arc<Loaded>) {
         match op {
             Op::Clear(view) => self.fixed(module, "clear", view.words().into(), arguments![view, view.words()]),
             Op::Copy { from, to } => {
@@ -155,6 +209,7 @@ impl Plan {
 
     /// The launches of a per-row kernel. Its main pass takes `rest` too.
     fn passes(&mut self, module: &Arc<Loaded>, count: &Count, call: &Call, rest: &[Argument]) {
+        self.most_rows = self.most_rows.max(count.capacity);
         let (capacity, layout) = (u64::from(count.capacity), module.scratch);
         let slots = call
             .kernel

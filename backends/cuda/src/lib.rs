@@ -1,11 +1,13 @@
 //! The CUDA backend of hashfield.
 //!
 //! The driver and NVRTC are loaded when a device is opened, so building needs neither. A program is a CUDA graph of
-//! kernel launches, replayed on the device's one stream.
+//! kernel launches, replayed on the device's one stream. Ops that run once are launched directly.
 
 #![allow(unsafe_code, reason = "the driver and NVRTC are C libraries")]
 
+mod direct;
 mod driver;
+mod foreign;
 mod launch;
 mod modules;
 mod nvrtc;
@@ -24,8 +26,9 @@ use hashfield_core::{Device, DeviceInfo, Error, Result, View};
 use hashfield_cuda_kernels::{Module, Target};
 
 pub use cudarc;
+use direct::Launcher;
 use driver::{Memory, Queue};
-use modules::Modules;
+pub use foreign::ForeignCuda;
 use nvrtc::Nvrtc;
 pub use shared::{CudaFunction, SharedCuda, SharedSlice};
 
@@ -82,6 +85,10 @@ pub fn open_checked(ordinal: usize, anew: bool) -> Result<Device> {
 }
 
 fn device_on(queue: Arc<Queue>, speed: Option<f32>) -> Result<Device> {
+    backend_on(queue, speed).map(Device::new)
+}
+
+fn backend_on(queue: Arc<Queue>, speed: Option<f32>) -> Result<Cuda> {
     let (name, target) = (queue.name.clone(), queue.target);
     if target.capability < OLDEST_CAPABILITY {
         return Err(unavailable(format!(
@@ -89,7 +96,7 @@ fn device_on(queue: Arc<Queue>, speed: Option<f32>) -> Result<Device> {
             target.capability
         )));
     }
-    let modules = Modules::new(queue.clone());
+    let launcher = Arc::new(Launcher::new(&queue)?);
     let mut info = DeviceInfo::new("cuda", name, format!("sm_{}", target.capability));
     (info.is_gpu, info.prefers_half, info.speed) = (true, true, speed);
     let (major, minor) = driver::version()?;
@@ -97,7 +104,7 @@ fn device_on(queue: Arc<Queue>, speed: Option<f32>) -> Result<Device> {
         .map_or("no NVRTC".into(), |&Nvrtc { version: (major, minor), .. }| format!("NVRTC {major}.{minor}"));
     info.driver = format!("CUDA {major}.{minor}, {compiler}");
     info.memory_bytes = queue.stream.context().total_mem().ok().map(|bytes| bytes as u64);
-    Ok(Device::new(Cuda { info, queue, modules, scratch: Mutex::default() }))
+    Ok(Cuda { info, queue, launcher, scratch: Mutex::default(), kept_scratch: Mutex::default() })
 }
 
 /// Compiles the kernels of `op` for a compute capability, such as 86, without a GPU. A warning is an error.
@@ -128,9 +135,11 @@ fn unavailable(cause: impl ToString) -> Error {
 struct Cuda {
     info: DeviceInfo,
     queue: Arc<Queue>,
-    modules: Modules,
+    launcher: Arc<Launcher>,
     /// The programs' memory for intermediate values, smallest first. One stream runs them all, so they can share it.
     scratch: Mutex<Vec<Weak<Memory>>>,
+    /// The piece that direct launches use, which have no program to keep it.
+    kept_scratch: Mutex<Option<Arc<Memory>>>,
 }
 
 impl Cuda {
@@ -166,11 +175,22 @@ impl Backend for Cuda {
     }
 
     fn prepare(&self, ops: &[Op]) -> Result<Box<dyn Executable>> {
-        let modules = self.modules.load(&ops.iter().map(Module::of).collect::<Vec<_>>())?;
-        let mut plan = launch::Plan::new(self.queue.multiprocessors);
-        ops.iter().zip(&modules).for_each(|(op, module)| plan.add(op, module));
+        let plan = self.launcher.plan(ops)?;
         let scratch = self.scratch(plan.scratch_words)?;
         Ok(Box::new(program::Program::new(self.queue.clone(), plan.launches, ops.to_vec(), scratch)?))
+    }
+
+    fn launch(&self, ops: &[Op]) -> Result<()> {
+        let plan = self.launcher.plan(ops)?;
+        let mut scratch = self.kept_scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        if scratch.as_ref().map_or(0, |piece| piece.words) < plan.scratch_words {
+            *scratch = None;
+            // With room to spare, lest a slowly growing batch allocate each time.
+            *scratch = Some(self.scratch(plan.scratch_words + plan.scratch_words / 4)?);
+        }
+        let (stream, _alone) = (self.queue.enter()?, self.queue.lock());
+        // SAFETY: views and scratch are freed in this stream's order, and the lock keeps others' launches out.
+        unsafe { self.launcher.queue(&plan, stream, scratch.as_ref().map_or(0, |piece| piece.address)) }
     }
 
     fn finish(&self) -> Result<()> {
@@ -180,6 +200,6 @@ impl Backend for Cuda {
     fn counters(&self) -> BackendCounters {
         let pieces = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
         let scratch_bytes = pieces.iter().filter_map(Weak::upgrade).map(|piece| 4 * piece.words).sum();
-        BackendCounters { scratch_bytes, ..self.modules.counters() }
+        BackendCounters { scratch_bytes, ..self.launcher.modules.counters() }
     }
 }

@@ -2,13 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::mem::{Discriminant, discriminant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::{ptr, thread};
 
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES};
 use hashfield_core::backend::BackendCounters;
 use hashfield_core::cache::Cache;
 use hashfield_core::disk::{DiskCache, digest};
+use hashfield_core::kernel::Kernel;
+use hashfield_core::op::{Op, Render};
 use hashfield_core::{Error, Result};
 use hashfield_cuda_kernels::{Module, Pass, Scratch, Source};
 
@@ -16,7 +19,7 @@ use crate::driver::{During, Queue};
 use crate::nvrtc::{Nvrtc, OPTIONS};
 use crate::shipped;
 
-/// How many modules stay loaded with no program that uses them.
+/// How many modules stay loaded once their kernels are gone.
 const CAPACITY: usize = 64;
 
 pub struct Modules {
@@ -25,6 +28,26 @@ pub struct Modules {
     nvrtc: Option<&'static Nvrtc>,
     disk: Option<DiskCache>,
     loaded: Mutex<Cache<Module, Arc<Loaded>>>,
+    /// The modules of the kernels that are alive, by address, so that a launch neither compares kernels nor loads one again.
+    resident: Mutex<HashMap<Identity, Resident>>,
+}
+
+/// A module's kind, and its kernel's address or its number of channels.
+type Identity = (Discriminant<Module>, usize);
+
+struct Resident {
+    /// Keeps the address from being used again. A hand-written module has none, and stays.
+    kernel: Option<Weak<Kernel>>,
+    module: Arc<Loaded>,
+}
+
+fn identity(module: &Module) -> Identity {
+    let number = match module {
+        Module::Common => 0,
+        Module::Composite(channels) => *channels as usize,
+        Module::Rows(kernel) | Module::Render(kernel) => Arc::as_ptr(kernel).addr(),
+    };
+    (discriminant(module), number)
 }
 
 /// A module on the device.
@@ -51,11 +74,37 @@ impl Modules {
     pub fn new(queue: Arc<Queue>) -> Self {
         let nvrtc =
             Nvrtc::get().inspect_err(|_| log::info!("there is no NVRTC, so CUDA has only its shipped kernels")).ok();
-        Self { queue, nvrtc, disk: DiskCache::of_user("cuda"), loaded: Mutex::new(Cache::new(CAPACITY)) }
+        Self {
+            queue,
+            nvrtc,
+            disk: DiskCache::of_user("cuda"),
+            loaded: Mutex::new(Cache::new(CAPACITY)),
+            resident: Mutex::default(),
+        }
+    }
+
+    /// The module of each op. It stays loaded for as long as the op's kernel is alive.
+    pub fn of(&self, ops: &[Op]) -> Result<Vec<Arc<Loaded>>> {
+        let resident = || self.resident.lock().unwrap_or_else(PoisonError::into_inner);
+        let find = |op| resident().get(&identity(&Module::of(op))).map(|resident| resident.module.clone());
+        if let Some(found) = ops.iter().map(find).collect() {
+            return Ok(found);
+        }
+        let loaded = self.load(&ops.iter().map(Module::of).collect::<Vec<_>>())?;
+        let mut resident = resident();
+        resident.retain(|_, resident| resident.kernel.as_ref().is_none_or(|kernel| kernel.strong_count() > 0));
+        for (op, module) in ops.iter().zip(&loaded) {
+            let kernel = match op {
+                Op::Rows(_, call) | Op::Render(Render { field: call, .. }) => Some(Arc::downgrade(&call.kernel)),
+                _ => None,
+            };
+            resident.entry(identity(&Module::of(op))).or_insert_with(|| Resident { kernel, module: module.clone() });
+        }
+        Ok(ops.iter().map(|op| resident[&identity(&Module::of(op))].module.clone()).collect())
     }
 
     /// Loads `modules`, compiling side by side those that no cache has.
-    pub fn load(&self, modules: &[Module]) -> Result<Vec<Arc<Loaded>>> {
+    fn load(&self, modules: &[Module]) -> Result<Vec<Arc<Loaded>>> {
         let missing: HashSet<_> = modules.iter().filter(|module| !self.cache().contains(module)).collect();
         let mut built: HashMap<_, _> = thread::scope(|scope| {
             let builds: Vec<_> =

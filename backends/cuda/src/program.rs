@@ -1,6 +1,5 @@
 //! A list of launches, as a CUDA graph.
 
-use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use hashfield_core::backend::{Executable, Timing};
 use hashfield_core::op::Op;
 
 use crate::driver::{During, Memory, Queue};
-use crate::launch::{Argument, Launch};
+use crate::launch::Launch;
 
 pub struct Program {
     queue: Arc<Queue>,
@@ -54,67 +53,14 @@ impl Program {
             let after = if before.is_empty() { ptr::null() } else { before.as_ptr() };
             let mut nodes = vec![ptr::null_mut(); together.len()];
             for (launch, node) in together.iter().zip(&mut nodes) {
-                // SAFETY: see `with_parameters`. The driver copies the parameters.
-                self.with_parameters(launch, |call| unsafe {
+                // SAFETY: this program keeps the launch's views and scratch alive. The driver copies the parameters.
+                launch.with_parameters(self.scratch.address, |call| unsafe {
                     sys::cuGraphAddKernelNode_v2(node, template, after, before.len(), call)
                 })?;
             }
             before = nodes;
         }
         Ok(())
-    }
-
-    /// Hands `launch` to the driver through `submit`.
-    ///
-    /// Such a launch is sound: the plan gave it the arguments that its kernel declares, the op's views were checked
-    /// against what the kernel touches, this program keeps them alive, and the kernel clamps every index that it reads.
-    fn with_parameters(
-        &self,
-        launch: &Launch,
-        submit: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> sys::CUresult,
-    ) -> Result<()> {
-        let resolve = |argument: &Argument| match *argument {
-            Argument::Bits(bits) => bits,
-            Argument::Scratch(word) => self.scratch.address + 4 * word,
-        };
-        let mut values: Vec<u64> = launch.arguments.iter().map(resolve).collect();
-        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
-        let function = launch.function();
-        submit(&sys::CUDA_KERNEL_NODE_PARAMS {
-            func: function.handle,
-            gridDimX: launch.grid[0],
-            gridDimY: launch.grid[1],
-            gridDimZ: 1,
-            blockDimX: function.pass.threads,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: function.pass.shared_bytes,
-            kernelParams: pointers.as_mut_ptr(),
-            extra: ptr::null_mut(),
-            kern: ptr::null_mut(),
-            ctx: ptr::null_mut(),
-        })
-        .during(&function.pass.entry)
-    }
-
-    fn launch_alone(&self, launch: &Launch, stream: sys::CUstream) -> Result<()> {
-        // SAFETY: see `with_parameters`.
-        self.with_parameters(launch, |call| unsafe {
-            let (shared, arguments) = (call.sharedMemBytes, call.kernelParams);
-            sys::cuLaunchKernel(
-                call.func,
-                call.gridDimX,
-                call.gridDimY,
-                1,
-                call.blockDimX,
-                1,
-                1,
-                shared,
-                stream,
-                arguments,
-                call.extra,
-            )
-        })
     }
 }
 
@@ -132,7 +78,8 @@ impl Executable for Program {
         let (stream, _alone) = (self.queue.enter()?, self.queue.lock());
         let mut marks = vec![self.queue.mark(CU_EVENT_DEFAULT)?];
         for launch in &self.launches {
-            self.launch_alone(launch, stream)?;
+            // SAFETY: this program keeps the launch's views and scratch alive, and holds the lock.
+            unsafe { launch.queue(stream, self.scratch.address) }?;
             marks.push(self.queue.mark(CU_EVENT_DEFAULT)?);
         }
         let timing = |(launch, [start, end]): (&Launch, &[cudarc::driver::CudaEvent; 2])| {

@@ -63,10 +63,14 @@ impl Home {
         self.buffers[&view.storage::<Handle>().id].slice(view.offset(), view.words())
     }
 
-    fn prepare(&self, ops: &[Op]) -> Result<Program> {
+    fn ops(&self, ops: &[Op]) -> Vec<Op> {
         let mut ops = ops.to_vec();
         ops.iter_mut().flat_map(Op::views_mut).for_each(|view| *view = self.view(view));
-        self.device.prepare(&ops)
+        ops
+    }
+
+    fn prepare(&self, ops: &[Op]) -> Result<Program> {
+        self.device.prepare(&self.ops(ops))
     }
 
     /// Nothing changes if it fails.
@@ -83,6 +87,17 @@ impl Fallback {
     fn handle(&self, home: &mut Home) -> Handle {
         home.handles += 1;
         Handle { id: home.handles, home: self.home.clone() }
+    }
+
+    /// Does `work`, and moves if that lacks a kernel. It fails even so, for [`Device`] to fit its ops to the new device.
+    fn attempt<T>(&self, home: &mut Home, work: impl FnOnce(&Home) -> Result<T>) -> Result<T> {
+        let result = work(home);
+        if let (Err(Error::Unavailable { cause, .. }), None) = (&result, self.second.get()) {
+            home.move_to((self.open)())?;
+            let DeviceInfo { name, backend, .. } = self.second.get_or_init(|| home.device.info().clone());
+            log::warn!("{cause}. Going on with {name} ({backend})");
+        }
+        result
     }
 }
 
@@ -108,18 +123,16 @@ impl Backend for Fallback {
         home.device.backend.read(&home.view(view))
     }
 
-    /// The call that causes the move still fails, for [`Device::prepare`] to fit its ops to the new device.
     fn prepare(&self, ops: &[Op]) -> Result<Box<dyn Executable>> {
         let mut home = lock(&self.home);
-        let program = home.prepare(ops);
-        if let (Err(Error::Unavailable { cause, .. }), None) = (&program, self.second.get()) {
-            home.move_to((self.open)())?;
-            let DeviceInfo { name, backend, .. } = self.second.get_or_init(|| home.device.info().clone());
-            log::warn!("{cause}. Going on with {name} ({backend})");
-        }
-        let (program, handle) = (program?, self.handle(&mut home));
+        let program = self.attempt(&mut home, |home| home.prepare(ops))?;
+        let handle = self.handle(&mut home);
         home.programs.insert(handle.id, program);
         Ok(Box::new(Movable { handle, ops: ops.to_vec() }))
+    }
+
+    fn launch(&self, ops: &[Op]) -> Result<()> {
+        self.attempt(&mut lock(&self.home), |home| home.device.run(&home.ops(ops)))
     }
 
     fn finish(&self) -> Result<()> {

@@ -33,6 +33,7 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         half: recording.half,
         coherent: recording.coherent,
         exact: false,
+        has_arguments: false,
         fingerprint: 0,
     };
     seal(kernel, &recording.slots)
@@ -42,6 +43,8 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
 pub(super) fn seal(mut kernel: Kernel, declared: &[(String, u32)]) -> Result<Kernel> {
     let label = kernel.label;
     slots::assign(&mut kernel, declared).and_then(|()| check(&kernel)).map_err(|cause| refusal(label, &cause))?;
+    kernel.has_arguments =
+        kernel.steps.iter().any(|step| matches!(step, Step::Let(Let { expr: Expr::Argument(_), .. })));
     let mut hasher = DefaultHasher::new();
     (label, &kernel.slots, &kernel.steps, &kernel.results, &kernel.tiles, kernel.half).hash(&mut hasher);
     kernel.fingerprint = hasher.finish();

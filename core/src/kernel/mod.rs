@@ -276,6 +276,8 @@ pub struct Kernel {
     /// Whether the sums of gradients are [`exact`], and each term must be the same in every run. Only a
     /// [deterministic](crate::Device::deterministic) device makes such kernels, for a backend that needs them.
     pub exact: bool,
+    /// Whether a step reads an [`Expr::Argument`]. Every launch asks.
+    pub(crate) has_arguments: bool,
     fingerprint: u64,
 }
 

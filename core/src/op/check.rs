@@ -48,7 +48,7 @@ impl<'a> Needs<'a> {
             }
             Op::Rows(count, call) => {
                 let rows = self.count(count);
-                let plain = call.kernel.results.is_empty() && !uses(call, |expr| matches!(expr, Expr::Argument(_)));
+                let plain = call.kernel.results.is_empty() && !call.kernel.has_arguments;
                 self.require(plain, || "only a rendered kernel has arguments and results".into());
                 self.call(call, rows);
             }
