@@ -37,14 +37,18 @@
 //!
 //! # Features
 //!
-//! `wgpu` and `cuda` add those backends, and both are on by default. Neither needs a GPU or a toolkit to build. The CPU
-//! backend is always there.
+//! All are on by default. `wgpu` and `cuda` add those backends, and neither needs a GPU or a toolkit to build; the CPU
+//! backend is always there. `formats` adds the `open` and `save` of pictures, volumes, meshes and scenes.
+
+// Some of what the other modules offer serves only the readers.
+#![cfg_attr(not(feature = "formats"), allow(dead_code, unused_imports))]
 
 mod camera;
 mod data;
 pub mod demo;
 mod device;
 pub mod embed;
+#[cfg(feature = "formats")]
 mod formats;
 pub mod metrics;
 pub mod rays;
@@ -54,17 +58,20 @@ mod triple;
 pub use camera::{Camera, Lens, Pose, Ray};
 pub use data::mesh::{Mesh, MeshOptions};
 pub use data::picture::{ColorSpace, FloatPicture, Picture};
-pub use data::scene::{Bounds, Frame, Orbit, Scene, SceneOptions, SceneReport, Skipped};
-pub use data::volume::{Scalar, Volume};
+pub use data::scene::{Bounds, Frame, Orbit, Scene, SceneReport, Skipped};
+pub use data::volume::Volume;
 pub use device::{Backend, DeviceListing, DeviceRequest, Tier, devices};
-pub use hashfield_core::config::FieldConfig;
+#[cfg(feature = "formats")]
+pub use formats::{Scalar, SceneOptions};
+pub use hashfield_core::checkpoint::Checkpoint;
+pub use hashfield_core::config::{self, FieldConfig};
 pub use hashfield_core::field::{
     Array, Backward, Batch, Field, Forward, Gradients, Objective, OutputWeights, RowCount, Sample, Snapshot, Trainer,
 };
 pub use hashfield_core::kernel::{Flag, Int, Lift, Real};
 pub use hashfield_core::optimize::{Stage, Status};
 pub use hashfield_core::spec::{self, FieldSpec};
-pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result};
+pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result, file};
 pub use tasks::{RenderOptions, fit, nerf, sdf};
 
 #[cfg(doctest)]

@@ -102,23 +102,14 @@ pub struct SceneArgs {
 }
 
 impl SceneArgs {
-    pub fn open(&self, path: &Path) -> Result<Scene> {
-        self.open_holding_out(path, self.holdout)
-    }
-
     /// Whether the user has chosen the views to hold out.
     pub fn has_holdout(&self) -> bool {
         self.holdout.is_some()
     }
 
-    /// Whether the scene's own files say which views are for testing.
-    pub fn states_split(&self, path: &Path) -> bool {
-        self.open_holding_out(path, Some(0)).is_ok_and(|scene| !scene.test().is_empty())
-    }
-
-    fn open_holding_out(&self, path: &Path, holdout: Option<usize>) -> Result<Scene> {
+    pub fn open(&self, path: &Path) -> Result<Scene> {
         let mut options = Scene::options().downscale(self.downscale.unwrap_or(1));
-        if let Some(holdout) = holdout {
+        if let Some(holdout) = self.holdout {
             options = options.holdout(holdout);
         }
         if let Some(images) = &self.images {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use clap::Args;
+use hashfield::config::{Document, parse_json};
 use hashfield::{Error, Result};
-use hashfield_core::config::{Document, parse_json};
 use serde_json::{Value, json};
 
 /// The sections that replace a default whole, so that one key alone would not mean what it seems to.

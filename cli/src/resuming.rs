@@ -6,10 +6,10 @@
 use std::path::Path;
 
 use file_id::{FileId, get_file_id};
+use hashfield::Checkpoint;
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
 use hashfield::{Device, Error, Frame, Mesh, Result};
-use hashfield_core::checkpoint::Checkpoint;
 
 use crate::outputs::Outputs;
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use hashfield::Checkpoint;
 use hashfield::nerf::Nerf;
 use hashfield::{Error, Mesh, Picture, Result, Volume};
-use hashfield_core::checkpoint::Checkpoint;
 use serde::Serialize;
 
 use crate::files::extension;

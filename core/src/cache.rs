@@ -1,44 +1,32 @@
 //! A bounded cache, for compiled kernels and prepared programs.
 
-use std::collections::HashMap;
 use std::hash::Hash;
+use std::num::NonZero;
+
+use lru::LruCache;
 
 use crate::Result;
 
 /// Keeps the `capacity` values that were used last.
 pub struct Cache<K, V> {
-    entries: HashMap<K, (V, u64)>,
-    capacity: usize,
-    clock: u64,
+    entries: LruCache<K, V>,
     misses: u64,
 }
 
 impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     /// An empty cache.
     pub fn new(capacity: usize) -> Self {
-        Self { entries: HashMap::new(), capacity, clock: 0, misses: 0 }
+        Self { entries: LruCache::new(NonZero::new(capacity).unwrap_or(NonZero::<usize>::MIN)), misses: 0 }
     }
 
     /// The value for `key`, made by `make` if it is not there. Failures are not kept.
     pub fn get_or_make(&mut self, key: &K, make: impl FnOnce() -> Result<V>) -> Result<V> {
-        self.clock += 1;
-        if let Some((value, used)) = self.entries.get_mut(key) {
-            *used = self.clock;
-            return Ok(value.clone());
-        }
-        let value = make()?;
-        self.misses += 1;
-        if self.entries.len() >= self.capacity {
-            let oldest = self.entries.values().map(|&(_, used)| used).min();
-            self.entries.retain(|_, (_, used)| Some(*used) != oldest);
-        }
-        self.entries.insert(key.clone(), (value.clone(), self.clock));
-        Ok(value)
+        self.entries.try_get_or_insert_ref(key, || make().inspect(|_| self.misses += 1)).cloned()
     }
 
     /// Whether `key` has a value.
     pub fn contains(&self, key: &K) -> bool {
-        self.entries.contains_key(key)
+        self.entries.contains(key)
     }
 
     /// How many values it holds.

@@ -175,7 +175,7 @@ impl Checkpoint {
 
     /// An error that names the file.
     pub fn error(&self, cause: impl ToString) -> Error {
-        Error::file(&self.path, cause)
+        Error::file(&self.path, cause.to_string())
     }
 
     /// All metadata.

@@ -1,6 +1,8 @@
 //! The one error type.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,6 +38,8 @@ pub enum Error {
         path: PathBuf,
         /// What is wrong with it.
         cause: String,
+        /// The system's own error, if that is the cause.
+        source: Option<Arc<io::Error>>,
     },
     /// A backend cannot run on this machine, or was left out of this build.
     #[error("the {backend} backend is unavailable: {cause}")]
@@ -82,30 +86,53 @@ fn and_free(free: Option<u64>) -> String {
     free.map_or(String::new(), |free| format!(", with {} free", size(free)))
 }
 
-/// Constructors for the workspace's other crates.
-#[doc(hidden)]
 impl Error {
+    /// An [`Error::Invalid`].
     pub fn invalid(cause: impl ToString) -> Self {
         Self::Invalid(cause.to_string())
     }
 
+    /// An [`Error::Config`].
     pub fn config(key: impl ToString, cause: impl ToString) -> Self {
         Self::Config { key: key.to_string(), cause: cause.to_string() }
     }
 
-    pub fn file(path: impl AsRef<Path>, cause: impl ToString) -> Self {
-        Self::File { path: path.as_ref().to_owned(), cause: cause.to_string() }
+    /// An [`Error::File`]. The `cause` is a text or another error.
+    pub fn file(path: impl AsRef<Path>, cause: impl Into<Box<dyn std::error::Error>>) -> Self {
+        let cause = cause.into();
+        Self::File {
+            path: path.as_ref().to_owned(),
+            cause: cause.to_string(),
+            source: cause.downcast().ok().map(Arc::from),
+        }
     }
 
+    /// An [`Error::Unavailable`].
     pub fn unavailable(backend: &'static str, cause: impl ToString) -> Self {
         Self::Unavailable { backend, cause: cause.to_string() }
     }
 
+    /// An [`Error::OutOfMemory`].
     pub fn out_of_memory(what: impl ToString, bytes: u64) -> Self {
         Self::OutOfMemory { what: what.to_string(), bytes, free: None }
     }
 
+    /// An [`Error::Device`].
     pub fn device(op: impl ToString, cause: impl ToString) -> Self {
         Self::Device { op: op.to_string(), cause: cause.to_string() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+
+    #[test]
+    fn a_missing_file_keeps_the_systems_error() {
+        let error = crate::checkpoint::Checkpoint::read("no such model").err().unwrap();
+        assert!(error.source().is_some());
+        assert!(matches!(error, Error::File { source: Some(it), .. } if it.kind() == io::ErrorKind::NotFound));
     }
 }

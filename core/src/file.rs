@@ -4,6 +4,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
+/// How the name of a file that is still being written begins.
+const STAGED: &str = ".hashfield";
+
 /// Opens a regular file of at most `limit` bytes, a whole number of GiB. A pipe or a device could block or never end.
 pub fn open(path: &Path, limit: u64) -> io::Result<File> {
     match path.metadata()? {
@@ -54,18 +59,30 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let path = resolve(path)?;
     let existing = path.metadata().ok();
+    if is_staged(&path) && existing.as_ref().is_some_and(|existing| existing.len() == 0) {
+        return fill(&File::create(&path)?, write);
+    }
     existing.iter().try_for_each(|_| check_writable(&path))?;
-    let folder = path.parent().unwrap_or(&path);
+    let staged = stage(&path, "")?;
+    fill(staged.as_file(), write)?;
+    existing.iter().try_for_each(|existing| staged.as_file().set_permissions(existing.permissions()))?;
+    Ok(staged.persist(&path).map(drop)?)
+}
+
+/// A new, empty file beside `path`, for a caller that will rename it itself. Its name ends in `suffix`. [`replace`], and so
+/// every `save`, fills it in place.
+pub fn stage(path: &Path, suffix: &str) -> io::Result<NamedTempFile> {
     // Created like any other file, where a temporary one would be private.
     let create = |path: &Path| File::create_new(path);
-    let temporary = tempfile::Builder::new().prefix(".hashfield").make_in(folder, create)?;
+    tempfile::Builder::new().prefix(STAGED).suffix(suffix).make_in(path.parent().unwrap_or(path), create)
+}
 
-    let mut buffered = BufWriter::new(temporary.as_file());
+fn is_staged(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(STAGED.as_bytes()))
+}
+
+fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut buffered = BufWriter::new(file);
     write(&mut buffered)?;
-    let file = buffered.into_inner()?;
-    if let Some(existing) = existing {
-        file.set_permissions(existing.permissions())?;
-    }
-    file.sync_all()?;
-    temporary.persist(&path).map(drop).map_err(|failure| failure.error)
+    buffered.into_inner()?.sync_all()
 }

@@ -1,12 +1,8 @@
 //! Values on a regular grid in space.
 
 use std::fmt;
-use std::path::Path;
 
 use hashfield_core::{Error, Result};
-
-use crate::formats::volume;
-pub use crate::formats::volume::Scalar;
 
 const MAX_CHANNELS: usize = 64;
 const MAX_VALUES: u64 = 1 << 31;
@@ -46,39 +42,6 @@ impl Volume {
         let volume = Self::new(size, channels, values.iter().map(|&value| value as f32).collect())?;
         let is_rounded = volume.values.iter().zip(&values).any(|(&a, &b)| f64::from(a) != b && !b.is_nan());
         Ok(Self { doubles: is_rounded.then_some(values), ..volume })
-    }
-
-    /// Whether a file is named as one that [`open`](Self::open) reads. A TIFF file must also have several pages.
-    pub fn recognises(path: impl AsRef<Path>) -> bool {
-        volume::recognises(path.as_ref())
-    }
-
-    /// Reads NRRD, NIfTI, a TIFF stack, Mitsuba's `.vol` (version 3), NumPy's `.npy` of shape (z, y, x) or
-    /// (z, y, x, channels), or bare numbers in a file whose name gives their size, as `skull_256x256x128_uint8.raw` does.
-    ///
-    /// # Errors
-    /// [`Error::File`] if the file is missing, truncated or malformed, or holds what [`new`](Self::new) refuses.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        volume::read(path.as_ref())
-    }
-
-    /// Reads a file of one number for each voxel. Its name may give their type, if `scalar` does not, and their byte
-    /// order, as `_be` or `_le`. What nothing gives is told from the file's length and from which reading is smooth, with
-    /// a warning if that is other than little-endian `u8`, `f32` or `f64`.
-    ///
-    /// # Errors
-    /// As [`open`](Self::open), and if the file's length does not fit.
-    pub fn open_raw(path: impl AsRef<Path>, size: [u32; 3], scalar: Option<Scalar>) -> Result<Self> {
-        volume::read_raw(path.as_ref(), size, scalar)
-    }
-
-    /// Writes a `.vol`, `.npy` or `.raw` file of `f32`. The last two hold `f64` if the volume [does](Self::values_f64).
-    ///
-    /// # Errors
-    /// [`Error::File`] if the extension is another, the file cannot be written, or a `.vol` file's `f32` would lose how
-    /// the values vary.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        volume::write(self, path.as_ref())
     }
 
     /// Sets the [`bounds`](Self::bounds).

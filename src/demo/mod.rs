@@ -6,18 +6,16 @@ mod shapes;
 mod still_life;
 
 use std::f64::consts::{PI, TAU};
-use std::path::Path;
 
-use hashfield_core::{Error, Result, file};
+use hashfield_core::Result;
 use rayon::prelude::*;
-use serde_json::json;
 
 use self::still_life::StillLife;
 use crate::data::scene::USUAL_SCALE;
 use crate::{Bounds, Camera, ColorSpace, FloatPicture, Frame, Picture, Pose, Scene};
 
 /// The cameras' horizontal field of view and distance: those of the Blender scenes, so the usual box fits.
-const FIELD_OF_VIEW: f64 = 0.69;
+pub(crate) const FIELD_OF_VIEW: f64 = 0.69;
 const DISTANCE: f64 = 4.0;
 
 /// Where a pixel is sampled: a rotated grid, which gives near-level and near-upright edges four shades.
@@ -70,30 +68,6 @@ impl Demo {
             cameras.into_par_iter().enumerate().map(frame).collect::<Result<Vec<_>>>()
         });
         Ok(Scene::new(train?, test?)?.with_bounds(Bounds::new([0.0; 3], USUAL_SCALE.recip(), 1)?))
-    }
-
-    /// Traces all views into a folder, in the layout of the Blender scenes: `transforms_train.json`,
-    /// `transforms_test.json`, `train/` and `test/`. Files of the same names are replaced, each atomically.
-    ///
-    /// # Errors
-    /// As [`scene`](Self::scene), or if a file cannot be written.
-    pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
-        let (folder, scene) = (folder.as_ref(), self.scene()?);
-        for (split, frames) in [("train", scene.train()), ("test", scene.test())] {
-            let images = folder.join(split);
-            std::fs::create_dir_all(&images).map_err(|cause| Error::file(&images, cause))?;
-            frames.par_iter().try_for_each(|frame| frame.load()?.save(folder.join(frame.name())))?;
-            let entry = |frame: &Frame| {
-                let [x, y, z] = frame.camera().pose.to_opengl();
-                let stem = frame.name().trim_end_matches(".png");
-                json!({ "file_path": format!("./{stem}"), "transform_matrix": [x, y, z, [0, 0, 0, 1]] })
-            };
-            let poses =
-                json!({ "camera_angle_x": FIELD_OF_VIEW, "frames": frames.iter().map(entry).collect::<Vec<_>>() });
-            let path = folder.join(format!("transforms_{split}.json"));
-            file::replace(&path, |file| writeln!(file, "{poses:#}")).map_err(|cause| Error::file(&path, cause))?;
-        }
-        Ok(())
     }
 
     /// Training views spiral evenly over the upper hemisphere; test views form a ring between them.

@@ -10,7 +10,7 @@ use hashfield_core::{Error, Result};
 use super::keys::Parsed;
 use super::locate::{Locator, folder_of};
 use super::masks::{Mask, photos_in};
-use crate::data::picture::Header;
+use super::picture::Header;
 use crate::data::scene::Hints;
 use crate::{Camera, Lens, Pose};
 

@@ -1,6 +1,6 @@
 //! Finds the files that a pose file names, on a machine other than the one that wrote it.
 
-use std::cmp::Ordering;
+use crate::data::scene::natural_order;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -183,19 +183,4 @@ pub(super) fn numbered_folders(project: &Path, word: &str) -> Vec<PathBuf> {
     let mut folders = entries(project);
     folders.retain(|path| is_conventional(&file_name(path).to_lowercase()) && path.is_dir());
     folders
-}
-
-/// Orders names with runs of digits compared as numbers, so that `2.png` comes before `10.png`.
-pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
-    /// A run of digits sorts as the digit 0 would, then by its length and digits without leading zeros.
-    fn keys(name: &str) -> impl Iterator<Item = (u8, usize, &[u8])> {
-        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
-            if !run[0].is_ascii_digit() {
-                return (run[0], 0, run);
-            }
-            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
-            (b'0', digits.len(), digits)
-        })
-    }
-    keys(a).cmp(keys(b)).then_with(|| a.cmp(b))
 }

@@ -1,8 +1,11 @@
-//! Readers for what other tools write. Each layout of posed photos is an adapter that makes one [`Listing`].
+//! Every `open` and `save` of pictures, volumes, meshes and scenes.
+//!
+//! Each layout of posed photos is an adapter that makes one [`Listing`].
 
 mod camera_path;
 mod colmap;
 mod companion;
+mod demo;
 mod idr;
 mod keys;
 mod listing;
@@ -10,13 +13,15 @@ mod llff;
 mod locate;
 mod masks;
 mod matrices;
-pub(crate) mod mesh;
+mod mesh;
 mod pairs;
+mod picture;
 mod pose_folder;
+mod scene;
 pub(crate) mod snapshot;
 mod table;
 mod transforms;
-pub(crate) mod volume;
+mod volume;
 
 use std::path::{Path, PathBuf};
 
@@ -25,11 +30,13 @@ use hashfield_core::{Error, Result};
 
 use listing::{Focal, Intrinsics, Unusable};
 pub(crate) use listing::{Listing, Split, View, and_more};
+pub(crate) use locate::has_extension;
 use locate::{Locator, entries, file_name, image_folders, is_image};
-pub(crate) use locate::{has_extension, natural_order};
 pub(crate) use masks::{Mask, MaskKind};
+pub use scene::SceneOptions;
 pub(crate) use transforms::files::{is_test_file, rival_file};
 pub(crate) use transforms::write::{SavedFrame, SavedScene, write_cameras, write_scene};
+pub use volume::Scalar;
 
 use self::transforms::files::{self, Files};
 use crate::Bounds;

@@ -29,6 +29,14 @@ pub fn skip_as_slow(is_slow: bool) -> Outcome {
     Ok(())
 }
 
+fn trial(name: &str, body: impl FnOnce() -> Outcome + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, || match body() {
+        Ok(()) => Ok(Completion::Completed),
+        Err(Stop::Skipped(cause)) => Ok(Completion::ignored_with(cause)),
+        Err(Stop::Failed(cause)) => Err(cause.into()),
+    })
+}
+
 #[derive(Default)]
 pub struct Suite {
     trials: Vec<Trial>,
@@ -47,11 +55,12 @@ impl Suite {
 
     /// Adds a trial with exactly this name.
     pub fn add(&mut self, name: &str, body: impl FnOnce() -> Outcome + Send + 'static) {
-        self.trials.push(Trial::ignorable_test(name, || match body() {
-            Ok(()) => Ok(Completion::Completed),
-            Err(Stop::Skipped(cause)) => Ok(Completion::ignored_with(cause)),
-            Err(Stop::Failed(cause)) => Err(cause.into()),
-        }));
+        self.trials.push(trial(name, body));
+    }
+
+    /// Adds one that runs only with `--ignored` or `--include-ignored`.
+    pub fn add_ignored(&mut self, name: &str, body: impl FnOnce() -> Outcome + Send + 'static) {
+        self.trials.push(trial(name, body).with_ignored_flag(true));
     }
 
     /// Adds `target/name` for each of `targets`.

@@ -43,18 +43,17 @@ impl Words {
 
 /// The memory that the process can have, on Linux, which grants more and ends the process when it is used. Other
 /// systems refuse it or swap.
+#[cfg(target_os = "linux")]
 pub fn installed() -> Option<u64> {
-    let read = |path| std::fs::read_to_string(path).ok();
-    installed_of(&read("/proc/meminfo")?, read("/sys/fs/cgroup/memory.max").as_deref())
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let memory = system.cgroup_limits().map_or(system.total_memory(), |container| container.total_memory);
+    Some(memory.saturating_add(system.total_swap()))
 }
 
-fn installed_of(meminfo: &str, container_limit: Option<&str>) -> Option<u64> {
-    let bytes = |key| {
-        let kibibytes = meminfo.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
-        kibibytes.parse::<u64>().ok()?.checked_mul(1024)
-    };
-    let container = container_limit.and_then(|limit| limit.trim().parse().ok()).unwrap_or(u64::MAX);
-    Some(bytes("MemTotal:")?.min(container).saturating_add(bytes("SwapTotal:").unwrap_or(0)))
+#[cfg(not(target_os = "linux"))]
+pub fn installed() -> Option<u64> {
+    None
 }
 
 /// With small pages, nearly every read of a hash table also misses the TLB.
@@ -186,14 +185,6 @@ impl DerefMut for Writing<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_memory_is_the_machines_or_the_containers_and_the_swap() {
-        let meminfo = "MemTotal:        8000 kB\nMemFree:  10 kB\nSwapTotal:       1000 kB\n";
-        assert_eq!(installed_of(meminfo, Some("max\n")), Some(9000 << 10));
-        assert_eq!(installed_of(meminfo, Some("2048\n")), Some(1002 << 10));
-        assert_eq!(installed_of("", None), None);
-    }
 
     #[test]
     fn an_impossible_allocation_is_an_error() {

@@ -1,8 +1,7 @@
 //! Times ops for a profile.
 
-use std::time::{Duration, Instant};
-
 use hashfield_core::backend::Timing;
+use web_time::{Duration, Instant};
 
 /// By default it is off, and never reads the clock.
 #[derive(Default)]

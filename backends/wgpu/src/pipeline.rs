@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
-use std::time::Instant;
 
 use hashfield_core::Result;
 use hashfield_core::cache::Cache;
 use hashfield_core::disk::{self, DiskCache};
 use hashfield_shaders::{Capabilities, Launch, Shader};
+use web_time::Instant;
 use wgpu::BufferBindingType::{Storage, Uniform};
 
 use crate::adapter::{Adapter, Edit};

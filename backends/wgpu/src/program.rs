@@ -1,11 +1,11 @@
 //! Running and timing a prepared list of dispatches.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use hashfield_core::Result;
 use hashfield_core::backend::{Executable, Pending, Timing};
 use hashfield_core::op::Op;
+use web_time::{Duration, Instant};
 use wgpu::BufferUsages;
 
 use crate::backend::{ScratchBuffers, lock};

@@ -4,10 +4,10 @@
 //! writes and reads are therefore copies within the encoder, from and to staging buffers that are used again.
 
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
 use hashfield_core::backend::Pending;
 use hashfield_core::{Error, Result};
+use web_time::{Duration, Instant};
 use wgpu::{BufferAsyncError, BufferUsages, MapMode};
 
 use crate::backend::lock;

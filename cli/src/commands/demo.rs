@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
+use hashfield::file;
 use hashfield::nerf::{Budget, Nerf, NerfTrainer};
 use hashfield::{ColorSpace, Error, FloatPicture, Frame, Picture, Result, Scene, demo};
-use hashfield_core::file;
 
 use super::eval;
 use crate::args::{BudgetArgs, DeviceArgs};

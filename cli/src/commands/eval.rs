@@ -91,7 +91,7 @@ impl Eval {
         let restored = match model.split() {
             _ if self.reading.scene.has_holdout() => None,
             Some(split) => Some(split.restore(&scene)),
-            None if self.reading.scene.states_split(&self.input) => None,
+            None if scene.report().states_split => None,
             None => {
                 log::warn!(
                     "the model does not say which views it was trained on; give the --holdout that training had"

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use hashfield::Checkpoint;
+use hashfield::config::Document;
 use hashfield::nerf::{self, NerfConfig};
 use hashfield::{Camera, Error, FieldConfig, FieldSpec, FloatPicture, Result, Scene, fit};
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::config::Document;
 use serde_json::{Value, json};
 
 use crate::args::{DeviceArgs, DimensionArgs, InputArgs};

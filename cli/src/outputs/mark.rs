@@ -57,7 +57,7 @@ impl Mark {
 
     fn put_beside(self, path: &Path) -> io::Result<()> {
         fs::create_dir_all(path.with_file_name(FOLDER))?;
-        hashfield_core::file::replace(&beside(path), |file| Ok(serde_json::to_writer(file, &self)?))
+        hashfield::file::replace(&beside(path), |file| Ok(serde_json::to_writer(file, &self)?))
     }
 }
 

@@ -11,16 +11,16 @@
 mod mark;
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use file_id::{FileId, get_file_id};
+use hashfield::Checkpoint;
+use hashfield::file;
 use hashfield::{Error, Result};
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::file;
 use tempfile::TempPath;
 
 use self::mark::Mark;
@@ -258,10 +258,7 @@ fn stamp(path: &Path) -> io::Result<Stamp> {
 /// A new, empty file beside `target`, with the extension of `path`, which chooses its format.
 fn stage(path: &Path, target: &Path) -> io::Result<TempPath> {
     let suffix = format!(".{}", files::extension(path));
-    let mut builder = tempfile::Builder::new();
-    let builder = builder.prefix(".hashfield").suffix(suffix.trim_end_matches('.'));
-    // Created like any other file, where a temporary one would be private.
-    Ok(builder.make_in(files::folder_of(target), |path| File::create_new(path))?.into_temp_path())
+    Ok(file::stage(target, suffix.trim_end_matches('.'))?.into_temp_path())
 }
 
 /// Gives the file at `target`, which the user calls `path`, the first free name of the kind that `cp --backup` uses. No

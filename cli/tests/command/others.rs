@@ -29,17 +29,6 @@ fn bench_times_real_training() {
 }
 
 #[test]
-fn the_suite_runs_what_it_has_data_and_a_device_for() {
-    let sandbox = Sandbox::new();
-    std::fs::rename(sandbox.path("scene"), sandbox.path("lego")).unwrap();
-    let report = sandbox.json("bench --suite --data . --parts lego,fox --seconds 0");
-    let sheet = &report["devices"][0];
-    assert_eq!(sheet["rows"].as_array().unwrap().len(), 1);
-    assert!(number(&sheet["rows"][0], "value") > 0.0 && sheet["rows"][0]["met"].is_null());
-    assert!(sheet["notes"].to_string().contains("fox skipped"));
-}
-
-#[test]
 #[cfg(all(feature = "viewer", target_os = "linux"))]
 fn the_viewer_names_what_it_lacks() {
     let sandbox = Sandbox::new();
@@ -56,17 +45,6 @@ fn the_viewer_names_what_it_lacks() {
         assert!(output.status.code() == Some(1) && text(&output.stderr).contains(words), "{line}: {output:?}");
     }
     assert!(!sandbox.path("new.safetensors").exists());
-}
-
-#[test]
-fn the_suite_refines_and_streams_at_toy_size() {
-    let sandbox = Sandbox::new();
-    std::fs::rename(sandbox.path("scene"), sandbox.path("lego")).unwrap();
-    let report = sandbox.json("bench --suite --data . --parts poses,stream --seconds 0.1");
-    let rows = &report["devices"][0]["rows"];
-    assert!([0, 1, 2, 7].iter().all(|&row| rows[row]["unit"] == "dB" && number(&rows[row], "value") > 0.0), "{rows}");
-    // The photos alone have 44 MiB.
-    assert!(rows[4]["unit"] == "MiB" && number(&rows[4], "value") <= 40.0, "{rows}");
 }
 
 #[test]

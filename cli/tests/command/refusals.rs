@@ -50,7 +50,6 @@ const CASES: &[(&str, &str)] = &[
     ("inspect cut.safetensors", "cut.safetensors: "),
     ("inspect wrong.json", "wrong.json: encoding.otype"),
     ("bench field.json", "field.json: n_input_dims"),
-    ("bench --suite --data nowhere", "nowhere: "),
     ("demo -o notes.doc", "this is a file"),
 ];
 

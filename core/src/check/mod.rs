@@ -7,7 +7,7 @@
 mod questions;
 mod record;
 
-use std::time::{Duration, Instant};
+use web_time::{Duration, Instant};
 
 pub use record::Record;
 

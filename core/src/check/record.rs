@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Seek, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use web_time::{Duration, Instant, SystemTime};
 
 use super::OP;
 use crate::disk::{self, Digest};

@@ -15,7 +15,6 @@ mod tree;
 mod triangle;
 
 use std::fmt;
-use std::path::Path;
 
 use glam::DVec3;
 use hashfield_core::{Error, Result};
@@ -26,8 +25,6 @@ pub(crate) use extract::Surface;
 pub(crate) use sample::spread;
 pub(crate) use solid::Solid;
 pub(crate) use triangle::Triangle;
-
-use crate::formats;
 
 /// A triangle mesh or, without triangles, a point cloud. Positions are finite, and triangles run anticlockwise seen
 /// from outside.
@@ -48,11 +45,6 @@ pub struct Mesh {
 }
 
 impl Mesh {
-    /// The extensions of the files that [`open`](Self::open) reads.
-    pub const READS: &[&str] = &["obj", "ply", "stl", "glb", "gltf", "xyz", "xyzn", "xyzrgb", "pts"];
-    /// The extensions of the files that [`save`](Self::save) writes.
-    pub const WRITES: &[&str] = &["ply", "obj", "glb"];
-
     /// A mesh whose `triangles` index `positions`.
     ///
     /// # Errors
@@ -96,24 +88,6 @@ impl Mesh {
     #[must_use]
     pub fn with_up(self, up: [f64; 3]) -> Self {
         Self { up: DVec3::from(up).try_normalize().map(Into::into), ..self }
-    }
-
-    /// Reads an OBJ, PLY, STL, glTF or GLB file, or points as lines of text. Polygons are cut into triangles. Vertices
-    /// that are not finite are left out with their faces, and a warning is logged.
-    ///
-    /// # Errors
-    /// [`Error::File`] if the file is missing, cut short or malformed. The message names the line or the element.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        formats::mesh::read(path.as_ref())
-    }
-
-    /// Writes a PLY, OBJ or GLB file, as the extension says, with any normals and colours. A GLB is turned so
-    /// that its [up](Self::up) is y. The file is replaced atomically.
-    ///
-    /// # Errors
-    /// [`Error::File`] if the extension is another, or the file cannot be written.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        formats::mesh::write(self, path.as_ref())
     }
 
     /// The vertices.

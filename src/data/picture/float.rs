@@ -1,12 +1,11 @@
 //! Pictures of floats.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use hashfield_core::{Error, Result};
 
 use super::format::{Depth, Format, Windows};
-use super::{Picture, Stored, area, check_length, codec};
+use super::{Picture, area, check_length};
 
 /// What the numbers of a [`FloatPicture`] mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -30,15 +29,15 @@ pub enum ColorSpace {
 /// under transparent pixels, any [extra channels](Self::extra_channels), and an EXR's names and windows.
 #[derive(Clone)]
 pub struct FloatPicture {
-    pub(super) size: [u32; 2],
-    pub(super) channels: usize,
-    pub(super) space: ColorSpace,
-    pub(super) values: Vec<f32>,
+    pub(crate) size: [u32; 2],
+    pub(crate) channels: usize,
+    pub(crate) space: ColorSpace,
+    pub(crate) values: Vec<f32>,
     /// The values before they were premultiplied, if they ever were not.
-    pub(super) straight: Option<Vec<f32>>,
+    pub(crate) straight: Option<Vec<f32>>,
     /// Those of the format's extra channels, pixel by pixel.
-    pub(super) extras: Vec<f32>,
-    pub(super) format: Format,
+    pub(crate) extras: Vec<f32>,
+    pub(crate) format: Format,
 }
 
 impl FloatPicture {
@@ -54,26 +53,8 @@ impl FloatPicture {
         Ok(Self::unchecked(size, channels, space, values))
     }
 
-    pub(super) fn unchecked(size: [u32; 2], channels: usize, space: ColorSpace, values: Vec<f32>) -> Self {
+    pub(crate) fn unchecked(size: [u32; 2], channels: usize, space: ColorSpace, values: Vec<f32>) -> Self {
         Self { size, channels, space, values, straight: None, extras: Vec::new(), format: Format::default() }
-    }
-
-    /// Reads a file as [`Picture::open`] does, but keeps its precision, its channels and its colour space. Of an EXR,
-    /// it has the pixels of the data window.
-    ///
-    /// # Errors
-    /// If the file is missing, truncated, malformed or too large.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Stored::read(path.as_ref(), true)?.into_float())
-    }
-
-    /// Writes a `.png` file (sRGB, clipped to [0, 1]; 16 bits for data or if the picture was read with 16, and else 8) or
-    /// an `.exr` file (32-bit linear). The file is replaced atomically.
-    ///
-    /// # Errors
-    /// If the extension is another, or the file cannot be written.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        codec::save_float(self, path.as_ref())
     }
 
     /// Width and height.
@@ -146,7 +127,7 @@ impl FloatPicture {
     }
 
     /// The picture whose values so far had straight alpha.
-    pub(super) fn premultiplied(mut self) -> Self {
+    pub(crate) fn premultiplied(mut self) -> Self {
         if self.channels > self.color_channels() {
             self.straight = Some(self.values.clone());
             self.map_colors(|color, alpha| color * alpha);
@@ -155,7 +136,7 @@ impl FloatPicture {
     }
 
     /// The values as a PNG has them.
-    pub(super) fn straight_srgb(&self) -> impl Iterator<Item = f32> {
+    pub(crate) fn straight_srgb(&self) -> impl Iterator<Item = f32> {
         let (colors, is_linear) = (self.color_channels(), self.space == ColorSpace::Linear);
         let pixels = self.straight.as_ref().unwrap_or(&self.values).chunks_exact(self.channels);
         pixels.flat_map(move |pixel| {
@@ -167,7 +148,7 @@ impl FloatPicture {
     }
 
     /// Its colour and alpha within its display window, with zeros where it has no data.
-    pub(super) fn framed(&self) -> Cow<'_, Self> {
+    pub(crate) fn framed(&self) -> Cow<'_, Self> {
         let Some(Windows { data, display }) = self.format.windows else { return Cow::Borrowed(self) };
         let (channels, mut values) = (self.channels, vec![0.0; area(display.size) * self.channels]);
         for (from, to) in data.overlap(display) {
@@ -177,7 +158,7 @@ impl FloatPicture {
     }
 
     /// Replaces each colour value by a function of it and its pixel's alpha.
-    pub(super) fn map_colors(&mut self, f: impl Fn(f32, f32) -> f32) {
+    pub(crate) fn map_colors(&mut self, f: impl Fn(f32, f32) -> f32) {
         let colors = self.color_channels();
         for pixel in self.values.chunks_exact_mut(self.channels) {
             let alpha = pixel.get(colors).copied().unwrap_or(1.0);

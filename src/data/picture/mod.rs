@@ -1,23 +1,15 @@
 //! Pictures: 8-bit ones for photos, float ones for renders and data.
 
-mod codec;
 mod float;
-mod format;
+pub(crate) mod format;
 mod layout;
-mod openexr;
-mod pages;
-mod tiff;
-
-use std::path::Path;
 
 use hashfield_core::{Error, Result};
 
-pub(crate) use codec::{Header, MAX_PIXELS_PER_BYTE, Stored};
 pub use float::{ColorSpace, FloatPicture};
 pub(crate) use float::{linear_to_srgb, srgb_to_linear};
 pub(crate) use format::Depth;
 pub(crate) use layout::Layout;
-pub(crate) use pages::{Pages, Shape};
 
 /// The longest side of a picture, which is also JPEG's.
 pub(crate) const MAX_SIDE: u32 = 65_535;
@@ -30,15 +22,12 @@ const MAX_PIXELS: u64 = 1 << 28;
 /// because it shows a passer-by, say, or the tripod.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Picture {
-    size: [u32; 2],
-    pixels: Vec<[u8; 4]>,
-    mask: Option<Vec<bool>>,
+    pub(crate) size: [u32; 2],
+    pub(crate) pixels: Vec<[u8; 4]>,
+    pub(crate) mask: Option<Vec<bool>>,
 }
 
 impl Picture {
-    /// The extensions of the files that [`open`](Self::open) reads.
-    pub const READS: &[&str] = &["png", "jpg", "jpeg", "exr", "tif", "tiff", "webp"];
-
     /// A picture of width × height RGBA pixels.
     ///
     /// # Errors
@@ -46,23 +35,6 @@ impl Picture {
     pub fn new(size: [u32; 2], pixels: Vec<[u8; 4]>) -> Result<Self> {
         check_length(size, 1, pixels.len(), "pixels")?;
         Ok(Self { size, pixels, mask: None })
-    }
-
-    /// Reads a PNG, JPEG, TIFF, WebP or EXR file of any depth, grey or in colour, and turns it upright by its EXIF tag.
-    /// Linear light, as in an EXR, is encoded as sRGB and clipped. An EXR's picture is its display window.
-    ///
-    /// # Errors
-    /// If the file is missing, truncated, malformed or too large.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Stored::read(path.as_ref(), true)?.into_picture())
-    }
-
-    /// Writes a `.png` or `.exr` file, without the mask. The file is replaced atomically.
-    ///
-    /// # Errors
-    /// If the extension is another, or the file cannot be written.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        codec::save_picture(self, path.as_ref())
     }
 
     /// Attaches one flag per pixel: `false` keeps it out of training and scoring.
@@ -156,7 +128,7 @@ fn average<'a>(rows: impl Iterator<Item = &'a [[u8; 4]]>) -> [u8; 4] {
     [mean(red, alpha), mean(green, alpha), mean(blue, alpha), mean(alpha, count)]
 }
 
-fn area([width, height]: [u32; 2]) -> usize {
+pub(crate) fn area([width, height]: [u32; 2]) -> usize {
     width as usize * height as usize
 }
 

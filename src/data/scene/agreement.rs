@@ -56,7 +56,8 @@ impl<'a> Trial<'a> {
         Matches { corners: stayed.len(), found: stayed.iter().filter(|&&it| it).count(), ..Matches::default() }
     }
 
-    fn references(&self) -> Vec<usize> {
+    /// The indices of the photos that [`with`](Self::with) matches.
+    pub fn references(&self) -> Vec<usize> {
         let stride = self.frames.len().div_ceil(REFERENCES).max(1);
         (stride / 2..self.frames.len()).step_by(stride).collect()
     }

@@ -16,7 +16,7 @@ const LEAST_GAIN: f64 = 2.5;
 
 /// A way to read a camera's matrix, relative to its format's.
 #[derive(Clone, Copy)]
-pub(super) struct Convention {
+pub(crate) struct Convention {
     /// Whether it is world-to-camera, with OpenGL's axes.
     inverted: bool,
     /// What the axes right, down and forward are then multiplied by.

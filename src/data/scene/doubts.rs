@@ -3,6 +3,7 @@
 use super::Frame;
 use super::agreement::Trial;
 use super::rig::{mean, quantile};
+use super::stereo::Matches;
 use crate::{Camera, Lens};
 
 /// Cameras stand in one spot if they are spread over less than this share of their distance from the scene.
@@ -23,8 +24,9 @@ const LEAST_GAIN: f64 = 1.35;
 /// Below this share of matched corners, nothing shows that photos and cameras agree.
 pub(super) const LEAST_AGREEMENT: f64 = 0.08;
 
-/// A sentence on the likeliest fault of these frames, if they have one. `depth` is their typical distance from the scene.
-pub(super) fn doubt(frames: &[Frame], depth: Option<f64>, has_background: bool) -> Option<String> {
+/// A sentence on the likeliest fault of these frames, if they have one. `depth` is their typical distance from the scene,
+/// and `stated` what their own cameras match.
+pub(super) fn doubt(frames: &[Frame], stated: &Matches, depth: Option<f64>, has_background: bool) -> Option<String> {
     const ONE_SPOT: &str = "the cameras stand in one spot, so there is no parallax and no depth can be learnt: new \
                             views will be right only from there. Move between photos";
     let eyes = || frames.iter().map(|frame| frame.camera.pose.eye());
@@ -35,7 +37,6 @@ pub(super) fn doubt(frames: &[Frame], depth: Option<f64>, has_background: bool) 
     }
 
     let mut trial = Trial::new(frames);
-    let stated = trial.with(|camera| camera);
     if stated.reach(LEAST_AGREEMENT) && 20 * stated.points.len() < stated.found {
         return Some(ONE_SPOT.into());
     }
@@ -53,7 +54,7 @@ pub(super) fn doubt(frames: &[Frame], depth: Option<f64>, has_background: bool) 
     }
     let is_distorted = |camera: &Camera| matches!(camera.lens, Lens::OpenCv { .. } | Lens::FullOpenCv { .. });
     let undistorted = |camera| if is_distorted(&camera) { Camera { lens: Lens::Pinhole, ..camera } } else { camera };
-    if frames.iter().any(|frame| is_distorted(&frame.camera)) && trial.with(undistorted).outdo(&stated, LEAST_GAIN) {
+    if frames.iter().any(|frame| is_distorted(&frame.camera)) && trial.with(undistorted).outdo(stated, LEAST_GAIN) {
         return Some(
             "photos and cameras disagree, and agree far better without the lens's distortion. Were the photos \
              undistorted already, or did the calibration fail?"
@@ -63,7 +64,7 @@ pub(super) fn doubt(frames: &[Frame], depth: Option<f64>, has_background: bool) 
     let zoomed = |factor: f64| move |camera: Camera| Camera { focal: camera.focal.map(|it| it * factor), ..camera };
     let tried = FOCAL_FACTORS.map(|factor| (factor, trial.with(zoomed(factor))));
     let (factor, best) = tried.into_iter().max_by_key(|(_, matches)| matches.support())?;
-    best.outdo(&stated, LEAST_GAIN).then(|| {
+    best.outdo(stated, LEAST_GAIN).then(|| {
         format!(
             "photos and cameras disagree, and agree far better with about {factor} times the stated focal length. Is it \
              that of another size of the photos, or of their other side?"

@@ -1,6 +1,6 @@
 //! What a scene's photos show, beyond what its files state: what surrounds the subject, and how far away it is.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use glam::DVec3;
 use hashfield_core::Result;
@@ -28,6 +28,8 @@ pub(crate) struct Evidence {
     pub(super) surroundings: Surroundings,
     pub(super) depths: Option<Depths>,
     pub(super) rig: Rig,
+    /// What the frames' own cameras match in a [`Trial`].
+    stated: OnceLock<Matches>,
 }
 
 impl Evidence {
@@ -39,13 +41,13 @@ impl Evidence {
         let sample: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PICTURES)).cloned().collect();
         let surroundings = Surroundings::of(&Frame::load_all(&sample)?);
         frames.iter_mut().for_each(|frame| frame.is_cut_out = surroundings.has_silhouettes);
-        if surroundings.framing == Framing::Open && !have_points(&frames) {
-            find_points(&mut frames);
-        }
+        let needs_points = surroundings.framing == Framing::Open && !have_points(&frames);
+        let stated =
+            needs_points.then(|| find_points(&mut frames)).flatten().map_or_else(OnceLock::new, OnceLock::from);
 
         let depths = Depths::from_distances(frames.iter().filter_map(distances).collect()).or(hints.depths);
         let rig = Rig::of(&frames.iter().map(|frame| frame.camera).collect::<Vec<_>>(), depths);
-        Ok(Self { frames, strays, surroundings, depths, rig })
+        Ok(Self { frames, strays, surroundings, depths, rig, stated })
     }
 
     /// The plain sRGB colour behind the subject, if it has one.
@@ -65,12 +67,20 @@ impl Evidence {
 
     /// A sentence on the capture's likeliest fault, if it has one.
     pub fn doubt(&self) -> Option<String> {
-        doubts::doubt(&self.frames, self.depths.map(|depths| depths.typical), self.has_surroundings())
+        doubts::doubt(&self.frames, self.stated(), self.depths.map(|depths| depths.typical), self.has_surroundings())
     }
 
     /// Whether a fair share of the photos' corners lie where the cameras say in the neighbouring photos.
     pub fn agrees(&self) -> bool {
-        Trial::new(&self.frames).with(|camera| camera).reach(LEAST_AGREEMENT)
+        self.stated().reach(LEAST_AGREEMENT)
+    }
+
+    fn stated(&self) -> &Matches {
+        // Not `get_or_init`, for the reason that `Scene::evidence` gives.
+        if self.stated.get().is_none() {
+            _ = self.stated.set(Trial::new(&self.frames).with(|camera| camera));
+        }
+        self.stated.wait()
     }
 
     /// How far a frame's camera is from what it mainly shows. `None` if nothing is known of depths.
@@ -102,15 +112,19 @@ fn distances(frame: &Frame) -> Option<Vec<f64>> {
     Some(distances.filter(|distance| distance.is_finite()).collect::<Vec<_>>()).filter(|it| it.len() >= LEAST_POINTS)
 }
 
-/// Gives the frames the points that stereo finds, unless they are so few that most will be chance.
-fn find_points(frames: &mut [Frame]) {
+/// Gives the frames the points that stereo finds, unless they are so few that most will be chance. If every photo
+/// was matched, that includes a [`Trial`] of their cameras, which is returned.
+fn find_points(frames: &mut [Frame]) -> Option<Matches> {
     let chosen: Vec<_> = frames.iter().step_by(frames.len().div_ceil(STEREO_PHOTOS)).cloned().collect();
-    let matches = Trial::new(&chosen).match_each(&(0..chosen.len()).collect::<Vec<_>>(), |camera| camera);
+    let mut trial = Trial::new(&chosen);
+    let matches = trial.match_each(&(0..chosen.len()).collect::<Vec<_>>(), |camera| camera);
+    let of_references = trial.references().into_iter().map(|index| matches[index].clone());
+    let stated = (chosen.len() == frames.len()).then(|| of_references.sum());
     let points: Vec<Arc<[DVec3]>> = matches.iter().map(|matches| matches.points.as_slice().into()).collect();
     let all: Matches = matches.into_iter().sum();
     log::info!("{} of {} corners in {} photos were matched by stereo", all.found, all.corners, chosen.len());
     if !all.reach(LEAST_AGREEMENT) {
-        return;
+        return stated;
     }
     for frame in frames {
         let pose = frame.camera.pose;
@@ -121,4 +135,5 @@ fn find_points(frames: &mut [Frame]) {
         };
         frame.points = (0..chosen.len()).min_by_key(gap).map(|index| points[index].clone()).unwrap_or_default();
     }
+    stated
 }

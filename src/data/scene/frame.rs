@@ -1,48 +1,38 @@
 //! One posed picture, decoded on demand.
 
-use std::path::PathBuf;
+use std::any::Any;
+use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use glam::DVec3;
 use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
-use super::border::Border;
-use crate::data::picture::Stored;
-use crate::formats::{Mask, MaskKind};
 use crate::{Camera, Picture, Pose};
 
 /// A camera and the way to its picture. Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    pub(super) name: String,
-    pub(super) camera: Camera,
-    pub(super) source: Source,
+    pub(crate) name: String,
+    pub(crate) camera: Camera,
+    pub(crate) photo: Arc<dyn Photo>,
     /// The points of the scene that structure from motion found in the picture.
     pub(super) points: Arc<[DVec3]>,
     /// Whether what the mask hides is loaded as transparent.
     pub(super) is_cut_out: bool,
 }
 
-#[derive(Clone, Debug)]
-pub(super) enum Source {
-    Memory(Arc<Picture>),
-    File(ImageFile),
+/// Where a frame's pixels come from.
+pub(crate) trait Photo: Any + Debug + Send + Sync + RefUnwindSafe {
+    /// The picture, at the size of the frame's camera.
+    fn load(&self) -> Result<Picture>;
 }
 
-/// An image on disk, and what to do to it after decoding.
-#[derive(Clone, Debug)]
-pub(super) struct ImageFile {
-    pub path: PathBuf,
-    /// The size that the camera was fitted to, before `downscale`.
-    pub size: [u32; 2],
-    /// Whether the pose is that of the image turned by its EXIF tag.
-    pub upright: bool,
-    /// The colours that stand for transparency.
-    pub key_colors: Vec<[u8; 3]>,
-    pub mask: Option<Mask>,
-    pub border: Option<Arc<Border>>,
-    pub downscale: u32,
+impl Photo for Picture {
+    fn load(&self) -> Result<Picture> {
+        Ok(self.clone())
+    }
 }
 
 impl Frame {
@@ -57,7 +47,11 @@ impl Frame {
             let ([w, h], [width, height]) = (camera.size, picture.size());
             return Err(Error::invalid(format!("{name}: the camera is {w}×{h}, but the picture is {width}×{height}")));
         }
-        Ok(Self { name, camera, source: Source::Memory(Arc::new(picture)), points: Arc::default(), is_cut_out: false })
+        Ok(Self::of(name, camera, picture, &[]))
+    }
+
+    pub(crate) fn of(name: String, camera: Camera, photo: impl Photo, points: &[DVec3]) -> Self {
+        Self { name, camera, photo: Arc::new(photo), points: points.into(), is_cut_out: false }
     }
 
     /// The same picture, taken from another place.
@@ -86,10 +80,7 @@ impl Frame {
     /// # Errors
     /// If a file is unreadable or malformed, or has changed size since the scene was opened.
     pub fn load(&self) -> Result<Picture> {
-        let picture = match &self.source {
-            Source::Memory(picture) => Picture::clone(picture),
-            Source::File(file) => file.load()?.downscaled(file.downscale)?,
-        };
+        let picture = self.photo.load()?;
         if self.is_cut_out { outlined(picture) } else { Ok(picture) }
     }
 
@@ -107,31 +98,8 @@ impl Frame {
     }
 }
 
-impl ImageFile {
-    /// The picture before it is downscaled.
-    pub fn load(&self) -> Result<Picture> {
-        let mut picture = Stored::read(&self.path, self.upright)?.into_picture();
-        if picture.size() != self.size {
-            return Err(Error::file(&self.path, "its size has changed since the scene was opened"));
-        }
-        self.key_colors.iter().for_each(|&color| picture.key_out(color));
-        if let Some(mask) = &self.mask {
-            let is_white = mask.read(self.size, self.upright)?;
-            picture = match mask.kind {
-                MaskKind::BlackHides => picture.with_mask(is_white)?,
-                MaskKind::WhiteHides => picture.with_mask(is_white.into_iter().map(|is_white| !is_white).collect())?,
-                MaskKind::Silhouette => cut_out(&picture, &is_white)?,
-            };
-        }
-        match &self.border {
-            Some(border) => border.hide(picture),
-            None => Ok(picture),
-        }
-    }
-}
-
 /// The picture, transparent where it is not `inside`.
-fn cut_out(picture: &Picture, inside: &[bool]) -> Result<Picture> {
+pub(crate) fn cut_out(picture: &Picture, inside: &[bool]) -> Result<Picture> {
     let cut = |(&[r, g, b, a], &is_inside): (&[u8; 4], &bool)| [r, g, b, if is_inside { a } else { 0 }];
     Picture::new(picture.size(), picture.pixels().iter().zip(inside).map(cut).collect())
 }
@@ -151,10 +119,4 @@ fn outlined(picture: Picture) -> Result<Picture> {
     }
     let fringe = 1..=1 + width.max(height) / 500;
     cut_out(&picture, inside)?.with_mask(distances.into_iter().map(|it| !fringe.contains(&it.into())).collect())
-}
-
-/// Whether the smaller size is the larger one shrunk, with each side then rounded either way.
-pub(super) fn same_shape(a: [u32; 2], b: [u32; 2]) -> bool {
-    let ([w, h], [width, height]) = (a.min(b).map(u64::from), a.max(b).map(u64::from));
-    (w * height).abs_diff(h * width) < width + height
 }

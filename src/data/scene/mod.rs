@@ -1,23 +1,20 @@
 //! Posed pictures, split into those to train on and those to test with.
 
 mod agreement;
-mod border;
 mod bounds;
 mod conventions;
 mod depths;
 mod doubts;
 mod evidence;
 mod frame;
-mod mask;
-mod open;
 mod orbit;
 mod rig;
-mod save;
 mod stereo;
 mod surroundings;
 mod survey;
 
-use std::path::{Path, PathBuf};
+use std::cmp::Ordering;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use hashfield_core::{Error, Result};
@@ -25,16 +22,15 @@ use serde::Serialize;
 
 pub use bounds::Bounds;
 pub(crate) use bounds::MAX_AABB_SCALE;
+pub(crate) use conventions::Convention;
 pub(crate) use depths::{Depths, clearance};
 pub(crate) use evidence::Evidence;
 pub use frame::Frame;
-pub use open::SceneOptions;
+pub(crate) use frame::{Photo, cut_out};
 pub use orbit::Orbit;
 pub(crate) use rig::quantile;
 pub(crate) use surroundings::BACKDROP_TOLERANCE;
 pub(crate) use survey::{CAMERA_DISTANCE, Hints, USUAL_SCALE};
-
-use crate::Camera;
 
 /// Posed pictures of one scene.
 ///
@@ -54,7 +50,7 @@ use crate::Camera;
 pub struct Scene {
     train: Vec<Frame>,
     test: Vec<Frame>,
-    hints: Hints,
+    pub(crate) hints: Hints,
     bounds: Option<Bounds>,
     report: SceneReport,
     files: Vec<PathBuf>,
@@ -67,6 +63,8 @@ pub struct Scene {
 pub struct SceneReport {
     /// The kind of input, in words.
     pub format: &'static str,
+    /// Whether the input's own files say which views are for testing.
+    pub states_split: bool,
     /// The frames that are listed but not used.
     pub skipped: Vec<Skipped>,
     /// What else was ignored or assumed, a sentence each.
@@ -84,19 +82,6 @@ pub struct Skipped {
 }
 
 impl Scene {
-    /// Opens a scene with the default [`SceneOptions`].
-    ///
-    /// # Errors
-    /// As [`SceneOptions::open`].
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::options().open(path)
-    }
-
-    /// The options for opening a scene.
-    pub fn options() -> SceneOptions {
-        SceneOptions::default()
-    }
-
     /// A scene of frames that the caller made.
     ///
     /// # Errors
@@ -106,47 +91,17 @@ impl Scene {
             return Err(Error::invalid("a scene needs at least one frame"));
         }
         let report = SceneReport { format: "memory", ..SceneReport::default() };
-        Ok(Self {
-            train,
-            test,
-            hints: Hints::default(),
-            bounds: None,
-            report,
-            files: Vec::new(),
-            evidence: OnceLock::new(),
-        })
+        Ok(Self::described([train, test], Hints::default(), report, Vec::new()))
     }
 
-    /// Every camera that a file or folder lists, in its order and with its image's name, whether or not the image
-    /// exists. A camera whose size is neither stated nor shown by its image gets `fallback_size`. One whose pose was
-    /// lost is left out, with a warning. The file may also be a camera path of nerfstudio's or instant-ngp's.
-    ///
-    /// # Errors
-    /// If the poses are missing or malformed.
-    pub fn open_cameras(path: impl AsRef<Path>, fallback_size: [u32; 2]) -> Result<Vec<(String, Camera)>> {
-        open::cameras(path.as_ref(), fallback_size, None)
-    }
-
-    /// As [`open_cameras`](Self::open_cameras), for a model with these bounds. instant-ngp's camera paths need them if
-    /// the scene's file stated `scale`, `offset` or `aabb`, because they are in grid space.
-    ///
-    /// # Errors
-    /// As [`open_cameras`](Self::open_cameras).
-    pub fn open_cameras_for(
-        bounds: &Bounds,
-        path: impl AsRef<Path>,
-        fallback_size: [u32; 2],
-    ) -> Result<Vec<(String, Camera)>> {
-        open::cameras(path.as_ref(), fallback_size, Some(bounds))
-    }
-
-    /// Writes cameras with their images' names as a `transforms.json`, which [`Self::open_cameras`] reads back.
-    /// The file is replaced atomically.
-    ///
-    /// # Errors
-    /// If a camera is [invalid](Camera::validate), or the file cannot be written.
-    pub fn save_cameras(path: impl AsRef<Path>, cameras: &[(String, Camera)]) -> Result<()> {
-        crate::formats::write_cameras(path.as_ref(), cameras)
+    /// A scene with what its `files` say of it.
+    pub(crate) fn described(
+        [train, test]: [Vec<Frame>; 2],
+        hints: Hints,
+        report: SceneReport,
+        files: Vec<PathBuf>,
+    ) -> Self {
+        Self { train, test, hints, bounds: None, report, files, evidence: OnceLock::new() }
     }
 
     /// Sets what [`bounds`](Self::bounds) returns.
@@ -174,7 +129,7 @@ impl Scene {
         for (frames, added) in [(&mut train, to_train), (&mut test, to_test)] {
             if !added.is_empty() {
                 frames.extend(added);
-                frames.sort_by(|a, b| crate::formats::natural_order(a.name(), b.name()));
+                frames.sort_by(|a, b| natural_order(a.name(), b.name()));
             }
         }
         Self { train, test, evidence: OnceLock::new(), ..self.clone() }
@@ -233,7 +188,22 @@ impl Scene {
     }
 
     /// The frames that decide bounds and orbit. Never empty.
-    fn surveyed(&self) -> &[Frame] {
+    pub(crate) fn surveyed(&self) -> &[Frame] {
         if self.train.is_empty() { &self.test } else { &self.train }
     }
+}
+
+/// Orders names with runs of digits compared as numbers, so that `2.png` comes before `10.png`.
+pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
+    /// A run of digits sorts as the digit 0 would, then by its length and digits without leading zeros.
+    fn keys(name: &str) -> impl Iterator<Item = (u8, usize, &[u8])> {
+        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
+            if !run[0].is_ascii_digit() {
+                return (run[0], 0, run);
+            }
+            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            (b'0', digits.len(), digits)
+        })
+    }
+    keys(a).cmp(keys(b)).then_with(|| a.cmp(b))
 }

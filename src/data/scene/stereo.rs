@@ -44,7 +44,7 @@ pub(super) struct Thumbnail {
 }
 
 /// What became of one photo's corners.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Matches {
     pub corners: usize,
     /// How many were found in other photos, those too far away for a point included.

@@ -37,11 +37,37 @@ struct Listing {
     faces: Vec<u32>,
 }
 
+impl Mesh {
+    /// The extensions of the files that [`open`](Self::open) reads.
+    pub const READS: &[&str] = &["obj", "ply", "stl", "glb", "gltf", "xyz", "xyzn", "xyzrgb", "pts"];
+
+    /// The extensions of the files that [`save`](Self::save) writes.
+    pub const WRITES: &[&str] = &["ply", "obj", "glb"];
+
+    /// Reads an OBJ, PLY, STL, glTF or GLB file, or points as lines of text. Polygons are cut into triangles. Vertices
+    /// that are not finite are left out with their faces, and a warning is logged.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the file is missing, cut short or malformed. The message names the line or the element.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        read(path.as_ref())
+    }
+
+    /// Writes a PLY, OBJ or GLB file, as the extension says, with any normals and colours. A GLB is turned so
+    /// that its [up](Self::up) is y. The file is replaced atomically.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the extension is another, or the file cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(self, path.as_ref())
+    }
+}
+
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
-pub(crate) fn read(path: &Path) -> Result<Mesh> {
+fn read(path: &Path) -> Result<Mesh> {
     let fail = |cause: String| Error::file(path, cause);
     file::open(path, MAX_FILE_BYTES).map_err(|cause| Error::file(path, cause))?;
     let parse: &dyn Fn(Vec<u8>) -> Parsed<Listing> = match extension(path).as_str() {
@@ -62,7 +88,7 @@ pub(crate) fn read(path: &Path) -> Result<Mesh> {
     parse(bytes).map_err(fail)?.into_mesh(path).map_err(|cause| Error::file(path, cause))
 }
 
-pub(crate) fn write(mesh: &Mesh, path: &Path) -> Result<()> {
+fn write(mesh: &Mesh, path: &Path) -> Result<()> {
     let encode = match extension(path).as_str() {
         "ply" => ply::write,
         "obj" => obj::write,

@@ -25,6 +25,41 @@ use crate::data::volume::needs_f64;
 /// The largest volume in f64, and room for a header.
 const MAX_BYTES: u64 = 17 << 30;
 
+impl Volume {
+    /// Whether a file is named as one that [`open`](Self::open) reads. A TIFF file must also have several pages.
+    pub fn recognises(path: impl AsRef<Path>) -> bool {
+        recognises(path.as_ref())
+    }
+
+    /// Reads NRRD, NIfTI, a TIFF stack, Mitsuba's `.vol` (version 3), NumPy's `.npy` of shape (z, y, x) or
+    /// (z, y, x, channels), or bare numbers in a file whose name gives their size, as `skull_256x256x128_uint8.raw` does.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the file is missing, truncated or malformed, or holds what [`new`](Self::new) refuses.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        read(path.as_ref())
+    }
+
+    /// Reads a file of one number for each voxel. Its name may give their type, if `scalar` does not, and their byte
+    /// order, as `_be` or `_le`. What nothing gives is told from the file's length and from which reading is smooth, with
+    /// a warning if that is other than little-endian `u8`, `f32` or `f64`.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open), and if the file's length does not fit.
+    pub fn open_raw(path: impl AsRef<Path>, size: [u32; 3], scalar: Option<Scalar>) -> Result<Self> {
+        read_raw(path.as_ref(), size, scalar)
+    }
+
+    /// Writes a `.vol`, `.npy` or `.raw` file of `f32`. The last two hold `f64` if the volume [does](Self::values_f64).
+    ///
+    /// # Errors
+    /// [`Error::File`] if the extension is another, the file cannot be written, or a `.vol` file's `f32` would lose how
+    /// the values vary.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(self, path.as_ref())
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Mitsuba,
@@ -51,7 +86,7 @@ impl Kind {
 }
 
 /// Whether the file is named as a volume and, where pictures have the same extension, holds one.
-pub(crate) fn recognises(path: &Path) -> bool {
+fn recognises(path: &Path) -> bool {
     match Kind::named(path) {
         Some(Kind::Tiff) => open(path).is_ok_and(|(file, _)| stack::has_slices(file)),
         Some(Kind::Nifti) if extension(path) == "hdr" => nifti::data_file(path).is_some(),
@@ -59,7 +94,7 @@ pub(crate) fn recognises(path: &Path) -> bool {
     }
 }
 
-pub(crate) fn read(path: &Path) -> Result<Volume> {
+fn read(path: &Path) -> Result<Volume> {
     parse_file(path, |mut file, length| {
         let is_numpy = file.fill_buf().map_err(unreadable)?.starts_with(numpy::MAGIC);
         match if is_numpy { Kind::Numpy } else { Kind::named(path).unwrap_or(Kind::Raw) } {
@@ -73,11 +108,11 @@ pub(crate) fn read(path: &Path) -> Result<Volume> {
     })
 }
 
-pub(crate) fn read_raw(path: &Path, size: [u32; 3], scalar: Option<Scalar>) -> Result<Volume> {
+fn read_raw(path: &Path, size: [u32; 3], scalar: Option<Scalar>) -> Result<Volume> {
     parse_file(path, |file, length| raw::parse(file, length, path, Some(size), scalar))
 }
 
-pub(crate) fn write(volume: &Volume, path: &Path) -> Result<()> {
+fn write(volume: &Volume, path: &Path) -> Result<()> {
     let (header, doubles) = match Kind::named(path) {
         Some(Kind::Mitsuba) => (mitsuba::header(volume), None),
         Some(Kind::Numpy) => (numpy::header(volume), volume.values_f64()),

@@ -10,7 +10,7 @@ use tiff::tags::SampleFormat;
 use super::layout::{Axis, Encoding, Layout};
 use super::{spaced, unreadable};
 use crate::Volume;
-use crate::data::picture::{MAX_PIXELS_PER_BYTE, Pages, Shape};
+use crate::formats::picture::{MAX_PIXELS_PER_BYTE, Pages, Shape};
 
 /// What the first page's description says.
 struct Description {

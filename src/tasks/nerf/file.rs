@@ -13,8 +13,7 @@ use super::backdrop::Backdrop;
 use super::config::Recipe;
 use super::radiance::Radiance;
 use super::refine::Learnt;
-use super::{Nerf, RefinedView, Split, snapshot};
-use crate::formats::snapshot::Snapshot;
+use super::{Nerf, RefinedView, Split};
 use crate::rays::OccupancyGrid;
 use crate::tasks::budget::Spent;
 use crate::{Bounds, Orbit};
@@ -114,8 +113,9 @@ impl Weights {
 
 impl Contents {
     pub fn read(path: &Path) -> Result<Self> {
-        if Snapshot::is_named(path) && !Checkpoint::sniff(path) {
-            return snapshot::read(path);
+        #[cfg(feature = "formats")]
+        if crate::formats::snapshot::Snapshot::is_named(path) && !Checkpoint::sniff(path) {
+            return super::snapshot::read(path);
         }
         Self::of(Checkpoint::read(path)?)
     }

@@ -31,6 +31,7 @@ mod refine;
 mod render;
 mod schedule;
 mod settings;
+#[cfg(feature = "formats")]
 mod snapshot;
 mod split;
 mod step;

@@ -23,7 +23,7 @@ const THRESHOLD: f32 = 0.01;
 
 pub(super) fn read(path: &Path) -> Result<Contents> {
     let snapshot = Snapshot::read(path)?;
-    let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause);
+    let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause.to_string());
     if snapshot.is_hdr || !snapshot.latent.is_empty() {
         return Err(refuse(&"snapshots with HDR colour or per-image latents are not supported"));
     }

@@ -11,13 +11,14 @@ use crate::support::{Outcome, Suite, ensure};
 const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/backends/cuda/src/shipped/ptx.lzma2");
 const MAX_BYTES: u64 = 1_000_000;
 
-const UPDATE: &str = "HASHFIELD_UPDATE=1 cargo test --test parity -- shipped/is_up_to_date";
+const UPDATE: &str = "HASHFIELD_UPDATE=1 cargo test --test parity -- --ignored shipped/is_up_to_date";
 
 const DISTORTED: Lens = Lens::OpenCv { k: [0.01, 0.0, 0.0, 0.0], p: [0.0; 2] };
 
+/// These fail after any change to a kernel, and renewing the archive makes the repository larger. So `.ci/package` runs them.
 pub fn add(suite: &mut Suite) {
-    suite.add("shipped/is_up_to_date", is_up_to_date);
-    suite.add("shipped/serves_other_scenes_and_no_other_models", serves_others);
+    suite.add_ignored("shipped/is_up_to_date", is_up_to_date);
+    suite.add_ignored("shipped/serves_other_scenes_and_no_other_models", serves_others);
 }
 
 /// One job for each structure that the default models' kernels have.

@@ -6,8 +6,6 @@ use hashfield::{Array, Batch, Device, Field, FieldConfig, Objective, Result, Tra
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::report::microseconds;
-
 /// The batches that take turns, so that no cache holds the one that comes next.
 const BATCHES: usize = 8;
 const WARM_UP: usize = 50;
@@ -74,8 +72,8 @@ impl Workload {
             false => field.infer_into(&batches[turn].0, &mut outputs),
         })?;
         Ok(Times {
-            train_us: microseconds(train),
-            infer_us: microseconds(infer),
+            train_us: 1e6 * train.as_secs_f64(),
+            infer_us: 1e6 * infer.as_secs_f64(),
             setup_seconds: self.setup.as_secs_f64(),
             first_loss,
             last_loss: status.loss,

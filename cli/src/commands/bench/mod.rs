@@ -1,9 +1,6 @@
 //! `hashfield bench`.
 
 mod field;
-mod peers;
-mod row;
-mod suite;
 
 use std::path::PathBuf;
 
@@ -12,7 +9,6 @@ use hashfield::{FieldConfig, Result};
 
 use self::field::Workload;
 pub use self::field::sample;
-use self::suite::SuiteArgs;
 use crate::args::{self, DeviceArgs, DimensionArgs};
 use crate::config::{self, Overrides};
 use crate::report::{Report, grouped, mebibytes};
@@ -21,19 +17,16 @@ const EXAMPLES: &str = "\
 Examples:
   hashfield bench bench/configs/grid3d.json
   hashfield bench bench/configs/nrc.json --batch 2^14 --profile --json
-  hashfield bench --suite --data data/
-  hashfield bench --suite --parts fields,eikonal --backend cuda
 
 A training step is forward, loss, backward and optimizer. Each figure is the median of five runs of 100 steps, \
 after 50 to warm up; the CPU takes fewer.";
 
-/// Time a field's training step and inference, or run the whole comparison with other libraries
+/// Time a field's training step and inference
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Bench {
     /// A config in tiny-cuda-nn's format
-    #[arg(required_unless_present = "suite")]
-    config: Option<PathBuf>,
+    config: PathBuf,
     /// The rows in a batch, such as 16384 or 2^14
     #[arg(long, value_name = "N", value_parser = args::batch, default_value = "2^18", allow_negative_numbers = true)]
     batch: u32,
@@ -41,7 +34,7 @@ pub struct Bench {
     #[arg(long)]
     eikonal: bool,
     /// Time the deterministic mode
-    #[arg(long, conflicts_with = "suite")]
+    #[arg(long)]
     deterministic: bool,
     /// Also time each launch of a training step on the device
     #[arg(long)]
@@ -51,14 +44,12 @@ pub struct Bench {
     #[command(flatten)]
     dimensions: DimensionArgs,
     #[command(flatten)]
-    suite: SuiteArgs,
-    #[command(flatten)]
     device: DeviceArgs,
 }
 
 impl Bench {
     pub fn run(&self) -> Result<Report> {
-        let Some(path) = &self.config else { return self.suite.run(&self.device) };
+        let path = &self.config;
         let config = self.overrides.read(Some(path), |document| {
             let config = self.dimensions.apply(FieldConfig::from_document(document)?);
             config.spec().map(|_| config)

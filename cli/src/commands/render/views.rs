@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use hashfield::file;
 use hashfield::nerf::{Nerf, Rendering};
 use hashfield::sdf::Sdf;
 use hashfield::{Bounds, Camera, Device, Error, FloatPicture, RenderOptions, Result, Scene};
-use hashfield_core::file;
 use rayon::prelude::*;
 
 use super::{Format, Render, memory};
@@ -156,7 +156,7 @@ impl Render {
             Some(file) => {
                 let named = Scene::open_cameras_for(model.bounds(), file, model.orbit(1)[0].size)?;
                 outputs.reading([file]);
-                Scene::open(file).iter().for_each(|scene| outputs.reading(scene.files()));
+                outputs.reading(Scene::files_of(file).unwrap_or_default());
                 let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
                 named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip()
             }

@@ -1,15 +1,15 @@
 //! The comparisons with tiny-cuda-nn and Dr.Jit.
 
+use std::ops::ControlFlow::Continue;
 use std::path::Path;
 
 use hashfield::fit::{Budget, FitConfig, FitOptions};
 use hashfield::{FloatPicture, Result};
 
 use super::Sheet;
-use crate::commands::bench::field::{Times, Workload};
-use crate::commands::bench::peers::{self, WORKLOADS};
-use crate::commands::bench::row::{Row, Unit};
-use crate::training;
+use crate::field::{Times, Workload};
+use crate::peers::{self, WORKLOADS};
+use crate::row::{Row, Unit};
 
 /// The powers of two that the peer's figures are for, in their order.
 const BATCHES: [u32; 2] = [18, 14];
@@ -130,7 +130,7 @@ impl Sheet<'_> {
         for (schedule, config) in configs {
             let options = FitOptions::new().config(config).budget(Budget::Steps(1000)).batch(1 << BATCHES[0]);
             let mut trainer = options.start(&self.device, &picture)?;
-            training::run(&mut trainer, None)?;
+            trainer.run(|_| Continue(()))?;
             let psnr = trainer.into_model().evaluate(&picture)?.psnr;
             let row = Row::new(format!("kodim23, 1000 steps, {schedule}"), psnr, Unit::Decibels);
             self.push(row.peer(peers::IMAGE_PSNR).target(peers::IMAGE_TARGET));

@@ -1,14 +1,14 @@
 //! The comparison with instant-ngp's signed distance fields.
 
+use std::ops::ControlFlow::Continue;
 use std::path::Path;
 
 use hashfield::sdf::{Budget, SdfTrainer};
 use hashfield::{Mesh, Result};
 
 use super::Sheet;
-use crate::commands::bench::peers::{self, ARMADILLO_IOU, CLOUD_IOU, CLOUD_POINTS};
-use crate::commands::bench::row::{Row, Unit};
-use crate::training;
+use crate::peers::{self, ARMADILLO_IOU, CLOUD_IOU, CLOUD_POINTS};
+use crate::row::{Row, Unit};
 
 impl Sheet<'_> {
     /// From the mesh, and then from points on it. Both fields are scored against the mesh.
@@ -26,7 +26,7 @@ impl Sheet<'_> {
 
     fn iou(&self, input: &Mesh, reference: &Mesh, seconds: f64) -> Result<f64> {
         let mut trainer = SdfTrainer::options().budget(Budget::Seconds(seconds)).start(&self.device, input)?;
-        training::run(&mut trainer, None)?;
+        trainer.run(|_| Continue(()))?;
         Ok(trainer.into_model().evaluate(reference)?.iou)
     }
 }

@@ -1,16 +1,15 @@
 //! The comparisons with instant-ngp.
 
+use std::ops::ControlFlow::Continue;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use hashfield::nerf::{Budget, NerfTrainer};
-use hashfield::{Result, Scene};
+use hashfield::nerf::{Budget, Nerf, NerfTrainer};
+use hashfield::{Frame, Result, Scene};
 
 use super::Sheet;
-use crate::commands::bench::peers::{self, FOX, LEGO, LEGO_QUALITY};
-use crate::commands::bench::row::{Row, Unit};
-use crate::commands::eval;
-use crate::report::mebibytes;
-use crate::training;
+use crate::peers::{self, FOX, LEGO, LEGO_QUALITY};
+use crate::row::{Row, Unit, mebibytes};
 
 /// The budgets that are tried in turn for the time to quality, up to the target, in seconds. The schedule depends on the
 /// budget, so one long run would say nothing of what a short one reaches.
@@ -88,11 +87,19 @@ impl Sheet<'_> {
     fn train(&self, scene: &Scene, seconds: f64) -> Result<Outcome> {
         let device = self.request.open()?;
         let mut trainer = NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, scene)?;
-        training::run(&mut trainer, None)?;
+        trainer.run(|_| Continue(()))?;
         let bytes = device.counters().bytes;
-        let views = eval::views(&trainer.into_model(), scene.test())?;
-        Ok(Outcome { psnr: views.mean(|view| view.psnr), frame_ms: views.mean(|view| view.ms_per_frame), bytes })
+        let model = trainer.into_model();
+        Ok(Outcome { psnr: model.evaluate(scene.test())?.psnr, frame_ms: frame_ms(&model, scene.test())?, bytes })
     }
+}
+
+/// The mean time of a frame. Scoring leaves a GPU idle between views, so it first gets half a second to raise its clocks.
+fn frame_ms(model: &Nerf, frames: &[Frame]) -> Result<f64> {
+    let (start, time) = (Instant::now(), |frame: &Frame| model.time_frame(frame.camera()));
+    let mut warm_up = frames.iter().cycle().take_while(|_| start.elapsed() < Duration::from_millis(500));
+    warm_up.try_for_each(|frame| time(frame).map(drop))?;
+    Ok(1e3 * frames.iter().map(time).sum::<Result<Duration>>()?.as_secs_f64() / frames.len() as f64)
 }
 
 fn psnr_row(scene: &peers::Scene, seconds: f64, outcome: Outcome) -> Row {

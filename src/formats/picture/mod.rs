@@ -1,5 +1,9 @@
 //! Picture files. A file's kind is told by its first bytes, since extensions lie.
 
+mod openexr;
+mod pages;
+mod tiff;
+
 use std::io::{BufRead, BufReader, Cursor};
 use std::path::Path;
 
@@ -8,10 +12,10 @@ use image::codecs::{png::PngDecoder, webp::WebPDecoder};
 use image::metadata::Orientation;
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageFormat, ImageReader};
 
-use super::format::{Depth, Format};
-use super::pages::Pages;
-use super::tiff::Tiff;
-use super::{ColorSpace, FloatPicture, Picture, area, check_size, openexr};
+pub(super) use self::pages::{Pages, Shape};
+use self::tiff::Tiff;
+use crate::data::picture::format::{Depth, Format};
+use crate::data::picture::{ColorSpace, FloatPicture, Picture, area, check_size};
 use crate::formats::MAX_FILE_BYTES;
 
 /// A file that claims more pixels per byte than this is lying: deflate at one bit a pixel reaches 8,256.
@@ -24,6 +28,48 @@ const MAX_VALUES: u64 = 1 << 31;
 
 /// A failure that does not yet name its file.
 pub(crate) type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
+impl Picture {
+    /// The extensions of the files that [`open`](Self::open) reads.
+    pub const READS: &[&str] = &["png", "jpg", "jpeg", "exr", "tif", "tiff", "webp"];
+
+    /// Reads a PNG, JPEG, TIFF, WebP or EXR file of any depth, grey or in colour, and turns it upright by its EXIF tag.
+    /// Linear light, as in an EXR, is encoded as sRGB and clipped. An EXR's picture is its display window.
+    ///
+    /// # Errors
+    /// If the file is missing, truncated, malformed or too large.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Stored::read(path.as_ref(), true)?.into_picture())
+    }
+
+    /// Writes a `.png` or `.exr` file, without the mask. The file is replaced atomically.
+    ///
+    /// # Errors
+    /// If the extension is another, or the file cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        save_picture(self, path.as_ref())
+    }
+}
+
+impl FloatPicture {
+    /// Reads a file as [`Picture::open`] does, but keeps its precision, its channels and its colour space. Of an EXR,
+    /// it has the pixels of the data window.
+    ///
+    /// # Errors
+    /// If the file is missing, truncated, malformed or too large.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Stored::read(path.as_ref(), true)?.into_float())
+    }
+
+    /// Writes a `.png` file (sRGB, clipped to [0, 1]; 16 bits for data or if the picture was read with 16, and else 8) or
+    /// an `.exr` file (32-bit linear). The file is replaced atomically.
+    ///
+    /// # Errors
+    /// If the extension is another, or the file cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        save_float(self, path.as_ref())
+    }
+}
 
 /// What a photo's file says about itself before its pixels.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +107,7 @@ impl Header {
 }
 
 /// Refuses a size past the limits, or past the pixels that the file has `room` for.
-pub(super) fn check_values(size @ [width, height]: [u32; 2], channels: usize, room: u64) -> Fallible<()> {
+fn check_values(size @ [width, height]: [u32; 2], channels: usize, room: u64) -> Fallible<()> {
     check_size(size)?;
     let (pixels, most) = (area(size) as u64, room.min(MAX_VALUES));
     if channels > 4 && pixels.saturating_mul(channels as u64) > most {
@@ -168,12 +214,12 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     bytes.get(at..).is_some_and(|scans| scans.windows(2).rev().any(|pair| pair == [0xFF, 0xD9]))
 }
 
-pub(super) fn save_picture(picture: &Picture, path: &Path) -> Result<()> {
+fn save_picture(picture: &Picture, path: &Path) -> Result<()> {
     let png = || encode_png(picture.size, picture.pixels.as_flattened(), ExtendedColorType::Rgba8);
     save(path, png, || openexr::encode(&picture.to_float()))
 }
 
-pub(super) fn save_float(picture: &FloatPicture, path: &Path) -> Result<()> {
+fn save_float(picture: &FloatPicture, path: &Path) -> Result<()> {
     use ExtendedColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgba8, Rgba16};
     let png = || {
         if !picture.format.extras.is_empty() {

@@ -8,9 +8,9 @@ use exr::prelude::{
     MetaData, ReadChannels, ReadLayers, Text, Vec2, WritableImage,
 };
 
-use super::codec::{Fallible, Header, MAX_PIXELS_PER_BYTE, check_values};
-use super::format::{Channel, Depth, Format, Window, Windows};
-use super::{ColorSpace, FloatPicture, area, check_size};
+use super::{Fallible, Header, MAX_PIXELS_PER_BYTE, check_values};
+use crate::data::picture::format::{Channel, Depth, Format, Window, Windows};
+use crate::data::picture::{ColorSpace, FloatPicture, area, check_size};
 
 /// What the headers of a file's parts say.
 pub(super) struct Contents {

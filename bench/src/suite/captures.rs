@@ -1,6 +1,7 @@
 //! What real captures need: poses that are a little wrong, and more pixels than memory.
 
 use std::f64::consts::PI;
+use std::ops::ControlFlow::Continue;
 use std::path::Path;
 use std::time::Instant;
 
@@ -10,9 +11,7 @@ use hashfield::{Error, Frame, Picture, Pose, Result, Scene};
 use rayon::prelude::*;
 
 use super::Sheet;
-use crate::commands::bench::row::{Row, Unit};
-use crate::report::mebibytes;
-use crate::training;
+use crate::row::{Row, Unit, mebibytes};
 
 /// How far each training camera is turned, and the share of the PSNR that this costs which refinement is to win back.
 const DEGREES: f64 = 0.5;
@@ -46,7 +45,7 @@ impl Sheet<'_> {
             let options = NerfTrainer::options().budget(Budget::Seconds(seconds));
             let mut score = |what: &str, scene, options: NerfOptions| -> Result<f64> {
                 let mut trainer = options.start(&self.device, scene)?;
-                training::run(&mut trainer, None)?;
+                trainer.run(|_| Continue(()))?;
                 let model = trainer.into_model();
                 let psnr = model.evaluate(&model.align(&test)?)?.psnr;
                 self.push(Row::new(format!("lego, {what}, after {seconds} s"), psnr, Unit::Decibels));
@@ -72,7 +71,7 @@ impl Sheet<'_> {
             let (device, start) = (self.request.open()?.with_memory_limit(album.limit), Instant::now());
             let mut trainer = NerfTrainer::options().budget(Budget::Seconds(seconds)).start(&device, &scene)?;
             let setup = start.elapsed().as_secs_f64();
-            let steps = training::run(&mut trainer, None)?.steps;
+            let steps = trainer.run(|_| Continue(()))?.steps;
             let psnr = trainer.model().evaluate(&test)?.psnr;
             let memory = mebibytes(device.counters().bytes);
             self.push(

@@ -1,5 +1,7 @@
 //! One line of the suite's table.
 
+use std::fmt;
+
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -52,8 +54,6 @@ pub struct Row {
 }
 
 impl Row {
-    pub const HEADER: [&str; 6] = ["what", "hashfield", "peer", "ratio", "target", ""];
-
     pub fn new(what: impl Into<String>, value: impl Into<Option<f64>>, unit: Unit) -> Self {
         Self { what: what.into(), unit, value: value.into(), peer: None, ratio: None, target: None, met: None }
     }
@@ -75,7 +75,7 @@ impl Row {
         Self { ratio, met: self.target.map(meets), ..self }
     }
 
-    pub fn cells(&self) -> [String; 6] {
+    fn cells(&self) -> [String; 6] {
         let show = |value: Option<f64>, unit: Unit| value.map(|value| unit.show(value)).unwrap_or_default();
         [
             self.what.clone(),
@@ -86,6 +86,24 @@ impl Row {
             self.met.map_or("", |met| if met { "met" } else { "missed" }).to_owned(),
         ]
     }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&line(self.cells().each_ref().map(String::as_str)))
+    }
+}
+
+pub fn header() -> String {
+    line(["what", "hashfield", "peer", "ratio", "target", ""])
+}
+
+fn line([what, value, peer, ratio, target, verdict]: [&str; 6]) -> String {
+    format!("{what:56} {value:>12} {peer:>11} {ratio:>7} {target:>11}  {verdict}").trim_end().to_owned()
+}
+
+pub fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }
 
 #[cfg(test)]

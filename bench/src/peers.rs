@@ -1,8 +1,10 @@
 //! What other libraries take for the suite's workloads, and what hashfield aims for. These are recorded figures: the
 //! suite does not run those libraries.
 
+use std::collections::HashMap;
+
+use hashfield::config::Document;
 use hashfield::{FieldConfig, Result};
-use hashfield_core::config::{Document, parse_json};
 
 pub const SOURCE: &str = "\
 The peers' figures were recorded on one NVIDIA H100 80GB HBM3 (driver 580, CUDA 13.0), and hold for that card only:
@@ -135,9 +137,13 @@ pub const WGPU: Targets = Targets {
     armadillo_seconds: 10.0,
 };
 
-/// A workload's config. The binary holds its own copies, so that it needs no checkout.
+/// A workload's config. The binary holds them all, so that it needs no checkout.
 pub fn document(name: &str) -> Result<Document> {
-    Document::from_value(parse_json(include_str!("workloads.json"))?[name].take())
+    macro_rules! configs {
+        ($($name:literal),*) => { [$(($name, include_str!(concat!("../configs/", $name, ".json")))),*] };
+    }
+    let configs = configs!("grid3d", "grid3d-f4", "image2d", "composite", "nrc", "mlp128");
+    Document::parse(HashMap::from(configs)[name])
 }
 
 pub fn config(name: &str) -> Result<FieldConfig> {
@@ -149,11 +155,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_workloads_are_the_repositorys_and_have_the_peers_parameters() {
+    fn the_workloads_have_the_peers_parameters() {
         let counts = [12_203_408, 11_684_864, 715_536, 1_000_448, 21_504, 83_968];
         for (Workload { name, .. }, count) in WORKLOADS.iter().zip(counts) {
-            let file = format!("{}/../bench/configs/{name}.json", env!("CARGO_MANIFEST_DIR"));
-            assert_eq!(document(name).unwrap().value(), Document::read(file).unwrap().value());
             assert_eq!(config(name).unwrap().spec().unwrap().parameters().unwrap(), count);
         }
     }

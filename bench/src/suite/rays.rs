@@ -8,8 +8,8 @@ use hashfield_core::kernel::Tape;
 use hashfield_core::op::Count;
 
 use super::Sheet;
-use crate::commands::bench::peers;
-use crate::commands::bench::row::{Row, Unit};
+use crate::peers;
+use crate::row::{Row, Unit};
 
 /// The power of two of the samples, on a GPU and elsewhere.
 const GPU_SAMPLES: u32 = 22;

@@ -7,8 +7,7 @@ use hashfield::nerf::{Budget, NerfTrainer};
 use hashfield::{Error, Result};
 
 use super::Sheet;
-use crate::commands::bench::row::{Row, Unit};
-use crate::report::{grouped, mebibytes};
+use crate::row::{Row, Unit, mebibytes};
 
 /// Small, so that the run takes seconds: its length is what matters.
 const BATCH: u32 = 4096;
@@ -33,7 +32,7 @@ impl Sheet<'_> {
         let (progress, psnr) = (trainer.progress()?, trainer.model().evaluate(scene.test())?.psnr);
         let ((early, warm), (late, last)) = (parts[1], parts[parts.len() - 1]);
 
-        let run = format!("{} steps", grouped(steps));
+        let run = format!("{steps} steps");
         self.push(Row::new(format!("{run}, of which {} skipped", progress.skipped_steps), psnr, Unit::Decibels));
         self.push(Row::new(format!("{run}, a step of the second tenth"), early, Unit::Microseconds));
         self.push(

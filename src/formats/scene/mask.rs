@@ -2,8 +2,8 @@
 
 use hashfield_core::{Error, Result};
 
-use super::frame::same_shape;
-use crate::data::picture::Stored;
+use super::photo::same_shape;
+use crate::formats::picture::Stored;
 use crate::formats::{Mask, MaskKind, has_extension};
 
 impl Mask {

@@ -1,9 +1,8 @@
-//! `hashfield bench --suite`: every comparison with the peers, in one process.
+//! The parts of the comparison, on one device.
 
 mod captures;
 mod endurance;
 mod fields;
-#[cfg(feature = "wgpu")]
 mod frame;
 mod rays;
 mod scenes;
@@ -11,35 +10,16 @@ mod surfaces;
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
-use hashfield::{Backend, Device, DeviceRequest, Error, Result, Tier};
-use serde_json::json;
+use clap::ValueEnum;
+use hashfield::{Device, DeviceRequest, Result, Tier};
+use serde_json::{Value, json};
 
-use super::peers::{self, Targets};
-use super::row::Row;
-use crate::args::{self, DeviceArgs};
-use crate::console;
-use crate::report::{Report, describe, table};
-
-#[derive(Args)]
-#[command(next_help_heading = "The suite")]
-pub struct SuiteArgs {
-    /// Run the comparison with tiny-cuda-nn and instant-ngp. With --backend auto, on each backend that works
-    #[arg(long, conflicts_with_all = ["config", "batch", "eikonal", "profile", "assignments", "inputs", "outputs"])]
-    suite: bool,
-    /// A folder that holds the parts' scenes, images and meshes. Parts without their data are skipped
-    #[arg(long, value_name = "DIR", conflicts_with = "config")]
-    data: Option<PathBuf>,
-    /// The parts to run [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "config")]
-    parts: Vec<Part>,
-    /// The training times to try for scenes and meshes, each from scratch [default: up to the target's]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = args::seconds, conflicts_with = "config")]
-    seconds: Vec<f64>,
-}
+use crate::Args;
+use crate::peers::{self, Targets};
+use crate::row::{self, Row};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Part {
+pub enum Part {
     /// The six workloads at batches of 2^18 and 2^14, and compiling
     Fields,
     /// The time per row at a batch of 2^21
@@ -69,8 +49,8 @@ enum Part {
 }
 
 /// The suite on one device.
-struct Sheet<'a> {
-    args: &'a SuiteArgs,
+pub struct Sheet<'a> {
+    args: &'a Args,
     request: DeviceRequest,
     device: Device,
     /// Whether the device is the one that the peers' figures and the targets are for.
@@ -83,53 +63,8 @@ struct Sheet<'a> {
     notes: Vec<String>,
 }
 
-impl SuiteArgs {
-    pub fn run(&self, device: &DeviceArgs) -> Result<Report> {
-        if let Some(data) = &self.data {
-            std::fs::read_dir(data).map_err(|cause| Error::file(data, cause))?;
-        }
-        let (mut report, mut sheets, mut wgpu_seconds) = (Report::default(), Vec::new(), None);
-        for request in requests(device) {
-            let mut sheet = Sheet::new(self, request, &mut wgpu_seconds)?;
-            console::status(describe(&sheet.device));
-            for part in Part::value_variants().iter().filter(|part| self.parts.is_empty() || self.parts.contains(part))
-            {
-                if let Err(error) = sheet.run(*part) {
-                    sheet.note(*part, format_args!("failed: {error}"));
-                    report.fail(error);
-                }
-            }
-            let Sheet { device, is_comparable, rows, notes, .. } = sheet;
-            let lines = [describe(&device), table(Row::HEADER, rows.iter().map(Row::cells))];
-            report.block([&lines[..], &notes].concat().join("\n"));
-            let mut sheet = Report::on(&device);
-            sheets.push(sheet.extend(json!({ "comparable": is_comparable, "rows": rows, "notes": notes })).json());
-        }
-        report.set("devices", sheets).set("peers", peers::SOURCE).block(peers::SOURCE);
-        Ok(report)
-    }
-}
-
-/// The device that was named, or else the first of each backend that works, and wgpu's baseline tier.
-fn requests(args: &DeviceArgs) -> Vec<DeviceRequest> {
-    if args.backend != Backend::Auto || args.tier.is_some() || args.index.is_some() {
-        return vec![args.request()];
-    }
-    let mut requests = Vec::new();
-    for device in hashfield::devices() {
-        if device.index == 0 && device.unavailable.is_none() && device.note.is_none() {
-            let request = DeviceRequest::new(device.backend);
-            requests.push(request);
-            if device.backend == Backend::Wgpu && device.tier != Some(Tier::Baseline.to_string()) {
-                requests.push(request.tier(Tier::Baseline));
-            }
-        }
-    }
-    requests
-}
-
 impl<'a> Sheet<'a> {
-    fn new(args: &'a SuiteArgs, request: DeviceRequest, wgpu_seconds: &'a mut Option<f64>) -> Result<Self> {
+    pub fn new(args: &'a Args, request: DeviceRequest, wgpu_seconds: &'a mut Option<f64>) -> Result<Self> {
         let device = request.open()?;
         let info = device.info();
         let targets = match info.backend {
@@ -141,10 +76,22 @@ impl<'a> Sheet<'a> {
         let notes = Vec::from_iter(
             (!is_comparable).then(|| "No ratios: the peers' figures are from another machine.".to_owned()),
         );
+        args.show(format_args!("{} ({}, {})\n{}", info.name, info.backend, info.tier, row::header()));
         Ok(Self { args, request, device, is_comparable, targets, wgpu_seconds, rows: Vec::new(), notes })
     }
 
-    fn run(&mut self, part: Part) -> Result<()> {
+    /// Shows the notes, and gives everything as JSON.
+    pub fn finish(self) -> Value {
+        let Self { args, device, is_comparable, rows, notes, .. } = self;
+        args.show(notes.join("\n") + "\n");
+        let info = device.info();
+        json!({
+            "backend": info.backend, "device": info.name, "tier": info.tier,
+            "comparable": is_comparable, "rows": rows, "notes": notes,
+        })
+    }
+
+    pub fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
             Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Rays | Part::Stream | Part::Endurance => {
                 ""
@@ -159,7 +106,6 @@ impl<'a> Sheet<'a> {
             (Part::Fields, false, _) => self.fields_without_gpu(),
             (Part::Large, true, _) => self.large_batches(),
             (Part::Eikonal, true, _) => self.eikonal(),
-            #[cfg(feature = "wgpu")]
             (Part::Frame, ..) if self.device.info().backend == "wgpu" => self.frame(),
             (Part::Frame, ..) => {
                 self.note(part, "skipped: it needs wgpu");
@@ -195,13 +141,12 @@ impl<'a> Sheet<'a> {
     /// Adds a row, and shows it at once: a run that is cut short still leaves its figures.
     fn push(&mut self, row: Row) {
         let row = if self.is_comparable { row.judged() } else { row };
-        let [what, value, ..] = row.cells();
-        console::status(format_args!("  {what}: {value}"));
+        self.args.show(&row);
         self.rows.push(row);
     }
 
-    fn note(&mut self, part: Part, text: impl std::fmt::Display) {
-        self.notes.push(format!("{} {text}", args::name(part)));
+    pub fn note(&mut self, part: Part, text: impl std::fmt::Display) {
+        self.notes.extend(part.to_possible_value().map(|part| format!("{} {text}", part.get_name())));
     }
 
     /// Those of `--seconds` from the shortest up, or else the `usual` ones.

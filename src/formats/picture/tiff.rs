@@ -4,10 +4,10 @@ use std::path::Path;
 
 use tiff::tags::{PhotometricInterpretation as Photometric, SampleFormat};
 
-use super::codec::{Fallible, Header, MAX_PIXELS_PER_BYTE, check_values};
-use super::format::{Channel, Depth, Format};
 use super::pages::{Page, Pages, Shape};
-use super::{ColorSpace, FloatPicture, area};
+use super::{Fallible, Header, MAX_PIXELS_PER_BYTE, check_values};
+use crate::data::picture::format::{Channel, Depth, Format};
+use crate::data::picture::{ColorSpace, FloatPicture, area};
 
 /// The values of the tag ExtraSamples that stand for alpha.
 const PREMULTIPLIED: u16 = 1;

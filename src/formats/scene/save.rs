@@ -5,10 +5,9 @@ use std::path::Path;
 
 use hashfield_core::{Error, Result};
 
-use super::frame::Source;
-use super::{Frame, Scene};
+use super::photo::ImageFile;
 use crate::formats::{self, SavedFrame, SavedScene};
-use crate::{Camera, Pose};
+use crate::{Camera, Frame, Pose, Scene};
 
 impl Scene {
     /// Writes a `transforms.json` that opens as this scene, with its photos, masks, held-out views and
@@ -22,13 +21,10 @@ impl Scene {
         Self::check_poses_path(&path)?;
         let poses: HashMap<_, _> = poses.iter().map(|(name, pose)| (name.as_str(), *pose)).collect();
         let saved = |frame| saved(frame, poses.get(Frame::name(frame)).copied());
-        let key_colors = match &self.surveyed()[0].source {
-            Source::File(file) => &file.key_colors[..],
-            Source::Memory(_) => &[],
-        };
+        let key_colors = ImageFile::of(&self.surveyed()[0]).map_or(&[][..], |file| &file.key_colors);
         let scene = SavedScene {
-            train: self.train.iter().map(saved).collect(),
-            test: self.test.iter().map(saved).collect(),
+            train: self.train().iter().map(saved).collect(),
+            test: self.test().iter().map(saved).collect(),
             key_colors,
             bounds: self.bounds()?,
             depths: self.hints.depths,
@@ -55,7 +51,7 @@ impl Scene {
 
 fn saved(frame: &Frame, pose: Option<Pose>) -> SavedFrame<'_> {
     let camera = frame.camera.with_pose(pose.unwrap_or(frame.camera.pose));
-    let Source::File(file) = &frame.source else {
+    let Some(file) = ImageFile::of(frame) else {
         return SavedFrame { name: &frame.name, camera, image: None, mask: None };
     };
     let enlarged = |pair: [f64; 2]| pair.map(|pixels| pixels * f64::from(file.downscale));

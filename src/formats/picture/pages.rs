@@ -6,7 +6,7 @@ use tiff::decoder::ifd::Value;
 use tiff::decoder::{ChunkType, Decoder, DecodingResult, Limits};
 use tiff::tags::{PhotometricInterpretation as Photometric, SampleFormat, Tag};
 
-use super::codec::Fallible;
+use super::Fallible;
 
 /// OME's metadata has a line for each page.
 const MAX_DESCRIPTION: u64 = 1 << 26;

@@ -1,17 +1,76 @@
 //! From what a pose file lists to frames: images are matched with their cameras, then split.
 
-use std::collections::{HashMap, HashSet};
+mod border;
+mod mask;
+mod photo;
+mod save;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
-use super::conventions::Convention;
-use super::frame::{ImageFile, Source, same_shape};
-use super::{Bounds, Frame, Scene, SceneReport, Skipped, border};
-use crate::Camera;
-use crate::data::picture::Header;
-use crate::formats::{self, Listing, Split, View, and_more, natural_order};
+use self::photo::{ImageFile, same_shape};
+use super::picture::Header;
+use crate::data::scene::{Convention, natural_order};
+use crate::formats::{self, Listing, Split, View, and_more};
+use crate::{Bounds, Camera, Frame, Scene, SceneReport, Skipped};
+
+impl Scene {
+    /// Opens a scene with the default [`SceneOptions`].
+    ///
+    /// # Errors
+    /// As [`SceneOptions::open`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// The options for opening a scene.
+    pub fn options() -> SceneOptions {
+        SceneOptions::default()
+    }
+
+    /// Every camera that a file or folder lists, in its order and with its image's name, whether or not the image
+    /// exists. A camera whose size is neither stated nor shown by its image gets `fallback_size`. One whose pose was
+    /// lost is left out, with a warning. The file may also be a camera path of nerfstudio's or instant-ngp's.
+    ///
+    /// # Errors
+    /// If the poses are missing or malformed.
+    pub fn open_cameras(path: impl AsRef<Path>, fallback_size: [u32; 2]) -> Result<Vec<(String, Camera)>> {
+        cameras(path.as_ref(), fallback_size, None)
+    }
+
+    /// As [`open_cameras`](Self::open_cameras), for a model with these bounds. instant-ngp's camera paths need them if
+    /// the scene's file stated `scale`, `offset` or `aabb`, because they are in grid space.
+    ///
+    /// # Errors
+    /// As [`open_cameras`](Self::open_cameras).
+    pub fn open_cameras_for(
+        bounds: &Bounds,
+        path: impl AsRef<Path>,
+        fallback_size: [u32; 2],
+    ) -> Result<Vec<(String, Camera)>> {
+        cameras(path.as_ref(), fallback_size, Some(bounds))
+    }
+
+    /// Writes cameras with their images' names as a `transforms.json`, which [`Self::open_cameras`] reads back.
+    /// The file is replaced atomically.
+    ///
+    /// # Errors
+    /// If a camera is [invalid](Camera::validate), or the file cannot be written.
+    pub fn save_cameras(path: impl AsRef<Path>, cameras: &[(String, Camera)]) -> Result<()> {
+        formats::write_cameras(path.as_ref(), cameras)
+    }
+
+    /// The [`files`](Self::files) of the scene at `path`, without looking at any picture.
+    ///
+    /// # Errors
+    /// If the poses are missing or malformed.
+    pub fn files_of(path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        Ok(all_files(&formats::read(path.as_ref(), None)?))
+    }
+}
 
 /// How to open a [`Scene`].
 #[derive(Clone, Debug)]
@@ -58,14 +117,11 @@ impl SceneOptions {
     /// fit its camera, or the downscale factor is 0 or leaves no pixel.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Scene> {
         let path = path.as_ref();
-        let Listing { format, mut files, mut views, hints, notes } = formats::read(path, self.images.as_deref())?;
-        let mut report = SceneReport { format, skipped: Vec::new(), notes };
+        let listing = formats::read(path, self.images.as_deref())?;
+        let files = all_files(&listing);
+        let Listing { format, mut views, hints, notes, .. } = listing;
+        let mut report = SceneReport { format, notes, ..SceneReport::default() };
         views.sort_by(|a, b| natural_order(&a.name, &b.name));
-
-        files.extend(views.iter().filter_map(|view| view.image.clone().ok()));
-        files.extend(views.iter().filter_map(|view| Some(view.mask.as_ref()?.path.clone())));
-        files.sort();
-        files.dedup();
 
         let listed = views.len();
         let views = usable(views, &mut report.skipped);
@@ -102,7 +158,8 @@ impl SceneOptions {
         if unused > 0 {
             report.notes.push(format!("{unused} validation views are not used, as there are test views"));
         }
-        Ok(Scene { train, test, hints, bounds: None, report, files, evidence: Default::default() })
+        report.states_split = held_out.is_some();
+        Ok(Scene::described([train, test], hints, report, files))
     }
 
     /// A view's frame, and what was assumed to make it.
@@ -139,7 +196,7 @@ impl SceneOptions {
         let camera = view.camera(size).and_then(|camera| camera.downscaled(self.downscale));
         let camera = camera.map_err(|cause| Error::file(image, cause))?;
 
-        let source = Source::File(ImageFile {
+        let file = ImageFile {
             path: image.to_owned(),
             size,
             upright,
@@ -147,12 +204,16 @@ impl SceneOptions {
             mask: view.mask.clone(),
             border: None,
             downscale: self.downscale,
-        });
-        Ok((
-            Frame { name: view.name.clone(), camera, source, points: view.points.as_slice().into(), is_cut_out: false },
-            notes,
-        ))
+        };
+        Ok((Frame::of(view.name.clone(), camera, file, &view.points), notes))
     }
+}
+
+/// A scene's pose files, and the images and masks that they list.
+fn all_files(Listing { files, views, .. }: &Listing) -> Vec<PathBuf> {
+    let images = views.iter().filter_map(|view| view.image.as_ref().ok());
+    let masks = views.iter().filter_map(|view| Some(&view.mask.as_ref()?.path));
+    files.iter().chain(images).chain(masks).cloned().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// The convention of the file at `path`, which lists the `frames`. Test views are often too few to show it, so theirs
@@ -216,7 +277,7 @@ fn summarize<'a>(frames: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<S
     groups.into_iter().map(line).collect()
 }
 
-pub(super) fn cameras(path: &Path, fallback_size: [u32; 2], bounds: Option<&Bounds>) -> Result<Vec<(String, Camera)>> {
+fn cameras(path: &Path, fallback_size: [u32; 2], bounds: Option<&Bounds>) -> Result<Vec<(String, Camera)>> {
     let camera = |view: View| {
         let size = match (view.intrinsics.size, &view.image) {
             (Some(size), _) => size,

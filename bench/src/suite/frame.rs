@@ -7,9 +7,9 @@ use hashfield::embed::{SharedWgpu, wgpu};
 use hashfield::{Array, DeviceInfo, Error, Result, Tier, Trainer};
 
 use super::Sheet;
-use crate::commands::bench::field::{median, sample};
-use crate::commands::bench::peers;
-use crate::commands::bench::row::{Row, Unit};
+use crate::field::{median, sample};
+use crate::peers;
+use crate::row::{Row, Unit};
 
 const STEPS: usize = 4;
 const TARGET_MILLISECONDS: f64 = 2.5;

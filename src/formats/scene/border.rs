@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use hashfield_core::Result;
 
-use super::Frame;
-use super::frame::Source;
-use super::rig::quantile;
-use crate::{Lens, Picture};
+use super::photo::ImageFile;
+use crate::data::scene::quantile;
+use crate::{Frame, Lens, Picture};
 
 /// No channel of a border's pixel is brighter. It leaves room for JPEG's ringing, and for video's black of 16.
 const BLACK: u8 = 24;
@@ -22,16 +21,13 @@ const MOST: f64 = 0.75;
 
 /// Masks the border that the frames' files share, if they do, and gives a note on it.
 pub(super) fn mask(frames: &mut [Frame]) -> Option<String> {
-    let own = |frame: &Frame| match &frame.source {
-        Source::File(file) => Border::of(&file.load().ok()?),
-        Source::Memory(_) => None,
-    };
+    let own = |frame: &Frame| Border::of(&ImageFile::of(frame)?.decode().ok()?);
     let sample = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PHOTOS));
     let border = Border::shared(&sample.map(own).collect::<Option<Vec<_>>>()?)?;
     let border = Arc::new(border.frames_a_picture(frames[0].camera.lens).then_some(border)?);
     for frame in frames {
-        if let Source::File(file) = &mut frame.source {
-            file.border = Some(border.clone());
+        if let Some(file) = ImageFile::of(frame) {
+            frame.photo = Arc::new(ImageFile { border: Some(border.clone()), ..file.clone() });
         }
     }
     Some("the photos have the same black border, which is left out".into())
