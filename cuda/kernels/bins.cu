@@ -43,11 +43,11 @@ DEVICE Edges<G> find_edges(const Scatter<G, N> &scatter, const Level &level, con
     return edges;
 }
 
-// Block (x, y) sorts the terms of the x-th block of rows on level `index`. Records wait in registers while they are counted.
-// Then they pass through shared memory a word at a time, so that they leave in order.
+// Block (x, y) sorts the terms of the x-th block of rows on level `index`. Records wait in registers while they are
+// counted. Then they pass through shared memory a word at a time, so that they leave in order.
 //
-// An edge that no record can hold is a *stray*: its ends lie in two stripes, or its row is out of `Fixed`'s range. Strays are
-// sorted like one more slice, and the whole block adds them to the table.
+// An edge that no record can hold is a *stray*: its ends lie in two stripes, or its row is out of `Fixed`'s range.
+// Strays are sorted like one more slice, and the whole block adds them to the table.
 template <class B, class G, int N> DEVICE void bin_terms(const Scatter<G, N> &scatter, const Level *levels, u32 index, const Slicing &slicing, u32 *bins) {
     constexpr u32 OWN = B::THREAD_ROWS * EDGES<G>, NOWHERE = ~0u, SAMPLE = 128;
     const u32 first = blockIdx.x * BLOCK_ROWS<B>, slices = slicing.slices;
@@ -136,8 +136,8 @@ template <class B, class G, int N> DEVICE void bin_terms(const Scatter<G, N> &sc
     }
 }
 
-// Block (x, y) sums the x-th slice of `level`, and adds it to the table. The sums lie feature by feature, so that the adds for
-// one of them reach all banks. A few neighbouring lanes read the slice's run in one bin.
+// Block (x, y) sums the x-th slice of `level`, and adds it to the table. The sums lie feature by feature, so that the
+// adds for one of them reach all banks. A few neighbouring lanes read the slice's run in one bin.
 template <class B, class G, int N> DEVICE void sum_bins(const Scatter<G, N> &scatter, const Level &level, const Slicing &slicing, u32 *bins) {
     const u32 slice = blockIdx.x, blocks = (scatter.count + BLOCK_ROWS<B> - 1) / BLOCK_ROWS<B>;
     if (blocks == 0 || slice * B::STRIPE >= level.entries) return;

@@ -153,9 +153,9 @@ template <class G> struct Paired {
     }
 };
 
-// Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied to
-// shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`, which is
-// looked up as a `Place`. `features` gets F halves a row.
+// Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied
+// to shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`,
+// which is looked up as a `Place`. `features` gets F halves a row.
 template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ahead(const u32 *table, Level level, u32 count, u32 *features, Locate place) {
     constexpr int WORDS = G::F / 2;
     if (blockIdx.x * blockDim.x >= count) return;

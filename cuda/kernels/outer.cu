@@ -1,16 +1,16 @@
 // The gradients of weights, as a launch of its own, for networks whose sums do not fit a block's registers.
 //
-// The row kernel has spilled both operands of each product (mma.cu). Block (x, y) sums the y-th piece of a matrix, at
-// most 128 × 128, over the x-th share of the rows. It takes 64 rows at a time, and fetches the next while it
+// The row kernel has spilled both operands of each product (matrix.cu). Block (x, y) sums the y-th piece of a matrix,
+// at most 128 × 128, over the x-th share of the rows. It takes 64 rows at a time, and fetches the next while it
 // multiplies. Warp w fetches unit w of both operands.
 
 struct Piece {
     Matrix matrix;
-    // The planes where the operands start, and the piece's first row and column, in units.
+    // The scratch columns where the operands start, and the piece's first row and column, in units.
     u32 left, right, top, edge;
 };
 
-DEVICE void outer_piece(Gradients &gradients, const Piece &piece, u32 *planes, u32 capacity, u32 count) {
+DEVICE void outer_piece(Gradients &gradients, const Piece &piece, u32 *spilled, u32 capacity, u32 count) {
     constexpr u32 SIDE = 8, GROUPS = 2, ARENA = 2 * SIDE * UNIT_WORDS;
     const Matrix &matrix = piece.matrix;
     const u32 groups = (count + WARP - 1) / WARP;
@@ -20,7 +20,7 @@ DEVICE void outer_piece(Gradients &gradients, const Piece &piece, u32 *planes, u
             UNROLL for (int side = 0; side < 2; side++) {
                 const u32 width = units(side ? matrix.columns : matrix.rows);
                 const u32 unit = (side ? piece.edge : piece.top) + warp();
-                const u32 *from = plane(planes, capacity, side ? piece.right : piece.left);
+                const u32 *from = scratch_column(spilled, capacity, side ? piece.right : piece.left);
                 const bool exists = first + g < groups && unit < width;
                 next[g][side] = exists ? unspill<16>(from + (u64(first + g) * width + unit) * UNIT_WORDS) : Tile<16>{};
             }

@@ -22,9 +22,11 @@ template <class Body> DEVICE void for_each_warp_batch(u32 count, Body body) {
     }
 }
 
-// Values that pass from one launch of an op to the next lie in planes of one word a row. N planes in a row may hold N
-// words a row instead.
-DEVICE u32 *plane(u32 *planes, u32 capacity, u32 index) { return planes + u64((capacity + 31) & ~31u) * index; }
+// Values that pass from one launch of an op to the next lie in scratch columns of one word a row. N scratch columns in
+// a row may hold N words a row instead.
+DEVICE u32 *scratch_column(u32 *spilled, u32 capacity, u32 index) {
+    return spilled + u64((capacity + 31) & ~31u) * index;
+}
 
 // Combines `value` over the block, and calls `commit` with the result in one thread, unless it is zero.
 template <class T, class Combine, class Commit> DEVICE void block_reduce(T value, Combine combine, Commit commit) {

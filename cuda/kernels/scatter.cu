@@ -1,11 +1,11 @@
 // The transpose of a grid lookup: each corner's gradient gains its weight times the features' gradient.
 //
 // This is the largest cost of training, and it runs as launches of its own, a level at a time, so that the level's
-// gradients stay in cache. The row kernel leaves D planes of positions, then F words a row for each level and
+// gradients stay in cache. The row kernel leaves D scratch columns of positions, then F words a row for each level and
 // derivative.
 
 template <class G, int N> struct Scatter {
-    u32 *planes;
+    u32 *spilled;
     u32 capacity, count;
     u32 offset;
     u32 derivatives[N];
@@ -21,9 +21,9 @@ template <class G, int N> struct Scatter {
     template <int V> METHOD Row<V> fetch(u32 index, u32 row, u32 feature) const {
         Row<V> fetched = {};
         if (row >= count) return fetched;
-        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(plane(planes, capacity, axis)[row]);
+        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(scratch_column(spilled, capacity, axis)[row]);
         UNROLL for (int n = 0; n < N; n++) {
-            fetched.slopes[n] = load<V>(plane(planes, capacity, G::D + (index * N + n) * G::F) + u64(row) * G::F + feature);
+            fetched.slopes[n] = load<V>(scratch_column(spilled, capacity, G::D + (index * N + n) * G::F) + u64(row) * G::F + feature);
         }
         return fetched;
     }
@@ -82,9 +82,9 @@ DEVICE u32 magnitude(float x) { return to_bits(x) & 0x7fffffff; }
 
 // The scale of sums in shared memory, where only integer atomics are fast.
 //
-// Nothing is lost to fixed point. The unit is 2^-28 of the largest term in a sample of the rows. A row that is too large, or
-// too small to keep its precision, goes to the table directly, and so does the carry of a sum that wraps. Integers add up
-// to the same in any order, carries included.
+// Nothing is lost to fixed point. The unit is 2^-28 of the largest term in a sample of the rows. A row that is too
+// large, or too small to keep its precision, goes to the table directly, and so does the carry of a sum that wraps.
+// Integers add up to the same in any order, carries included.
 struct Fixed {
     // Doubles a float, when added to its bits.
     static constexpr u32 DOUBLE = 1 << 23;
@@ -109,10 +109,10 @@ struct Fixed {
     METHOD float carry(int term) const { return (term < 0 ? -0x1p32f : 0x1p32f) * unit(); }
 };
 
-// Scatters the small levels, whose entries many rows hit. Block (x, y) owns the x-th feature, counting through the levels,
-// for the y-th share of the rows. It sums in shared memory, where a row keeps 14 bits, and adds to the table once. Rows in one
-// cell would queue for its words, so coherent kernels do without this.
-template <class G, int N> DEVICE void scatter_owned(const Scatter<G, N> &scatter, const Level *levels) {
+// Scatters the small levels, whose entries many rows hit. Block (x, y) owns the x-th feature, counting through the
+// levels, for the y-th share of the rows. It sums in shared memory, where a row keeps 14 bits, and adds to the table
+// once. Rows in one cell would queue for its words, so coherent kernels do without this.
+template <class G, int N> DEVICE void scatter_privatised(const Scatter<G, N> &scatter, const Level *levels) {
     constexpr int C = CORNERS<G>;
     const u32 feature = blockIdx.x % G::F, first_row = blockIdx.y * blockDim.x;
     if (first_row >= scatter.count) return;

@@ -1,4 +1,5 @@
-// A ray's intervals, and the occupancy grid that picks among them. core/src/op.rs defines both.
+// A ray's intervals, and the occupancy grid that picks among them. core/src/op.rs defines both. The calling thread
+// works alone.
 
 struct Sampling {
     const u32 *rays;

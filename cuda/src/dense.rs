@@ -32,7 +32,7 @@ pub fn print(kernel: &Kernel) -> Tiles {
         library: kernels::DENSE.into(),
         steps,
         before_loop: format!(
-            "u32 *const tiles = plane(planes, capacity, ROW_PLANES) + u64(blockIdx.x) * {block_scratch};\n"
+            "u32 *const tiles = scratch_column(spilled, capacity, ROW_SCRATCH_COLUMNS) + u64(blockIdx.x) * {block_scratch};\n"
         ),
         threads: BATCH,
         blocks: 3,

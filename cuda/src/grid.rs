@@ -63,10 +63,10 @@ fn position_steps<'k>(assembly: &Assembly<'k>, lookup: &Lookup) -> Option<Vec<&'
 
 fn gather_ahead(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup, position: &[&Step]) {
     let (levels, words) = (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
-    let (first_plane, staged) = (assembly.planes(levels * words), is_staged(assembly, lookup));
+    let (first_spilled, staged) = (assembly.scratch_columns(levels * words), is_staged(assembly, lookup));
     let place = if staged { format!("Alone<Grid{index}>") } else { place_type(assembly, index, lookup) };
     let mut body = format!(
-        "gather_ahead<Grid{index}, {place}, {staged}>({}, LEVELS{index}[blockIdx.y], count, plane(planes, capacity, {first_plane} + blockIdx.y * {words}), [&](u32 row) {{\n",
+        "gather_ahead<Grid{index}, {place}, {staged}>({}, LEVELS{index}[blockIdx.y], count, scratch_column(spilled, capacity, {first_spilled} + blockIdx.y * {words}), [&](u32 row) {{\n",
         table_start(assembly, lookup)
     );
     let mut scalars = Scalars::new(assembly.kernel);
@@ -76,8 +76,11 @@ fn gather_ahead(assembly: &mut Assembly, code: &mut String, index: usize, lookup
     assembly.pass(&format!("gather{index}"), Role::Gather(levels), shape, shared_bytes, &body);
 
     for level in 0..levels {
-        let (name, plane) = (format!("level{index}_{level}"), first_plane + level * words);
-        emit!(code, "const auto {name} = load<{words}>(plane(planes, capacity, {plane}) + u64(row) * {words});");
+        let (name, scratch_column) = (format!("level{index}_{level}"), first_spilled + level * words);
+        emit!(
+            code,
+            "const auto {name} = load<{words}>(scratch_column(spilled, capacity, {scratch_column}) + u64(row) * {words});"
+        );
         for (feature, value) in level_columns(lookup, level as usize).flatten().enumerate() {
             let (convert, word) = (["from_half", "from_high_half"][feature % 2], feature / 2);
             value.iter().for_each(|value| emit!(code, "const float {value} = {convert}({name}.at[{word}]);"));
@@ -108,28 +111,31 @@ fn gather_level(assembly: &Assembly, code: &mut String, index: usize, lookup: &L
     }
 }
 
-/// Prints the main pass's part in a `Scatter`, and returns the first of the planes that it fills.
+/// Prints the main pass's part in a `Scatter`, and returns the first of the scratch columns that it fills.
 pub fn keep_terms(assembly: &mut Assembly, code: &mut String, lookup: &Lookup) -> u32 {
     let layout = &lookup.table.layout;
-    let first = assembly.planes(layout.dimensions + layout.columns() * lookup.features.len() as u32);
+    let first = assembly.scratch_columns(layout.dimensions + layout.columns() * lookup.features.len() as u32);
     let position: Vec<_> = lookup.position.iter().copied().map(Some).collect();
     let terms = (0..layout.levels.len()).flat_map(|level| level_columns(lookup, level));
-    let mut plane = first;
+    let mut scratch_column = first;
     for values in position.chunks(1).chain(terms) {
         let words: Vec<_> = values.iter().map(|&value| format!("to_bits({})", or_zero(value))).collect();
         let (size, words) = (words.len() as u32, words.join(", "));
-        emit!(code, "if (alive) store<{size}>(plane(planes, capacity, {plane}) + u64(row) * {size}, {{{words}}});");
-        plane += size;
+        emit!(
+            code,
+            "if (alive) store<{size}>(scratch_column(spilled, capacity, {scratch_column}) + u64(row) * {size}, {{{words}}});"
+        );
+        scratch_column += size;
     }
     first
 }
 
 /// Adds the passes that finish the `Scatter` that is lookup number `index`.
-pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_plane: u32) {
+pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_spilled: u32) {
     declare(assembly, index, lookup);
     let layout = &lookup.table.layout;
     let terms = format!(
-        "const Scatter<Grid{index}, {}> scatter = {{plane(planes, capacity, {first_plane}), capacity, count, {}, {}, gradients}};\n",
+        "const Scatter<Grid{index}, {}> scatter = {{scratch_column(spilled, capacity, {first_spilled}), capacity, count, {}, {}, gradients}};\n",
         lookup.features.len(),
         blank(lookup.table.offset),
         derivatives(lookup)
@@ -138,12 +144,12 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_pla
     // Fixed point keeps more bits than f16, and fewer than f32.
     if assembly.kernel.half && !assembly.kernel.coherent {
         let most_entries = level_room(assembly) / 4;
-        let body = format!("{terms}scatter_owned(scatter, LEVELS{index});\n");
+        let body = format!("{terms}scatter_privatised(scatter, LEVELS{index});\n");
         let (role, threads) = (
-            Role::ScatterOwned { layout: layout.clone(), most_entries },
+            Role::ScatterPrivatised { layout: layout.clone(), most_entries },
             if layout.dimensions < 4 { 1024 } else { 512 },
         );
-        assembly.pass(&format!("scatter_owned{index}"), role, (threads, 1), 4 * most_entries, &body);
+        assembly.pass(&format!("scatter_privatised{index}"), role, (threads, 1), 4 * most_entries, &body);
     }
 
     bins::passes(assembly, index, lookup, &terms);

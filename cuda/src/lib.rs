@@ -16,7 +16,7 @@ mod bins;
 mod dense;
 mod function;
 mod grid;
-mod mma;
+mod matrix;
 mod rows;
 mod scalars;
 mod template;
@@ -91,7 +91,7 @@ impl Module {
     pub fn assemble(&self, target: Target) -> Source {
         let mut source = match self {
             Self::Common => Source::of(
-                &[kernels::MEMORY, kernels::SCAN, kernels::SEGMENTED_SCAN, kernels::SCHEDULE, kernels::MARCH],
+                &[kernels::FILL, kernels::SCAN, kernels::SEGMENTED_SCAN, kernels::SCHEDULE, kernels::MARCH],
                 &["clear", "copy", "scan_sum", "scan_allocate", "segmented_scan", "march_mark", "march_emit"],
             ),
             Self::Composite(channels) => Source::of(
@@ -126,8 +126,8 @@ mod kernels {
     pub const GRID: &str = include_str!("../kernels/grid.cu");
     pub const SCHEDULE: &str = include_str!("../kernels/schedule.cu");
     pub const MARCH: &str = include_str!("../kernels/march.cu");
-    pub const MEMORY: &str = include_str!("../kernels/memory.cu");
-    pub const MMA: &str = include_str!("../kernels/mma.cu");
+    pub const FILL: &str = include_str!("../kernels/fill.cu");
+    pub const MATRIX: &str = include_str!("../kernels/matrix.cu");
     pub const OUTER: &str = include_str!("../kernels/outer.cu");
     pub const PRELUDE: &str = include_str!("../kernels/prelude.cu");
     pub const RENDER: &str = include_str!("../kernels/render.cu");
@@ -143,8 +143,8 @@ pub struct Source {
     pub text: String,
     /// Its functions: for a per-row kernel, its launches in order.
     ///
-    /// Each of those takes the capacity, the live count's address or null, the scratch memory, and then each slot's address and
-    /// number of rows. Some take more, as their [`Role`] says.
+    /// Each of those takes the capacity, the live count's address or null, the scratch memory, and then each slot's
+    /// address and number of rows. Some take more, as their [`Role`] says.
     pub passes: Vec<Pass>,
     /// The memory in which the passes keep intermediate values.
     pub scratch: Scratch,
@@ -199,14 +199,14 @@ pub enum Role {
     /// Sums the gradients of weights: a block along y for each of this many pieces of matrices.
     Outer(u32),
     /// Scatters the first few levels through shared memory: a block along x for each of their features.
-    ScatterOwned {
+    ScatterPrivatised {
         /// The grid.
         layout: Arc<GridLayout>,
         /// The most entries that such a level has.
         most_entries: u32,
     },
-    /// Sorts the terms of levels that the pass before it left, from the one that it also takes: a block along y for each, and
-    /// one along x for so many rows. The bins follow the rows' scratch memory.
+    /// Sorts the terms of levels that the pass before it left, from the one that it also takes: a block along y for
+    /// each, and one along x for so many rows. The bins follow the rows' scratch memory.
     Bin {
         /// Their format, and which levels are worth it.
         bins: Bins,
@@ -215,7 +215,8 @@ pub enum Role {
     },
     /// Sums the bins of the pass before it, whose first level it also takes: a block along x for each slice.
     SumBins,
-    /// Scatters the remaining levels, a block along y for each. It also takes the first binned level, and how many there are.
+    /// Scatters the remaining levels, a block along y for each. It also takes the first binned level, and how many
+    /// there are.
     ScatterDirect {
         /// How many levels the grid has.
         levels: u32,

@@ -5,7 +5,7 @@ use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 
 use crate::scalars::{Scalars, pointer};
 use crate::template::{GENERATED, blank};
-use crate::{Pass, Role, Source, Target, dense, grid, kernels, mma};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,10 +61,10 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
             ..Tiles::default()
         }
     } else {
-        mma::print(kernel, target).unwrap_or_else(|| dense::print(kernel))
+        matrix::print(kernel, target).unwrap_or_else(|| dense::print(kernel))
     };
     // A render starts by clearing its ray counter.
-    let source = if frame == Frame::Render { Source::of(&[kernels::MEMORY], &["clear"]) } else { Source::default() };
+    let source = if frame == Frame::Render { Source::of(&[kernels::FILL], &["clear"]) } else { Source::default() };
     let mut assembly = Assembly { kernel, frame, target, declarations: String::new(), source };
     assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
     assembly.source.scratch.per_row = tiles.row_scratch;
@@ -89,7 +89,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         binning,
         &tiles.library,
         &rendering.concat(),
-        &format!("constexpr u32 ROW_PLANES = {};\n", source.scratch.per_row),
+        &format!("constexpr u32 ROW_SCRATCH_COLUMNS = {};\n", source.scratch.per_row),
         GENERATED,
         &declarations,
         &source.text,
@@ -146,11 +146,13 @@ impl Assembly<'_> {
             }
         }
         self.pass("main", Role::Main { rows }, (tiles.threads, tiles.blocks), tiles.shared_bytes, &(body + &after));
-        scatters.into_iter().for_each(|(index, lookup, planes)| grid::scatter(self, index, lookup, planes));
+        scatters
+            .into_iter()
+            .for_each(|(index, lookup, scratch_columns)| grid::scatter(self, index, lookup, scratch_columns));
     }
 
-    /// Sets `count` planes of the scratch memory aside, and returns the first one's index.
-    pub fn planes(&mut self, count: u32) -> u32 {
+    /// Sets `count` scratch columns of the scratch memory aside, and returns the first one's index.
+    pub fn scratch_columns(&mut self, count: u32) -> u32 {
         self.source.scratch.per_row += count;
         self.source.scratch.per_row - count
     }
@@ -174,7 +176,7 @@ impl Assembly<'_> {
         let (entry, text) = (format!("{}_{name}", kernel.label), &mut self.source.text);
         emit!(text, "\nextern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {entry}({parameters}) {{");
         emit!(text, "const u32 count = live_rows(capacity, live);");
-        emit!(text, "u32 *const planes = scratch + {};", self.source.scratch.fixed);
+        emit!(text, "u32 *const spilled = scratch + {};", self.source.scratch.fixed);
         if let Some(gradients) = kernel.gradients {
             let [sums, factor, fault] =
                 [gradients.sums, gradients.factor.slot, gradients.fault.slot].map(|slot| pointer(kernel, slot));

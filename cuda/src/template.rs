@@ -1,8 +1,9 @@
 //! A module's source without the numbers that vary from one model to the next.
 //!
-//! A scene decides a grid's levels, and with them the place of every parameter. Sources that differ only in such numbers
-//! have one template, so one piece of PTX serves them all. Each number is a blank in it: a `mov` that is given its operand
-//! just before the driver assembles it. The driver then folds constants and drops branches, as NVRTC would have.
+//! A scene decides a grid's levels, and with them the place of every parameter. Sources that differ only in such
+//! numbers have one template, so one piece of PTX serves them all. Each number is a blank in it: a `mov` that is given
+//! its operand just before the driver assembles it. The driver then folds constants and drops branches, as NVRTC would
+//! have.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
@@ -41,8 +42,8 @@ impl Template {
     pub fn of(source: &Source) -> Self {
         let (library, generated) = source.text.split_once(GENERATED).unwrap_or((&source.text, ""));
         let mut template = Self { text: [library, BLANK].concat(), blanks: Vec::new(), tables: Vec::new() };
-        // Each use of a constant is a blank of its own, and values are numbered anew. So the text is the same whether or
-        // not two constants happen to be equal.
+        // Each use of a constant is a blank of its own, and values are numbered anew. So the text is the same whether
+        // or not two constants happen to be equal.
         let (mut constants, mut numbers) = (HashMap::new(), HashMap::new());
         for line in generated.split_inclusive('\n') {
             if let Some((value, literal)) = constant(line) {

@@ -35,7 +35,7 @@ fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Opt
     let file = wgsl!("composite").flag("BACKWARD", backward).number("WIDTH", 1 + channels);
     let label = if backward { "composite_backward" } else { "composite" };
     (count.capacity > 0).then(|| {
-        by_teams(Launch::new(label, count, 0..count.capacity, 1024), count.capacity, capabilities)
+        by_lane_groups(Launch::new(label, count, 0..count.capacity, 1024), count.capacity, capabilities)
             .file(opacity())
             .file(file)
             .read("spans", Words(2), spans)
@@ -43,19 +43,19 @@ fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Opt
     })
 }
 
-/// Has `launch` give up to `items` items to a team each, by `teams.wgsl`.
-pub(crate) fn by_teams(launch: Launch, items: u32, capabilities: &Capabilities) -> Launch {
-    let (lanes, team) = team(MAX_LANES, capabilities);
-    let teams = wgsl!("teams").flag("SUBGROUPS", lanes > 1).number("THREADS", THREADS);
-    launch.file(team).file(teams).groups(items.div_ceil(THREADS / lanes).min(MAX_GROUPS), 1)
+/// Has `launch` give up to `items` items to a lane group each, by `lane_groups.wgsl`.
+pub(crate) fn by_lane_groups(launch: Launch, items: u32, capabilities: &Capabilities) -> Launch {
+    let (lanes, lane_group) = lane_group(MAX_LANES, capabilities);
+    let lane_groups = wgsl!("lane_groups").flag("SUBGROUPS", lanes > 1).number("THREADS", THREADS);
+    launch.file(lane_group).file(lane_groups).groups(items.div_ceil(THREADS / lanes).min(MAX_GROUPS), 1)
 }
 
 pub(crate) fn opacity() -> Template {
     wgsl!("opacity").text("MAX_THICKNESS", format!("{MAX_THICKNESS:?}"))
 }
 
-/// The size of a team that has at most `most` lanes, and its `team.wgsl`.
-pub(crate) fn team(most: u32, capabilities: &Capabilities) -> (u32, Template) {
+/// The size of a lane group that has at most `most` lanes, and its `lane_group.wgsl`.
+pub(crate) fn lane_group(most: u32, capabilities: &Capabilities) -> (u32, Template) {
     let lanes = capabilities.subgroups.map_or(1, |lanes| lanes.min.min(most));
-    (lanes, wgsl!("team").number("LANES", lanes).flag("SUBGROUPS", capabilities.subgroups.is_some()))
+    (lanes, wgsl!("lane_group").number("LANES", lanes).flag("SUBGROUPS", capabilities.subgroups.is_some()))
 }

@@ -90,7 +90,7 @@ impl Printer<'_> {
             .flag("BIASED", matrix.bias.is_some())
             .number("BIAS", matrix.bias.unwrap_or(0))
             .flag("ALIGNED", (matrix.offset | matrix.columns).is_multiple_of(4))
-            .number("QUADS", matrix.columns / 4)
+            .number("VECTORS", matrix.columns / 4)
             .expand(true, &mut self.library);
     }
 

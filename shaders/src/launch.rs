@@ -10,15 +10,15 @@ use crate::Capabilities;
 use crate::shader::{Buffer, Element, Part, Shader, Source};
 use crate::template::Template;
 
-/// A view is bound from the multiple of this many words before it to the multiple after it: WebGPU's coarsest alignment.
-/// Buffers are padded accordingly.
+/// A view is bound from the multiple of this many words before it to the multiple after it: WebGPU's coarsest
+/// alignment. Buffers are padded accordingly.
 pub const WINDOW_WORDS: u32 = 64;
 
 /// How many jobs one launch has room for.
 pub(crate) const MAX_JOBS: usize = 16;
 
-/// The most workgroups that a launch with a loop over its rows gets: enough to fill any GPU several times, and few enough
-/// that those which find no live row cost next to nothing.
+/// The most workgroups that a launch with a loop over its rows gets: enough to fill any GPU several times, and few
+/// enough that those which find no live row cost next to nothing.
 pub(crate) const MAX_GROUPS: u32 = 4096;
 
 /// A buffer for what one launch of an op hands to another. Nothing in it outlives the op, so all ops can share it.
@@ -62,7 +62,8 @@ pub struct Launch {
     pub live: Option<View>,
     /// For each storage buffer, what it shows.
     pub memory: Vec<Memory>,
-    /// Workgroups along x and y, each up to 65,535. With none, the shader is only to be compiled: more rows would need it.
+    /// Workgroups along x and y, each up to 65,535. With none, the shader is only to be compiled: more rows would need
+    /// it.
     pub groups: [u32; 2],
     /// Roughly how many operations it takes if all its rows are live.
     pub work: u64,

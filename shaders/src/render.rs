@@ -2,7 +2,7 @@
 
 use hashfield_core::op::{RAY_WORDS, Render};
 
-use crate::composite::{opacity, team};
+use crate::composite::{lane_group, opacity};
 use crate::launch::{Launch, Memory, Scratch, chunks};
 use crate::march::with_schedule;
 use crate::rows::Layout;
@@ -30,10 +30,11 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
     }
     let layout = Layout::new(&field.kernel, capabilities);
     let width = field.kernel.results.len() as u32;
-    // At worst a ray has a sample in every interval, as through an untrained model. Even then a dispatch takes a second.
+    // At worst a ray has a sample in every interval, as through an untrained model. Even then a dispatch takes a
+    // second.
     let cost = u64::from(sampling.schedule.max_steps) * layout.cost();
     let most_rays = (capabilities.work_per_second / cost).clamp(1, MAX_RAYS) as u32;
-    let (lanes, team) = team(RAY_LANES, capabilities);
+    let (lanes, lane_group) = lane_group(RAY_LANES, capabilities);
     // Enough threads to fill a GPU. Each stays until the queue is empty, and has a row's scratch to itself.
     let threads = (count.capacity.min(most_rays) * lanes).min(1 << 17).min(layout.most_rows());
     let groups = threads.div_ceil(layout.rows());
@@ -63,7 +64,7 @@ pub(crate) fn plan(render: &Render, capabilities: &Capabilities) -> Vec<Launch> 
         let shade = layout
             .with_steps(launch(label, cost), field, threads)
             .file(opacity())
-            .file(team.clone())
+            .file(lane_group.clone())
             .file(file)
             .real("cutoff", *cutoff)
             .groups(groups, 1);

@@ -3,7 +3,7 @@
 use hashfield_core::op::SegmentedScan;
 
 use crate::Capabilities;
-use crate::composite::by_teams;
+use crate::composite::by_lane_groups;
 use crate::launch::Launch;
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
@@ -14,7 +14,7 @@ pub(crate) fn plan(op: &SegmentedScan, capabilities: &Capabilities) -> Vec<Launc
         return Vec::new();
     }
     let launch = Launch::new("segmented_scan", &op.count, 0..rays, 256 * u64::from(op.channels));
-    let launch = by_teams(launch, rays * op.channels, capabilities)
+    let launch = by_lane_groups(launch, rays * op.channels, capabilities)
         .file(wgsl!("segmented_scan").flag("AFFINE", op.affine).flag("PARTIALS", op.partials.is_some()))
         .word("samples", op.samples())
         .word("channels", op.channels)

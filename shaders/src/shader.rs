@@ -12,7 +12,8 @@ use crate::launch::{MAX_JOBS, WINDOW_WORDS};
 use crate::rows::Layout;
 use crate::template::{Template, wgsl};
 
-/// What standard WGSL needs for subgroups. Their operations need a whole subgroup, where the rule asks for a whole workgroup.
+/// What standard WGSL needs for subgroups. Their operations need a whole subgroup, where the rule asks for a whole
+/// workgroup.
 const SUBGROUP_DIRECTIVES: &str = "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n";
 
 /// The type of a storage buffer's elements.
@@ -21,8 +22,8 @@ pub(crate) enum Element {
     /// So many `u32`: 1, 2 or 4.
     Words(u32),
     Real,
-    RealQuad,
-    HalfQuad,
+    RealVector,
+    HalfVector,
     /// What `matrix/types.wgsl` says matrices of each precision lie in. Only for scratch, which starts at no offset.
     MatrixHalves,
     MatrixReals,
@@ -45,8 +46,8 @@ impl Element {
         match self {
             Self::Words(words) => words,
             Self::Real | Self::AtomicWord | Self::AtomicReal => 1,
-            Self::HalfQuad | Self::MatrixHalves => 2,
-            Self::RealQuad | Self::MatrixReals => 4,
+            Self::HalfVector | Self::MatrixHalves => 2,
+            Self::RealVector | Self::MatrixReals => 4,
         }
     }
 
@@ -56,8 +57,8 @@ impl Element {
             Self::Words(2) => "vec2u",
             Self::Words(_) => "vec4u",
             Self::Real => "f32",
-            Self::RealQuad => "vec4f",
-            Self::HalfQuad => "vec4<f16>",
+            Self::RealVector => "vec4f",
+            Self::HalfVector => "vec4<f16>",
             Self::MatrixHalves => "HalfElement",
             Self::MatrixReals => "RealElement",
             Self::AtomicWord => "atomic<u32>",

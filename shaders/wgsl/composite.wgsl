@@ -1,6 +1,6 @@
 // Blends each ray's samples front to back, or finds the gradient of that.
 //
-// A team owns a ray, and takes as many of its samples at a time as it has members.
+// A lane group owns a ray, and takes as many of its samples at a time as it has members.
 
 const WIDTH = $WIDTH;
 
@@ -28,7 +28,7 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
         behind += gradient[column] * blends[params.blends_at + ray * WIDTH + column];
     #end
     var depth = 0.0;
-    for (var first = 0u; any_team(first < span.y); first += LANES) {
+    for (var first = 0u; any_lane_group(first < span.y); first += LANES) {
         let index = first + member;
         var sample = load_sample(span, index);
         let thickness = sample[0];
@@ -58,7 +58,7 @@ fn composite(ray: u32, is_live: bool, span: vec2u) {
     var blend = array<f32, WIDTH>();
     var count = 0u;
     var depth = 0.0;
-    for (var first = 0u; any_team(first < span.y && exp(-depth) >= params.cutoff); first += LANES) {
+    for (var first = 0u; any_lane_group(first < span.y && exp(-depth) >= params.cutoff); first += LANES) {
         var sample = load_sample(span, first + member);
         let depths = prefix(sample[0]);
         let transmittance = exp(-(depth + depths.before));
@@ -78,7 +78,7 @@ fn composite(ray: u32, is_live: bool, span: vec2u) {
             blends[params.blends_at + ray * WIDTH + column] = total;
         }
     #end
-    let total = team_max(count);
+    let total = lane_group_max(count);
     if is_live && member == 0u {
         kept[params.kept_at + ray] = total;
     }

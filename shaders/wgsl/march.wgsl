@@ -58,21 +58,21 @@ fn main(
     @builtin(num_workgroups) groups: vec3u,
 ) {
     let live_rays = live_rows();
-    let team = thread / 32u;
+    let lane_group = thread / 32u;
     let lane = thread % 32u;
     for (var first = group.x * RAYS; first < live_rays; first += groups.x * RAYS) {
-        let ray = first + team;
+        let ray = first + lane_group;
 #if OCCUPANCY
         if lane == 0u {
-            atomicStore(&found[team], 0u);
+            atomicStore(&found[lane_group], 0u);
         }
         workgroupBarrier();
         if ray < live_rays {
-            atomicAdd(&found[team], mark(ray, lane));
+            atomicAdd(&found[lane_group], mark(ray, lane));
         }
         workgroupBarrier();
         if ray < live_rays && lane == 0u {
-            counts[params.first + ray] = atomicLoad(&found[team]);
+            counts[params.first + ray] = atomicLoad(&found[lane_group]);
         }
 #else
         if ray < live_rays {

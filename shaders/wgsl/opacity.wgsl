@@ -1,4 +1,4 @@
-// What a sample hides, for compositing and rendering.
+// What a sample hides, for compositing and rendering. The calling thread works alone.
 
 // Between zero and the largest that is told apart. NaN and negative reals have bits above those of infinity.
 fn clamp_thickness(thickness: f32) -> f32 {

@@ -1,11 +1,11 @@
 // Adds up the partial sums of outer products, and adds them to the matrices' gradients.
 //
 // Slice `s` of `partials` sums batches `s`, `s + params.slices`, ... of `params.batch` rows, and is unwritten if there
-// are none. In it, each matrix is row-major and padded. A workgroup row (y) owns a matrix, a workgroup `QUADS` quads of
-// it at a time, and a thread one of those quads in every so many slices.
+// are none. In it, each matrix is row-major and padded. A workgroup row (y) owns a matrix, a workgroup `VECTORS` vec4s
+// of it at a time, and a thread one of those vec4s in every so many slices.
 
-const QUADS = $QUADS;
-const SHARES = $THREADS / QUADS;
+const VECTORS = $VECTORS;
+const SHARES = $THREADS / VECTORS;
 
 var<workgroup> shares: array<vec4f, $THREADS>;
 
@@ -25,12 +25,12 @@ fn main(
 ) {
     let job = params.jobs[group.y];
     let slices = min(params.slices, (live_rows() + params.batch - 1u) / params.batch);
-    let quads = job.rows * job.pitch;
-    for (var first = group.x * QUADS; first < quads; first += groups.x * QUADS) {
+    let vectors = job.rows * job.pitch;
+    for (var first = group.x * VECTORS; first < vectors; first += groups.x * VECTORS) {
         var sum = vec4f();
-        let quad = job.first + min(first + thread % QUADS, quads - 1u);
-        for (var slice = thread / QUADS; slice < slices; slice += SHARES) {
-            sum += partials[slice * params.slice_quads + quad];
+        let vector = job.first + min(first + thread % VECTORS, vectors - 1u);
+        for (var slice = thread / VECTORS; slice < slices; slice += SHARES) {
+            sum += partials[slice * params.slice_vectors + vector];
         }
         shares[thread] = sum;
         workgroupBarrier();
@@ -39,10 +39,10 @@ fn main(
         let word = 4u * first + thread;
         let row = word / (4u * job.pitch);
         let column = word % (4u * job.pitch);
-        if thread < 4u * QUADS && row < job.rows && column < job.columns && slices > 0u {
+        if thread < 4u * VECTORS && row < job.rows && column < job.columns && slices > 0u {
             var total = 0.0;
             for (var share = 0u; share < SHARES; share++) {
-                total += shares[share * QUADS + thread / 4u][thread % 4u];
+                total += shares[share * VECTORS + thread / 4u][thread % 4u];
             }
             total *= gradient_factor();
             add_to_sums(params.sums_at + job.offset + row * job.columns + column, total);

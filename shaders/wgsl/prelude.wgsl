@@ -32,20 +32,20 @@ fn times(count: u32) -> u32 {
 #endif
 }
 
-// Scratch holds `planes` quads for each row. A plane of 128 neighbouring rows is contiguous.
-fn scratch_index(planes: u32, plane: u32, row: u32) -> u32 {
-    return (row / 128u * planes + plane) * 128u + row % 128u;
+// Scratch holds `scratch_columns` vec4s for each row. A scratch column of 128 neighbouring rows is contiguous.
+fn scratch_index(scratch_columns: u32, scratch_column: u32, row: u32) -> u32 {
+    return (row / 128u * scratch_columns + scratch_column) * 128u + row % 128u;
 }
 
-// A tile of `quads` quads fills its planes row by row instead, `packing` rows to an element.
-fn tile_index(planes: u32, plane: u32, quads: u32, packing: u32, row: u32, quad: u32) -> u32 {
-    return scratch_index(planes, plane, row / 128u * 128u) + row % 128u / packing * quads + quad;
+// A tile of `vectors` vec4s fills its scratch columns row by row instead, `packing` rows to an element.
+fn tile_index(scratch_columns: u32, scratch_column: u32, vectors: u32, packing: u32, row: u32, vector: u32) -> u32 {
+    return scratch_index(scratch_columns, scratch_column, row / 128u * 128u) + row % 128u / packing * vectors + vector;
 }
 
 // Scatter walks runs of this many rows, neighbouring lanes on neighbouring runs.
 const RUN = 16u;
 
-// Where a row stands in the planes that feed a scatter, so that those lanes read neighbouring quads.
+// Where a row stands in the scratch columns that feed a scatter, so that those lanes read neighbouring vec4s.
 fn feed_row(row: u32) -> u32 {
     return row / 128u * 128u + row % RUN * (128u / RUN) + row % 128u / RUN;
 }

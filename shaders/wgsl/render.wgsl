@@ -1,12 +1,13 @@
 // Marches, evaluates and blends the queued rays, with no sample in memory.
 //
-// A team owns one ray at a time, and takes the next from the queue when that ends, so batches stay full. In each round
-// its members look at consecutive intervals until one finds a sample, the kernel's generated `steps` turn `arguments`
-// into `results`, and the team blends them. A frame lasts as many rounds as its longest ray, which is why teams pay.
+// A lane group owns one ray at a time, and takes the next from the queue when that ends, so batches stay full. In each
+// round its members look at consecutive intervals until one finds a sample, the kernel's generated `steps` turn
+// `arguments` into `results`, and the lane group blends them. A frame lasts as many rounds as its longest ray, which is
+// why lane groups pay.
 
 const WIDTH = $WIDTH;
 
-// A team that finds no sample in this many attempts sits the round out, so as not to hold up the others.
+// A lane group that finds no sample in this many attempts sits the round out, so as not to hold up the others.
 const PATIENCE = 8u;
 
 const NO_SAMPLE = 0xffffffffu;
@@ -42,7 +43,7 @@ fn any_row(flag: bool) -> bool {
 }
 #else
 fn any_row(flag: bool) -> bool {
-    return any_team(flag);
+    return any_lane_group(flag);
 }
 #endif
 
@@ -51,7 +52,7 @@ fn has_intervals() -> bool {
 }
 
 // Not a loop: where one writes a vector's components, FXC must unroll it and every loop around it.
-fn queued_quad(at: u32) -> vec4u {
+fn queued_vector(at: u32) -> vec4u {
     return vec4u(atomicLoad(&queue[at]), atomicLoad(&queue[at + 1u]), atomicLoad(&queue[at + 2u]), atomicLoad(&queue[at + 3u]));
 }
 
@@ -60,12 +61,12 @@ fn take_ray(wanted: bool, queued: u32) {
     if wanted && member == 0u {
         place = atomicAdd(&queue[TAKEN], 1u);
     }
-    place = team_max(place);
+    place = lane_group_max(place);
     if !wanted || place >= queued {
         return;
     }
     let at = queue_entry(place);
-    let ray = make_ray(queued_quad(at), queued_quad(at + 4u));
+    let ray = make_ray(queued_vector(at), queued_vector(at + 4u));
     current = Progress(ray, atomicLoad(&queue[at + 8u]), atomicLoad(&queue[at + 9u]), 0.0);
     blended = array<f32, WIDTH>();
     has_ray = true;
@@ -75,7 +76,7 @@ fn take_ray(wanted: bool, queued: u32) {
 fn seek() -> u32 {
     var found = NO_SAMPLE;
     var seeking = has_intervals();
-    for (var attempt = 0u; attempt < PATIENCE && any_team(seeking); attempt++) {
+    for (var attempt = 0u; attempt < PATIENCE && any_lane_group(seeking); attempt++) {
         let step = current.step + member;
         var next = current.step;
         if seeking && step < current.ray.steps {
@@ -83,8 +84,8 @@ fn seek() -> u32 {
             found = select(found, step, next == step);
             next = max(next, step + 1u);
         }
-        current.step = team_max(next);
-        seeking = team_max(u32(found != NO_SAMPLE)) == 0u && has_intervals();
+        current.step = lane_group_max(next);
+        seeking = lane_group_max(u32(found != NO_SAMPLE)) == 0u && has_intervals();
     }
     return found;
 }
@@ -131,7 +132,7 @@ fn main(
     member = lane % LANES;
 #endif
     batch = group.x * ROWS;
-    // There need be no more teams than rays.
+    // There need be no more lane groups than rays.
     var working = owns_row && group.x * (ROWS / LANES) < queued;
     while any_row(working) {
         take_ray(working && !has_ray, queued);
@@ -148,7 +149,7 @@ fn main(
             blend_samples(step != NO_SAMPLE);
         }
         let has_ended = has_ray && !has_intervals();
-        if any_team(has_ended) {
+        if any_lane_group(has_ended) {
             finish_ray(has_ended);
         }
     }

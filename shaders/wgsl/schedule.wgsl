@@ -1,4 +1,5 @@
-// The intervals of a ray, and the search for those whose middle is in an occupied cell.
+// The intervals of a ray, and the search for those whose middle is in an occupied cell. core/src/op.rs defines both.
+// The calling thread works alone.
 
 struct Ray {
     origin: vec3f,

@@ -1,7 +1,7 @@
 // Carries y = factor · y + term along each ray.
 //
-// A team owns one channel of one ray, and takes as many of its samples at a time as it has members. A step is a factor
-// and a term.
+// A lane group owns one channel of one ray, and takes as many of its samples at a time as it has members. A step is a
+// factor and a term.
 
 const NO_STEP = vec2f(1.0, 0.0);
 
@@ -17,7 +17,7 @@ fn visit(item: u32, is_live: bool) {
     let span = select(vec2u(), cut_span(spans[params.spans_at + item / params.channels], params.samples), is_live);
     let channel = item % params.channels;
     var y = params.start;
-    for (var first = 0u; any_team(first < span.y); first += LANES) {
+    for (var first = 0u; any_lane_group(first < span.y); first += LANES) {
         let index = first + member;
         let sample = span.x + select(index, span.y - 1u - index, params.reversed != 0u);
         // The steps of the earlier members, and of all.

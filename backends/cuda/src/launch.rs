@@ -67,8 +67,8 @@ impl Launch {
     pub fn overlaps(&self, previous: &Self) -> bool {
         matches!(
             (&previous.function().pass.role, &self.function().pass.role),
-            (Role::ScatterOwned { .. }, Role::ScatterDirect { .. })
-                | (Role::ScatterOwned { .. } | Role::ScatterDirect { .. }, Role::Bin { .. })
+            (Role::ScatterPrivatised { .. }, Role::ScatterDirect { .. })
+                | (Role::ScatterPrivatised { .. } | Role::ScatterDirect { .. }, Role::Bin { .. })
         ) && Arc::ptr_eq(&self.module, &previous.module)
     }
 
@@ -242,7 +242,7 @@ impl Plan {
                     arguments.extend(rest);
                     [blocks, 1]
                 }
-                Role::ScatterOwned { ref layout, most_entries } => {
+                Role::ScatterPrivatised { ref layout, most_entries } => {
                     let most = u64::from(most_entries).min((capacity << layout.dimensions) / MIN_HITS);
                     owned_levels =
                         layout.levels.iter().take_while(|level| u64::from(level.entries) <= most).count() as u32;
@@ -269,8 +269,9 @@ impl Plan {
         }
     }
 
-    /// The functions, grids and first levels that bin and sum `levels`, as many at a time as the budget allows. `index` is the
-    /// function that bins, in `blocks` blocks of `rows` rows. The bins start at word `start` of the scratch memory.
+    /// The functions, grids and first levels that bin and sum `levels`, as many at a time as the budget allows. `index`
+    /// is the function that bins, in `blocks` blocks of `rows` rows. The bins start at word `start` of the scratch
+    /// memory.
     fn binning(
         &mut self,
         index: usize,

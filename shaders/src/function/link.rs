@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 /// The declarations of `module` that `entry` needs. `entry` becomes `name`, and each other `x` becomes `name_x`.
 ///
-/// The module has no comments, each declaration starts a line of its own, and no member of a struct has the name of one.
+/// The module has no comments, each declaration starts a line of its own, and no member of a struct has the name of
+/// one.
 pub(super) fn link(module: &str, entry: &str, name: &str) -> String {
     let declarations = declarations(module);
     let texts: HashMap<_, _> = declarations.iter().copied().collect();

@@ -22,8 +22,8 @@ const THREAD_WORDS: u32 = 48;
 const THREAD_SUMS: u32 = 16;
 
 impl Layout<'_> {
-    /// The plan for a lookup, if any of its levels could be binned. That pays where an add is more than one atomic: on an
-    /// H200, float atomics scatter grid3d in 271 µs, and bins in 284 at best.
+    /// The plan for a lookup, if any of its levels could be binned. That pays where an add is more than one atomic: on
+    /// an H200, float atomics scatter grid3d in 271 µs, and bins in 284 at best.
     pub(super) fn bins(&self, lookup: &Lookup) -> Option<Bins> {
         if self.capabilities.float_atomics && !self.kernel.exact {
             return None;
@@ -44,8 +44,8 @@ impl Layout<'_> {
         (self.capabilities.scratch_words() / bins.words(rows)).min(MAX_BLOCKS) * rows
     }
 
-    /// Bins and sums `levels` for `rows` rows, as many levels at a time as scratch holds. `launch` starts a launch that can
-    /// add to the table, and `with_feed` lets it read what the kernel left. Without levels, they are only compiled.
+    /// Bins and sums `levels` for `rows` rows, as many levels at a time as scratch holds. `launch` starts a launch that
+    /// can add to the table, and `with_feed` lets it read what the kernel left. Without levels, they are only compiled.
     pub(super) fn scatter_binned(
         &self,
         (lookup, bins): (&Lookup, &Bins),

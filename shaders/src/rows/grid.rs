@@ -6,14 +6,14 @@ use hashfield_core::grid::{Derivative, GridLayout, Level};
 use hashfield_core::kernel::print::Dialect::Wgsl;
 use hashfield_core::kernel::{Lookup, Type};
 
-use super::slabs::Team;
+use super::shared_tiles::WorkgroupTiling;
 use crate::template::{Template, wgsl};
 
 /// `GRID_id`, `ORDERS_id` and `level_id`.
 pub(crate) fn constants(id: usize, lookup: &Lookup) -> String {
     let GridLayout { dimensions, interpolation, periodic, levels, .. } = &*lookup.table.layout;
-    let quad = |[x, y, z, w]: [u32; 4]| format!("vec4u({x}u, {y}u, {z}u, {w}u)");
-    let orders: Vec<_> = lookup.features.iter().map(|f| quad(f.derivative.map(u32::from))).collect();
+    let vector = |[x, y, z, w]: [u32; 4]| format!("vec4u({x}u, {y}u, {z}u, {w}u)");
+    let orders: Vec<_> = lookup.features.iter().map(|f| vector(f.derivative.map(u32::from))).collect();
     let mut out = String::new();
     _ = writeln!(out, "const GRID_{id} = Grid({dimensions}u, {}u, {periodic});", interpolation.degree());
     _ = writeln!(out, "const ORDERS_{id} = array({});", orders.join(", "));
@@ -22,7 +22,7 @@ pub(crate) fn constants(id: usize, lookup: &Lookup) -> String {
     for (index, &Level { scale, resolution, entries, first, hashed, factors }) in levels.iter().enumerate() {
         let case = if index == 0 { "default".into() } else { format!("case {index}u") };
         let scale = Wgsl.literal(Type::Real, scale.to_bits());
-        let factors = quad(std::array::from_fn(|axis| if axis < *dimensions as usize { factors[axis] } else { 0 }));
+        let factors = vector(std::array::from_fn(|axis| if axis < *dimensions as usize { factors[axis] } else { 0 }));
         _ = writeln!(
             out,
             "        {case}: {{ level = Level({scale}, {resolution}u, {entries}u, {first}u, {hashed}, {factors}); }}"
@@ -57,14 +57,14 @@ pub(super) fn gather(id: usize, lookup: &Lookup) -> Template {
         .number("PARTS", grid.columns() / part_features)
 }
 
-/// `matrix/gather.wgsl` for a step, if `team` can share it evenly and has room to pass its results on.
-pub(super) fn shared_gather(id: usize, lookup: &Lookup, team: Team) -> Option<Template> {
+/// `matrix/gather.wgsl` for a step, if `workgroup` can share it evenly and has room to pass its results on.
+pub(super) fn shared_gather(id: usize, lookup: &Lookup, workgroup: WorkgroupTiling) -> Option<Template> {
     let grid = &lookup.table.layout;
-    let (columns, shares) = (grid.columns(), team.shares);
+    let (columns, shares) = (grid.columns(), workgroup.shares);
     let suitable = shares > 1
         && matches!(&lookup.features[..], [only] if only.derivative == Derivative::default())
         && columns.is_multiple_of(8 * shares)
-        && columns / 8 * team.rows <= team.staging_quads();
+        && columns / 8 * workgroup.rows <= workgroup.staging_vectors();
     suitable.then(|| {
         wgsl!("matrix/gather")
             .text("ID", id)

@@ -4,32 +4,32 @@ use hashfield_core::kernel::{Expr, Kernel, Let, Matrix, Step, Tile, Type, Value}
 
 use super::ROW_UNIT;
 use super::outer::Outers;
-use super::slabs::Team;
+use super::shared_tiles::WorkgroupTiling;
 use super::slots::Slots;
 use super::tiled::ThreadTiles;
 use super::weights::Weights;
 use crate::Capabilities;
 
-/// The widest tile that a thread keeps to itself, and how many quads it keeps in all. WebGPU guarantees it 512.
-const MAX_PRIVATE_TILE_QUADS: u32 = 32;
-const MAX_PRIVATE_QUADS: u32 = 256;
+/// The widest tile that a thread keeps to itself, and how many vec4s it keeps in all. WebGPU guarantees it 512.
+const MAX_PRIVATE_TILE_VECTORS: u32 = 32;
+const MAX_PRIVATE_VECTORS: u32 = 256;
 
-/// Where a tile is, in quads.
+/// Where a tile is, in vec4s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Home {
     /// In an array of its thread.
     Private,
-    /// In the planes of scratch from this one on.
-    Planes(u32),
+    /// In the scratch columns from this one on.
+    Scratch(u32),
     /// Dealt out to the threads of a workgroup.
     Strips {
         /// The last step that finds it in registers, if it fits them.
         until: Option<usize>,
-        /// Its first plane of scratch, if it is needed longer.
+        /// Its first scratch column, if it is needed longer.
         saved: Option<u32>,
     },
     /// In workgroup memory from this column on.
-    Slab {
+    SharedTile {
         start: u32,
         /// The last step that finds it there. Later ones restore its saved copy.
         until: usize,
@@ -48,48 +48,48 @@ pub(crate) struct Layout<'k> {
     pub(super) widths: Vec<u32>,
     pub(super) homes: Vec<Home>,
     /// Present if products use cooperative matrices.
-    pub(super) team: Option<Team>,
+    pub(super) workgroup: Option<WorkgroupTiling>,
     /// Present if a GPU multiplies without them.
     pub(super) thread_tiles: Option<ThreadTiles>,
     pub(super) slots: Slots,
     pub(super) weights: Weights,
-    /// Whether the weights precede the planes in scratch, for want of a binding of their own.
+    /// Whether the weights precede the scratch columns in scratch, for want of a binding of their own.
     pub(super) weights_in_scratch: bool,
     pub(super) outers: Outers,
-    /// For each scatter, its step and its first plane.
+    /// For each scatter, its step and its first scratch column.
     pub(super) feeds: Vec<(usize, u32)>,
-    /// Quads that a row has in scratch.
-    pub(super) planes: u32,
-    /// Quads of f16 that a row saves.
-    pub(super) saved_quads: u32,
+    /// Vectors that a row has in scratch.
+    pub(super) scratch_columns: u32,
+    /// Vectors of f16 that a row saves.
+    pub(super) saved_vectors: u32,
 }
 
 impl<'k> Layout<'k> {
     pub fn new(kernel: &'k Kernel, capabilities: &'k Capabilities) -> Self {
         let (steps, widths) = split_biases(kernel);
-        let mut planes = 0;
+        let mut scratch_columns = 0;
         let mut feeds = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             if let Step::Scatter(lookup) = step {
-                feeds.push((index, planes));
-                planes += 1 + lookup.features.len() as u32 * lookup.table.layout.columns().div_ceil(4);
+                feeds.push((index, scratch_columns));
+                scratch_columns += 1 + lookup.features.len() as u32 * lookup.table.layout.columns().div_ceil(4);
             }
         }
         let renders = !kernel.results.is_empty();
-        let chosen = kernel.half.then(|| Team::choose(&steps, &widths, renders, capabilities)).flatten();
+        let chosen = kernel.half.then(|| WorkgroupTiling::choose(&steps, &widths, renders, capabilities)).flatten();
         let thread_tiles = ThreadTiles::choose(&steps, kernel.half, capabilities).filter(|_| chosen.is_none());
-        let (team, homes, saved_quads) = match (chosen, thread_tiles) {
-            (Some((team, slabs)), _) => (Some(team), slabs.homes, slabs.saved_quads),
-            (None, Some(tiling)) => (None, tiling.homes(&steps, &widths, &mut planes), 0),
-            (None, None) => (None, thread_homes(&steps, &widths, &mut planes, capabilities), 0),
+        let (workgroup, homes, saved_vectors) = match (chosen, thread_tiles) {
+            (Some((workgroup, shared_tiles)), _) => (Some(workgroup), shared_tiles.homes, shared_tiles.saved_vectors),
+            (None, Some(tiling)) => (None, tiling.homes(&steps, &widths, &mut scratch_columns), 0),
+            (None, None) => (None, thread_homes(&steps, &widths, &mut scratch_columns, capabilities), 0),
         };
-        let tile = team.map(|team| team.tile);
+        let tile = workgroup.map(|workgroup| workgroup.tile);
         let slots = Slots::new(kernel);
         let weights = Weights::new(&steps, kernel.half, tile, thread_tiles);
         // A renderer binds its queue, its cells and its results.
         let others = if renders { 3 } else { 0 };
-        let bound = slots.buffers.iter().flatten().count() + others + usize::from(planes > 0);
-        let weights_in_scratch = team.is_none() && weights.words > 0 && bound >= 8;
+        let bound = slots.buffers.iter().flatten().count() + others + usize::from(scratch_columns > 0);
+        let weights_in_scratch = workgroup.is_none() && weights.words > 0 && bound >= 8;
         let outers = Outers::new(&steps, tile.unwrap_or(8));
         Self {
             kernel,
@@ -97,20 +97,20 @@ impl<'k> Layout<'k> {
             steps,
             widths,
             homes,
-            team,
+            workgroup,
             thread_tiles,
             slots,
             weights,
             weights_in_scratch,
             outers,
             feeds,
-            planes,
-            saved_quads,
+            scratch_columns,
+            saved_vectors,
         }
     }
 
     pub fn uses_matrices(&self) -> bool {
-        self.team.is_some()
+        self.workgroup.is_some()
     }
 
     /// Whether threads share dense layers as `tiled/exchange.wgsl` says.
@@ -120,17 +120,20 @@ impl<'k> Layout<'k> {
 
     /// Whether the kernel sums its outer products itself.
     pub(super) fn holds_outers(&self) -> bool {
-        self.team.is_some_and(|team| team.holds_outers)
+        self.workgroup.is_some_and(|workgroup| workgroup.holds_outers)
     }
 
     /// Rows in a workgroup's batch.
     pub fn rows(&self) -> u32 {
-        self.team.map(|team| team.rows).or(self.thread_tiles.map(|tiling| tiling.rows)).unwrap_or(ROW_UNIT)
+        self.workgroup
+            .map(|workgroup| workgroup.rows)
+            .or(self.thread_tiles.map(|tiling| tiling.rows))
+            .unwrap_or(ROW_UNIT)
     }
 
-    /// How many quads a tile has, with its padding of zeros.
-    pub(super) fn quads(&self, tile: Tile) -> u32 {
-        self.widths[tile.0 as usize].next_multiple_of(self.team.map_or(4, |team| team.tile)) / 4
+    /// How many vec4s a tile has, with its padding of zeros.
+    pub(super) fn vectors(&self, tile: Tile) -> u32 {
+        self.widths[tile.0 as usize].next_multiple_of(self.workgroup.map_or(4, |workgroup| workgroup.tile)) / 4
     }
 
     /// Roughly how many operations a row takes.
@@ -179,19 +182,19 @@ pub(super) fn outer_operands(steps: &[Step], tiles: usize) -> Vec<bool> {
     read
 }
 
-/// A thread keeps the tiles that are small and that no other launch reads. The others get planes.
-fn thread_homes(steps: &[Step], widths: &[u32], planes: &mut u32, device: &Capabilities) -> Vec<Home> {
+/// A thread keeps the tiles that are small and that no other launch reads. The others get scratch columns.
+fn thread_homes(steps: &[Step], widths: &[u32], scratch_columns: &mut u32, device: &Capabilities) -> Vec<Home> {
     // A software device turns each computed index into a chain of branches over the whole array.
-    let widest = if device.unroll { MAX_PRIVATE_TILE_QUADS } else { 2 };
+    let widest = if device.unroll { MAX_PRIVATE_TILE_VECTORS } else { 2 };
     let mut private = 0;
     let home = |(width, shared): (&u32, bool)| {
-        let quads = width.div_ceil(4);
-        if !shared && quads <= widest && private + quads <= MAX_PRIVATE_QUADS {
-            private += quads;
+        let vectors = width.div_ceil(4);
+        if !shared && vectors <= widest && private + vectors <= MAX_PRIVATE_VECTORS {
+            private += vectors;
             return Home::Private;
         }
-        *planes += quads;
-        Home::Planes(*planes - quads)
+        *scratch_columns += vectors;
+        Home::Scratch(*scratch_columns - vectors)
     };
     widths.iter().zip(outer_operands(steps, widths.len())).map(home).collect()
 }

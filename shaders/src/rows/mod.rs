@@ -12,7 +12,7 @@ mod layout;
 mod outer;
 mod print;
 mod scatter;
-mod slabs;
+mod shared_tiles;
 mod slots;
 mod sums;
 mod tiled;
@@ -79,8 +79,8 @@ impl Layout<'_> {
         if self.has_scratch() {
             launch = launch.write("scratch", Element::Words(4), self.rows_memory(rows));
         }
-        if self.saved_quads > 0 {
-            launch = launch.write("saved", Element::HalfQuad, self.saved_memory(rows));
+        if self.saved_vectors > 0 {
+            launch = launch.write("saved", Element::HalfVector, self.saved_memory(rows));
         }
         if self.holds_outers() {
             launch = launch.write("partials", Element::MatrixReals, self.partials_memory(rows));
@@ -89,28 +89,28 @@ impl Layout<'_> {
     }
 
     fn has_scratch(&self) -> bool {
-        self.planes > 0 || self.weights_in_scratch
+        self.scratch_columns > 0 || self.weights_in_scratch
     }
 
-    /// The quad of scratch at which the planes start.
-    fn planes_start(&self) -> u32 {
+    /// The vec4 of scratch at which the scratch columns start.
+    fn scratch_start(&self) -> u32 {
         if self.weights_in_scratch { (self.weights.words / 4) as u32 } else { 0 }
     }
 
     fn rows_memory(&self, rows: u32) -> Memory {
-        let planes = u64::from(rows.next_multiple_of(ROW_UNIT)) * u64::from(self.planes);
-        Memory::Scratch(Scratch::Rows, 4 * (u64::from(self.planes_start()) + planes))
+        let scratch_columns = u64::from(rows.next_multiple_of(ROW_UNIT)) * u64::from(self.scratch_columns);
+        Memory::Scratch(Scratch::Rows, 4 * (u64::from(self.scratch_start()) + scratch_columns))
     }
 
     fn saved_memory(&self, rows: u32) -> Memory {
-        let quads = u64::from(rows.next_multiple_of(ROW_UNIT)) * u64::from(self.saved_quads);
-        Memory::Scratch(Scratch::Batches, 2 * quads)
+        let vectors = u64::from(rows.next_multiple_of(ROW_UNIT)) * u64::from(self.saved_vectors);
+        Memory::Scratch(Scratch::Batches, 2 * vectors)
     }
 
     /// The most rows in a chunk: as many as scratch holds, and few enough for a quarter of a second.
     pub fn most_rows(&self) -> u32 {
-        let room = self.capabilities.scratch_words().saturating_sub(4 * self.planes_start());
-        let row_words = (4 * self.planes).max(2 * self.saved_quads);
+        let room = self.capabilities.scratch_words().saturating_sub(4 * self.scratch_start());
+        let row_words = (4 * self.scratch_columns).max(2 * self.saved_vectors);
         let fitting = room.checked_div(row_words).unwrap_or(u32::MAX);
         let short = ((self.capabilities.work_per_second / 4).min(1 << 37) / self.cost()).min(1 << 30) as u32;
         let binned =

@@ -77,7 +77,11 @@ impl Printer<'_> {
             None => self.tile_items(),
         }
         if layout.has_scratch() {
-            self.file(wgsl!("planes").number("PLANES", layout.planes).number("START", layout.planes_start()));
+            self.file(
+                wgsl!("scratch")
+                    .number("SCRATCH_COLUMNS", layout.scratch_columns)
+                    .number("START", layout.scratch_start()),
+            );
         }
         if layout.steps.iter().any(|step| matches!(step, Step::Gather(_))) {
             self.file(wgsl!("grid"));
@@ -209,8 +213,8 @@ impl Printer<'_> {
         self.item(format_args!("fn table_words_{id}(word: u32) -> vec4u {{ return vec4u({}); }}", words.join(", ")));
         self.item(grid::constants(id, lookup));
         self.file(grid::gather(id, lookup));
-        let position = quad(lookup.position.iter().copied().map(Some));
-        match self.layout.team.and_then(|team| grid::shared_gather(id, lookup, team)) {
+        let position = vector(lookup.position.iter().copied().map(Some));
+        match self.layout.workgroup.and_then(|workgroup| grid::shared_gather(id, lookup, workgroup)) {
             Some(shared) => {
                 self.file(shared);
                 self.line(format_args!("shared_gather_{id}({position});"));
@@ -230,20 +234,20 @@ impl Printer<'_> {
         let layout = self.layout;
         let Cell { slot, column } = layout.kernel.gradients.expect("a scatter has gradients").factor;
         let factor = self.load(slot, Index::First, column);
-        let position = quad(lookup.position.iter().copied().map(Some));
-        let quads = lookup.features.iter().flat_map(|features| features.columns.chunks(4));
-        let scaled = quads.map(|columns| format!("{} * from_bits({factor})", quad(columns.iter().copied())));
-        let &(_, first) = layout.feeds.iter().find(|(step, _)| *step == id).expect("it has planes");
+        let position = vector(lookup.position.iter().copied().map(Some));
+        let vectors = lookup.features.iter().flat_map(|features| features.columns.chunks(4));
+        let scaled = vectors.map(|columns| format!("{} * from_bits({factor})", vector(columns.iter().copied())));
+        let &(_, first) = layout.feeds.iter().find(|(step, _)| *step == id).expect("it has scratch_columns");
         self.line("if is_live {");
-        for (quad, plane) in std::iter::once(position).chain(scaled).zip(first..) {
-            self.line(format_args!("    feed({plane}u, {quad});"));
+        for (vector, scratch_column) in std::iter::once(position).chain(scaled).zip(first..) {
+            self.line(format_args!("    feed({scratch_column}u, {vector});"));
         }
         self.line("}");
     }
 }
 
 /// A vector of up to four reals, with zero for each that is missing.
-fn quad(values: impl Iterator<Item = Option<Value>>) -> String {
+fn vector(values: impl Iterator<Item = Option<Value>>) -> String {
     let mut reals: Vec<_> = values.map(|value| value.map_or("0.0".into(), |v| v.to_string())).collect();
     reals.resize(4, "0.0".into());
     format!("vec4f({})", reals.join(", "))

@@ -9,11 +9,11 @@ use hashfield_core::op::{Call, Count};
 use super::Layout;
 use super::grid::{constants, corners, describe};
 use crate::launch::Launch;
-use crate::shader::Element::{AtomicWord, RealQuad};
+use crate::shader::Element::{AtomicWord, RealVector};
 use crate::shader::Part;
 use crate::template::wgsl;
 
-/// The threads of a workgroup where no level is owned.
+/// The threads of a workgroup where no level is privatised.
 const THREADS: u32 = 256;
 
 /// `RUN` of the prelude, and the most parts that a run is cut into so that few rows still fill a GPU.
@@ -43,7 +43,7 @@ impl Layout<'_> {
         let Some(Gradients { sums, fault, .. }) = self.kernel.gradients else { return Vec::new() };
         let (sum, adder) = self.sums("params.fault_at");
         let mut launches = Vec::new();
-        for (lookup, plane) in self.scatters() {
+        for (lookup, scratch_column) in self.scatters() {
             let launch = |part: &str| {
                 Launch::new(format!("{}/{part}", self.kernel.label), count, rows.clone(), 0)
                     .file(wgsl!("grid"))
@@ -57,10 +57,10 @@ impl Layout<'_> {
             let with_feed = |launch: Launch| {
                 launch
                     .file(describe(wgsl!("scatter/feed"), 0, lookup))
-                    .word("plane", plane)
-                    .word("planes", self.planes)
-                    .word("planes_start", self.planes_start())
-                    .read("scratch", RealQuad, self.rows_memory(longest))
+                    .word("scratch_column", scratch_column)
+                    .word("scratch_columns", self.scratch_columns)
+                    .word("scratch_start", self.scratch_start())
+                    .read("scratch", RealVector, self.rows_memory(longest))
             };
             let (bins, rows) = (self.bins(lookup), rows.len() as u32);
             let binned = bins.as_ref().map_or(0..0, |bins| bins.levels(rows));
@@ -72,31 +72,31 @@ impl Layout<'_> {
         launches
     }
 
-    /// Each scatter's lookup, and its first plane.
+    /// Each scatter's lookup, and its first scratch column.
     pub(super) fn scatters(&self) -> impl Iterator<Item = (&Lookup, u32)> {
-        self.feeds.iter().map(|&(step, plane)| match &self.steps[step] {
-            Step::Scatter(lookup) => (lookup, plane),
+        self.feeds.iter().map(|&(step, scratch_column)| match &self.steps[step] {
+            Step::Scatter(lookup) => (lookup, scratch_column),
             _ => unreachable!("not a scatter"),
         })
     }
 
-    /// Adds both kinds of task, for the levels that are not `binned`. The source does not depend on those or on `rows`, so
-    /// another batch size compiles nothing.
+    /// Adds both kinds of task, for the levels that are not `binned`. The source does not depend on those or on `rows`,
+    /// so another batch size compiles nothing.
     fn with_tasks(&self, mut launch: Launch, lookup: &Lookup, rows: u32, binned: &Range<usize>) -> Launch {
         let grid = &lookup.table.layout;
         let (cheaper, overlapped) = self.ownable_levels(grid);
         let hits = u64::from(rows) * u64::from(corners(grid));
         let is_crowded = |level: &&Level| hits >= MIN_OVERLAPPED_HITS * u64::from(level.entries);
-        let owned = cheaper + grid.levels[cheaper..overlapped].iter().take_while(is_crowded).count();
-        let owned = if binned.is_empty() { owned } else { owned.min(binned.start) };
-        let (has_owned, has_direct) = (overlapped > 0, cheaper < grid.levels.len());
+        let privatised = cheaper + grid.levels[cheaper..overlapped].iter().take_while(is_crowded).count();
+        let privatised = if binned.is_empty() { privatised } else { privatised.min(binned.start) };
+        let (has_privatised, has_direct) = (overlapped > 0, cheaper < grid.levels.len());
         // Sixteen corners need more registers than each of 1024 threads has.
         let widest = self.capabilities.workgroup_threads.min(if grid.dimensions < 4 { 1024 } else { 512 }) / 128 * 128;
-        let threads = if has_owned { widest } else { THREADS };
+        let threads = if has_privatised { widest } else { THREADS };
 
         let mut tasks = 0;
         if has_direct {
-            let (levels, sides) = ((grid.levels.len() - owned - binned.len()) as u32, corners(grid).min(2));
+            let (levels, sides) = ((grid.levels.len() - privatised - binned.len()) as u32, corners(grid).min(2));
             let blocks = rows.div_ceil(threads / (sides * grid.features) * RUN);
             let shares = blocks.min(MAX_SHARES).min(MAX_DIRECT_TASKS / levels.max(1));
             let most_parts = if self.kernel.coherent { 1 } else { MAX_PARTS };
@@ -104,23 +104,23 @@ impl Layout<'_> {
                 1 << (self.capabilities.filling_groups() / (levels * shares).max(1)).clamp(1, most_parts).ilog2();
             let file = describe(wgsl!("scatter/direct"), 0, lookup).number("THREADS", threads).number("SIDES", sides);
             launch = launch.file(file.number("LANE_CORNERS", corners(grid) / sides));
-            launch = launch.word("first_level", owned as u32).word("shares", shares).word("parts", parts);
+            launch = launch.word("first_level", privatised as u32).word("shares", shares).word("parts", parts);
             launch = launch.word("first_binned", binned.start as u32).word("binned_levels", binned.len() as u32);
             tasks = levels * shares * parts;
         }
-        if has_owned {
+        if has_privatised {
             let room = grid.levels[..overlapped].iter().map(|level| level.entries).fold(1, u32::max).min(self.room());
-            let owners: u32 = grid.levels[..owned].iter().map(|level| self.owners(grid, level)).sum();
+            let owners: u32 = grid.levels[..privatised].iter().map(|level| self.owners(grid, level)).sum();
             let shares =
                 (self.capabilities.filling_groups() / owners.max(1)).min(rows / (OWNER_TURNS * threads)).max(1);
-            let file = describe(wgsl!("scatter/owned"), 0, lookup).number("CORNERS", corners(grid));
+            let file = describe(wgsl!("scatter/privatised"), 0, lookup).number("CORNERS", corners(grid));
             launch = launch.file(wgsl!("scatter/fixed")).file(file.number("THREADS", threads).number("ROOM", room));
             // The last quarter of the direct tasks keeps the other cores busy while the last owners finish.
             let mixed = owners * shares + tasks - tasks / 4;
             launch = launch.word("owners", owners).word("owner_shares", shares).word("mixed_tasks", mixed);
             tasks += owners * shares;
         }
-        let file = wgsl!("scatter/tasks").flag("OWNED", has_owned).flag("DIRECT", has_direct);
+        let file = wgsl!("scatter/tasks").flag("PRIVATISED", has_privatised).flag("DIRECT", has_direct);
         launch.file(file.number("THREADS", threads)).groups(tasks, 1)
     }
 

@@ -4,7 +4,7 @@ use hashfield_core::kernel::Step;
 
 use super::ROW_UNIT;
 use super::layout::{Home, outer_operands};
-use super::slabs::arguments;
+use super::shared_tiles::arguments;
 use crate::Capabilities;
 use crate::template::{Template, wgsl};
 
@@ -27,7 +27,7 @@ pub(super) struct ThreadTiles {
 /// How one tile is dealt out: see `tiled/tile.wgsl`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Strips {
-    /// The quads of a panel, and the rows of a strip.
+    /// The vec4s of a panel, and the rows of a strip.
     pub lanes: u32,
     pub height: u32,
     pub panels: u32,
@@ -43,21 +43,22 @@ impl ThreadTiles {
             _ => None,
         });
         let widest = outputs.max().filter(|_| device.unroll)?.next_power_of_two();
-        // A GPU offers narrow subgroups if it is short of registers: Intel's has 128 for a thread even in the narrowest.
+        // A GPU offers narrow subgroups if it is short of registers: Intel's has 128 for a thread even in the
+        // narrowest.
         let span = if device.subgroups.is_some_and(|lanes| lanes.min < 32) { 1 } else { 2 };
         // As many rows as let the widest layer stay in registers.
         let rows = (THREADS * HEIGHT * span / widest).clamp(32, ROW_UNIT);
         Some(Self { rows, packing: if half { 2 } else { 1 }, span })
     }
 
-    fn panel_quads(&self) -> u32 {
+    fn panel_vectors(&self) -> u32 {
         THREADS * HEIGHT / self.rows
     }
 
-    /// For a tile of `quads` quads.
-    pub fn strips(&self, quads: u32) -> Strips {
-        let lanes = quads.next_power_of_two().min(self.panel_quads());
-        let panels = quads.div_ceil(lanes);
+    /// For a tile of `vectors` vec4s.
+    pub fn strips(&self, vectors: u32) -> Strips {
+        let lanes = vectors.next_power_of_two().min(self.panel_vectors());
+        let panels = vectors.div_ceil(lanes);
         Strips { lanes, height: (self.rows * lanes / THREADS).max(2), panels, span: panels.min(self.span) }
     }
 
@@ -66,25 +67,25 @@ impl ThreadTiles {
         wgsl!("tiled/exchange")
             .number("THREADS", THREADS)
             .number("ROWS", self.rows)
-            .number("PANEL_QUADS", self.panel_quads())
+            .number("PANEL_VECTORS", self.panel_vectors())
     }
 
-    /// A tile stays in registers, if it fits, until the next product needs them for its sums. If anything reads it after
-    /// that, it also gets planes.
-    pub fn homes(&self, steps: &[Step], widths: &[u32], planes: &mut u32) -> Vec<Home> {
+    /// A tile stays in registers, if it fits, until the next product needs them for its sums. If anything reads it
+    /// after that, it also gets scratch columns.
+    pub fn homes(&self, steps: &[Step], widths: &[u32], scratch_columns: &mut u32) -> Vec<Home> {
         let is_outer_operand = outer_operands(steps, widths.len());
         let mut homes = vec![Home::Private; widths.len()];
         for (index, tile) in steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.tile_defined()?))) {
-            let quads = widths[tile.0 as usize].div_ceil(4);
-            let Strips { panels, span, .. } = self.strips(quads);
+            let vectors = widths[tile.0 as usize].div_ceil(4);
+            let Strips { panels, span, .. } = self.strips(vectors);
             let next_product = (index + 1..steps.len()).find(|&later| matches!(steps[later], Step::Dense { .. }));
             let until = (panels == span).then_some(next_product.unwrap_or(steps.len()));
             let is_read_late = until.is_none_or(|until| {
                 steps.get(until).is_some_and(|product| arguments(product).contains(&tile))
                     || steps.iter().skip(until + 1).any(|step| step.tiles_read().contains(&tile))
             });
-            let saved = (is_read_late || is_outer_operand[tile.0 as usize]).then_some(*planes);
-            *planes += saved.map_or(0, |_| quads.div_ceil(self.packing));
+            let saved = (is_read_late || is_outer_operand[tile.0 as usize]).then_some(*scratch_columns);
+            *scratch_columns += saved.map_or(0, |_| vectors.div_ceil(self.packing));
             homes[tile.0 as usize] = Home::Strips { until, saved };
         }
         homes

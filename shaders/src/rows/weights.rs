@@ -13,7 +13,7 @@ use crate::template::wgsl;
 
 const THREADS: u32 = 128;
 
-/// The most quads of outputs that a thread sums at once for its own row.
+/// The most vec4s of outputs that a thread sums at once for its own row.
 const MAX_THREAD_SPAN: u32 = 2;
 
 /// Where a product's weights and biases start in the copy, in words.
@@ -21,7 +21,7 @@ const MAX_THREAD_SPAN: u32 = 2;
 pub(super) struct Packed {
     pub weights: u32,
     pub bias: Option<u32>,
-    /// How many quads of outputs lie side by side, without cooperative matrices.
+    /// How many vec4s of outputs lie side by side, without cooperative matrices.
     pub span: u32,
     pub half: bool,
 }

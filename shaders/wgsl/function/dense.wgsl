@@ -11,9 +11,9 @@ fn dense_$ID(operand: array<f32, $COLUMNS>) -> array<f32, $ROWS> {
         var sum = 0.0;
 #endif
 #if ALIGNED
-        #repeat quad $QUADS
-            let i = 4u * quad;
-            sum += dot(parameters[at / 4u + quad], vec4f(x[i], x[i + 1u], x[i + 2u], x[i + 3u]));
+        #repeat vector $VECTORS
+            let i = 4u * vector;
+            sum += dot(parameters[at / 4u + vector], vec4f(x[i], x[i + 1u], x[i + 2u], x[i + 3u]));
         #end
 #else
         for (var column = 0u; column < $COLUMNS; column++) {

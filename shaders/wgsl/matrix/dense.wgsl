@@ -1,4 +1,4 @@
-// One dense layer, or one element-wise map, for a batch. `finish_$ID` applies its formula to a quad, and `store_$ID`
+// One dense layer, or one element-wise map, for a batch. `finish_$ID` applies its formula to a vec4, and `store_$ID`
 // stores that. All threads must call.
 //
 // A subgroup holds its strip of the input in registers, so the output may take the input's place. So may a saved
@@ -9,8 +9,8 @@ fn dense_$ID() {
     var operands: array<Left, $STRIP_TILES * $DEPTH>;
     #repeat r $STRIP_TILES
         #repeat k $DEPTH
-            let at = ((strip + r * TILE) * PITCH + $INPUT + k * TILE_QUADS) * QUAD;
-            operands[r * $DEPTH + k] = coopLoadT<Left>(&slabs[at], PITCH * QUAD);
+            let at = ((strip + r * TILE) * PITCH + $INPUT + k * TILE_VECTORS) * VECTOR;
+            operands[r * $DEPTH + k] = coopLoadT<Left>(&tiles[at], PITCH * VECTOR);
         #end
     #end
 #endif
@@ -21,7 +21,7 @@ fn dense_$ID() {
     restore_$ID();
     sync();
 #endif
-    const TILES = $QUADS / TILE_QUADS;
+    const TILES = $VECTORS / TILE_VECTORS;
     // A subgroup without a tile still passes each barrier: lavapipe counts a subgroup's barriers as its workgroup's.
     for (var turn = 0u; turn < times(TILES); turn += SHARES) {
         let n = turn + share;
@@ -33,36 +33,36 @@ fn dense_$ID() {
         #end
         if has_tile {
             #repeat k $DEPTH
-                let at = ($WEIGHTS + (n * $DEPTH + k) * TILE * TILE_QUADS) * QUAD;
-                let factors = coopLoad<Right>(&weights[at], TILE_QUADS * QUAD);
+                let at = ($WEIGHTS + (n * $DEPTH + k) * TILE * TILE_VECTORS) * VECTOR;
+                let factors = coopLoad<Right>(&weights[at], TILE_VECTORS * VECTOR);
                 #repeat r $STRIP_TILES
                     sums[r] = coopMultiplyAdd(operands[r * $DEPTH + k], factors, sums[r]);
                 #end
             #end
         }
         let stage = subgroup * TILE * STAGING_PITCH;
-        let stage_at = stage * QUAD;
+        let stage_at = stage * VECTOR;
 #endif
         #repeat r $STRIP_TILES
 #if PRODUCT
             if has_tile {
-                coopStoreT(sums[r], &staging[stage_at], STAGING_PITCH * QUAD);
+                coopStoreT(sums[r], &staging[stage_at], STAGING_PITCH * VECTOR);
             }
             subgroupBarrier();
 #endif
-            for (var first = 0u; first < times(TILE * TILE_QUADS); first += lanes) {
-                if has_tile && (lanes <= TILE * TILE_QUADS || lane < TILE * TILE_QUADS) {
+            for (var first = 0u; first < times(TILE * TILE_VECTORS); first += lanes) {
+                if has_tile && (lanes <= TILE * TILE_VECTORS || lane < TILE * TILE_VECTORS) {
                     let element = tile_element(first + lane);
-                    let quad = n * TILE_QUADS + element.y;
+                    let vector = n * TILE_VECTORS + element.y;
                     var product = vec4f();
 #if PRODUCT
                     product = load_staging(stage + element.x * STAGING_PITCH + element.y);
 #endif
 #if BIASED
-                    product += vec4f(load_weights($BIAS + quad));
+                    product += vec4f(load_weights($BIAS + vector));
 #endif
                     let row = strip + r * TILE + element.x;
-                    store_$ID(row, quad, finish_$ID(row, quad, product));
+                    store_$ID(row, vector, finish_$ID(row, vector, product));
                 }
             }
 #if PRODUCT

@@ -14,14 +14,14 @@ fn outer_$ID() {
     if subgroup >= $BLOCKS {
         return;
     }
-    let corner = corner_$ID() * TILE_QUADS;
+    let corner = corner_$ID() * TILE_VECTORS;
     for (var row = 0u; row < times(ROWS); row += TILE) {
         var rights: array<Right, $WIDTH>;
         #repeat j $WIDTH
-            rights[j] = coopLoadT<Right>(&slabs[(row * PITCH + $RIGHT + corner.y + j * TILE_QUADS) * QUAD], PITCH * QUAD);
+            rights[j] = coopLoadT<Right>(&tiles[(row * PITCH + $RIGHT + corner.y + j * TILE_VECTORS) * VECTOR], PITCH * VECTOR);
         #end
         #repeat i $HEIGHT
-            let left = coopLoad<Left>(&slabs[(row * PITCH + $LEFT + corner.x + i * TILE_QUADS) * QUAD], PITCH * QUAD);
+            let left = coopLoad<Left>(&tiles[(row * PITCH + $LEFT + corner.x + i * TILE_VECTORS) * VECTOR], PITCH * VECTOR);
             #repeat j $WIDTH
                 sums_$ID[i * $WIDTH + j] = coopMultiplyAdd(left, rights[j], sums_$ID[i * $WIDTH + j]);
             #end
@@ -36,8 +36,8 @@ fn flush_$ID(slice: u32) {
     #repeat i $HEIGHT
         #repeat j $WIDTH
             let tile = corner_$ID() + vec2u(i, j);
-            let at = (slice * $SLICE_QUADS + $FIRST + tile.x * TILE * $SUMS_PITCH + tile.y * TILE_QUADS) * QUAD;
-            coopStoreT(sums_$ID[i * $WIDTH + j], &partials[at], $SUMS_PITCH * QUAD);
+            let at = (slice * $SLICE_VECTORS + $FIRST + tile.x * TILE * $SUMS_PITCH + tile.y * TILE_VECTORS) * VECTOR;
+            coopStoreT(sums_$ID[i * $WIDTH + j], &partials[at], $SUMS_PITCH * VECTOR);
         #end
     #end
 }

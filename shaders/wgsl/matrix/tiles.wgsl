@@ -12,11 +12,11 @@ const SUBGROUPS = ROWS / STRIP * SHARES;
 
 // Rows are an odd multiple of 16 bytes apart, so the rows of a tile start in different banks.
 const PITCH = $PITCH;
-var<workgroup> slabs: array<HalfElement, ROWS * PITCH * QUAD>;
+var<workgroup> tiles: array<HalfElement, ROWS * PITCH * VECTOR>;
 
 // A matrix has no elements to read, so each subgroup passes its f32 sums through here, a tile at a time.
 const STAGING_PITCH = $STAGING_PITCH;
-var<workgroup> staging: array<RealElement, SUBGROUPS * TILE * STAGING_PITCH * QUAD>;
+var<workgroup> staging: array<RealElement, SUBGROUPS * TILE * STAGING_PITCH * VECTOR>;
 
 // The batch's first row, counted from the launch's, and the thread's row in the batch.
 var<private> batch: u32;
@@ -44,7 +44,7 @@ fn enter(invocation: Invocation) {
     owns_row = share == 0u && (lanes == STRIP || lane < STRIP);
 }
 
-// Orders the slab accesses of all threads that share a row.
+// Orders the shared tile accesses of all threads that share a row.
 fn sync() {
 #if SHARED
     workgroupBarrier();
@@ -53,16 +53,17 @@ fn sync() {
 #endif
 }
 
-// The row and quad of a tile's `index`th quad. Even rows come first: neither staging nor slabs then has bank conflicts.
+// The row and vec4 of a tile's `index`th vec4. Even rows come first: neither staging nor shared tiles then has bank
+// conflicts.
 fn tile_element(index: u32) -> vec2u {
-    let twice = index / TILE_QUADS * 2u;
-    return vec2u(twice % TILE + twice / TILE, index % TILE_QUADS);
+    let twice = index / TILE_VECTORS * 2u;
+    return vec2u(twice % TILE + twice / TILE, index % TILE_VECTORS);
 }
 
-fn slab_load(row: u32, quad: u32) -> vec4f {
-    return vec4f(load_slabs(row * PITCH + quad));
+fn shared_load(row: u32, vector: u32) -> vec4f {
+    return vec4f(load_tiles(row * PITCH + vector));
 }
 
-fn slab_store(row: u32, quad: u32, value: vec4f) {
-    store_slabs(row * PITCH + quad, vec4<f16>(value));
+fn shared_store(row: u32, vector: u32, value: vec4f) {
+    store_tiles(row * PITCH + vector, vec4<f16>(value));
 }

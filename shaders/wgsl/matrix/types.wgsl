@@ -1,18 +1,18 @@
 // Cooperative matrices. `coopLoadT` and `coopStoreT` are row-major, and strides count elements of the array.
 
-// Places are reckoned in quads, and a quad is so many elements. Metal's matrices take only arrays of scalars.
+// Places are reckoned in vec4s, and a vec4 is so many elements. Metal's matrices take only arrays of scalars.
 #if SCALARS
-const QUAD = 4u;
+const VECTOR = 4u;
 alias HalfElement = f16;
 alias RealElement = f32;
 #else
-const QUAD = 1u;
+const VECTOR = 1u;
 alias HalfElement = vec4<f16>;
 alias RealElement = vec4f;
 #endif
 
 const TILE = $TILE;
-const TILE_QUADS = TILE / 4u;
+const TILE_VECTORS = TILE / 4u;
 
 alias Left = $MATRIX<f16, A>;
 alias Right = $MATRIX<f16, B>;

@@ -1,7 +1,8 @@
 // The first half of a binned scatter: sorts the terms of large levels by slice. core/src/kernel/bins.rs has the format.
 //
-// A workgroup owns a block of `ROWS` rows (x) on one level (y), and a thread `$THREAD_ROWS` of them. Records wait in registers
-// while they are counted. Then they pass through workgroup memory a word at a time, so that they leave in order.
+// A workgroup owns a block of `ROWS` rows (x) on one level (y), and a thread `$THREAD_ROWS` of them. Records wait in
+// registers while they are counted. Then they pass through workgroup memory a word at a time, so that they leave in
+// order.
 //
 // An edge that no record can hold is a *stray*: its ends lie in two stripes, or its row is out of `fixed.wgsl`'s range.
 // Strays are sorted like one more slice, and the whole workgroup adds them to the table.
@@ -20,7 +21,8 @@ const LARGEST = $SLICES + 2u;
 var<workgroup> counts: array<atomic<u32>, $SLICES + 3u>;
 var<workgroup> sorted: array<u32, CAPACITY>;
 
-// The thread's records, and where each belongs: first its slice and its rank in that, 16 bits each, then its place in the bin.
+// The thread's records, and where each belongs: first its slice and its rank in that, 16 bits each, then its place in
+// the bin.
 const NOWHERE = 0xffffffffu;
 var<private> records: array<array<u32, $RECORD_WORDS>, $THREAD_RECORDS>;
 var<private> places: array<u32, $THREAD_RECORDS>;

@@ -1,9 +1,9 @@
 // Scatters a level with atomics on the table.
 //
-// A task owns one level for every so many blocks of rows, and one of the `params.parts` parts of each run in them. A team
-// of lanes owns a run, one lane for each feature of each of the two corners along x. Those words are neighbours in the
-// table, and atomics cost by the memory sector, not by the word. A team sums in registers for as long as its rows stay in
-// one cell, as the samples of a ray do.
+// A task owns one level for every so many blocks of rows, and one of the `params.parts` parts of each run in them. A
+// lane group of lanes owns a run, one lane for each feature of each of the two corners along x. Those words are
+// neighbours in the table, and atomics cost by the memory sector, not by the word. A lane group sums in registers for
+// as long as its rows stay in one cell, as the samples of a ray do.
 
 const LANES = $SIDES * $FEATURES;
 const BLOCK = $THREADS / LANES * RUN;

@@ -1,13 +1,14 @@
 // Sums in workgroup memory, which has only integer atomics.
 //
-// Nothing is lost to fixed point. The unit is 2⁻²⁸ of the largest term in a sample of the rows. A row that is too large, or
-// too small to keep its precision, goes to the table directly, and so does the carry of a sum that wraps. Integers add up
-// to the same in any order, carries included.
+// Nothing is lost to fixed point. The unit is 2⁻²⁸ of the largest term in a sample of the rows. A row that is too
+// large, or too small to keep its precision, goes to the table directly, and so does the carry of a sum that wraps.
+// Integers add up to the same in any order, carries included.
 
 // Doubles a real, when added to its bits.
 const DOUBLE = 1u << 23u;
 
-// The exponent of the largest term, from its bits. The bounds keep the unit normal, and a carry within `exact.wgsl`'s range.
+// The exponent of the largest term, from its bits. The bounds keep the unit normal, and a carry within `exact.wgsl`'s
+// range.
 fn fixed_exponent(largest: u32) -> u32 {
     return clamp(largest / DOUBLE, 32u, 160u);
 }

@@ -1,7 +1,7 @@
 // The second half of a binned scatter: sums the records that `bin.wgsl` left, and adds the sums to the table.
 //
-// A workgroup owns one slice (x) of one level (y). `$LANES` neighbouring threads read the slice's run in one bin, `$AT_ONCE` records
-// each at a time, so that enough loads are in flight.
+// A workgroup owns one slice (x) of one level (y). `$LANES` neighbouring threads read the slice's run in one bin,
+// `$AT_ONCE` records each at a time, so that enough loads are in flight.
 
 const THREADS = $THREADS;
 

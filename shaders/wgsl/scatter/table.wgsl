@@ -1,4 +1,4 @@
-// How every kind of scatter adds to a grid's gradients.
+// How every kind of scatter adds to a grid's gradients. Any thread may add to any entry, so all additions are atomic.
 
 fn add_gradient(level: Level, entry: u32, feature: u32, value: f32) {
     add_to_sums(params.sums_at + params.offset + (level.first + entry) * $FEATURES + feature, value);

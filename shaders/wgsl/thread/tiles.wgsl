@@ -1,6 +1,6 @@
 // Tiles on a software device, or without products: a thread owns a row and all its tiles.
 //
-// A tile is a run of f32 quads, either in a private array or in planes of scratch.
+// A tile is a run of f32 vec4s, either in a private array or in scratch columns.
 
 const THREADS = $THREADS;
 const ROWS = THREADS;

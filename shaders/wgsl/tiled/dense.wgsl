@@ -1,13 +1,13 @@
-// One dense layer, or one element-wise map, for a batch. `finish_$ID` applies its formula to a quad of the product and of
-// the strips that `load_arguments_$ID` has fetched. All threads must call.
+// One dense layer, or one element-wise map, for a batch. `finish_$ID` applies its formula to a vec4 of the product and
+// of the strips that `load_arguments_$ID` has fetched. All threads must call.
 //
-// A pass makes `$SPAN` panels of the output. Each thread sums its strips of them in registers, while the panels of the input
-// go through `exchange` one by one.
+// A pass makes `$SPAN` panels of the output. Each thread sums its strips of them in registers, while the panels of the
+// input go through `exchange` one by one.
 
 #if PRODUCT
 var<private> sums_$ID: array<array<vec4f, $HEIGHT>, $SPAN>;
 
-// The weights from a quad of inputs to a quad of outputs, as they are stored.
+// The weights from a vec4 of inputs to a vec4 of outputs, as they are stored.
 fn fetch_$ID(at: u32) -> array<vec4u, $PARTS> {
     var parts: array<vec4u, $PARTS>;
     #repeat part $PARTS
@@ -27,11 +27,11 @@ fn unpack_$ID(parts: array<vec4u, $PARTS>) -> mat4x4f {
 #endif
 }
 
-// Adds a panel of the input to the sums. Few threads fit a core beside their sums, so weights are fetched a quad ahead.
+// Adds a panel of the input to the sums. Few threads fit a core beside their sums, so weights are fetched a vec4 ahead.
 fn multiply_$ID(sweep: u32, panel: u32) {
     const STEP = $PARTS * $SPAN * $LANES;
     let start = $WEIGHTS + (sweep * $DEPTH + panel * $INPUT_LANES) * STEP + lane_$OUTPUT();
-    let quads = min($INPUT_LANES, $DEPTH - panel * $INPUT_LANES);
+    let vectors = min($INPUT_LANES, $DEPTH - panel * $INPUT_LANES);
     var next: array<array<vec4u, $PARTS>, $SPAN>;
     #repeat j $SPAN
         next[j] = fetch_$ID(start + j * $LANES);
@@ -41,12 +41,12 @@ fn multiply_$ID(sweep: u32, panel: u32) {
     if !has_strips_$OUTPUT() {
         return;
     }
-    for (var quad = 0u; quad < rolled(quads); quad++) {
+    for (var vector = 0u; vector < rolled(vectors); vector++) {
         #repeat j $SPAN
             let block = unpack_$ID(next[j]);
-            next[j] = fetch_$ID(start + min(quad + 1u, quads - 1u) * STEP + j * $LANES);
+            next[j] = fetch_$ID(start + min(vector + 1u, vectors - 1u) * STEP + j * $LANES);
             #repeat i $HEIGHT
-                sums_$ID[j][i] = add_product(sums_$ID[j][i], block, exchange[quad * PITCH + top_$OUTPUT() + i]);
+                sums_$ID[j][i] = add_product(sums_$ID[j][i], block, exchange[vector * PITCH + top_$OUTPUT() + i]);
             #end
         #end
     }
@@ -69,7 +69,7 @@ fn dense_$ID() {
 #endif
         #repeat j $SPAN
             let panel = sweep * $SPAN + j;
-            let quad = panel * $LANES + lane_$OUTPUT();
+            let vector = panel * $LANES + lane_$OUTPUT();
             load_arguments_$ID(panel);
             #repeat i $HEIGHT
                 var product = vec4f();
@@ -77,9 +77,9 @@ fn dense_$ID() {
                 product = sums_$ID[j][i];
 #endif
 #if BIASED
-                product += bitcast<vec4f>($ARRAY[$BIAS + quad]);
+                product += bitcast<vec4f>($ARRAY[$BIAS + vector]);
 #endif
-                strip_$OUTPUT[i] = finish_$ID(i, quad, product);
+                strip_$OUTPUT[i] = finish_$ID(i, vector, product);
             #end
             store_strip_$OUTPUT(panel);
         #end

@@ -1,18 +1,18 @@
 // Register-tiled matrix products, for a GPU without cooperative matrices.
 //
-// A thread that multiplied only its own row would load a weight for each multiplication. So each tile of a batch is dealt
-// out to the whole workgroup, as `tile.wgsl` says, and a thread sums a few outputs for a few rows: one weight then serves
-// all those rows, and one input all those outputs. Threads see each other's inputs through `exchange`, which holds one
-// *panel* of a tile at a time: up to `$PANEL_QUADS` neighbouring quads of every row.
+// A thread that multiplied only its own row would load a weight for each multiplication. So each tile of a batch is
+// dealt out to the whole workgroup, as `tile.wgsl` says, and a thread sums a few outputs for a few rows: one weight
+// then serves all those rows, and one input all those outputs. Threads see each other's inputs through `exchange`,
+// which holds one *panel* of a tile at a time: up to `$PANEL_VECTORS` neighbouring vec4s of every row.
 //
 // The first `ROWS` threads also own a row each, whose scalars they compute.
 
 const THREADS = $THREADS;
 const ROWS = $ROWS;
 
-// Quad by quad. The padding puts the quads of a row in different banks.
+// Vector by vec4. The padding puts the vec4s of a row in different banks.
 const PITCH = ROWS + 1u;
-var<workgroup> exchange: array<vec4f, $PANEL_QUADS * PITCH>;
+var<workgroup> exchange: array<vec4f, $PANEL_VECTORS * PITCH>;
 
 struct Invocation {
     @builtin(local_invocation_index) thread: u32,
@@ -36,10 +36,10 @@ fn add_product(sum: vec4f, weights: mat4x4f, x: vec4f) -> vec4f {
     return sum + weights[0] * x.x + weights[1] * x.y + weights[2] * x.z + weights[3] * x.w;
 }
 
-// A quad as f16, or as NaNs if it is out of range. `pack2x16float` may truncate, and may turn an overflow into the
+// A vec4 as f16, or as NaNs if it is out of range. `pack2x16float` may truncate, and may turn an overflow into the
 // largest number, from which the loss scale would never learn. So it only gets what is rounded already.
-fn narrow(quad: vec4f) -> vec2u {
-    let bits = bitcast<vec4u>(quad);
+fn narrow(vector: vec4f) -> vec2u {
+    let bits = bitcast<vec4u>(vector);
     let rounded = bitcast<vec4f>((bits + 0x1000u) & vec4u(~0x1fffu));
     let doubled = bits << vec4u(1u);
     let fits = max(max(doubled.x, doubled.y), max(doubled.z, doubled.w)) < 2u * to_bits(65520.0);

@@ -1,15 +1,15 @@
 // Sums outer products of the tiles that a kernel saved, into the slices that `partials.wgsl` describes.
 //
-// A workgroup owns a job (x), which is a patch of up to 64 × 64 weights, in one slice (y). A thread owns two quads of the
-// left operand and one of the right. A batch's operands pass through workgroup memory, where they are f32, while the next batch's are on
-// their way to registers.
+// A workgroup owns a job (x), which is a patch of up to 64 × 64 weights, in one slice (y). A thread owns two vec4s of
+// the left operand and one of the right. A batch's operands pass through workgroup memory, where they are f32, while
+// the next batch's are on their way to registers.
 
 const THREADS = $THREADS;
 const ROWS = $ROWS;
-const PATCH_QUADS = 16u;
+const PATCH_VECTORS = 16u;
 
-// Each row has its left quads, then its right ones.
-const PITCH = 2u * PATCH_QUADS;
+// Each row has its left vec4s, then its right ones.
+const PITCH = 2u * PATCH_VECTORS;
 var<workgroup> operands: array<vec4f, ROWS * PITCH>;
 var<private> fetched: array<vec4u, $FETCHES>;
 
@@ -19,14 +19,15 @@ fn fetched_row(thread: u32, turn: u32) -> u32 {
 }
 
 fn fetch(job: Job, thread: u32, first: u32, rows: u32) {
-    let is_left = thread % PITCH < PATCH_QUADS;
-    let plane = select(job.right, job.left, is_left);
-    let quads = select(job.right_quads, job.left_quads, is_left);
-    let quad = select(job.right_edge, job.left_edge, is_left) + thread % PATCH_QUADS;
-    if first < rows && quad < quads {
+    let is_left = thread % PITCH < PATCH_VECTORS;
+    let scratch_column = select(job.right, job.left, is_left);
+    let vectors = select(job.right_vectors, job.left_vectors, is_left);
+    let vector = select(job.right_edge, job.left_edge, is_left) + thread % PATCH_VECTORS;
+    if first < rows && vector < vectors {
         #repeat turn $FETCHES
-            let at = tile_index(params.planes, plane, quads, $PACKING, first + fetched_row(thread, turn), quad);
-            fetched[turn] = scratch[params.planes_start + at];
+            let row = first + fetched_row(thread, turn);
+            let at = tile_index(params.scratch_columns, scratch_column, vectors, $PACKING, row, vector);
+            fetched[turn] = scratch[params.scratch_start + at];
         #end
     }
 }
@@ -50,12 +51,12 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         return;
     }
     let job = params.jobs[group.x];
-    let size = min(vec2u(job.left_quads - job.left_edge, job.right_quads - job.right_edge), vec2u(PATCH_QUADS));
-    // A small patch goes to the first threads, so that whole subgroups rest. Each quad is read by two of any four
+    let size = min(vec2u(job.left_vectors - job.left_edge, job.right_vectors - job.right_edge), vec2u(PATCH_VECTORS));
+    // A small patch goes to the first threads, so that whole subgroups rest. Each vec4 is read by two of any four
     // neighbouring threads, which on NVIDIA's GPUs halves the cost of loading it.
     let threads = vec2u((size.x + 1u) / 2u, size.y);
     let corner = vec2u(thread % 2u + thread / 2u / threads.y * 2u, thread / 2u % threads.y);
-    let start = group.y * params.slice_quads + job.first + 4u * job.left_edge * job.pitch + job.right_edge;
+    let start = group.y * params.slice_vectors + job.first + 4u * job.left_edge * job.pitch + job.right_edge;
 
     var sums: array<mat4x4f, 2>;
     fetch(job, thread, group.y * ROWS, rows);
@@ -69,7 +70,7 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
                     #repeat block 2u
                         let at = (rows_done + row) * PITCH + corner + vec2u(block * threads.x, 0u);
                         let left = operands[at.x];
-                        let right = operands[at.y + PATCH_QUADS];
+                        let right = operands[at.y + PATCH_VECTORS];
                         #repeat i 4u
                             sums[block][i] += left[i] * right;
                         #end
@@ -81,10 +82,10 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     }
 
     #repeat block 2u
-        let quads = corner + vec2u(block * threads.x, 0u);
-        if corner.x < threads.x && all(quads < size) {
+        let vectors = corner + vec2u(block * threads.x, 0u);
+        if corner.x < threads.x && all(vectors < size) {
             #repeat i 4u
-                let at = start + (4u * quads.x + i) * job.pitch + quads.y;
+                let at = start + (4u * vectors.x + i) * job.pitch + vectors.y;
                 // Later chunks of rows carry on from the earlier ones.
                 if params.first > 0u {
                     sums[block][i] += partials[at];

@@ -3,6 +3,7 @@
 mod cuda;
 mod jobs;
 mod programs;
+mod samples;
 #[cfg(feature = "cuda")]
 mod shipped;
 pub mod wgsl;
@@ -25,6 +26,7 @@ pub fn add(cases: &Cases, suite: &mut Suite) {
     // The shipped PTX shows that CUDA compiles the default tasks.
     cuda::add(&work, suite);
     wgsl::add(&[work, programs::defaults()].concat(), suite);
+    samples::add(suite);
     #[cfg(feature = "cuda")]
     shipped::add(suite);
 }

@@ -2,9 +2,9 @@
 
 use hashfield_core::kernel::{Formula, Step, Tile, Value};
 
-use super::{Printer, quad};
+use super::{Printer, vector};
 use crate::rows::layout::Home;
-use crate::rows::slabs::arguments;
+use crate::rows::shared_tiles::arguments;
 use crate::rows::tiled::{Strips, ThreadTiles};
 use crate::template::{Template, wgsl};
 
@@ -17,7 +17,7 @@ impl Printer<'_> {
             self.file(
                 wgsl!("tiled/tile")
                     .text("ID", tile)
-                    .number("QUADS", self.layout.quads(Tile(tile)))
+                    .number("VECTORS", self.layout.vectors(Tile(tile)))
                     .number("LANES", lanes)
                     .number("HEIGHT", height)
                     .number("PANELS", panels)
@@ -26,7 +26,7 @@ impl Printer<'_> {
                     .flag("HALF", tiling.packing == 2)
                     .number("PACKING", tiling.packing)
                     .number("ELEMENTS", height / tiling.packing)
-                    .number("PLANE", saved.unwrap_or(0)),
+                    .number("SCRATCH_COLUMN", saved.unwrap_or(0)),
             );
         }
     }
@@ -45,7 +45,7 @@ impl Printer<'_> {
                     .flag("PRODUCT", true)
                     .number("PARTS", if self.layout.kernel.half { 2 } else { 4 })
                     .text("INPUT", input.0)
-                    .number("DEPTH", self.layout.quads(input))
+                    .number("DEPTH", self.layout.vectors(input))
                     .number("INPUT_LANES", strips.lanes)
                     .number("INPUT_PANELS", strips.panels)
                     .flag("INPUT_KEPT", self.is_kept(id, input));
@@ -62,7 +62,7 @@ impl Printer<'_> {
     }
 
     fn strips(&self, tile: Tile) -> Strips {
-        self.layout.thread_tiles.expect("only thread tiles have strips").strips(self.layout.quads(tile))
+        self.layout.thread_tiles.expect("only thread tiles have strips").strips(self.layout.vectors(tile))
     }
 
     /// Whether step `id` finds a tile in registers.
@@ -89,8 +89,8 @@ impl Printer<'_> {
     ) -> Template {
         let loads: Vec<_> = arguments.iter().map(|&tile| self.load_strip(reader, tile, "panel")).collect();
         self.item(format_args!("fn load_arguments_{id}(panel: u32) {{ {} }}", loads.join(" ")));
-        let quads = arguments.iter().map(|tile| format!("strip_{}[row]", tile.0));
-        self.define_finish(id, output, quads.collect(), formula);
+        let vectors = arguments.iter().map(|tile| format!("strip_{}[row]", tile.0));
+        self.define_finish(id, output, vectors.collect(), formula);
         let Strips { lanes, height, panels, span } = self.strips(output);
         wgsl!("tiled/dense")
             .text("ID", id)
@@ -106,7 +106,7 @@ impl Printer<'_> {
             self.line("workgroupBarrier();");
             self.line("if owns_row {");
             for (index, columns) in columns.chunks(4).enumerate() {
-                let value = quad(columns.iter().copied().map(Some));
+                let value = vector(columns.iter().copied().map(Some));
                 self.line(format_args!(
                     "    exchange[{index}u * PITCH + own_row] = select(vec4f(), {value}, is_live);"
                 ));
@@ -122,7 +122,7 @@ impl Printer<'_> {
             let load = self.load_strip(id, tile, &format!("{panel}u"));
             self.line(format_args!("{load} share_strip_{}();", tile.0));
             for (index, values) in columns.chunks(4).enumerate() {
-                self.unpack_quad(&format!("exchange[{index}u * PITCH + own_row]"), values);
+                self.unpack_vector(&format!("exchange[{index}u * PITCH + own_row]"), values);
             }
         }
     }

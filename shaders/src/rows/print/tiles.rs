@@ -6,12 +6,12 @@ use std::ops::Range;
 use hashfield_core::kernel::print::Dialect::Wgsl;
 use hashfield_core::kernel::{Formula, Matrix, Step, Tile, Value};
 
-use super::{Printer, quad};
+use super::{Printer, vector};
 use crate::rows::layout::Home;
-use crate::rows::slabs::arguments;
+use crate::rows::shared_tiles::arguments;
 use crate::template::{Template, wgsl};
 
-/// The columns of the slabs that have been used since the last barrier.
+/// The columns of the shared tiles that have been used since the last barrier.
 #[derive(Default)]
 pub(super) struct Hazards {
     read: Vec<Range<u32>>,
@@ -25,32 +25,32 @@ fn overlap(ranges: &[Range<u32>], other: &Range<u32>) -> bool {
 impl Printer<'_> {
     pub(super) fn tile_items(&mut self) {
         let layout = self.layout;
-        let Some(team) = layout.team else {
+        let Some(workgroup) = layout.workgroup else {
             self.file(wgsl!("thread/tiles").number("THREADS", layout.rows()));
             for (home, tile) in layout.homes.iter().zip(0..) {
                 if *home == Home::Private {
-                    let quads = layout.quads(Tile(tile));
-                    self.item(format_args!("var<private> tile_{tile}: array<vec4f, {quads}>;"));
+                    let vectors = layout.vectors(Tile(tile));
+                    self.item(format_args!("var<private> tile_{tile}: array<vec4f, {vectors}>;"));
                 }
             }
             return;
         };
-        self.file(team.types());
-        self.file(team.quads("slabs", "f16", true));
-        self.file(team.quads("staging", "f32", true));
+        self.file(workgroup.types());
+        self.file(workgroup.vectors("tiles", "f16", true));
+        self.file(workgroup.vectors("staging", "f32", true));
         if layout.weights.words > 0 {
-            self.file(team.quads("weights", "f16", false));
+            self.file(workgroup.vectors("weights", "f16", false));
         }
         self.file(
             wgsl!("matrix/tiles")
-                .number("THREADS", team.threads())
-                .number("ROWS", team.rows)
-                .number("STRIP", team.strip)
-                .number("SHARES", team.shares)
-                .number("PITCH", team.pitch)
-                .number("STAGING_PITCH", team.staging_pitch)
-                .flag("SHARED", team.is_shared())
-                .flag("FIXED_LANES", team.fixed_lanes),
+                .number("THREADS", workgroup.threads())
+                .number("ROWS", workgroup.rows)
+                .number("STRIP", workgroup.strip)
+                .number("SHARES", workgroup.shares)
+                .number("PITCH", workgroup.pitch)
+                .number("STAGING_PITCH", workgroup.staging_pitch)
+                .flag("SHARED", workgroup.is_shared())
+                .flag("FIXED_LANES", workgroup.fixed_lanes),
         );
     }
 
@@ -81,10 +81,10 @@ impl Printer<'_> {
         }
     }
 
-    /// The columns of the slabs in which step `id` finds a tile.
+    /// The columns of the shared tiles in which step `id` finds a tile.
     fn columns(&self, id: usize, tile: Tile) -> Option<Range<u32>> {
         match self.layout.homes[tile.0 as usize] {
-            Home::Slab { start, until, .. } if id <= until => Some(start..start + self.layout.quads(tile)),
+            Home::SharedTile { start, until, .. } if id <= until => Some(start..start + self.layout.vectors(tile)),
             _ => None,
         }
     }
@@ -110,20 +110,20 @@ impl Printer<'_> {
         waits
     }
 
-    fn load_quad(&self, tile: Tile, row: &str, quad: &str) -> String {
+    fn load_vector(&self, tile: Tile, row: &str, vector: &str) -> String {
         match self.layout.homes[tile.0 as usize] {
-            Home::Private => format!("tile_{}[{quad}]", tile.0),
-            Home::Planes(start) => format!("plane_load({start}u + {quad})"),
-            Home::Slab { start, .. } => format!("slab_load({row}, {start}u + {quad})"),
+            Home::Private => format!("tile_{}[{vector}]", tile.0),
+            Home::Scratch(start) => format!("scratch_load({start}u + {vector})"),
+            Home::SharedTile { start, .. } => format!("shared_load({row}, {start}u + {vector})"),
             Home::Strips { .. } => unreachable!("strips move whole"),
         }
     }
 
-    fn store_quad(&self, tile: Tile, row: &str, quad: &str, value: &str) -> String {
+    fn store_vector(&self, tile: Tile, row: &str, vector: &str, value: &str) -> String {
         match self.layout.homes[tile.0 as usize] {
-            Home::Private => format!("tile_{}[{quad}] = {value};", tile.0),
-            Home::Planes(start) => format!("plane_store({start}u + {quad}, {value});"),
-            Home::Slab { start, .. } => format!("slab_store({row}, {start}u + {quad}, {value});"),
+            Home::Private => format!("tile_{}[{vector}] = {value};", tile.0),
+            Home::Scratch(start) => format!("scratch_store({start}u + {vector}, {value});"),
+            Home::SharedTile { start, .. } => format!("shared_store({row}, {start}u + {vector}, {value});"),
             Home::Strips { .. } => unreachable!("strips move whole"),
         }
     }
@@ -131,24 +131,27 @@ impl Printer<'_> {
     /// Defines a function that saves a tile, or that restores it into the columns of another.
     fn define_copy(&mut self, name: &str, tile: Tile, restored_into: Option<Tile>) {
         let homes = [tile, restored_into.unwrap_or(tile)].map(|tile| self.layout.homes[tile.0 as usize]);
-        let [Home::Slab { saved: Some(saved), .. }, Home::Slab { start, .. }] = homes else {
-            unreachable!("only slabs are saved")
+        let [Home::SharedTile { saved: Some(saved), .. }, Home::SharedTile { start, .. }] = homes else {
+            unreachable!("only shared_tiles are saved")
         };
         self.file(
             wgsl!("matrix/saved")
                 .text("NAME", name)
                 .flag("RESTORE", restored_into.is_some())
-                .number("QUADS", self.layout.quads(tile))
-                .number("TURNS", self.layout.quads(tile).div_ceil(self.layout.team.map_or(1, |team| team.shares)))
-                .number("SLAB", start)
+                .number("VECTORS", self.layout.vectors(tile))
+                .number(
+                    "TURNS",
+                    self.layout.vectors(tile).div_ceil(self.layout.workgroup.map_or(1, |workgroup| workgroup.shares)),
+                )
+                .number("SHARED_TILE", start)
                 .number("SAVED", saved)
-                .number("SAVED_QUADS", self.layout.saved_quads),
+                .number("SAVED_VECTORS", self.layout.saved_vectors),
         );
     }
 
     /// Saves the tile that step `id` has written, if an outer product will look for it there.
     fn save(&mut self, id: usize, tile: Tile) {
-        if let Home::Slab { saved: Some(_), .. } = self.layout.homes[tile.0 as usize] {
+        if let Home::SharedTile { saved: Some(_), .. } = self.layout.homes[tile.0 as usize] {
             self.define_copy(&format!("save_{id}"), tile, None);
             self.will_read(id, &[tile]);
             self.line(format_args!("save_{id}();"));
@@ -165,10 +168,10 @@ impl Printer<'_> {
             self.line("sync();");
         }
         self.line("if owns_row {");
-        for index in 0..self.layout.quads(tile) as usize {
-            let value = quad(columns.iter().skip(4 * index).take(4).copied().map(Some));
+        for index in 0..self.layout.vectors(tile) as usize {
+            let value = vector(columns.iter().skip(4 * index).take(4).copied().map(Some));
             let value = format!("select(vec4f(), {value}, is_live)");
-            self.line(format!("    {}", self.store_quad(tile, "own_row", &format!("{index}u"), &value)));
+            self.line(format!("    {}", self.store_vector(tile, "own_row", &format!("{index}u"), &value)));
         }
         self.line("}");
     }
@@ -176,17 +179,17 @@ impl Printer<'_> {
     fn unpack(&mut self, id: usize, tile: Tile, columns: &[Option<Value>]) {
         self.will_read(id, &[tile]);
         for (index, values) in columns.chunks(4).enumerate() {
-            self.unpack_quad(&self.load_quad(tile, "own_row", &format!("{index}u")), values);
+            self.unpack_vector(&self.load_vector(tile, "own_row", &format!("{index}u")), values);
         }
     }
 
-    /// Defines `values` as the elements of the quad that `load` gives.
-    pub(super) fn unpack_quad(&mut self, load: &str, values: &[Option<Value>]) {
+    /// Defines `values` as the elements of the vec4 that `load` gives.
+    pub(super) fn unpack_vector(&mut self, load: &str, values: &[Option<Value>]) {
         let Some(first) = values.iter().flatten().next() else { return };
-        self.line(format_args!("let quad_{first} = {load};"));
+        self.line(format_args!("let vector_{first} = {load};"));
         for (value, component) in values.iter().zip("xyzw".chars()) {
             if let Some(value) = value {
-                self.line(format_args!("let {value} = quad_{first}.{component};"));
+                self.line(format_args!("let {value} = vector_{first}.{component};"));
             }
         }
     }
@@ -194,13 +197,13 @@ impl Printer<'_> {
     /// Defines `finish_id` and `store_id`.
     fn define_output(&mut self, id: usize, output: Tile, arguments: &[Tile], formula: Option<&Formula>) {
         let place = |&tile: &Tile| if self.is_evicted(id, tile) { output } else { tile };
-        let loads = arguments.iter().map(|tile| self.load_quad(place(tile), "row", "quad"));
+        let loads = arguments.iter().map(|tile| self.load_vector(place(tile), "row", "vector"));
         self.define_finish(id, output, loads.collect(), formula);
-        let store = self.store_quad(output, "row", "quad", "value");
-        self.item(format_args!("fn store_{id}(row: u32, quad: u32, value: vec4f) {{ {store} }}"));
+        let store = self.store_vector(output, "row", "vector", "value");
+        self.item(format_args!("fn store_{id}(row: u32, vector: u32, value: vec4f) {{ {store} }}"));
     }
 
-    /// Defines `finish_id`, which applies `formula` to a quad of the product, if any, and to the quads `arguments`.
+    /// Defines `finish_id`, which applies `formula` to a vec4 of the product, if any, and to the vec4s `arguments`.
     pub(super) fn define_finish(&mut self, id: usize, output: Tile, arguments: Vec<String>, formula: Option<&Formula>) {
         let mut body = String::new();
         let mut value = "product".to_owned();
@@ -211,29 +214,29 @@ impl Printer<'_> {
             self.item(format_args!("fn formula_{id}({parameters}) -> f32 {{ {statements} }}"));
 
             let product = (inputs.len() > arguments.len()).then_some(value);
-            for (index, quad) in product.into_iter().chain(arguments).enumerate() {
-                _ = writeln!(body, "    let a{index} = {quad};");
+            for (index, vector) in product.into_iter().chain(arguments).enumerate() {
+                _ = writeln!(body, "    let a{index} = {vector};");
             }
             let call = |component| format!("formula_{id}({})", list(&|i| format!("a{i}.{component}")));
             value = format!("vec4f({})", ["x", "y", "z", "w"].map(call).join(", "));
         }
         let width = self.layout.widths[output.0 as usize];
-        if width < 4 * self.layout.quads(output) {
+        if width < 4 * self.layout.vectors(output) {
             // Whatever the formula makes of the padding, the next product must find zeros there.
-            value = format!("select(vec4f(), {value}, 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u({width}u))");
+            value = format!("select(vec4f(), {value}, 4u * vector + vec4u(0u, 1u, 2u, 3u) < vec4u({width}u))");
         }
         self.item(format_args!(
-            "fn finish_{id}(row: u32, quad: u32, product: vec4f) -> vec4f {{\n{body}    return {value};\n}}"
+            "fn finish_{id}(row: u32, vector: u32, product: vec4f) -> vec4f {{\n{body}    return {value};\n}}"
         ));
     }
 
     /// The `dense.wgsl` that makes `output`.
     fn output(&self, id: usize, output: Tile) -> Template {
-        let template = match self.layout.team {
-            Some(team) => wgsl!("matrix/dense").number("STRIP_TILES", team.strip / team.tile),
+        let template = match self.layout.workgroup {
+            Some(workgroup) => wgsl!("matrix/dense").number("STRIP_TILES", workgroup.strip / workgroup.tile),
             None => wgsl!("thread/dense"),
         };
-        template.text("ID", id).number("QUADS", self.layout.quads(output))
+        template.text("ID", id).number("VECTORS", self.layout.vectors(output))
     }
 
     /// Tells a `dense.wgsl` where its weights are.
@@ -252,12 +255,12 @@ impl Printer<'_> {
     fn product(&mut self, id: usize, matrix: Matrix, transposed: bool, input: Tile, output: Tile) -> Template {
         let layout = self.layout;
         let template = self.with_weights(self.output(id, output), matrix, transposed).flag("PRODUCT", true);
-        if let Some((team, columns)) = layout.team.zip(self.columns(id, input)) {
-            return template.number("INPUT", columns.start).number("DEPTH", 4 * layout.quads(input) / team.tile);
+        if let Some((workgroup, columns)) = layout.workgroup.zip(self.columns(id, input)) {
+            return template.number("INPUT", columns.start).number("DEPTH", 4 * layout.vectors(input) / workgroup.tile);
         }
-        let load = self.load_quad(input, "own_row", "quad");
-        self.item(format_args!("fn operand_{id}(quad: u32) -> vec4f {{ return {load}; }}"));
-        template.number("DEPTH", layout.quads(input)).number("SPAN", layout.weights.of(matrix, transposed).span)
+        let load = self.load_vector(input, "own_row", "vector");
+        self.item(format_args!("fn operand_{id}(vector: u32) -> vec4f {{ return {load}; }}"));
+        template.number("DEPTH", layout.vectors(input)).number("SPAN", layout.weights.of(matrix, transposed).span)
     }
 
     /// Calls a `dense.wgsl`, which reads its input, may wait, and then reads its arguments as it writes its output.
@@ -278,11 +281,12 @@ impl Printer<'_> {
 
     fn outer(&mut self, id: usize) {
         let (layout, outers) = (self.layout, &self.layout.outers);
-        let team = layout.team.expect("only cooperative matrices hold outer products");
+        let workgroup = layout.workgroup.expect("only cooperative matrices hold outer products");
         let outer = outers.all.iter().find(|outer| outer.step == id).expect("it has a place");
-        let [left, right] = [outer.left, outer.right].map(|tile| self.columns(id, tile).expect("it is in a slab"));
-        let [height, width] = team.block(&outer.matrix);
-        let across = 4 * right.len() as u32 / team.tile / width;
+        let [left, right] =
+            [outer.left, outer.right].map(|tile| self.columns(id, tile).expect("it is in a shared_tile"));
+        let [height, width] = workgroup.block(&outer.matrix);
+        let across = 4 * right.len() as u32 / workgroup.tile / width;
         self.file(
             wgsl!("matrix/outer")
                 .text("ID", id)
@@ -291,10 +295,10 @@ impl Printer<'_> {
                 .number("HEIGHT", height)
                 .number("WIDTH", width)
                 .number("ACROSS", across)
-                .number("BLOCKS", 4 * left.len() as u32 / team.tile / height * across)
+                .number("BLOCKS", 4 * left.len() as u32 / workgroup.tile / height * across)
                 .number("FIRST", outer.first)
                 .number("SUMS_PITCH", outer.pitch)
-                .number("SLICE_QUADS", outers.slice_quads as u32),
+                .number("SLICE_VECTORS", outers.slice_vectors as u32),
         );
         self.will_read(id, &[outer.left, outer.right]);
         self.line(format_args!("outer_{id}();"));

@@ -16,7 +16,7 @@ const MAX_HELD_SUMS: u32 = 176;
 
 /// How a workgroup shares a batch. See `matrix/tiles.wgsl`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Team {
+pub(super) struct WorkgroupTiling {
     /// The side of a cooperative matrix.
     pub tile: u32,
     /// The most lanes in a subgroup, and whether it always has as many.
@@ -25,7 +25,7 @@ pub(super) struct Team {
     pub rows: u32,
     pub strip: u32,
     pub shares: u32,
-    /// Quads from one row of the slabs to the next.
+    /// Vectors from one row of the shared tiles to the next.
     pub pitch: u32,
     /// Likewise of a staging tile.
     pub staging_pitch: u32,
@@ -36,15 +36,15 @@ pub(super) struct Team {
 }
 
 /// Where the tiles are.
-pub(super) struct Slabs {
+pub(super) struct SharedTiles {
     pub homes: Vec<Home>,
-    pub saved_quads: u32,
-    quads: u32,
+    pub saved_vectors: u32,
+    vectors: u32,
 }
 
-impl Team {
+impl WorkgroupTiling {
     /// The first shape that fits the device, best first.
-    pub fn choose(steps: &[Step], widths: &[u32], renders: bool, device: &Capabilities) -> Option<(Self, Slabs)> {
+    pub fn choose(steps: &[Step], widths: &[u32], renders: bool, device: &Capabilities) -> Option<(Self, SharedTiles)> {
         let (tile, lanes) = device.matrix_tile.zip(device.subgroups)?;
         let multiplies = |step: &Step| matches!(step, Step::Dense { .. } | Step::Outer { .. });
         if !steps.iter().any(multiplies) || widths.iter().any(|&width| width > MAX_WIDTH) {
@@ -59,8 +59,8 @@ impl Team {
         let strip = lanes.min.min(2 * tile);
         let fixed_lanes = lanes.min == lanes.max;
         let fitting = |holds_outers: bool, shapes: &[(u32, u32)]| {
-            let slabs = Slabs::new(steps, widths, tile, holds_outers);
-            let team = |&(rows, shares): &(u32, u32), padding: u32| Self {
+            let shared_tiles = SharedTiles::new(steps, widths, tile, holds_outers);
+            let workgroup = |&(rows, shares): &(u32, u32), padding: u32| Self {
                 staging_pitch: tile / 4 + padding,
                 tile,
                 lanes: lanes.max,
@@ -68,17 +68,21 @@ impl Team {
                 rows,
                 strip,
                 shares,
-                pitch: slabs.quads.next_multiple_of(4) + 2,
+                pitch: shared_tiles.vectors.next_multiple_of(4) + 2,
                 holds_outers,
                 scalars: device.matrices_need_scalars,
             };
-            let fits = |team: &Self| {
-                let held = outers().map(|matrix| team.block(matrix).iter().product::<u32>());
-                team.threads() <= 256
-                    && team.workgroup_bytes() <= device.workgroup_bytes
+            let fits = |workgroup: &Self| {
+                let held = outers().map(|matrix| workgroup.block(matrix).iter().product::<u32>());
+                workgroup.threads() <= 256
+                    && workgroup.workgroup_bytes() <= device.workgroup_bytes
                     && (!holds_outers || held.sum::<u32>() * tile * tile <= MAX_HELD_SUMS * lanes.max)
             };
-            shapes.iter().flat_map(|shape| [team(shape, 2), team(shape, 0)]).find(fits).map(|team| (team, slabs))
+            shapes
+                .iter()
+                .flat_map(|shape| [workgroup(shape, 2), workgroup(shape, 0)])
+                .find(fits)
+                .map(|workgroup| (workgroup, shared_tiles))
         };
         if renders {
             // Subgroups end at different times, and a workgroup holds its memory until the last has.
@@ -104,13 +108,13 @@ impl Team {
         self.shares > 1 || self.holds_outers
     }
 
-    pub fn staging_quads(&self) -> u32 {
+    pub fn staging_vectors(&self) -> u32 {
         self.subgroups() * self.tile * self.staging_pitch
     }
 
-    /// The slabs, the staging tiles and a reduction.
+    /// The shared tiles, the staging tiles and a reduction.
     fn workgroup_bytes(&self) -> u32 {
-        8 * self.rows * self.pitch + 16 * self.staging_quads() + 4 * self.threads()
+        8 * self.rows * self.pitch + 16 * self.staging_vectors() + 4 * self.threads()
     }
 
     /// The height and width, in tiles, of a subgroup's block of a gradient: the smallest, then the squarest.
@@ -130,26 +134,26 @@ impl Team {
         wgsl!("matrix/types").number("TILE", self.tile).text("MATRIX", name).flag("SCALARS", self.scalars)
     }
 
-    /// `matrix/quads.wgsl` for an array.
-    pub fn quads(&self, array: &str, scalar: &str, is_written: bool) -> Template {
-        let file = wgsl!("matrix/quads").text("ARRAY", array).text("SCALAR", scalar);
+    /// `matrix/vectors.wgsl` for an array.
+    pub fn vectors(&self, array: &str, scalar: &str, is_written: bool) -> Template {
+        let file = wgsl!("matrix/vectors").text("ARRAY", array).text("SCALAR", scalar);
         file.flag("SCALARS", self.scalars).flag("WRITTEN", is_written)
     }
 }
 
-impl Slabs {
+impl SharedTiles {
     /// Gives each tile the first columns that are free when it is written.
     fn new(steps: &[Step], widths: &[u32], side: u32, holds_outers: bool) -> Self {
-        let quads = |tile: Tile| widths[tile.0 as usize].next_multiple_of(side) / 4;
+        let vectors = |tile: Tile| widths[tile.0 as usize].next_multiple_of(side) / 4;
         let mut is_saved = outer_operands(steps, widths.len());
         is_saved.iter_mut().for_each(|saved| *saved &= !holds_outers);
-        let until = last_slab_reads(steps, &is_saved);
+        let until = last_shared_reads(steps, &is_saved);
 
-        let mut slabs = Self { homes: vec![Home::Private; widths.len()], saved_quads: 0, quads: 0 };
+        let mut shared_tiles = Self { homes: vec![Home::Private; widths.len()], saved_vectors: 0, vectors: 0 };
         let mut taken: Vec<(Tile, Range<u32>)> = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             let Some(output) = step.tile_defined() else { continue };
-            // A product's input is in registers before its output is written. A formula's is read quad by quad, so the
+            // A product's input is in registers before its output is written. A formula's is read vec4 by vec4, so the
             // output may be exactly where that is, or else clear of it.
             let arguments = arguments(step);
             let last = |tile: &Tile| until[tile.0 as usize];
@@ -159,18 +163,18 @@ impl Slabs {
                 None => {
                     taken.sort_by_key(|(_, range)| range.start);
                     let pass = |start, (_, range): &(Tile, Range<u32>)| {
-                        if range.start < start + quads(output) { range.end } else { start }
+                        if range.start < start + vectors(output) { range.end } else { start }
                     };
                     taken.iter().fold(0, pass)
                 }
             };
-            taken.push((output, start..start + quads(output)));
-            slabs.quads = slabs.quads.max(start + quads(output));
-            let saved = is_saved[output.0 as usize].then_some(slabs.saved_quads);
-            slabs.saved_quads += saved.map_or(0, |_| quads(output));
-            slabs.homes[output.0 as usize] = Home::Slab { start, until: last(&output), saved };
+            taken.push((output, start..start + vectors(output)));
+            shared_tiles.vectors = shared_tiles.vectors.max(start + vectors(output));
+            let saved = is_saved[output.0 as usize].then_some(shared_tiles.saved_vectors);
+            shared_tiles.saved_vectors += saved.map_or(0, |_| vectors(output));
+            shared_tiles.homes[output.0 as usize] = Home::SharedTile { start, until: last(&output), saved };
         }
-        slabs
+        shared_tiles
     }
 }
 
@@ -184,7 +188,7 @@ pub(super) fn arguments(step: &Step) -> &[Tile] {
 }
 
 /// For each tile, the last step that needs it in workgroup memory. A formula can restore its only argument.
-fn last_slab_reads(steps: &[Step], is_saved: &[bool]) -> Vec<usize> {
+fn last_shared_reads(steps: &[Step], is_saved: &[bool]) -> Vec<usize> {
     let mut last = vec![0; is_saved.len()];
     for (index, step) in steps.iter().enumerate() {
         let restorable = |tile: &Tile| {

@@ -1,10 +1,10 @@
-// Scatters a small level, whose entries many rows hit.
+// Scatters a small level, whose entries many rows hit. It is privatised: a workgroup sums a copy of its own.
 //
-// A level is cut into slices of `$ROOM` entries. A task owns one feature of one slice, for a share of the rows. A thread
-// takes a row at a time, and passes over the corners in other slices. The workgroup sums in its own memory, and adds to
-// the table once. A row keeps 14 bits in the sums of `fixed.wgsl`, or else goes to the table directly.
+// A level is cut into slices of `$ROOM` entries. A task owns one feature of one slice, for a share of the rows. A
+// thread takes a row at a time, and passes over the corners in other slices. The workgroup sums in its own memory, and
+// adds to the table once. A row keeps 14 bits in the sums of `fixed.wgsl`, or else goes to the table directly.
 
-var<workgroup> owned: array<atomic<u32>, $ROOM>;
+var<workgroup> privatised: array<atomic<u32>, $ROOM>;
 
 // What the thread's row adds to each corner of its cell, and where.
 var<private> terms: array<f32, $CORNERS>;
@@ -61,7 +61,7 @@ fn owners(level: Level) -> u32 {
 }
 
 // All threads must call.
-fn scatter_owned(task: u32, thread: u32) {
+fn scatter_privatised(task: u32, thread: u32) {
     let rows = live_rows();
     let share = task / params.owners;
     let stride = params.owner_shares * $THREADS;
@@ -83,16 +83,16 @@ fn scatter_owned(task: u32, thread: u32) {
     var next = fetch(first, rows, column);
 
     for (var i = thread; i < length; i += $THREADS) {
-        atomicStore(&owned[i], 0u);
+        atomicStore(&privatised[i], 0u);
     }
     workgroupBarrier();
     if fed_row(first) < rows {
-        atomicMax(&owned[0], find_terms(level, next));
+        atomicMax(&privatised[0], find_terms(level, next));
     }
     workgroupBarrier();
-    let exponent = fixed_exponent(atomicLoad(&owned[0]));
+    let exponent = fixed_exponent(atomicLoad(&privatised[0]));
     workgroupBarrier();
-    atomicStore(&owned[0], 0u);
+    atomicStore(&privatised[0], 0u);
     workgroupBarrier();
 
     for (var at = first; at / 128u * 128u < rows; at += stride) {
@@ -106,7 +106,7 @@ fn scatter_owned(task: u32, thread: u32) {
             #repeat corner $CORNERS
                 if entries[corner] - start < length {
                     let term = to_fixed(terms[corner] * per_fixed_unit(exponent));
-                    let before = atomicAdd(&owned[entries[corner] - start], term);
+                    let before = atomicAdd(&privatised[entries[corner] - start], term);
                     wrapped |= wraps(before, term) >> corner;
                 }
             #end
@@ -126,7 +126,7 @@ fn scatter_owned(task: u32, thread: u32) {
 
     workgroupBarrier();
     for (var i = thread; i < length; i += $THREADS) {
-        let sum = bitcast<i32>(atomicLoad(&owned[i]));
+        let sum = bitcast<i32>(atomicLoad(&privatised[i]));
         if sum != 0 {
             add_gradient(level, start + i, feature, f32(sum) * fixed_unit(exponent));
         }

@@ -1,9 +1,9 @@
-//! Prints steps on tiles as calls into mma.cu, and decides what lives in shared memory.
+//! Prints steps on tiles as calls into matrix.cu, and decides what lives in shared memory.
 //!
 //! At best everything does: the weights, and the tiles that the forward pass leaves for the backward pass, while the
 //! gradients of the weights are summed in registers. A few of those tiles can wait in registers instead. If that is not
-//! enough, all are spilled to global memory, and a launch of its own (outer.cu) sums the gradients. Weights that still do
-//! not fit are streamed through the cache.
+//! enough, all are spilled to global memory, and a launch of its own (outer.cu) sums the gradients. Weights that still
+//! do not fit are streamed through the cache.
 
 use std::ops::Range;
 
@@ -61,8 +61,8 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
     // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
     let narrow = kernel.tiles.iter().all(|&width| units(width) <= UNROLLED_UNITS);
     let most_warps = if narrow { 16 } else { 8 };
-    // Wide layers run faster from the cache, if no spilled tiles pass through it: 121 against 162 µs for five layers of 128
-    // on an H100.
+    // Wide layers run faster from the cache, if no spilled tiles pass through it: 121 against 162 µs for five layers of
+    // 128 on an H100.
     let may_reside = narrow || !saved.is_empty();
     let apart = || {
         let mut shapes = [
@@ -92,7 +92,7 @@ fn most_alive(kernel: &Kernel, tiles: &[Tile]) -> u32 {
     columns.max().unwrap_or(0)
 }
 
-/// How a block's warps divide a matrix's gradient: mma.cu's `Outer`.
+/// How a block's warps divide a matrix's gradient: matrix.cu's `Outer`.
 #[derive(Clone, Copy)]
 struct Division {
     matrix: Matrix,
@@ -135,7 +135,7 @@ struct Printer<'k> {
     resident: bool,
     /// The tiles that stay in the arena from their definition to their last use.
     parked: &'k [Tile],
-    /// The tiles that go to global memory, in the order of their planes.
+    /// The tiles that go to global memory, in the order of their scratch columns.
     spilled: &'k [Tile],
     /// One for each matrix whose gradient is summed in this launch.
     divisions: Vec<Division>,
@@ -144,7 +144,8 @@ struct Printer<'k> {
 
     arena: Arena,
     places: Vec<Option<Range<u32>>>,
-    /// Whether each tile's variable may be read. A parked or spilled tile's is read once, so that its registers are free again.
+    /// Whether each tile's variable may be read. A parked or spilled tile's is read once, so that its registers are
+    /// free again.
     in_registers: Vec<bool>,
     /// What other warps may still be reading of this warp's arena.
     lent: Vec<Range<u32>>,
@@ -186,7 +187,7 @@ impl<'k> Printer<'k> {
             weight_words: 0,
             names: 0,
             code: String::new(),
-            tiles: Tiles { library: kernels::MMA.into(), threads: 32 * warps, ..Tiles::default() },
+            tiles: Tiles { library: kernels::MATRIX.into(), threads: 32 * warps, ..Tiles::default() },
         }
     }
 
@@ -201,14 +202,14 @@ impl<'k> Printer<'k> {
             self.tiles.steps.push(std::mem::take(&mut self.code));
         }
 
-        self.tiles.row_scratch = self.spilled.iter().map(|&tile| self.planes(tile)).sum();
+        self.tiles.row_scratch = self.spilled.iter().map(|&tile| self.scratch_columns(tile)).sum();
         let Self { mut tiles, warps, .. } = self;
         tiles.independent_warps = self.divisions.is_empty();
         if !self.pieces.is_empty() {
             let has_bias = |step: &Step| matches!(step, Step::Outer { matrix, .. } if matrix.bias.is_some());
             emit!(tiles.library, "constexpr bool PIECES_HAVE_BIAS = {};", self.kernel.steps.iter().any(has_bias));
             emit!(tiles.library, "{}__constant__ Piece PIECES[] = {{{}}};", kernels::OUTER, self.pieces.join(", "));
-            let body = "outer_piece(gradients, PIECES[blockIdx.y], planes, capacity, count);\n";
+            let body = "outer_piece(gradients, PIECES[blockIdx.y], spilled, capacity, count);\n";
             tiles.outer_pass = Some((body.into(), self.pieces.len() as u32));
         }
         let arena = self.arena.peak() * UNIT_WORDS;
@@ -297,7 +298,7 @@ impl<'k> Printer<'k> {
     }
 
     fn add_pieces(&mut self, matrix: Matrix, operands: [Tile; 2]) {
-        let ([left, right], literal) = (operands.map(|tile| self.first_plane(tile)), matrix_literal(matrix));
+        let ([left, right], literal) = (operands.map(|tile| self.first_spilled(tile)), matrix_literal(matrix));
         for top in (0..units(matrix.rows)).step_by(PIECE_UNITS) {
             for edge in (0..units(matrix.columns)).step_by(PIECE_UNITS) {
                 self.pieces.push(format!("{{{literal}, {left}, {right}, {top}, {edge}}}"));
@@ -367,14 +368,18 @@ impl<'k> Printer<'k> {
 
     /// Where this warp's rows of a spilled tile are.
     fn spill_address(&self, tile: Tile) -> String {
-        format!("plane(planes, capacity, {}) + u64(row & ~31u) * {}", self.first_plane(tile), self.planes(tile))
+        format!(
+            "scratch_column(spilled, capacity, {}) + u64(row & ~31u) * {}",
+            self.first_spilled(tile),
+            self.scratch_columns(tile)
+        )
     }
 
-    fn first_plane(&self, tile: Tile) -> u32 {
-        self.spilled.iter().take_while(|&&other| other != tile).map(|&other| self.planes(other)).sum()
+    fn first_spilled(&self, tile: Tile) -> u32 {
+        self.spilled.iter().take_while(|&&other| other != tile).map(|&other| self.scratch_columns(other)).sum()
     }
 
-    fn planes(&self, tile: Tile) -> u32 {
+    fn scratch_columns(&self, tile: Tile) -> u32 {
         units(self.width(tile)) * UNIT_WORDS / 32
     }
 

@@ -221,8 +221,8 @@ template <int STEP, int WIDTH> DEVICE void shift(Tile<WIDTH> &tile) {
 // finishes each element from those of the `others`, and `also(u, sums)` sees the result before it is rounded. Columns
 // past the width are zero.
 //
-// STEP units are unrolled. Registers have no run-time index, so in a real loop the tiles shift past a fixed window: wide
-// layers then compile several times faster, and fit the instruction cache.
+// STEP units are unrolled. Registers have no run-time index, so in a real loop the tiles shift past a fixed window:
+// wide layers then compile several times faster, and fit the instruction cache.
 template <int WIDTH, int STEP, class Start, class Then, class Also, class... Others>
 DEVICE Tile<WIDTH> make_tile(Start start, Then then, Also also, Others... others) {
     Tile<WIDTH> tile = {};

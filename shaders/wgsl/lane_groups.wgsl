@@ -1,4 +1,5 @@
-// Gives each of `items()` items to a team, which calls `visit` for it. A team without one visits the last as not live.
+// The entry point of a kernel in which a lane group (`lane_group.wgsl`) owns one of `items()` items at a time, and
+// calls `visit` for it. Shuffles need every lane, so a group without an item visits the last one as not live.
 
 // naga writes HLSL that DXC refuses unless a subgroup's built-ins are arguments of their own, outside any struct.
 @compute @workgroup_size($THREADS)
@@ -16,10 +17,10 @@ fn main(
 #if SUBGROUPS
     let thread = subgroup * lanes + lane;
 #endif
-    const TEAMS = $THREADS / LANES;
+    const LANE_GROUPS = $THREADS / LANES;
     member = thread % LANES;
     let count = items();
-    for (var first = group.x * TEAMS; first < count; first += groups.x * TEAMS) {
+    for (var first = group.x * LANE_GROUPS; first < count; first += groups.x * LANE_GROUPS) {
         visit(min(first + thread / LANES, count - 1u), first + thread / LANES < count);
     }
 }

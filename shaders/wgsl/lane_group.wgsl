@@ -1,10 +1,11 @@
-// A team is `LANES` neighbouring lanes of a subgroup that share a ray, or one thread where there are no subgroups.
+// A lane group is `LANES` neighbouring lanes of a subgroup that share a ray, or one thread where there are no
+// subgroups.
 //
-// Shuffles need every lane, so all teams of a subgroup call these functions together.
+// Shuffles need every lane, so all lane groups of a subgroup call these functions together.
 
 const LANES = $LANES;
 
-// The thread's place in its team.
+// The thread's place in its lane group.
 var<private> member: u32;
 
 struct Prefix {
@@ -13,7 +14,7 @@ struct Prefix {
 }
 
 #if SUBGROUPS
-fn any_team(flag: bool) -> bool {
+fn any_lane_group(flag: bool) -> bool {
     return subgroupAny(flag);
 }
 
@@ -21,7 +22,7 @@ fn partner(word: u32, bit: u32) -> u32 {
     return subgroupShuffleXor(word, bit);
 }
 #else
-fn any_team(flag: bool) -> bool {
+fn any_lane_group(flag: bool) -> bool {
     return flag;
 }
 
@@ -41,7 +42,7 @@ fn prefix(value: f32) -> Prefix {
     return sums;
 }
 
-fn team_max(word: u32) -> u32 {
+fn lane_group_max(word: u32) -> u32 {
     var largest = word;
     for (var bit = 1u; bit < LANES; bit *= 2u) {
         largest = max(largest, partner(largest, bit));
