@@ -26,7 +26,7 @@ pub enum Opacity {
 
 impl Opacity {
     /// The shares of the light that a sample stops and lets through.
-    fn split<'t>(self, value: Real<'t>, length: Real<'t>) -> [Real<'t>; 2] {
+    pub fn split<'t>(self, value: Real<'t>, length: Real<'t>) -> [Real<'t>; 2] {
         let value = is_nan(value).select(0.0, value);
         let thickness = match self {
             Self::Density => value.clamp(0.0, f32::MAX) * length,

@@ -43,8 +43,8 @@ impl ForeignCuda {
     /// The `words` words at `address`, as a buffer.
     ///
     /// # Safety
-    /// They are memory of this GPU, start on a multiple of 32 bytes, and stay allocated until the ops that use them
-    /// have run.
+    /// They are memory of this GPU, are as aligned as the ops need a view's offset to be, and stay allocated until
+    /// the ops that use them have run.
     pub unsafe fn borrow(&self, address: CUdeviceptr, words: u64) -> View {
         self.device.borrow(Memory::borrowed(&self.queue, address, words, self.lender.clone()), words)
     }
@@ -54,7 +54,7 @@ impl ForeignCuda {
     /// # Safety
     /// The stream is one of this GPU's primary context, or null for its default one. What `scratch` gives is as
     /// [`borrow`](Self::borrow) demands, and no other work uses it until the ops have run. The ops' kernels stay alive
-    /// until then, and for as long as a graph that captured them may be replayed.
+    /// for as long as a graph that captured them may be replayed.
     pub unsafe fn run(
         &self,
         ops: &[Op],

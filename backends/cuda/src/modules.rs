@@ -181,7 +181,8 @@ impl Loaded {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        if self.queue.finish().is_ok() {
+        // Its kernels may be queued on any stream.
+        if self.queue.stream.context().synchronize().is_ok() {
             // SAFETY: no program holds the module any more, and none of its kernels is still queued.
             _ = unsafe { sys::cuModuleUnload(self.module) };
         }

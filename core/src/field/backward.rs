@@ -4,21 +4,15 @@
 //! their largest value. The second turns that into a power of two which centres them in the range of f16. The last
 //! runs the field forward again and differentiates it.
 
-use super::forward::{Along, InputGradient, largest, power_of_two};
+use super::forward::Along;
 use super::programs::Job;
-use super::{Array, Field, Forward, Snapshot, invalid, load, poison, store};
-use crate::kernel::{Real, Tape};
+use super::{Array, Cotangents, Field, Forward, Snapshot, invalid, load, poison, store};
+use crate::kernel::Tape;
 use crate::model::Set;
 use crate::op::{Call, Count, Op};
 use crate::optimize::State;
 use crate::optimize::state::{GRADIENTS, STATE, cell};
 use crate::{Error, Result, View};
-
-/// The largest output gradient is scaled to between this and twice this, which leaves f16 a factor of 2000 above it.
-const OUTPUT_TARGET: f32 = 16.0;
-
-/// Tangents may be this many times larger: their bound is for features that differ by 1 in the finest cell.
-const TANGENT_ALLOWANCE: f32 = 64.0;
 
 /// A backward pass, to be described and then [`run`](Self::run). Made by [`Field::backward`].
 #[must_use = "a backward pass does nothing until it is run"]
@@ -223,8 +217,8 @@ impl Request {
         let ([_, d_outputs, d_gradient, weights], row) = (&parts, parts.concat());
         store(tape, "packed", &row, tape.int(0));
 
-        let weight = if weights.is_empty() { tape.real(1.0) } else { power_of_two(largest(tape, weights)) };
-        let magnitude = largest(tape, d_outputs).max(tangent(field, tape, d_gradient) * weight);
+        let along = self.from_input_gradient;
+        let magnitude = Cotangents { model: &field.model, d_outputs, d_gradient, weights, along }.magnitude(tape);
         // A bad row must not set the scale of the good ones.
         let (finite, cells) = (poison(tape, &row).equals(0), State::on(tape).cells);
         cells.max_int(cell::LARGEST_GRADIENT, finite.select_int(magnitude.to_bits(), 0));
@@ -241,38 +235,21 @@ impl Request {
         let (state, poison) = (State::on(tape), poison(tape, &row));
         let factor = state.cells.real(cell::BACKWARD_FACTOR);
 
-        let y = field.trace(tape, x);
-        let gradient = self.from_input_gradient.map(|along| InputGradient::trace(tape, x, &y, along, weights));
-        let mut seeds = seeds_over(&y, d_outputs, factor);
-        seeds.extend(gradient.iter().flat_map(|gradient| seeds_over(&gradient.unscaled(), d_gradient, factor)));
-        let d_inputs = match self.to_parameters {
-            true => tape.backward(&seeds, x, state.gradients(cell::BACKWARD_FACTOR)),
-            false => tape.gradient(&seeds, x),
-        };
+        let cotangents =
+            Cotangents { model: &field.model, d_outputs, d_gradient, weights, along: self.from_input_gradient };
+        let sums = self.to_parameters.then(|| state.gradients(cell::BACKWARD_FACTOR));
+        let [d_inputs, d_weights] = cotangents.pull_back(tape, (x, &field.trace(tape, x)), factor, sums);
         if self.to_inputs {
-            store(tape, "d_inputs", &d_inputs.into_iter().map(|d| d * factor).collect::<Vec<_>>(), poison);
+            store(tape, "d_inputs", &d_inputs, poison);
         }
-        if let Some(gradient) = gradient.filter(|_| self.to_weights) {
-            // This does not depend on the weights, so it cannot share a scale that does.
-            let unit = power_of_two(tangent(field, tape, d_gradient)) / OUTPUT_TARGET;
-            let d_weights = tape.gradient(&seeds_over(&gradient.gradient, d_gradient, unit), &gradient.weights);
-            store(tape, "d_weights", &d_weights.into_iter().map(|d| d * unit).collect::<Vec<_>>(), poison);
+        if self.to_weights {
+            store(tape, "d_weights", &d_weights, poison);
         }
     }
 }
 
 fn rescale(tape: &Tape) {
     let cells = State::on(tape).cells;
-    cells.set_real(cell::BACKWARD_FACTOR, power_of_two(cells.real(cell::LARGEST_GRADIENT)) / OUTPUT_TARGET);
+    cells.set_real(cell::BACKWARD_FACTOR, Cotangents::unit(cells.real(cell::LARGEST_GRADIENT)));
     cells.set_int(cell::LARGEST_GRADIENT, 0);
-}
-
-/// How large the features' tangent along `direction` can be, on the scale of an output gradient.
-fn tangent<'t>(field: &Field, tape: &'t Tape, direction: &[Real<'t>]) -> Real<'t> {
-    largest(tape, direction) * (field.model.steepness() / TANGENT_ALLOWANCE).max(1.0)
-}
-
-/// Pairs each of `values` with its gradient over `unit`.
-fn seeds_over<'t>(values: &[Real<'t>], gradients: &[Real<'t>], unit: Real<'t>) -> Vec<(Real<'t>, Real<'t>)> {
-    values.iter().zip(gradients).map(|(&value, &gradient)| (value, gradient / unit)).collect()
 }

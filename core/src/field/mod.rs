@@ -3,6 +3,7 @@
 mod array;
 mod backward;
 mod batch;
+mod cotangents;
 mod count;
 mod forward;
 mod function;
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use array::{Array, Columns};
 pub use backward::{Backward, Gradients};
 pub use batch::Batch;
+pub use cotangents::Cotangents;
 pub use count::RowCount;
 pub use forward::{Forward, OutputWeights};
 #[doc(hidden)]
@@ -248,7 +250,7 @@ fn store<'t>(tape: &'t Tape, name: &str, values: &[Real<'t>], poison: Int<'t>) {
 
 /// The bits that turn any real into a NaN if one of `values` is not finite, else 0. A ReLU or a clamp would
 /// otherwise make a plausible number of a bad input.
-fn poison<'t>(tape: &'t Tape, values: &[Real<'t>]) -> Int<'t> {
+pub fn poison<'t>(tape: &'t Tape, values: &[Real<'t>]) -> Int<'t> {
     let finite = values.iter().fold(tape.flag(true), |all, value| all & value.is_finite());
     finite.select_int(0, f32::NAN.to_bits())
 }

@@ -189,7 +189,23 @@ impl<'t, B: Lift<'t, Self>> Rem<B> for Int<'t> {
     }
 }
 
+impl<'t> Int<'t> {
+    /// How many of the numbers below `self` pass `test`, which holds for none after one that fails. It bisects in `steps`
+    /// steps, and so counts to `2^steps − 1` at most. It never passes `self`, whatever `test` says.
+    pub fn partition_point(self, steps: u32, test: impl Fn(Self) -> Flag<'t>) -> Self {
+        (0..steps).rev().fold(self.constant(0), |passed, bit| {
+            let last = passed + ((1 << bit) - 1u32);
+            (last.lt(self) & test(last)).select_int(last + 1, passed)
+        })
+    }
+}
+
 impl<'t> Real<'t> {
+    /// Whether it is NaN: by its bits, since a GPU's compiler may assume that a comparison never meets one.
+    pub fn is_nan(self) -> Flag<'t> {
+        self.to_bits().constant(f32::INFINITY.to_bits()).lt(self.to_bits() & (u32::MAX >> 1))
+    }
+
     /// `self > other`.
     pub fn gt(self, other: impl Lift<'t, Self>) -> Flag<'t> {
         other.lift(self.tape).lt(self)

@@ -130,6 +130,22 @@ impl Layout {
         })
     }
 
+    /// The same tensors, laid out as in the flat vector, for kernels to use such a vector in place. A tensor that does not
+    /// start on a multiple of 8 there is moved up to the next.
+    ///
+    /// # Errors
+    /// If the buffer would reach 2³¹ words.
+    pub fn in_flat_order(&self) -> Result<Self> {
+        let mut flat = Self { words: 0, ..self.clone() };
+        let mut tensors: Vec<_> = flat.tensors.iter_mut().collect();
+        tensors.sort_by_key(|tensor| tensor.role);
+        for tensor in tensors {
+            tensor.offset = flat.words;
+            flat.words = end_of(&tensor.name, (tensor.range().end + tensor.surplus) as u64)?;
+        }
+        Ok(flat)
+    }
+
     pub(crate) fn names(&self) -> String {
         self.tensors.iter().map(|tensor| tensor.name.as_str()).collect::<Vec<_>>().join(", ")
     }
@@ -151,14 +167,18 @@ impl Layout {
         if self.tensors.iter().any(|tensor| tensor.name == name) {
             return Err(Error::invalid(format!("two tensors are called {name}")));
         }
-        let end = u64::from(self.words) + shape.iter().map(|&side| side as u64).product::<u64>();
-        let end = end.next_multiple_of(ALIGNMENT.into());
-        if end >= 1 << 31 {
-            return Err(Error::config(name, "brings the model to 2^31 parameters, and it must have fewer"));
-        }
+        let end = end_of(&name, u64::from(self.words) + shape.iter().map(|&side| side as u64).product::<u64>())?;
         self.tensors.push(Tensor { name, shape, role, offset: self.words, surplus, grid });
-        self.words = end as u32;
+        self.words = end;
         Ok(self.tensors.len() - 1)
+    }
+}
+
+/// Where the next tensor may start, if the one called `name` ends at `end`.
+fn end_of(name: &str, end: u64) -> Result<u32> {
+    match end.next_multiple_of(ALIGNMENT.into()) {
+        end @ ..0x8000_0000 => Ok(end as u32),
+        _ => Err(Error::config(name, "brings the model to 2^31 parameters, and it must have fewer")),
     }
 }
 
