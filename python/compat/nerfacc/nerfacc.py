@@ -1,0 +1,5 @@
+"""`hashfield.nerfacc`, under the name that programs import."""
+
+from hashfield._alias import install
+
+install(__name__)

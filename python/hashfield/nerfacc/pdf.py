@@ -1,0 +1,118 @@
+"""Searching along rays, and importance sampling. Neither has a gradient."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._torch import kernel, opaque, runners, settings
+from ._packing import Packing, expect, search_steps
+from .data_specs import RayIntervals, RaySamples
+from .pack import info_of_counts, unpack_info
+
+
+@opaque
+def searchsorted(
+    sorted_sequence: RayIntervals | RaySamples, values: RayIntervals | RaySamples
+) -> tuple[Tensor, Tensor]:
+    """For each of `values`, the indices of its neighbours in its ray's `sorted_sequence`.
+
+    The right one is the first above the value, and the left one that before it; both are clamped to the ray. They are
+    int64, and count from the ray's start if `values` is batched, and from the whole sequence's if it is packed.
+    """
+    keys, queries = _Sorted(sorted_sequence), values.vals
+    indices, each = values.ray_indices, 0
+    if values.packed_info is None and indices is None:
+        each = queries.shape[-1]
+        if queries.shape[:-1].numel() != keys.n_rays:
+            raise ValueError(f"`values` has {queries.shape[:-1].numel()} rays, and `sorted_sequence` {keys.n_rays}")
+    elif values.packed_info is not None and indices is None:
+        indices = unpack_info(values.packed_info, len(queries))
+    left, right = (torch.zeros(queries.shape, dtype=torch.int64, device=queries.device) for _ in range(2))
+    runners[queries.device].run(
+        kernel(_native.search_sorted, keys.steps, keys.spans is not None, indices is not None),
+        queries.numel() if keys.vals.numel() else 0,
+        keys=keys.vals,
+        spans=keys.spans,
+        queries=queries.float(),
+        indices=None if indices is None else indices.long(),
+        settings=settings(queries.device, keys.each, each),
+        left=left,
+        right=right,
+    )
+    return left, right
+
+
+@opaque
+def importance_sampling(
+    intervals: RayIntervals, cdfs: Tensor, n_intervals_per_ray: Tensor | int, stratified: bool = False
+) -> tuple[RayIntervals, RaySamples]:
+    """New intervals, crowded where a distribution rises fastest.
+
+    Sample `i` of `n` is at the quantile `(i + ½) / n`, and edges lie halfway between samples. A ray whose distribution
+    is not finite is sampled evenly.
+
+    Args:
+        intervals: The edges at which the distribution is known, batched or packed.
+        cdfs: The cumulative distribution at each edge.
+        n_intervals_per_ray: One number, for the results `[R, n + 1]` and `[R, n]`; or `[R]`, for packed ones.
+        stratified: Replaces the half by a random number for each ray.
+
+    >>> edges = RayIntervals(torch.tensor([[0.0, 1.0, 2.0]]))
+    >>> importance_sampling(edges, torch.tensor([[0.0, 0.0, 1.0]]), 2)[1].vals
+    tensor([[1.2500, 1.7500]])
+    """
+    old, device = _Sorted(intervals), cdfs.device
+    if cdfs.shape != old.vals.shape:
+        raise ValueError(f"`cdfs` must have the shape of the edges, {list(old.vals.shape)}, not {list(cdfs.shape)}")
+    if isinstance(n_intervals_per_ray, Tensor) and n_intervals_per_ray.ndim:
+        expect("n_intervals_per_ray", n_intervals_per_ray, old.n_rays)
+        edges, samples, places = _unfilled(n_intervals_per_ray.to(device, torch.int64).clamp(min=0), old.vals)
+        each = 0
+    else:
+        each, places = int(n_intervals_per_ray), None
+        if each < 1:
+            raise ValueError(f"`n_intervals_per_ray` is {each}, but must be positive")
+        edges = RayIntervals(old.vals.new_empty((*old.batch, each + 1)))
+        samples = RaySamples(old.vals.new_empty((*old.batch, each)))
+    runners[device].run(
+        kernel(_native.invert_cdf, old.steps, old.spans is not None, places is not None),
+        samples.vals.numel(),
+        edges=old.vals,
+        cdfs=cdfs.float(),
+        spans=old.spans,
+        indices=samples.ray_indices,
+        places=places,
+        phases=torch.rand(old.n_rays, dtype=torch.float32, device=device) if stratified else settings(device, 0.5),
+        settings=settings(device, old.each, each),
+        samples=samples.vals,
+        new_edges=edges.vals,
+    )
+    return edges, samples
+
+
+class _Sorted:
+    """Values along rays as kernels take them: with `spans`, or `each` to a ray."""
+
+    def __init__(self, sequence: RayIntervals | RaySamples) -> None:
+        self.vals = vals = sequence.vals.float()
+        self.spans = None
+        if sequence.packed_info is None and sequence.ray_indices is None:
+            self.batch, self.each = vals.shape[:-1], vals.shape[-1]
+            self.steps = self.each.bit_length()
+        else:
+            self.spans = Packing(vals, sequence.packed_info, sequence.ray_indices, None).spans.clone()
+            self.spans[:, 1].clamp_(max=len(vals) - self.spans[:, 0])
+            self.batch, self.each, self.steps = self.spans.shape[:1], 0, search_steps(len(vals))
+        self.n_rays = self.batch.numel()
+
+
+def _unfilled(counts: Tensor, like: Tensor) -> tuple[RayIntervals, RaySamples, Tensor]:
+    """Packed edges and samples for `counts`, without their values; and each ray's first sample, count and first edge."""
+    sample_info, edge_info = info_of_counts(counts), info_of_counts(counts + (counts > 0))
+    sample_rays, edge_rays = torch.repeat_interleave(counts), torch.repeat_interleave(edge_info[:, 1])
+    ranks = torch.arange(len(edge_rays), device=counts.device) - edge_info[edge_rays, 0]
+    edges = RayIntervals(like.new_empty(len(edge_rays)), edge_info, edge_rays, ranks < counts[edge_rays], ranks > 0)
+    samples = RaySamples(like.new_empty(len(sample_rays)), sample_info, sample_rays)
+    return edges, samples, torch.cat([sample_info, edge_info[:, :1]], dim=1).int()

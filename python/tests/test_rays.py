@@ -1,0 +1,183 @@
+"""`hashfield.nerfacc` against plain PyTorch in f64, where the recorded vectors do not reach."""
+
+import pytest
+import torch
+from support import error
+
+import hashfield.nerfacc as nerfacc
+from hashfield.nerfacc.estimators.prop_net import get_proposal_requires_grad_fn
+
+UNIT = [0, 0, 0, 1, 1, 1]
+
+
+def plain_rendering(starts, ends, colors, sigmas, background):
+    thickness = sigmas * (ends - starts)
+    trans, alphas = (thickness - thickness.cumsum(-1)).exp(), 1 - (-thickness).exp()
+    weights = (trans * alphas)[..., None]
+    opacities, depths = weights.sum(-2), (weights * (starts + ends)[..., None] / 2).sum(-2)
+    return (weights * colors).sum(-2) + background * (1 - opacities), opacities, depths / opacities, trans, alphas
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("background", [(4,), (6, 4)])
+def test_rendering_is_differentiable_in_every_argument(device, packed, background):
+    edges = torch.rand(6, 41, device=device).cumsum(1) / 10
+    given = [
+        edges[:, :-1],
+        edges[:, 1:],
+        *(torch.rand(shape, device=device) for shape in [(6, 40, 4), (6, 40), background]),
+    ]
+
+    def ours(starts, ends, colors, sigmas, background):
+        indices = torch.arange(6, device=device).repeat_interleave(40) if packed else None
+        starts, ends, colors, sigmas = (x.flatten(0, int(packed)) for x in (starts, ends, colors, sigmas))
+        *pixels, extras = nerfacc.rendering(starts, ends, indices, 6, lambda *_: (colors, sigmas), None, background)
+        return *pixels, extras["trans"].view(6, 40), extras["alphas"].view(6, 40)
+
+    results = []
+    for function, dtype in [(ours, torch.float32), (plain_rendering, torch.float64)]:
+        leaves = [x.to(dtype, copy=True).requires_grad_() for x in given]
+        outputs = function(*leaves)
+        results.append((*outputs, *torch.autograd.grad(sum(y.sin().sum() for y in outputs), leaves)))
+    for actual, expected in zip(*results):
+        assert error(actual, expected) <= 1e-5
+
+
+def test_opaque_and_nan_samples(device):
+    starts, indices = torch.arange(6.0, device=device), torch.tensor([0, 0, 0, 1, 1, 1], device=device)
+    sigmas = torch.tensor([0.0, torch.inf, 1.0, 1.0, torch.nan, 1.0], device=device, requires_grad=True)
+    weights, _, _ = nerfacc.render_weight_from_density(starts, starts + 1, sigmas, ray_indices=indices)
+    weights[:3].sum().backward()
+    assert weights[:3].tolist() == pytest.approx([0, 1, 0])
+    assert weights[4:].isnan().all()
+    assert sigmas.grad[:3].isfinite().all()
+
+
+def test_a_product_has_its_gradient_at_zero(device):
+    values = torch.tensor([2.0, 0.0, 3.0, 5.0], device=device, requires_grad=True)
+    products = nerfacc.inclusive_prod(values, torch.tensor([[0, 4]], device=device))
+    assert torch.autograd.grad(products.sum(), values)[0].tolist() == [1, 38, 0, 0]
+
+
+def test_second_derivatives_are_right_or_refused(device):
+    values, info = torch.rand(5, device=device, requires_grad=True), torch.tensor([[0, 5]], device=device)
+
+    def curvature(function):
+        (slope,) = torch.autograd.grad(function(values).square().sum(), values, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), values)[0]
+
+    assert error(curvature(lambda x: nerfacc.inclusive_sum(x, info)), curvature(nerfacc.inclusive_sum)) <= 1e-5
+    for function in (nerfacc.exclusive_prod, nerfacc.render_transmittance_from_alpha):
+        with pytest.raises(NotImplementedError, match="second derivative"):
+            curvature(lambda x, function=function: function(x, info))
+
+
+def test_marching_keeps_the_occupied_middles_of_any_grid(device):
+    binaries = torch.rand(1, 3, 5, 7, device=device) < 0.5
+    box = torch.tensor([[-1.0, 0.0, 1.0, 2.0, 1.0, 3.0]], device=device)
+    origins = 4 * torch.randn(50, 3, device=device)
+    directions = (box[:, :3] + torch.rand(50, 3, device=device) - origins) / 3
+    origins[0], directions[1], directions[2, 0] = torch.nan, 0, torch.inf
+    intervals, samples, _ = nerfacc.traverse_grids(origins, directions, binaries, box, step_size=1 / 64)
+
+    middles = (torch.arange(1024, device=device).double() + 0.5) / 64
+    unit = (origins[:, None] + directions[:, None] * middles[:, None] - box[:, :3]) / (box[:, 3:] - box[:, :3])
+    inside = ((unit >= 0) & (unit < 1)).all(-1)
+    cells = (unit * unit.new_tensor([3, 5, 7])).long() * inside[..., None]
+    rays, steps = (inside & binaries[0][cells.unbind(-1)]).nonzero().T
+    assert len(rays) > 500
+    assert torch.equal(samples.ray_indices, rays)
+    assert torch.equal(samples.vals.double(), middles[steps])
+    assert torch.equal(intervals.vals[intervals.is_left].double(), middles[steps] - 1 / 128)
+    assert torch.equal(intervals.vals[intervals.is_right].double(), middles[steps] + 1 / 128)
+    assert len(intervals.vals) < 1.5 * len(rays)
+
+
+@pytest.mark.parametrize("step", [0.125, 0])
+def test_a_limited_traversal_can_be_continued(device, step):
+    binaries = torch.tensor([1, 0, 1, 1, 0, 1, 1, 1], dtype=torch.bool, device=device).view(1, 8, 1, 1)
+    origins, directions = torch.tensor([[[-1, 0.5, 0.5]] * 2, [[1, 0, 0]] * 2], device=device)
+    box, stops, mask, found = origins.new_tensor([UNIT]), None, torch.tensor([True, False], device=device), []
+    for _ in range(3):
+        _, samples, stops = nerfacc.traverse_grids(
+            origins, directions, binaries, box, stops, None, step, 0, 4, True, mask
+        )
+        found.append((samples.vals[samples.is_valid] * 8 - 8.5).tolist())
+    assert found == [[0, 2, 3, 5], [6, 7], []]
+
+
+def test_endless_marching_is_refused(device):
+    rays = torch.ones(4, 3, device=device)
+    with pytest.raises(ValueError, match="too many steps"):
+        nerfacc.ray_marching(rays, rays)
+
+
+def test_bad_arguments_name_their_cause(device):
+    values, indices = torch.ones(3, device=device), torch.tensor([0, 1, 7], device=device)
+    with pytest.raises(ValueError, match=r"`ray_indices` must have the shape \[2\]"):
+        nerfacc.render_weight_from_alpha(values[:2], ray_indices=indices)
+    if device.type == "cpu":
+        with pytest.raises(ValueError, match="from 0 to 1"):
+            nerfacc.accumulate_along_rays(values, None, indices, 2)
+        with pytest.raises(ValueError, match="sorted"):
+            nerfacc.exclusive_sum(values, indices=indices.flip(0))
+    else:
+        with pytest.raises(ValueError, match="is on cpu"):
+            nerfacc.render_weight_from_alpha(values, ray_indices=indices.cpu())
+        assert nerfacc.accumulate_along_rays(values, None, indices, 2).tolist() == [[1], [1]]
+        assert nerfacc.render_weight_from_alpha(values, ray_indices=indices, n_rays=2)[0].tolist() == [1, 1, 0]
+
+
+def test_packed_importance_sampling_is_the_batched_one(device):
+    edges, cdfs = torch.rand(2, 3, 9, device=device).cumsum(-1)
+    cdfs[2, 4] = torch.nan
+    packed = nerfacc.RayIntervals(edges.flatten(), torch.tensor([[0, 9], [9, 9], [18, 9]], device=device))
+    intervals, samples = nerfacc.importance_sampling(packed, cdfs.flatten(), torch.tensor([5, 0, 2], device=device))
+    first, last = (nerfacc.importance_sampling(nerfacc.RayIntervals(edges), cdfs, n) for n in (5, 2))
+    for ours, a, b in zip((intervals, samples), first, last):
+        assert error(ours.vals, torch.cat([a.vals[0], b.vals[2]])) <= 1e-6
+    assert intervals.is_left.tolist() == [True] * 5 + [False, True, True, False]
+    left, right = nerfacc.searchsorted(packed, samples)
+    assert ((packed.vals[left] <= samples.vals) & (samples.vals < packed.vals[right]) & (right == left + 1)).all()
+
+
+def ball(points):
+    return (points.norm(dim=-1, keepdim=True) < 0.5).float()
+
+
+def test_occupancy_grids_find_a_ball(device):
+    grid = nerfacc.OccGridEstimator([-1, -1, -1, 1, 1, 1], 16, levels=2).to(device)
+    old = nerfacc.OccupancyGrid([-1, -1, -1, 1, 1, 1], 32, nerfacc.ContractionType.UN_BOUNDED_SPHERE).to(device)
+    grid.occs[0] = -1
+    for step in range(0, 320, 16):
+        grid.update_every_n_steps(step, ball)
+        old.every_n_step(step, ball)
+    origins, directions = torch.tensor([[[0.01, 0.01, -3]], [[0, 0, 1]]], device=device)
+    for _, starts, ends in (
+        grid.sampling(origins, directions),
+        nerfacc.ray_marching(origins, directions, grid=old, far_plane=9),
+    ):
+        assert (starts.min().item(), ends.max().item()) == pytest.approx((2.5, 3.5), abs=0.01)
+    assert grid.occs[0] == -1
+    assert list(grid.state_dict()) == ["resolution", "aabbs", "occs", "binaries"]
+    assert list(old.state_dict()) == ["_roi_aabb", "_binary", "resolution", "occs"]
+    with pytest.raises(RuntimeError, match="training mode"):
+        grid.eval().update_every_n_steps(0, ball)
+
+
+def test_a_proposal_learns_where_the_density_is(device):
+    logits = torch.zeros(32, device=device, requires_grad=True)
+    estimator = nerfacc.PropNetEstimator(torch.optim.Adam([logits], 0.2)).to(device)
+    is_due = get_proposal_requires_grad_fn(2, 50)
+
+    def proposal(starts, ends):
+        return logits.exp()[((starts + ends) * 4).long().clamp(max=31)]
+
+    for step in range(150):
+        due = is_due(step)
+        starts, ends = estimator.sampling([proposal], [32], 16, 8, 0.0, 4.0, "uniform", True, due)
+        in_wall = ((starts + ends) / 2 - 2.75).abs() < 0.25
+        trans, _ = nerfacc.render_transmittance_from_density(starts, ends, 20.0 * in_wall)
+        estimator.update_every_n_steps(trans, due)
+    # The wall is an eighth of the ray.
+    assert in_wall.float().mean() > 3 / 8
