@@ -29,6 +29,7 @@
 //! | Fit a signed distance to a mesh or a point cloud | [`Mesh`], [`sdf`] |
 //! | Train a field on your own data, or with your own loss | [`FieldConfig`] or [`FieldSpec`], [`Trainer`], [`Objective`] |
 //! | Differentiate a field once or twice yourself | [`Field`] |
+//! | Compose fields, tables, maths and rays into a model of your own, with derived gradients | [`graph`], [`model`], [`train`] |
 //! | Sample and integrate any field along rays | [`rays`] |
 //! | Train and infer on your application's own GPU device, or in its shaders | [`embed`] |
 //!
@@ -51,9 +52,10 @@ pub mod embed;
 #[cfg(feature = "formats")]
 mod formats;
 pub mod metrics;
+pub mod model;
 pub mod rays;
 mod tasks;
-mod triple;
+pub mod train;
 
 pub use camera::{Camera, Lens, Pose, Ray};
 pub use data::mesh::{Mesh, MeshOptions};
@@ -66,12 +68,14 @@ pub use formats::{Scalar, SceneOptions};
 pub use hashfield_core::checkpoint::Checkpoint;
 pub use hashfield_core::config::{self, FieldConfig};
 pub use hashfield_core::field::{
-    Array, Backward, Batch, Field, Forward, Gradients, Objective, OutputWeights, RowCount, Sample, Snapshot, Trainer,
+    Backward, Batch, Field, Forward, Gradients, Objective, OutputWeights, Sample, Trainer,
 };
+pub use hashfield_core::graph::{self, Array, Graph, RowCount, Snapshot};
 pub use hashfield_core::kernel::{Flag, Int, Lift, Real};
 pub use hashfield_core::optimize::{Stage, Status};
 pub use hashfield_core::spec::{self, FieldSpec};
 pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result, file};
+pub use model::Model;
 pub use tasks::{RenderOptions, fit, nerf, sdf};
 
 #[cfg(doctest)]

@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::time::Instant;
 
-use hashfield::fit::{self, FitTrainer, Signal};
-use hashfield::nerf::{self, NerfTrainer};
-use hashfield::sdf::SdfTrainer;
-use hashfield::{Error, Result, Stage};
+use hashfield::train::{self, Task, TrainLoop};
+use hashfield::{Error, Result};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::console::{self, Meter};
@@ -17,7 +16,7 @@ use crate::report::{Report, grouped};
 /// The default time between saves, in seconds of training.
 pub const SAVE_INTERVAL: f64 = 120.0;
 
-/// What the trainers of all tasks do.
+/// A [`TrainLoop`] of any task.
 pub trait Trainer {
     /// Queues a moment's steps.
     fn advance(&mut self) -> Result<Progress>;
@@ -26,60 +25,22 @@ pub trait Trainer {
     fn save(&mut self, path: &Path) -> Result<()>;
 }
 
-/// What the progress of all tasks has.
-pub struct Progress {
-    pub steps: u64,
-    pub seconds: f64,
-    pub fraction: f64,
-    pub finished: bool,
-    pub loss: f32,
-    skipped_steps: u64,
-    last_fault: Option<Stage>,
-    /// The task's own account.
-    all: Value,
+/// That of any task, with its metrics as JSON.
+pub type Progress = train::Progress<Value>;
+
+impl<T: Task<Metrics: Serialize>> Trainer for TrainLoop<T> {
+    fn advance(&mut self) -> Result<Progress> {
+        Ok(self.advance()?.map(|metrics| json!(metrics)))
+    }
+
+    fn progress(&mut self) -> Result<Progress> {
+        Ok(self.progress()?.map(|metrics| json!(metrics)))
+    }
+
+    fn save(&mut self, path: &Path) -> Result<()> {
+        self.save(path)
+    }
 }
-
-macro_rules! progress {
-    ($progress:ty) => {
-        impl From<$progress> for Progress {
-            fn from(all: $progress) -> Self {
-                Self {
-                    steps: all.steps,
-                    seconds: all.seconds,
-                    fraction: all.fraction,
-                    finished: all.finished,
-                    loss: all.loss,
-                    skipped_steps: all.skipped_steps,
-                    last_fault: all.last_fault,
-                    all: json!(all),
-                }
-            }
-        }
-    };
-}
-progress!(nerf::Progress);
-progress!(fit::Progress);
-
-macro_rules! trainer {
-    ([$($generics:tt)*] $trainer:ty) => {
-        impl<$($generics)*> Trainer for $trainer {
-            fn advance(&mut self) -> Result<Progress> {
-                self.advance().map(Progress::from)
-            }
-
-            fn progress(&mut self) -> Result<Progress> {
-                self.progress().map(Progress::from)
-            }
-
-            fn save(&mut self, path: &Path) -> Result<()> {
-                self.save(path)
-            }
-        }
-    };
-}
-trainer!([] NerfTrainer);
-trainer!([] SdfTrainer);
-trainer!([S: Signal] FitTrainer<S>);
 
 /// Where the model goes, and how often on the way.
 #[derive(Clone, Copy)]
@@ -185,12 +146,12 @@ fn train(trainer: &mut impl Trainer, saving: Option<Saving>, marks: &mut Marks) 
 /// Runs a trainer whose set-up began at `start`, saves its model, and reports on both.
 pub fn run_and_report(trainer: &mut impl Trainer, start: Instant, saving: Saving, report: &mut Report) -> Result<()> {
     let setup = start.elapsed().as_secs_f64();
-    let Progress { steps, seconds, finished, loss, all, .. } = run(trainer, Some(saving))?;
+    let progress @ Progress { steps, seconds, finished, loss, .. } = run(trainer, Some(saving))?;
     if !finished {
         console::status(format_args!("interrupted; to go on, train with --resume {}", saving.path.display()));
     }
     report.set("steps", steps).set("train_seconds", seconds).set("setup_seconds", setup);
-    report.set("interrupted", !finished).set("progress", all);
+    report.set("interrupted", !finished).set("progress", json!(progress));
     report.line("steps", grouped(steps));
     report.line("time", format_args!("{seconds:.1} s of training, after {setup:.1} s of set-up"));
     report.line("loss", format_args!("{loss:.2e}")).path("model", saving.path);
@@ -222,9 +183,9 @@ mod tests {
         }
 
         fn progress(&mut self) -> Result<Progress> {
-            let mut progress = nerf::Progress::default();
+            let mut progress = Progress::default();
             (progress.steps, progress.seconds) = (self.steps, self.steps as f64);
-            Ok(progress.into())
+            Ok(progress)
         }
 
         fn save(&mut self, path: &Path) -> Result<()> {

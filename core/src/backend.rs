@@ -107,26 +107,24 @@ pub struct DeviceInfo {
     /// False for the CPU and for software Vulkan.
     pub is_gpu: bool,
     /// Whether f16 tables and products are worth having here. Every backend can read them.
-    #[doc(hidden)]
     pub prefers_half: bool,
     /// The largest buffer that one op can use, in 32-bit words: the most values in an array.
     pub max_buffer_words: u32,
+    /// How many buffers one kernel can have. A kernel with more is given some of their values packed into one.
+    pub max_bindings: u32,
     /// All the memory that it has, if the backend can tell.
     pub memory_bytes: Option<u64>,
     /// How fast it trained a small field when it was first checked, where 1 is about an H100. The tasks' defaults and
     /// the length of launches follow it. The CPU has none, nor has a GPU that was not checked.
     pub speed: Option<f32>,
     /// Whether its sums are the same in every run, unasked.
-    #[doc(hidden)]
     pub sums_in_order: bool,
     /// Whether work can go into an application's encoder, which may be dropped: the host cannot know what has run.
-    #[doc(hidden)]
     pub records: bool,
 }
 
 impl DeviceInfo {
     /// A device that is no GPU and has the largest buffers that a view can describe. Backends correct the rest.
-    #[doc(hidden)]
     pub fn new(backend: &'static str, name: String, tier: String) -> Self {
         Self {
             backend,
@@ -137,6 +135,7 @@ impl DeviceInfo {
             is_gpu: false,
             prefers_half: false,
             max_buffer_words: i32::MAX as u32,
+            max_bindings: 64,
             memory_bytes: None,
             speed: None,
             sums_in_order: false,

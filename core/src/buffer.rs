@@ -78,12 +78,31 @@ impl View {
         self.allocation.storage.downcast_ref().expect("the view belongs to this backend")
     }
 
+    /// Which words it is, without keeping them alive.
+    pub(crate) fn place(&self) -> (u64, u32, u32) {
+        (self.allocation.id, self.offset, self.words)
+    }
+
+    /// If it is all or a part of `from`, all or the same part of `to`.
+    pub(crate) fn moved(&self, from: &Self, to: &Self) -> Option<Self> {
+        let start = self.offset.checked_sub(from.offset).filter(|_| self.buffer_id() == from.buffer_id())?;
+        let words = if self == from { to.words } else { self.words };
+        (start + self.words <= from.words).then(|| to.slice(start, words))
+    }
+
     pub(crate) fn is_borrowed(&self) -> bool {
         self.allocation.borrowed
     }
 
     pub(crate) fn belongs_to(&self, ledger: &Arc<Ledger>) -> bool {
         Arc::ptr_eq(&self.allocation.ledger, ledger)
+    }
+}
+
+/// Views are equal if they are the same words of the same buffer.
+impl PartialEq for View {
+    fn eq(&self, other: &Self) -> bool {
+        self.place() == other.place()
     }
 }
 

@@ -30,7 +30,7 @@ const HEADER_KEY: &str = "hashfield";
 
 /// A type that a tensor can hold.
 pub trait Element: Pod {
-    #[doc(hidden)]
+    /// What safetensors calls it.
     const DTYPE: Dtype;
 }
 

@@ -2,6 +2,7 @@
 
 mod deterministic;
 mod fallback;
+mod packing;
 mod room;
 
 use std::any::Any;
@@ -73,9 +74,10 @@ impl Device {
     }
 }
 
-/// Buffers and programs: what fields and tasks are made of.
-#[doc(hidden)]
+/// Buffers of words and lists of ops: the layer between [graphs](crate::graph) and backends. Its types are in the crate
+/// `hashfield-core`, which changes with the backends.
 impl Device {
+    /// The checked front of `backend`.
     pub fn new(backend: impl Backend + 'static) -> Self {
         Self { backend: Arc::new(backend), ledger: Arc::default(), memory_limit: None, orderer: None }
     }
@@ -138,19 +140,19 @@ impl Device {
     }
 
     /// Checks `ops` and prepares them to run in order.
-    pub fn prepare(&self, ops: &[Op]) -> Result<Program> {
+    pub fn prepare(&self, ops: &[Op]) -> Result<Prepared> {
         self.check(ops)?;
         let before = self.info().backend;
-        let prepared = self.backend.prepare(&self.in_order(ops)?);
+        let prepared = self.backend.prepare(&self.within_bindings(self.in_order(ops)?)?);
         // See `or_else`.
-        if self.info().backend == before { Ok(Program(prepared?.into())) } else { self.prepare(ops) }
+        if self.info().backend == before { Ok(Prepared(prepared?.into())) } else { self.prepare(ops) }
     }
 
     /// Checks `ops` and queues them once.
     pub fn run(&self, ops: &[Op]) -> Result<()> {
         self.check(ops)?;
         let before = self.info().backend;
-        match self.backend.launch(&self.in_order(ops)?) {
+        match self.backend.launch(&self.within_bindings(self.in_order(ops)?)?) {
             // See `or_else`.
             Err(_) if self.info().backend != before => self.run(ops),
             launched => launched,
@@ -180,9 +182,9 @@ impl fmt::Debug for Device {
 
 /// A list of ops, ready to run on the device that prepared it.
 #[derive(Clone)]
-pub struct Program(Arc<dyn Executable>);
+pub struct Prepared(Arc<dyn Executable>);
 
-impl Program {
+impl Prepared {
     /// Queues the ops once.
     pub fn run(&self) -> Result<()> {
         self.0.run()
@@ -227,6 +229,15 @@ impl<T> Readback<T> {
             return Ok(None);
         };
         convert(words).map(Some)
+    }
+
+    /// The same read, giving what `function` makes of the value.
+    pub fn map<U>(self, function: impl FnOnce(T) -> Result<U> + Send + Sync + 'static) -> Readback<U>
+    where
+        T: 'static,
+    {
+        let then = |convert: Convert<T>| -> Convert<U> { Box::new(|words| function(convert(words)?)) };
+        Readback { state: self.state.map(|(pending, convert)| (pending, then(convert))) }
     }
 
     fn take_state(&mut self) -> Result<(Box<dyn Pending>, Convert<T>)> {

@@ -35,7 +35,6 @@ pub enum Interpolation {
 
 impl Interpolation {
     /// The highest order along one axis at which a derivative is not zero.
-    #[doc(hidden)]
     pub fn degree(self) -> u8 {
         match self {
             Self::Nearest => 0,

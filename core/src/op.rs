@@ -19,23 +19,25 @@ use crate::kernel::Kernel;
 use crate::{Error, Result, View};
 
 /// How many rows an op works on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Count {
     /// The most rows: zero to 2³¹ − 1.
     pub capacity: u32,
     /// A word that holds the number of rows, which is limited to `capacity`. Without it, all rows are live.
     pub live: Option<View>,
+    /// The buffer of the graph's input whose rows these are, so that a program can be run on another number of them.
+    pub(crate) input: Option<u64>,
 }
 
 impl Count {
     /// `rows` rows.
     pub fn fixed(rows: u32) -> Self {
-        Self { capacity: rows, live: None }
+        Self { capacity: rows, live: None, input: None }
     }
 
     /// As many rows as word `column` of `view` says when the op runs, up to `capacity`.
     pub fn live(view: &View, column: u32, capacity: u32) -> Self {
-        Self { capacity, live: Some(view.slice(column, 1)) }
+        Self { live: Some(view.slice(column, 1)), ..Self::fixed(capacity) }
     }
 }
 
@@ -264,9 +266,11 @@ pub struct Composite {
     pub blends: View,
     /// Out: a u32 per ray, the number of kept samples.
     pub kept: View,
+    /// Out: a word that is set to 1 if a value of a kept sample is NaN, and else left as it was.
+    pub met_nan: View,
 }
 
-/// The gradient of a [`Composite`], compacted to the kept samples.
+/// The gradient of a [`Composite`], for the kept samples.
 ///
 /// With `g` a ray's `d_blends` and `sᵢ = g₀ + Σ g_c · channel_c`, a channel's gradient is `wᵢ · g_c` and the
 /// thickness's is `Tᵢ₊₁ · sᵢ − Σ_{j>i} wⱼ · sⱼ`.
@@ -274,15 +278,24 @@ pub struct Composite {
 pub struct CompositeBackward {
     /// In: as in the forward op.
     pub samples: Samples,
-    /// In: a [`Scan`] of the forward op's `kept`. A ray's first so many samples get a gradient, and are written from the
-    /// span's start on. The span is cut short to the ray's samples, and where it passes the end of `d_values`.
-    pub kept_spans: View,
+    /// Whether the gradients are listed without gaps, or else each in its sample's row.
+    pub compacts: bool,
+    /// In: the forward op's `kept` or, to compact, the spans of a [`Scan`] of it. A ray's first so many samples get a
+    /// gradient, written from the span's start on. It is cut short to the ray's samples, and at the end of `d_values`.
+    pub kept: View,
     /// In: the forward op's result.
     pub blends: View,
     /// In: the gradient of `blends`.
     pub d_blends: View,
-    /// Out: `2 + channels` words per kept sample: the gradient of its row of `values`, then that row's index.
+    /// Out, per kept sample: the gradient of its row of `values` and then, if it compacts, that row's index.
     pub d_values: View,
+}
+
+impl CompositeBackward {
+    /// The words in a row of `d_values`.
+    pub fn stride(&self) -> u32 {
+        self.samples.channels.saturating_add(1 + u32::from(self.compacts))
+    }
 }
 
 /// How many reals [`Render`] hands its kernel: the sample's position (3), its ray's direction (3), the distance to its

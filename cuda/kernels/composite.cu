@@ -31,12 +31,13 @@ DEVICE Passage pass_through(float thickness, float &depth) {
 }
 
 extern "C" __global__ void composite(u32 capacity, const u32 *live, const u32 *__restrict__ spans, const u32 *__restrict__ values,
-                                     u32 value_rows, float cutoff, float *__restrict__ blends, u32 *__restrict__ kept) {
+                                     u32 value_rows, float cutoff, float *__restrict__ blends, u32 *__restrict__ kept, u32 *met_nan) {
     for_each_by_warp(live_rows(capacity, live), [&](u32 ray) {
         const Span span = load_span(spans, ray, value_rows);
         Row blend = {};
         float depth = 0.0f;
         u32 count = 0;
+        bool is_nan = false;
         for (u32 first = 0; first < span.count && count == first; first += WARP) {
             const bool exists = first + lane() < span.count;
             const Row sample = exists ? load_row(values, span.start + first + lane()) : Row{};
@@ -44,6 +45,7 @@ extern "C" __global__ void composite(u32 capacity, const u32 *live, const u32 *_
             const u32 lost = __ballot_sync(ALL_LANES, !exists || passage.before < cutoff);
             count += lost ? __ffs(lost) - 1 : WARP;
             if (first + lane() >= count) continue;
+            UNROLL for (int c = 0; c < WIDTH; c++) is_nan |= sample.at[c] != sample.at[c];
             blend.at[0] += passage.weight;
             UNROLL for (int c = 1; c < WIDTH; c++) blend.at[c] = fmaf(passage.weight, sample.at[c], blend.at[c]);
         }
@@ -52,15 +54,18 @@ extern "C" __global__ void composite(u32 capacity, const u32 *live, const u32 *_
             if (lane() == 0) blends[u64(ray) * WIDTH + c] = sum;
         }
         if (lane() == 0) kept[ray] = count;
+        if (is_nan) *met_nan = 1;
     });
 }
 
 extern "C" __global__ void composite_backward(u32 capacity, const u32 *live, const u32 *__restrict__ spans, const u32 *__restrict__ values,
-                                              u32 value_rows, const u32 *__restrict__ kept_spans, const u32 *__restrict__ blends,
+                                              u32 value_rows, u32 compacts, const u32 *__restrict__ kept, const u32 *__restrict__ blends,
                                               const u32 *__restrict__ d_blends, float *__restrict__ d_values, u32 d_value_rows) {
     for_each_by_warp(live_rows(capacity, live), [&](u32 ray) {
-        const Span span = load_span(spans, ray, value_rows), kept = load_span(kept_spans, ray, d_value_rows);
-        const u32 count = min(span.count, kept.count);
+        const Span span = load_span(spans, ray, value_rows);
+        Span destination = load_span(compacts ? kept : spans, ray, d_value_rows);
+        if (!compacts) destination.count = min(destination.count, kept[ray]);
+        const u32 count = min(span.count, destination.count);
         if (count == 0) return;
         const Row blend = load_row(blends, ray), gradient = load_row(d_blends, ray);
         // Σ w·s over the samples still to come: the whole blend's, less those passed.
@@ -75,10 +80,10 @@ extern "C" __global__ void composite_backward(u32 capacity, const u32 *live, con
             const float behind = remaining - inclusive_sum(passage.weight * score);
             remaining = __shfl_sync(ALL_LANES, behind, WARP - 1);
             if (i >= count) continue;
-            float *to = d_values + u64(kept.start + i) * (WIDTH + 1);
+            float *to = d_values + u64(destination.start + i) * (WIDTH + compacts);
             to[0] = passage.after * score - behind;
             UNROLL for (int c = 1; c < WIDTH; c++) to[c] = passage.weight * gradient.at[c];
-            to[WIDTH] = from_bits(span.start + i);
+            if (compacts) to[WIDTH] = from_bits(span.start + i);
         }
     });
 }

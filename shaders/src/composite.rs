@@ -14,25 +14,29 @@ const MAX_LANES: u32 = 16;
 
 pub(crate) fn forward(op: &Composite, capabilities: &Capabilities) -> Vec<Launch> {
     let finish = |launch: Launch| {
-        launch.real("cutoff", op.cutoff).write("blends", Real, &op.blends).write("kept", Words(1), &op.kept)
+        launch.real("cutoff", op.cutoff).write("blends", Real, &op.blends).write("kept", Words(1), &op.kept).write(
+            "met_nan",
+            Words(1),
+            &op.met_nan,
+        )
     };
-    launch(&op.samples, false, capabilities).map(finish).into_iter().collect()
+    launch(&op.samples, [false; 2], capabilities).map(finish).into_iter().collect()
 }
 
 pub(crate) fn backward(op: &CompositeBackward, capabilities: &Capabilities) -> Vec<Launch> {
     let finish = |launch: Launch| {
         launch
-            .read("kept_spans", Words(2), &op.kept_spans)
+            .read("kept", Words(1 + u32::from(op.compacts)), &op.kept)
             .read("blends", Real, &op.blends)
             .read("d_blends", Real, &op.d_blends)
             .write("d_values", Words(1), &op.d_values)
     };
-    launch(&op.samples, true, capabilities).map(finish).into_iter().collect()
+    launch(&op.samples, [true, op.compacts], capabilities).map(finish).into_iter().collect()
 }
 
-fn launch(samples: &Samples, backward: bool, capabilities: &Capabilities) -> Option<Launch> {
+fn launch(samples: &Samples, [backward, compacts]: [bool; 2], capabilities: &Capabilities) -> Option<Launch> {
     let Samples { count, spans, values, channels } = samples;
-    let file = wgsl!("composite").flag("BACKWARD", backward).number("WIDTH", 1 + channels);
+    let file = wgsl!("composite").flag("BACKWARD", backward).flag("COMPACTS", compacts).number("WIDTH", 1 + channels);
     let label = if backward { "composite_backward" } else { "composite" };
     (count.capacity > 0).then(|| {
         by_lane_groups(Launch::new(label, count, 0..count.capacity, 1024), count.capacity, capabilities)

@@ -1,6 +1,6 @@
 //! The shader that draws an array of pixels.
 
-use hashfield_core::field::Array;
+use hashfield_core::graph::Array;
 
 use crate::WINDOW_WORDS;
 use crate::template::wgsl;

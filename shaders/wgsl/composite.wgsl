@@ -4,21 +4,27 @@
 
 const WIDTH = $WIDTH;
 
-// The clamped thickness and the channels of a span's sample, or zeros past its end.
+// The thickness and the channels of a span's sample, or zeros past its end.
 fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
     var sample = array<f32, WIDTH>();
     if index < span.y {
         #repeat column $WIDTH
             sample[column] = values[params.values_at + (span.x + index) * WIDTH + column];
         #end
-        sample[0] = clamp_thickness(sample[0]);
     }
     return sample;
 }
 
 #if BACKWARD
 fn composite(ray: u32, is_live: bool, whole: vec2u) {
-    let destination = cut_span(kept_spans[params.kept_spans_at + ray], params.d_values_words / (WIDTH + 1u));
+    #if COMPACTS
+        const STRIDE = WIDTH + 1u;
+        let wanted = kept[params.kept_at + ray];
+    #else
+        const STRIDE = WIDTH;
+        let wanted = vec2u(whole.x, kept[params.kept_at + ray]);
+    #endif
+    let destination = cut_span(wanted, params.d_values_words / STRIDE);
     let span = vec2u(whole.x, min(whole.y, destination.y));
     var gradient: array<f32, WIDTH>;
     // Σ wⱼ · sⱼ over the samples that are still to come.
@@ -31,7 +37,7 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
     for (var first = 0u; any_lane_group(first < span.y); first += LANES) {
         let index = first + member;
         var sample = load_sample(span, index);
-        let thickness = sample[0];
+        let thickness = clamp_thickness(sample[0]);
         let depths = prefix(thickness);
         let weight = exp(-(depth + depths.before)) * opacity(thickness);
         sample[0] = 1.0;
@@ -41,13 +47,15 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
         #end
         let shades = prefix(weight * shade);
         if index < span.y {
-            let at = params.d_values_at + (destination.x + index) * (WIDTH + 1u);
+            let at = params.d_values_at + (destination.x + index) * STRIDE;
             let passed = exp(-(depth + depths.before + thickness));
             let own = passed * shade - (behind - shades.before - weight * shade);
             #repeat column $WIDTH
                 d_values[at + column] = to_bits(select(weight * gradient[column], own, column == 0u));
             #end
-            d_values[at + WIDTH] = span.x + index;
+            #if COMPACTS
+                d_values[at + WIDTH] = span.x + index;
+            #endif
         }
         depth += depths.total;
         behind -= shades.total;
@@ -57,13 +65,19 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
 fn composite(ray: u32, is_live: bool, span: vec2u) {
     var blend = array<f32, WIDTH>();
     var count = 0u;
+    // The bits of the largest value met, which for NaN are above those of infinity.
+    var magnitude = 0u;
     var depth = 0.0;
     for (var first = 0u; any_lane_group(first < span.y && exp(-depth) >= params.cutoff); first += LANES) {
         var sample = load_sample(span, first + member);
-        let depths = prefix(sample[0]);
+        let thickness = clamp_thickness(sample[0]);
+        let depths = prefix(thickness);
         let transmittance = exp(-(depth + depths.before));
         if first + member < span.y && transmittance >= params.cutoff {
-            let weight = transmittance * opacity(sample[0]);
+            let weight = transmittance * opacity(thickness);
+            #repeat column $WIDTH
+                magnitude = max(magnitude, to_bits(sample[column]) & 0x7fffffffu);
+            #end
             sample[0] = 1.0;
             #repeat column $WIDTH
                 blend[column] += weight * sample[column];
@@ -78,6 +92,9 @@ fn composite(ray: u32, is_live: bool, span: vec2u) {
             blends[params.blends_at + ray * WIDTH + column] = total;
         }
     #end
+    if magnitude > INFINITY_BITS {
+        met_nan[params.met_nan_at] = 1u;
+    }
     let total = lane_group_max(count);
     if is_live && member == 0u {
         kept[params.kept_at + ray] = total;

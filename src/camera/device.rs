@@ -4,7 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use hashfield_core::kernel::{Flag, Real, Row};
+use glam::DVec3;
+use hashfield_core::Result;
+use hashfield_core::kernel::{Flag, Int, Real, Row};
+use hashfield_core::rays::{CameraModel, Frustum, Ray};
 
 use super::Camera;
 use super::optics::{self, LensKind, Scalar, Terms};
@@ -23,8 +26,8 @@ const KIND: u32 = 18;
 const TERMS: u32 = 20;
 
 impl Camera {
-    /// The row that [`DeviceCamera::load`] reads. The camera should be in grid space, where `f32` is enough.
-    pub(crate) fn to_words(self) -> [u32; CAMERA_WORDS as usize] {
+    /// The row that [`DeviceCamera::load`] reads. It holds `f32`s, so the camera should stand near the origin.
+    pub fn to_words(self) -> [u32; CAMERA_WORDS as usize] {
         let (kind, terms) = self.lens.terms();
         let parts: [(u32, &[f64]); 7] = [
             (POSITION, &self.pose.position),
@@ -43,18 +46,51 @@ impl Camera {
     }
 }
 
+/// Rays less steep than this cosine cannot be bounded by planes.
+const WIDEST: f64 = 0.05;
+
+impl CameraModel for Camera {
+    fn pixels(&self) -> Result<usize> {
+        self.validate().map(|()| self.size[0] as usize * self.size[1] as usize)
+    }
+
+    fn words(&self) -> Vec<u32> {
+        self.to_words().into()
+    }
+
+    fn pixel_ray<'t>(&self, words: Row<'t>, pixel: Int<'t>) -> Ray<'t> {
+        let camera = DeviceCamera::load(words, &LensKinds::of([self]));
+        let width = camera.size[0].to_int();
+        let (direction, is_imaged) = camera.ray([pixel % width, pixel / width].map(|i| i.to_real() + 0.5));
+        Ray::new(camera.position, direction).only_if(is_imaged)
+    }
+
+    fn frustum(&self) -> Frustum {
+        let slope = |pixel| self.local_ray(pixel).filter(|ray| ray.z > WIDEST).map(|ray| ray / ray.z);
+        let slopes: Option<Vec<_>> = self.lattice(9).map(slope).collect();
+        let normals = slopes.map_or(Vec::new(), |slopes| {
+            let low = slopes.iter().copied().fold(DVec3::MAX, DVec3::min);
+            let high = slopes.iter().copied().fold(DVec3::MIN, DVec3::max);
+            let sides = [[1.0, 0.0, -low.x], [-1.0, 0.0, high.x], [0.0, 1.0, -low.y], [0.0, -1.0, high.y]];
+            sides.map(|normal| (self.pose.rotation() * DVec3::from(normal)).into()).into()
+        });
+        Frustum::new(self.pose.position, &normals)
+    }
+}
+
 /// The kinds of lens that a kernel must handle.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct LensKinds(BTreeSet<LensKind>);
+pub struct LensKinds(BTreeSet<LensKind>);
 
 impl LensKinds {
+    /// Those of `cameras`.
     pub fn of<'a>(cameras: impl IntoIterator<Item = &'a Camera>) -> Self {
         Self(cameras.into_iter().map(|camera| camera.lens.terms().0).collect())
     }
 }
 
-/// A camera's row, as values on a tape. Whatever a kernel does not use of it is never loaded.
-pub(crate) struct DeviceCamera<'t> {
+/// A camera in a kernel, for drawing rays from many. Whatever the kernel does not use of it is never loaded.
+pub struct DeviceCamera<'t> {
     /// Where its rays start.
     pub position: [Real<'t>; 3],
     /// Right, down and forward.
@@ -151,6 +187,7 @@ mod tests {
     use hashfield_core::op::{Count, Op};
 
     use super::*;
+    use crate::rays::Cells;
     use crate::{Lens, Pose};
 
     /// One of each lens. The barrel lens's image ends inside its picture, and folds back into it.
@@ -211,5 +248,37 @@ mod tests {
                 assert!(direction.distance(expected.into()) <= 1e-5, "{:?} at {x}, {y}: {direction}", camera.lens);
             }
         }
+    }
+
+    fn cells() -> Cells {
+        Cells::new(16, 2).unwrap()
+    }
+
+    fn is_set(seen: &[u32], cascade: u32, cell: [u32; 3]) -> bool {
+        let bit = cells().bit(cascade, cell);
+        seen[bit as usize / 32] >> (bit % 32) & 1 == 1
+    }
+
+    #[test]
+    fn cells_are_seen_where_the_camera_sees_their_middles_and_not_far_beyond() {
+        let pose = Pose::look_at([1.2, 0.9, 0.7], [0.4, 0.5, 0.5], [0.0, 0.0, 1.0]);
+        let camera = Camera::pinhole([40, 30], 0.6).with_pose(pose);
+        let seen = cells().seen_by(&[camera], 0.0);
+        let (mut exact, mut marked) = (0, 0);
+        for cell in (0..16u32.pow(3)).map(|i| [i % 16, i / 16 % 16, i / 256]) {
+            let sees = camera.sees(cell.map(|i| (f64::from(i) + 0.5) / 16.0));
+            assert!(!sees || is_set(&seen, 0, cell), "{cell:?}");
+            exact += u32::from(sees);
+            marked += u32::from(is_set(&seen, 0, cell));
+        }
+        assert!(exact > 300 && marked < 2 * exact, "{marked} cells for {exact}");
+    }
+
+    #[test]
+    fn a_panorama_sees_all_but_what_is_near_or_covered() {
+        let pose = Pose { position: [0.5; 3], ..Pose::IDENTITY };
+        let seen = cells().seen_by(&[Camera::panorama([64, 32]).with_pose(pose)], 0.2);
+        assert!(is_set(&seen, 0, [0, 8, 8]) && !is_set(&seen, 0, [8, 8, 8]));
+        assert!(is_set(&seen, 1, [3, 8, 8]) && !is_set(&seen, 1, [4, 8, 8]));
     }
 }

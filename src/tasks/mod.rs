@@ -1,12 +1,9 @@
-//! Whole jobs, built from fields and rays.
+//! Whole jobs, built from the public graph.
 
-mod budget;
-mod clock;
 pub mod fit;
 mod levels;
 pub mod nerf;
 mod neus;
-mod pacer;
 mod probe;
 pub mod sdf;
 mod settings;

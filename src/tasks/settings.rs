@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use hashfield_core::{Error, Result};
+use crate::{Error, Result};
 
 /// Declares `Settings`: a struct that reads and writes a section of a config.
 macro_rules! settings {
@@ -18,7 +18,7 @@ macro_rules! settings {
             const KEYS: &[&str] = &[$(stringify!($key)),*];
 
             /// These settings with what `section` says instead.
-            pub fn read_keys(self, section: &mut hashfield_core::config::Section) -> Result<Self> {
+            pub fn read_keys(self, section: &mut crate::config::Section) -> Result<Self> {
                 Ok(Self {$($key: {
                     let (value, range) = (section.or(stringify!($key), self.$key)?, $range);
                     if !range.contains(&value) {
@@ -30,7 +30,7 @@ macro_rules! settings {
             }
 
             pub fn write(&self) -> serde_json::Value {
-                use hashfield_core::config::Setting;
+                use crate::config::Setting;
                 serde_json::Value::from_iter([$((stringify!($key), self.$key.write())),*])
             }
         }

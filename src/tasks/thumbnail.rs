@@ -2,8 +2,8 @@
 //!
 //! A checksum would not do: the same data comes back at another size or in another format, and must still be accepted.
 
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::{Error, Result};
+use crate::Checkpoint;
+use crate::{Error, Result};
 
 /// In a checkpoint, the tensor of the cells, and the metadata with their number of channels.
 const KEY: &str = "thumbnail";

@@ -1,7 +1,7 @@
 //! What a view of a model shows.
 
+use crate::{Error, Result};
 use glam::DVec3;
-use hashfield_core::{Error, Result};
 
 use crate::Bounds;
 

@@ -3,8 +3,8 @@
 use hashfield::spec::{Adam, Loss, Sgd};
 use hashfield::{Array, Batch, Device, RowCount, Trainer};
 
-use crate::support::{Outcome, Rng, Suite, Target, equal, identical};
-use crate::{near, random_array, random_field, refused, small_spec};
+use crate::support::{Outcome, Rng, Suite, Target, equal, identical, refused};
+use crate::{near, random_array, random_field, small_spec};
 
 /// Sums of f32 in another order.
 const REORDERED: f64 = 1e-5;
@@ -122,6 +122,8 @@ fn refilled(device: &Device) -> Outcome {
 fn nothing_is_copied_early(device: &Device) -> Outcome {
     let field = random_field(device, &small_spec(2), &mut Rng::new(2))?;
     let rows = random_array(device, 64, 3, &mut Rng::new(3))?;
+    // The first pass makes the program that all use.
+    field.forward(&random_array(device, 1, 3, &mut Rng::new(4))?)?;
     let before = device.counters().buffers;
     let _passes = [field.forward(&rows)?, field.forward(&rows.slice_rows(1..9)?)?];
     equal("the buffers, which are the two outputs", &[device.counters().buffers - before], &[2])

@@ -8,8 +8,8 @@ use hashfield_core::Device;
 use hashfield_core::checkpoint::Checkpoint;
 use serde_json::Value;
 
-use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, identical};
-use crate::{near, optimizers, random_array, random_field, refused, small_spec};
+use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, identical, refused};
+use crate::{near, optimizers, random_array, random_field, small_spec};
 
 /// A trainer of `small_spec(2)` after three steps, with its outputs at (0.25, 0.5, 0.75). Never write it again.
 const VERSION_1: (&[u8], [f32; 2]) = (include_bytes!("version-1.safetensors"), [-0.052_782_4, -0.010_070_714]);

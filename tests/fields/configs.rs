@@ -3,8 +3,7 @@
 use hashfield::FieldConfig;
 use hashfield::spec::*;
 
-use crate::refused;
-use crate::support::{Outcome, Suite, data, ensure, equal};
+use crate::support::{Outcome, Suite, data, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.add("config/parameter-counts", parameter_counts);

@@ -4,8 +4,8 @@ use hashfield::spec::*;
 use hashfield::{Array, Batch, Error, Field, FieldConfig, Objective, Real, Sample, Trainer};
 use hashfield_core::Device;
 
-use crate::support::{Outcome, Rng, Suite, Target, ensure, equal, identical};
-use crate::{near, random_array, random_field, refused, small_grid, small_spec};
+use crate::support::{Outcome, Rng, Suite, Target, ensure, equal, identical, refused};
+use crate::{near, random_array, random_field, small_grid, small_spec};
 
 /// The same f32 terms, summed in another order.
 const REORDERED: f64 = 1e-4;

@@ -4,8 +4,8 @@ use hashfield::spec::*;
 use hashfield::{Array, Batch, Objective, Trainer};
 use hashfield_core::Device;
 
-use crate::support::{Outcome, Rng, Suite};
-use crate::{near, random_array, random_field, refused, small_grid, small_spec};
+use crate::support::{Outcome, Rng, Suite, refused};
+use crate::{near, random_array, random_field, small_grid, small_spec};
 
 const ROWS: usize = 37;
 

@@ -63,9 +63,3 @@ fn near<E: Copy + Into<f64>>(what: &str, actual: &[f32], expected: &[E], toleran
     ensure(largest > 0.0 || expected.is_empty(), || format!("{what}: all zeros prove nothing"))?;
     support::close(what, actual, expected, tolerance * largest, 0.0)
 }
-
-/// Requires an error that mentions `cause`.
-fn refused<T>(result: hashfield::Result<T>, cause: &str) -> Outcome {
-    let message = result.err().ok_or_else(|| format!("accepted, where {cause:?} was expected"))?.to_string();
-    ensure(message.contains(cause), || format!("{message:?} does not mention {cause:?}"))
-}

@@ -5,8 +5,8 @@ use hashfield::{Array, Field};
 use hashfield_core::Device;
 
 use crate::jet::Jet;
-use crate::support::{Outcome, Rng, Suite, close, ensure, equal, identical};
-use crate::{near, random_array, random_field, reference, refused, small_grid, small_spec};
+use crate::support::{Outcome, Rng, Suite, close, ensure, equal, identical, refused};
+use crate::{near, random_array, random_field, reference, small_grid, small_spec};
 
 /// Of the largest element. A position's rounding, times a level's scale, is most of it.
 pub const F32_TOLERANCE: f64 = 2e-4;

@@ -5,8 +5,8 @@ use hashfield::spec::*;
 use hashfield::{Field, Trainer};
 use hashfield_core::Device;
 
-use crate::support::{Outcome, Rng, Suite, close, ensure};
-use crate::{near, random_array, random_field, refused, small_spec};
+use crate::support::{Outcome, Rng, Suite, close, ensure, refused};
+use crate::{near, random_array, random_field, small_spec};
 
 /// The flat vector of `small_spec(16)`, which has no padding: two matrices, then the table.
 const TENSORS: [(&str, usize); 3] = [("network.0.weight", 256), ("network.1.weight", 256), ("encoding.table", 576)];

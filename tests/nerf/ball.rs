@@ -110,9 +110,3 @@ pub fn learnt(model: &Nerf, scene: &Scene) -> Outcome<f64> {
     ensure(psnr >= LEARNT, || format!("{psnr:.2} dB on the test views, not {LEARNT}"))?;
     Ok(psnr)
 }
-
-/// Requires an error whose message contains `words`.
-pub fn refused<T>(result: hashfield::Result<T>, words: &str) -> Outcome {
-    let message = result.err().map_or("no error".into(), |error| error.to_string());
-    ensure(message.contains(words), || format!("expected {words:?}, got: {message}"))
-}

@@ -5,8 +5,8 @@ use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions, NerfTrainer, Refine
 use hashfield::{Frame, Mesh, MeshOptions, Picture, Pose, Scene};
 use hashfield_core::Device;
 
-use crate::ball::{Ball, LEARNT, SIDE, VIEWS, finish, learnt, options, refused, train};
-use crate::support::{Outcome, Suite, Target, ensure, equal};
+use crate::ball::{Ball, LEARNT, SIDE, VIEWS, finish, learnt, options, train};
+use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("captures/poses_and_exposures_are_recovered", poses_and_exposures_are_recovered);

@@ -6,8 +6,8 @@ use hashfield::Scene;
 use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfTrainer, Summary};
 use hashfield_core::Device;
 
-use crate::ball::{Ball, STEPS, finish, learnt, options, refused, train};
-use crate::support::{Outcome, Suite, Target, close, data, ensure, equal};
+use crate::ball::{Ball, STEPS, finish, learnt, options, train};
+use crate::support::{Outcome, Suite, Target, close, data, ensure, equal, refused};
 
 /// The ball after 150 steps, as `NerfTrainer::save` wrote it in format 1, and its score then. Never regenerate it.
 const FORMAT_1: &[u8] = include_bytes!("format-1.safetensors");

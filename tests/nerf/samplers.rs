@@ -6,8 +6,8 @@ use hashfield::{Bounds, Camera, Frame, MeshOptions, Picture, Pose, RenderOptions
 use hashfield_core::Device;
 use serde_json::{Value, json};
 
-use crate::ball::{Ball, SIDE, VIEWS, finish, learnt, options_with, refused, train};
-use crate::support::{Outcome, Suite, Target, ensure, equal, identical};
+use crate::ball::{Ball, SIDE, VIEWS, finish, learnt, options_with, train};
+use crate::support::{Outcome, Suite, Target, ensure, equal, identical, refused};
 use crate::training::looking_away;
 
 /// The radius of the painted sphere around an open scene, in the ball's radii.

@@ -7,8 +7,8 @@ use hashfield::{Bounds, Camera, Frame, Lens, Picture, Pose};
 use hashfield_core::Device;
 use serde_json::json;
 
-use crate::ball::{Ball, SIDE, STEPS, VIEWS, finish, learnt, options, options_with, refused, train};
-use crate::support::{Outcome, Suite, Target, close, ensure, equal};
+use crate::ball::{Ball, SIDE, STEPS, VIEWS, finish, learnt, options, options_with, train};
+use crate::support::{Outcome, Suite, Target, close, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("training/learns_and_fills_its_batch", learns_and_fills_its_batch);

@@ -2,11 +2,12 @@
 
 use glam::DVec3;
 use hashfield::nerf::Nerf;
+use hashfield::rays::{Rays, Spacing};
 use hashfield::{Array, RenderOptions};
 use hashfield_core::Device;
 
-use crate::ball::{Ball, SIDE, learnt, options, refused, train};
-use crate::support::{Outcome, Suite, Target, close, ensure, equal};
+use crate::ball::{Ball, SIDE, learnt, options, train};
+use crate::support::{Outcome, Suite, Target, close, ensure, equal, refused};
 use crate::training::looking_away;
 
 pub fn add(suite: &mut Suite) {
@@ -14,6 +15,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_every_device("views/full_then_empty_then_full", full_empty_full);
     suite.on_every_device("views/a_crop_hides_what_is_outside_it", crop);
     suite.on_every_device("views/into_an_array_as_to_the_host", into_an_array);
+    suite.on_every_device("views/of_ones_own_rays_and_points", own_rays);
     suite.on_targets(&[Target::Cpu], "views/a_large_view_is_made_of_chunks", |target| chunks(target.device()?));
 }
 
@@ -32,6 +34,38 @@ fn into_an_array(device: &Device) -> Outcome {
         refused(model.render_into(&camera, options, &mut pixels.slice_columns(0..3)?), "× 4")?;
     }
     Ok(())
+}
+
+fn own_rays(device: &Device) -> Outcome {
+    let (ball, folder) = (Ball { center: DVec3::new(30.0, -5.0, 3.0), radius: 4.0 }, tempfile::tempdir()?);
+    train(Target::Cpu.device()?, &ball.scene()?, options()?)?.save(folder.path().join("model"))?;
+    let (model, camera) = (Nerf::load(device, folder.path().join("model"))?, ball.camera(1, 3));
+    let (rays, view) = (Rays::from_camera(device, &camera)?, model.render(&camera)?);
+    let mean_error = |array: Array, columns, picture: &[f32]| -> Outcome<f32> {
+        let values = array.slice_columns(columns)?.to_vec()?;
+        Ok(values.iter().zip(picture).map(|(a, b)| (a - b).abs()).sum::<f32>() / values.len() as f32)
+    };
+    let seen = model.render_rays(&rays)?;
+    close("the colour's error", &[mean_error(seen.clone(), 0..4, view.color.values())?], &[0.0], 1e-3, 0.0)?;
+    close("the depth's error", &[mean_error(seen, 4..5, view.depth.values())?], &[0.0], 1e-2, 0.0)?;
+    let short = model.render_rays(&rays.between(0.0, 0.1)?)?.slice_columns(3..4)?.to_vec()?;
+    equal("the opacity of rays that end early", &short, &vec![0.0; short.len()])?;
+
+    // A renderer of the user's own gets the same from the density, whose unit is therefore the scene's.
+    let [low, high] = [-1.5, 1.5].map(|side| (ball.center + side * ball.radius).as_vec3().to_array());
+    let samples = rays.within(low, high)?.stratified(128, Spacing::Even)?;
+    let values = samples.map("own", &[], |it, _| vec![model.at(it.position, it.direction).0 * it.length])?;
+    let opacity = samples.composite(&values, 0.0)?.sums().clone();
+    close("the opacity's error", &[mean_error(opacity, 0..1, view.opacity.values())?], &[0.0], 0.02, 0.0)?;
+
+    let point = (ball.center + 0.95 * ball.radius * DVec3::X).as_vec3();
+    let found = &model.query(&[point.as_dvec3().into()], &[[-2.0, 0.0, 0.0]])?[0];
+    let mapped = Array::map("at", &[&Array::from_rows(device, &[point.to_array()])?], |x| {
+        let (density, color) = model.at([x[0], x[1], x[2]], [-2.0, 0.0, 0.0].map(|d| x[0].constant(d)));
+        [&[density][..], &color].concat()
+    })?;
+    close("a point", &mapped.to_vec()?, &[&[found.density][..], &found.color].concat(), 2e-3, 2e-2)?;
+    refused(model.query(&[[0.0; 3]], &[]), "0 directions")
 }
 
 /// The large view has more rays than one launch takes, and every eleventh is one of the small view's.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashfield::rays::{Listing, Rays, Samples};
 use hashfield::{Array, Device};
 
-use crate::support::{Outcome, Rng, close, ensure};
+use crate::support::{Outcome, Rng, close};
 
 /// Absolute and relative: some hundred roundings of f32, as in a sum along the longest ray here.
 pub const TOLERANCE: f64 = 2e-5;
@@ -32,12 +32,6 @@ pub fn widen(values: &[f32]) -> Vec<f64> {
 
 pub fn agrees(what: &str, actual: &Array, expected: &[f64]) -> Outcome {
     close(what, &actual.to_vec()?, expected, TOLERANCE, TOLERANCE)
-}
-
-/// Requires an error whose message contains `words`.
-pub fn refused<T>(result: hashfield::Result<T>, words: &str) -> Outcome {
-    let message = result.err().map_or("no error".into(), |error| error.to_string());
-    ensure(message.contains(words), || format!("expected {words:?}, got: {message}"))
 }
 
 /// The gradient of `Σ upstream · function(x)`, by central differences.

@@ -3,8 +3,8 @@
 use hashfield::rays::{Cells, OccupancyGrid, Opacity, Rays, Round, Sample, Samples, Spacing, Steps, Survey, Tracing};
 use hashfield::{Array, Camera, Device, Pose, Real};
 
-use crate::batch::{Batch, LENGTHS, random_rows, rays, refused};
-use crate::support::{Outcome, Rng, Suite, Target, ensure, equal, identical};
+use crate::batch::{Batch, LENGTHS, random_rows, rays};
+use crate::support::{Outcome, Rng, Suite, Target, ensure, equal, identical, refused};
 
 const HOSTILE: [f32; 8] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e38, -1e38, -1.0, -0.0, 1e-41];
 

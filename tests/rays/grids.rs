@@ -3,8 +3,8 @@
 use hashfield::rays::{Cells, OccupancyGrid, Round, Survey, Tracing};
 use hashfield::{Array, Device};
 
-use crate::batch::{random_rows, rays, refused, widen};
-use crate::support::{Outcome, Rng, Suite, close, ensure, equal};
+use crate::batch::{random_rows, rays, widen};
+use crate::support::{Outcome, Rng, Suite, close, ensure, equal, refused};
 
 const RADIUS: f32 = 0.3;
 

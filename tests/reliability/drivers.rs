@@ -8,7 +8,7 @@ use hashfield::spec::*;
 use hashfield::{Array, Device, DeviceInfo, Error, Field, Result, Trainer};
 use hashfield_core::backend::{self, BackendCounters, Executable, Pending, Timing};
 use hashfield_core::op::Op;
-use hashfield_core::{Program, View, check};
+use hashfield_core::{Prepared, View, check};
 
 use crate::support::{Outcome, Suite, Target, close, ensure, equal};
 
@@ -123,7 +123,7 @@ impl backend::Backend for Lacking {
     }
 }
 
-struct OnCpu(Program);
+struct OnCpu(Prepared);
 
 impl Executable for OnCpu {
     fn run(&self) -> Result<()> {

@@ -4,8 +4,7 @@ use hashfield::spec::*;
 use hashfield::{Array, Device, Field, Objective, Stage, Trainer};
 use hashfield_core::checkpoint::Checkpoint;
 
-use crate::refused;
-use crate::support::{Outcome, Suite, Target, equal};
+use crate::support::{Outcome, Suite, Target, equal, refused};
 use crate::tasks::{Origin, Task, same_tensors, tensors};
 
 pub fn add(suite: &mut Suite) {

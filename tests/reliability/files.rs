@@ -12,8 +12,7 @@ use hashfield_core::checkpoint::Checkpoint;
 use libtest_mimic::Arguments;
 use serde_json::{Value, json};
 
-use crate::refused;
-use crate::support::{Outcome, Rng, Suite, Target, ensure};
+use crate::support::{Outcome, Rng, Suite, Target, ensure, refused};
 use crate::tasks::{Origin, Task};
 
 /// How many of the absurd values each model and config gets, unless `--include-ignored` asks for all.

@@ -15,7 +15,7 @@ mod tasks;
 
 use std::process::ExitCode;
 
-use support::{Outcome, Suite, ensure};
+use support::Suite;
 
 fn main() -> ExitCode {
     let mut suite =
@@ -27,10 +27,4 @@ fn main() -> ExitCode {
     #[cfg(feature = "wgpu")]
     devices::add(&mut suite);
     suite.run()
-}
-
-/// Requires an error that mentions `cause`.
-fn refused<T>(result: hashfield::Result<T>, cause: &str) -> Outcome {
-    let message = result.err().ok_or_else(|| format!("accepted, where {cause:?} was expected"))?.to_string();
-    ensure(message.contains(cause), || format!("{message:?} does not mention {cause:?}"))
 }

@@ -5,8 +5,7 @@ use hashfield::{Array, Device, Error, Field, Trainer};
 use hashfield_core::checkpoint::Checkpoint;
 use serde_json::json;
 
-use crate::refused;
-use crate::support::{Outcome, Suite, Target, ensure, equal};
+use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
 use crate::tasks::{Origin, Task, tensors};
 
 /// A device of each backend.

@@ -8,8 +8,7 @@ use hashfield::nerf::{Nerf, NerfConfig, NerfTrainer, Split};
 use hashfield::sdf::{SdfConfig, SdfTrainer};
 use hashfield::{Frame, Mesh, Picture, Pose, Scene, Volume};
 
-use crate::refused;
-use crate::support::{Outcome, Suite, Target, ensure, equal};
+use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
 use crate::tasks::Task;
 
 const OTHER: &str = "another subject";

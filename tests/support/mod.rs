@@ -27,3 +27,9 @@ pub type Outcome<T = ()> = Result<T, Stop>;
 pub fn ensure(holds: bool, message: impl FnOnce() -> String) -> Outcome {
     if holds { Ok(()) } else { Err(Stop::Failed(message())) }
 }
+
+/// Requires an error whose message contains `words`.
+pub fn refused<T>(result: hashfield::Result<T>, words: &str) -> Outcome {
+    let message = result.err().map_or("no error".into(), |error| error.to_string());
+    ensure(message.contains(words), || format!("expected {words:?}, got: {message}"))
+}

@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 
 use glam::DVec3;
+use hashfield::rays::Rays;
 use hashfield::sdf::{Budget, Sdf, SdfConfig, SdfOptions, SdfTrainer, Summary};
-use hashfield::{Camera, Device, Mesh, MeshOptions, Pose, RenderOptions, Result};
+use hashfield::{Array, Camera, Device, Mesh, MeshOptions, Pose, RenderOptions, Result};
 
+use crate::at_most;
 use crate::shapes::{self, CENTER, FACES, MINOR, VOLUME, WIDTH, cube, triangles};
-use crate::support::{Outcome, Rng, Suite, Target, ensure, equal};
-use crate::{at_most, refused};
+use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     let mut on_cpu = |name: &str, body: fn(&Device) -> Outcome| {
@@ -19,6 +20,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("sdf/cloud_without_normals", |device| cloud(device, false));
     on_cpu("sdf/soup", soup);
     on_cpu("sdf/beyond_the_cube", beyond_the_cube);
+    on_cpu("sdf/own_points_and_rays", own_points_and_rays);
     on_cpu("sdf/room", room);
     on_cpu("sdf/resuming", resuming);
     on_cpu("sdf/refusals", refusals);
@@ -84,6 +86,19 @@ fn torus(device: &Device) -> Outcome {
     let expected = 0.15 * std::f64::consts::FRAC_2_PI / DVec3::new(WIDTH, WIDTH, 2.0 * MINOR).length();
     at_most("the raised Chamfer distance's error", (scores.chamfer / expected - 1.0).abs(), 0.05)?;
     picture(&sdf)
+}
+
+fn own_points_and_rays(device: &Device) -> Outcome {
+    let sdf = finish(options(200)?.start(device, &Mesh::new(cube([5.0; 3]), triangles(&FACES))?)?)?;
+    let points = [[5.5, 5.5, 5.9], [5.5, 6.03, 5.4], [9.0, 5.5, 5.5]];
+    let found =
+        Array::map("at", &[&Array::from_rows(device, &points)?], |x| vec![sdf.at([x[0], x[1], x[2]])])?.to_vec()?;
+    close("the distances", &found[..2], &[-0.1, 0.03], 0.015, 0.0)?;
+    ensure((2.5..=3.0).contains(&found[2]), || format!("{} is no good lower bound of 3", found[2]))?;
+
+    let rays = Array::from_rows(device, &[[2.0, 5.5, 5.5, 1.0, 0.0, 0.0], [2.0, 5.5, 5.5, 0.0, 1.0, 0.0]])?;
+    let hits = sdf.trace(&Rays::new(device, &rays)?)?;
+    close("the hits", &hits.depths.to_vec()?, &[1.0, 3.0, 0.0, 0.0], 0.015, 0.0)
 }
 
 fn far_error(sdf: &Sdf) -> Result<f64> {

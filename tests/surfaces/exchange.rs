@@ -4,10 +4,10 @@ use glam::DVec3;
 use hashfield::Mesh;
 use serde_json::{Value, json};
 
+use crate::at_most;
 use crate::files::open;
 use crate::shapes::{FACES, cube, triangles};
-use crate::support::{Outcome, Suite, equal};
-use crate::{at_most, refused};
+use crate::support::{Outcome, Suite, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.add("files/gltf_scenes", gltf_scenes);

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use hashfield::{Mesh, Result};
 use serde_json::Value;
 
+use crate::at_most;
 use crate::shapes::{FACES, cube, triangles};
-use crate::support::{Outcome, Rng, Suite, data, ensure, equal};
-use crate::{at_most, refused};
+use crate::support::{Outcome, Rng, Suite, data, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.add("files/real", real);

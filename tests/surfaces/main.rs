@@ -24,9 +24,3 @@ fn main() -> ExitCode {
 fn at_most(what: &str, value: f64, limit: f64) -> Outcome {
     ensure(value <= limit, || format!("{what} is {value:.3e}, and should be at most {limit:.1e}"))
 }
-
-/// Requires an error whose message has `words` in it.
-fn refused<T>(result: hashfield::Result<T>, words: &str) -> Outcome {
-    let message = result.err().map(|error| error.to_string()).unwrap_or_default();
-    ensure(message.contains(words), || format!("{message:?} does not say {words:?}"))
-}

@@ -6,9 +6,9 @@ use glam::DVec3;
 use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions, NerfTrainer};
 use hashfield::{Device, Mesh, MeshOptions, Result, Scene};
 
+use crate::at_most;
 use crate::shapes::{self, VOLUME};
-use crate::support::{Outcome, Suite, Target, ensure, equal};
-use crate::{at_most, refused};
+use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     let mut on_cpu = |name: &str, body: fn(&Device) -> Outcome| {

@@ -54,7 +54,8 @@ pub fn forward(op: &Composite) {
     let (rays, width) = (memory::live(&op.samples.count), op.samples.channels as usize + 1);
     let (spans, values) = (memory::read(&op.samples.spans), memory::read(&op.samples.values));
     let (mut blends, mut kept) = (memory::write(&op.blends), memory::write(&op.kept));
-    let (spans, values) = (&spans.as_chunks().0[..rays], cast_slice(&values));
+    let (spans, values, mut met_nan) = (&spans.as_chunks().0[..rays], cast_slice(&values), memory::write(&op.met_nan));
+    let met_nan = &memory::share(&mut met_nan)[0];
     let share = pool::share(rays, GRAIN);
     let outputs = cast_slice_mut(&mut blends).chunks_mut(share * width).zip(kept.chunks_mut(share));
     pool::each(spans.chunks(share).zip(outputs), |(spans, (blends, kept))| {
@@ -66,6 +67,9 @@ pub fn forward(op: &Composite) {
                 if !light.reaches(op.cutoff) {
                     break;
                 }
+                if sample.iter().any(|value| value.is_nan()) {
+                    met_nan.store(1, Relaxed);
+                }
                 light.blend(sample[0], sample[1..].iter().copied(), blend);
                 *kept += 1;
             }
@@ -75,10 +79,10 @@ pub fn forward(op: &Composite) {
 
 pub fn backward(op: &CompositeBackward) {
     let (rays, width) = (memory::live(&op.samples.count), op.samples.channels as usize + 1);
-    let inputs = [&op.samples.spans, &op.kept_spans, &op.samples.values, &op.blends, &op.d_blends];
+    let inputs = [&op.samples.spans, &op.kept, &op.samples.values, &op.blends, &op.d_blends];
     let inputs = inputs.map(memory::read);
-    let [spans, kept_spans, values, blends, d_blends] = inputs.each_ref().map(|words| &**words);
-    let [spans, kept_spans] = [spans, kept_spans].map(|words| words.as_chunks::<2>().0);
+    let [spans, kept, values, blends, d_blends] = inputs.each_ref().map(|words| &**words);
+    let (spans, stride) = (spans.as_chunks::<2>().0, op.stride() as usize);
     let [values, blends, d_blends] = [values, blends, d_blends].map(cast_slice::<u32, f32>);
     let mut d_values = memory::write(&op.d_values);
     // Nothing keeps the spans from overlapping.
@@ -86,9 +90,10 @@ pub fn backward(op: &CompositeBackward) {
     let dot = |a: &[f32], b: &[f32]| -> f64 { a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum() };
     let differentiate = |ray: usize| {
         let g = &d_blends[ray * width..][..width];
-        let [start, kept] = kept_spans[ray].map(|word| word as usize);
-        let outputs = d_values.get(start.saturating_mul(width + 1)..).unwrap_or_default();
-        let outputs = outputs.chunks_exact(width + 1).take(kept);
+        let destination = if op.compacts { kept.as_chunks().0[ray] } else { [spans[ray][0], kept[ray]] };
+        let [start, kept] = destination.map(|word| word as usize);
+        let outputs = d_values.get(start.saturating_mul(stride)..).unwrap_or_default();
+        let outputs = outputs.chunks_exact(stride).take(kept);
         let mut behind = dot(g, &blends[ray * width..]);
         let mut light = Light::FULL;
         for (index, (sample, output)) in samples(values, width, spans[ray]).zip(outputs).enumerate() {
@@ -98,7 +103,7 @@ pub fn backward(op: &CompositeBackward) {
             let d_thickness = (light.transmittance * s - behind) as f32;
             output[0].store(d_thickness.to_bits(), Relaxed);
             (1..width).for_each(|c| output[c].store((weight * g[c]).to_bits(), Relaxed));
-            output[width].store(spans[ray][0] + index as u32, Relaxed);
+            output[width..].iter().for_each(|pick| pick.store(spans[ray][0] + index as u32, Relaxed));
         }
     };
     let share = pool::share(rays, GRAIN);

@@ -49,7 +49,6 @@ pub fn open() -> Device {
 }
 
 /// The same without AVX-512, so that tests can reach on any processor what the others run.
-#[doc(hidden)]
 pub fn open_without_avx512() -> Device {
     #[cfg(target_arch = "x86_64")]
     if let Some(isa) = simd::Avx2::detect() {
@@ -59,7 +58,6 @@ pub fn open_without_avx512() -> Device {
 }
 
 /// The same without AVX2 either.
-#[doc(hidden)]
 pub fn open_portable() -> Device {
     open_with(simd::Portable)
 }

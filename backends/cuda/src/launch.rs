@@ -171,12 +171,13 @@ impl Plan {
                 );
             }
             Op::Composite(op) => {
-                let arguments = [samples(&op.samples), arguments![op.cutoff, &op.blends, &op.kept]].concat();
+                let arguments =
+                    [samples(&op.samples), arguments![op.cutoff, &op.blends, &op.kept, &op.met_nan]].concat();
                 self.fixed(module, "composite", warps(&op.samples.count), arguments);
             }
             Op::CompositeBackward(op) => {
-                let room = op.d_values.words() / (op.samples.channels + 2);
-                let rest = arguments![&op.kept_spans, &op.blends, &op.d_blends, &op.d_values, room];
+                let room = op.d_values.words() / op.stride();
+                let rest = arguments![u32::from(op.compacts), &op.kept, &op.blends, &op.d_blends, &op.d_values, room];
                 self.fixed(
                     module,
                     "composite_backward",

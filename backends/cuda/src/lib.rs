@@ -13,7 +13,6 @@ mod modules;
 mod nvrtc;
 mod program;
 mod shared;
-#[doc(hidden)]
 pub mod shipped;
 
 use std::any::Any;
@@ -122,7 +121,6 @@ pub fn compile_check(op: &Op, capability: u32) -> Result<()> {
 ///
 /// # Errors
 /// As [`compile_check`].
-#[doc(hidden)]
 pub fn compile_source(label: &str, source: &str, capability: u32) -> Result<Vec<u8>> {
     let compiled = Nvrtc::get()?.compile(label, source, capability)?;
     if compiled.log.is_empty() { Ok(compiled.image) } else { Err(Error::device(label, compiled.log)) }

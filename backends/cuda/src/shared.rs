@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaSlice, CudaStream, CudaViewMut, DevicePtrMut};
-use hashfield_core::field::{Array, Field, RowCount};
+use hashfield_core::field::Field;
+use hashfield_core::graph::{Array, Element, RowCount};
 use hashfield_core::{Device, Error, Result, View};
 
 use crate::driver::{Memory, Queue};
@@ -106,7 +107,7 @@ impl<T> SharedSlice<T> {
     /// # Errors
     /// If the rows do not fit, or `offset` is not a multiple of the largest of 16, 8 and 4 that divides a row's bytes.
     pub fn array(&self, offset: u64, rows: usize, columns: usize) -> Result<Array> {
-        Array::from_bytes(&self.device, &self.view, offset, rows, columns)
+        Array::from_view(&self.device, &self.view, offset, Element::F32, [rows, columns])
     }
 
     /// The `u32` at byte `offset`.
@@ -114,7 +115,7 @@ impl<T> SharedSlice<T> {
     /// # Errors
     /// If `offset` is not a multiple of 4 within the slice.
     pub fn count(&self, offset: u64) -> Result<RowCount> {
-        RowCount::from_bytes(&self.device, &self.view, offset)
+        RowCount::from_view(&self.device, &self.view, offset)
     }
 
     /// Lends the memory to `work`, for the application's own launches and copies. If cudarc tracks events, as it does by

@@ -113,19 +113,16 @@ impl Adapter {
     }
 
     /// The same with a GPU's shaders even if it is software, which is slow to compile them. For tests.
-    #[doc(hidden)]
     pub fn unrolled(&self) -> Self {
         Self { unrolls: true, ..self.clone() }
     }
 
     /// The same with the matrix shaders that Metal gets. For tests.
-    #[doc(hidden)]
     pub fn like_metal(&self) -> Self {
         Self { matrices_need_scalars: true, ..self.clone() }
     }
 
     /// The same with a compiler that sees each shader as `edit` leaves it: a faulty driver, for tests of the self-check.
-    #[doc(hidden)]
     pub fn miscompiling(&self, edit: fn(&str) -> String) -> Self {
         Self { edit: Some(edit), ..self.clone() }
     }
@@ -211,6 +208,18 @@ impl Adapter {
             })
         };
         [16, 8].into_iter().find(|&side| suitable && side <= lanes.min && listed(side))
+    }
+
+    /// How many buffers a kernel can have on `tier` of one of its devices.
+    pub(crate) fn bindings(device: &wgpu::Device, tier: Tier) -> u32 {
+        let usual = Limits::default().max_storage_buffers_per_shader_stage;
+        // Metal's buffers of all kinds share 31 places, and others gain nothing from more than this.
+        let offered = device.limits().max_storage_buffers_per_shader_stage.min(2 * usual);
+        match tier {
+            Tier::Baseline => usual,
+            Tier::Native => offered,
+            Tier::Matrix => offered - (Capabilities::MATRIX_STORAGE_BUFFERS - usual),
+        }
     }
 
     /// What the shaders of `tier` use of one of its devices, which has that tier.

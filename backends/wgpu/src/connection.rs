@@ -94,6 +94,7 @@ impl Connection {
         // Every tier moves half as many bytes for f16 tables and weights.
         info.prefers_half = true;
         info.max_buffer_words = capabilities.binding_words;
+        info.max_bindings = Adapter::bindings(&gpu.device, tier);
         (info.memory_bytes, info.speed, info.records) = (memory::installed(adapter), speed, gpu.is_shared);
         (info.driver, info.stepped_down) = (adapter.driver(), stepped_down);
         let queue = Arc::new(Mutex::new(Queue::new(gpu.clone(), &capabilities)));

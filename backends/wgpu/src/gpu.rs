@@ -89,8 +89,13 @@ impl Gpu {
     pub fn storage(&self, label: &str, words: u64) -> Result<wgpu::Buffer> {
         // A live count is read through a uniform binding.
         let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.buffer(label, words.max(1).next_multiple_of(WINDOW_WORDS.into()), usage)
+        self.buffer(label, padded(words), usage)
     }
+}
+
+/// The length of a [storage](Gpu::storage) buffer for so many `words`.
+pub(crate) fn padded(words: u64) -> u64 {
+    words.max(1).next_multiple_of(WINDOW_WORDS.into())
 }
 
 /// A binding of `words` words of `buffer`, from word `start` on.
@@ -105,7 +110,7 @@ pub(crate) fn window(view: &View) -> wgpu::BufferBinding<'_> {
         0 => (0, WINDOW_WORDS),
         words => (view.offset() / WINDOW_WORDS * WINDOW_WORDS, (view.offset() + words).next_multiple_of(WINDOW_WORDS)),
     };
-    let buffer: &wgpu::Buffer = view.storage();
+    let buffer = crate::pool::buffer_of(view);
     binding(buffer, start.into(), u64::from(end).min(buffer.size() / 4) - u64::from(start))
 }
 

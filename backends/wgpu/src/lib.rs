@@ -19,6 +19,7 @@ mod gpu;
 mod memory;
 mod painter;
 mod pipeline;
+mod pool;
 mod program;
 mod queue;
 mod recording;

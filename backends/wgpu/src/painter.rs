@@ -1,6 +1,6 @@
 //! Drawing an array into an application's texture.
 
-use hashfield_core::field::Array;
+use hashfield_core::graph::Array;
 use hashfield_core::{Error, Result};
 
 use crate::SharedWgpu;

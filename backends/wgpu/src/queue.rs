@@ -42,10 +42,15 @@ impl Dispatch {
     }
 }
 
+enum Work {
+    Dispatch(Arc<Dispatch>),
+    Clear(wgpu::Buffer),
+}
+
 pub(crate) struct Queue {
     gpu: Arc<Gpu>,
-    /// Dispatches that are not submitted yet, and their work.
-    waiting: Vec<Arc<Dispatch>>,
+    /// What is not submitted yet, and its work.
+    waiting: Vec<Work>,
     work: u64,
     batch_work: u64,
     /// Words written since the last submission.
@@ -94,12 +99,18 @@ impl Queue {
     }
 
     fn dispatch(&mut self, dispatch: &Arc<Dispatch>) -> Result<()> {
-        self.waiting.push(dispatch.clone());
+        self.waiting.push(Work::Dispatch(dispatch.clone()));
         self.work += dispatch.work;
         if self.waiting.len() >= BATCH_DISPATCHES || self.work >= self.batch_work {
             self.flush(&dispatch.label)?;
         }
         Ok(())
+    }
+
+    /// Sets `buffer` to zero, after all that is queued. Not while recording.
+    pub fn clear(&mut self, buffer: &wgpu::Buffer) -> Result<()> {
+        self.waiting.push(Work::Clear(buffer.clone()));
+        if self.waiting.len() >= BATCH_DISPATCHES { self.flush("a new buffer") } else { Ok(()) }
     }
 
     /// Writes `words` from word `start` of `buffer` on, after all that is queued.
@@ -158,10 +169,19 @@ impl Queue {
         (self.work, self.staged) = (0, 0);
         let submission = gpu.attempt(op, || {
             let mut encoder = gpu.device.create_command_encoder(&Default::default());
-            if !waiting.is_empty() {
-                let mut pass = encoder.begin_compute_pass(&Default::default());
-                waiting.iter().for_each(|dispatch| dispatch.record(&mut pass));
+            let mut pass = None;
+            for work in &waiting {
+                match work {
+                    Work::Dispatch(dispatch) => dispatch.record(
+                        pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime()),
+                    ),
+                    Work::Clear(buffer) => {
+                        drop(pass.take());
+                        encoder.clear_buffer(buffer, 0, None);
+                    }
+                }
             }
+            drop(pass);
             more(&mut encoder);
             gpu.queue.submit([encoder.finish()])
         })?;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use hashfield_core::field::{Array, RowCount};
+use hashfield_core::graph::{Array, Element, RowCount};
 use hashfield_core::{Device, Error, Result, View};
 use hashfield_shaders::WINDOW_WORDS;
 
@@ -11,6 +11,7 @@ use crate::adapter::{Adapter, MATRIX_FEATURES, NATIVE_FEATURES, compute_limits};
 use crate::backend::lock;
 use crate::connection::{Choice, Connection};
 use crate::gpu::Gpu;
+use crate::pool::Storage;
 use crate::queue::Queue;
 
 /// A [`Device`] that works on the application's own wgpu device, queue, buffers and command encoders. Clones share it.
@@ -47,12 +48,13 @@ pub struct SharedWgpu {
 }
 
 /// What a device has asked of wgpu so far.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Activity {
     /// Buffers created. Preparing a program creates one.
     pub buffers: u64,
+    /// Submissions to the queue.
     pub submissions: u64,
+    /// Times that it waited for the GPU.
     pub waits: u64,
 }
 
@@ -114,7 +116,7 @@ impl SharedWgpu {
     /// If the rows do not fit in the buffer or in one binding, or `offset` is not a multiple of the largest of 16, 8
     /// and 4 that divides the bytes of a row.
     pub fn array(&self, buffer: &wgpu::Buffer, offset: u64, rows: usize, columns: usize) -> Result<Array> {
-        let array = Array::from_bytes(&self.device, &self.borrow(buffer)?, offset, rows, columns)?;
+        let array = Array::from_view(&self.device, &self.borrow(buffer)?, offset, Element::F32, [rows, columns])?;
         let words = u64::from(array.view().offset() % WINDOW_WORDS + array.view().words());
         let limit = u64::from(self.device.info().max_buffer_words);
         if words > limit {
@@ -130,7 +132,7 @@ impl SharedWgpu {
     /// # Errors
     /// If `offset` is not a multiple of 4 within the buffer.
     pub fn count(&self, buffer: &wgpu::Buffer, offset: u64) -> Result<RowCount> {
-        RowCount::from_bytes(&self.device, &self.borrow(buffer)?, offset)
+        RowCount::from_view(&self.device, &self.borrow(buffer)?, offset)
     }
 
     /// Calls `work`, and appends to `encoder` all that it asks of the [`device`](Self::device) on this thread: steps,
@@ -158,7 +160,7 @@ impl SharedWgpu {
         work()
     }
 
-    #[doc(hidden)]
+    /// What it has asked of wgpu so far.
     pub fn activity(&self) -> Activity {
         let Gpu { buffers, submissions, waits, .. } = &*self.gpu;
         Activity { buffers: buffers.load(Relaxed), submissions: submissions.load(Relaxed), waits: waits.load(Relaxed) }
@@ -166,7 +168,7 @@ impl SharedWgpu {
 
     fn borrow(&self, buffer: &wgpu::Buffer) -> Result<View> {
         crate::gpu::require_usage(buffer, wgpu::BufferUsages::STORAGE, "an array or a count")?;
-        Ok(self.device.borrow(buffer.clone(), buffer.size() / 4))
+        Ok(self.device.borrow(Storage::unpooled(buffer.clone()), buffer.size() / 4))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The parts of the comparison, on one device.
 
+mod calls;
 mod captures;
 mod endurance;
 mod fields;
@@ -24,6 +25,8 @@ pub enum Part {
     Fields,
     /// The time per row at a batch of 2^21
     Large,
+    /// Forward, backward and apply against the fused step, and the host's time for a call
+    Calls,
     /// A step with an eikonal term
     Eikonal,
     /// A radiance cache's training and inference, in the frame of an application that owns the wgpu device
@@ -93,18 +96,17 @@ impl<'a> Sheet<'a> {
 
     pub fn run(&mut self, part: Part) -> Result<()> {
         let path = match part {
-            Part::Fields | Part::Large | Part::Eikonal | Part::Frame | Part::Rays | Part::Stream | Part::Endurance => {
-                ""
-            }
             Part::Image => "images/kodim23.png",
             Part::Lego | Part::LegoMinute | Part::Poses => "nerf/lego",
             Part::Fox => "nerf/fox",
             Part::Armadillo => "meshes/armadillo.obj",
+            _ => "",
         };
         match (part, self.device.info().is_gpu, self.find(path)) {
             (Part::Fields, true, _) => self.fields(),
             (Part::Fields, false, _) => self.fields_without_gpu(),
             (Part::Large, true, _) => self.large_batches(),
+            (Part::Calls, true, _) => self.calls(),
             (Part::Eikonal, true, _) => self.eikonal(),
             (Part::Frame, ..) if self.device.info().backend == "wgpu" => self.frame(),
             (Part::Frame, ..) => {

@@ -1,13 +1,10 @@
 //! Weights and accumulation, against the time that their bytes need.
 
-use std::time::Instant;
-
-use hashfield::rays::{Opacity, Ray, Recording, Samples, Spacing};
-use hashfield::{Array, Result};
-use hashfield_core::kernel::Tape;
-use hashfield_core::op::Count;
+use hashfield::rays::{Opacity, Rays, Samples, Spacing};
+use hashfield::{Array, Graph, Result};
 
 use super::Sheet;
+use crate::field::time;
 use crate::peers;
 use crate::row::{Row, Unit};
 
@@ -22,8 +19,9 @@ const RAY_BYTES: u32 = 28;
 
 /// Batches that take turns, so that none is still in the cache when its turn comes again.
 const BATCHES: usize = 4;
-const TURNS: usize = 25;
-const RUNS: usize = 5;
+
+/// The most that the two eager calls of a forward and a backward pass may take.
+const BOTH_PASSES_US: f64 = 120.0;
 
 impl Sheet<'_> {
     pub(super) fn rays(&mut self) -> Result<()> {
@@ -40,34 +38,44 @@ impl Sheet<'_> {
             samples.accumulate(weights.array(), &values.slice_columns(1..4)?).map(drop)
         })?;
         self.push(Row::new("the same as weights, then accumulate", apart, Unit::Microseconds));
+        let row = Row::new("composite and its backward pass, eager", self.time_both_passes(rays)?, Unit::Microseconds);
+        self.push(row.target(self.target(|_| BOTH_PASSES_US)));
         if self.is_comparable {
             self.push(Row::new("their bytes at the card's bandwidth", needed, Unit::Microseconds));
         }
         Ok(())
     }
 
-    /// The median microseconds that the device spends in `work` on a batch of `rays` through fog.
+    /// The median microseconds that the device spends in `work` on a batch of `rays` through fog: what it adds to a
+    /// program that makes the fog.
     fn time_samples(&self, rays: u32, work: impl Fn(&Samples, &Array) -> Result<()>) -> Result<f64> {
-        let (recording, tape) = (Recording::new(&self.device)?, Tape::new());
-        let batch = recording.rays(Count::fixed(rays), None)?;
-        let [zero, one] = [0.0, 1.0].map(|x| tape.real(x));
-        Ray::within([zero; 3], [one, zero, zero], zero, [[-one; 3], [one; 3]]).store(&tape);
-        recording.rows(tape, "aim", Count::fixed(rays))?;
-        let samples = batch.stratified(RAY_SAMPLES as usize, Spacing::Even)?;
-        let fog = |_| samples.map("fog", &[], |sample, _| [&[sample.length], &sample.position[..]].concat());
-        let batches: Vec<_> = (0..BATCHES).map(fog).collect::<Result<_>>()?;
-        recording.finish()?.run()?;
-        batches.iter().try_for_each(|values| work(&samples, values))?;
-        let program = recording.finish()?;
-
-        let run = |_| {
-            self.device.finish()?;
-            let start = Instant::now();
-            (0..TURNS).try_for_each(|_| program.run())?;
-            self.device.finish().map(|()| start.elapsed())
+        let time_with = |turns: usize| {
+            let graph = Graph::new(&self.device);
+            let (samples, batches) = self.fog(&graph.import(&self.aim(rays)?)?)?;
+            batches[..turns].iter().try_for_each(|values| work(&samples, values))?;
+            let program = graph.compile()?;
+            time(&self.device, |_| program.run()).map(|time| time.as_secs_f64())
         };
-        let mut times: Vec<_> = (0..RUNS).map(run).collect::<Result<_>>()?;
-        times.sort();
-        Ok(1e6 * times[RUNS / 2].as_secs_f64() / (TURNS * BATCHES) as f64)
+        Ok(1e6 * (time_with(BATCHES)? - time_with(0)?) / BATCHES as f64)
+    }
+
+    fn time_both_passes(&self, rays: u32) -> Result<f64> {
+        let (samples, batches) = self.fog(&self.aim(rays)?)?;
+        let d_sums = Array::new(&self.device, 4, &vec![1.0; 4 * rays as usize])?;
+        let both = |turn: usize| samples.composite(&batches[turn % BATCHES], 0.0)?.backward(&d_sums).map(drop);
+        Ok(1e6 * time(&self.device, both)?.as_secs_f64())
+    }
+
+    fn aim(&self, rays: u32) -> Result<Array> {
+        Array::from_rows(&self.device, &vec![[0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]; rays as usize])
+    }
+
+    /// Samples on `rays`, and their values in each batch.
+    fn fog(&self, rays: &Array) -> Result<(Samples, Vec<Array>)> {
+        let rays = Rays::new(&self.device, rays)?;
+        let samples = rays.stratified(RAY_SAMPLES as usize, Spacing::Even)?;
+        let fog = |_| samples.map("fog", &[], |sample, _| [&[sample.length], &sample.position[..]].concat());
+        let batches = (0..BATCHES).map(fog).collect::<Result<_>>()?;
+        Ok((samples, batches))
     }
 }

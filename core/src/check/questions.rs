@@ -225,7 +225,10 @@ pub(super) fn rays(device: &Device) -> Result<(Op, Vec<Question>)> {
     let (blends, kept) = (device.zeros(label, expected.len() as u64)?, device.zeros(label, RAYS.into())?);
     let question = Question { subject: "sums along rays", view: blends.clone(), expected };
     let samples = Samples { count: Count::fixed(RAYS), spans, values, channels: 1 };
-    Ok((Op::Composite(Composite { samples, cutoff: 0.0, blends, kept }), vec![question]))
+    Ok((
+        Op::Composite(Composite { samples, cutoff: 0.0, blends, kept, met_nan: device.zeros("a check", 1)? }),
+        vec![question],
+    ))
 }
 
 /// A column's odd factor, whose multiples spread evenly over the 32-bit words.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::section::named;
 use super::{Place, Section, Setting};
 use crate::Result;
+use crate::model::registered;
 use crate::spec::{Boundary, Child, Encoding, GridHash, GridKind, GridSpec, Interpolation, Reduction, require};
 
 named!(GridKind { "Hash" => Hash, "Dense" => Dense, "Tiled" | "Tile" => Tiled });
@@ -34,7 +35,7 @@ const TYPES: &[(&str, Reader)] = &[
 
 impl Setting for Encoding {
     fn read(value: &Value, place: &Place) -> Result<Self> {
-        let encoding = place.object(value, |section| section.otype(TYPES)?(section))?;
+        let encoding = place.object(value, typed)?;
         encoding.validate(place.path())?;
         Ok(encoding)
     }
@@ -57,11 +58,24 @@ impl Setting for Encoding {
                 json!({ "otype": "SphericalHarmonics", "degree": degree })
             }
             Self::Empty => json!({ "otype": "Empty" }),
+            Self::Custom { otype, config } => {
+                config.clone().into_iter().chain([("otype".into(), otype.as_str().into())]).collect()
+            }
             Self::Composite(children, reduction) => {
                 let nested: Vec<_> = children.iter().map(write_child).collect();
                 json!({ "otype": "Composite", "reduction": reduction.write(), "nested": nested })
             }
         }
+    }
+}
+
+/// The encoding that `otype` names: a built-in one, or else a user's.
+fn typed(section: &mut Section) -> Result<Encoding> {
+    let built_in = TYPES.iter().map(|&(otype, read)| (otype, Ok(read)));
+    let choices: Vec<_> = built_in.chain(registered().into_iter().map(|otype| (otype, Err(otype)))).collect();
+    match section.otype(&choices)? {
+        Ok(read) => read(section),
+        Err(otype) => Ok(Encoding::Custom { otype: otype.into(), config: section.rest() }),
     }
 }
 
@@ -78,7 +92,7 @@ fn composite(section: &mut Section) -> Result<Encoding> {
     let children = place.array(nested, |value, place| {
         place.object(value, |child| {
             let (inputs, begin) = (child.get("n_dims_to_encode")?, child.get("dims_to_encode_begin")?);
-            Ok(Child { encoding: child.otype(TYPES)?(child)?, inputs, begin })
+            Ok(Child { encoding: typed(child)?, inputs, begin })
         })
     })?;
     Ok(Encoding::Composite(children, section.or("reduction", Reduction::default())?))

@@ -65,7 +65,6 @@ impl FieldConfig {
     }
 
     /// Reads a document, and logs nothing.
-    #[doc(hidden)]
     pub fn from_document(document: &Document) -> Result<Self> {
         let (config, warnings) = document.extract(Self::from_section)?;
         Ok(Self { warnings, path: document.path().map(Path::to_owned), ..config })

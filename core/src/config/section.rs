@@ -90,7 +90,7 @@ impl<'a> Place<'a> {
 pub struct Section<'a> {
     map: &'a Map<String, Value>,
     place: Place<'a>,
-    known: Vec<&'static str>,
+    known: Vec<&'a str>,
 }
 
 impl<'a> Section<'a> {
@@ -124,6 +124,14 @@ impl<'a> Section<'a> {
     /// The value of `key`, which must be present.
     pub fn required<T: Setting>(&mut self, key: &'static str) -> Result<T> {
         self.get(key)?.ok_or_else(|| self.place.key(key).error("is missing"))
+    }
+
+    /// The keys that nobody has asked for, which then count as read.
+    pub fn rest(&mut self) -> Map<String, Value> {
+        let rest: Vec<_> =
+            self.map.iter().filter(|(key, _)| !self.known.contains(&key.as_str()) && !is_remark(key)).collect();
+        self.known.extend(rest.iter().map(|(key, _)| key.as_str()));
+        rest.into_iter().map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     /// What `otype` names among `choices`; the first of them if it is absent.

@@ -8,7 +8,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::{Device, Program};
+use super::{Device, Prepared};
 use crate::backend::{Backend, BackendCounters, DeviceInfo, Executable, Pending, Timing};
 use crate::op::Op;
 use crate::{Error, Result, View};
@@ -37,7 +37,7 @@ struct Home {
     device: Device,
     buffers: HashMap<u64, View>,
     /// After the move, each is prepared again when it is next run.
-    programs: HashMap<u64, Program>,
+    programs: HashMap<u64, Prepared>,
     handles: u64,
 }
 
@@ -69,7 +69,7 @@ impl Home {
         ops
     }
 
-    fn prepare(&self, ops: &[Op]) -> Result<Program> {
+    fn prepare(&self, ops: &[Op]) -> Result<Prepared> {
         self.device.prepare(&self.ops(ops))
     }
 
@@ -152,7 +152,7 @@ struct Movable {
 
 impl Movable {
     /// Under the lock, so that no move comes between finding the program and queueing it.
-    fn with_program<T>(&self, run: impl FnOnce(&Program) -> Result<T>) -> Result<T> {
+    fn with_program<T>(&self, run: impl FnOnce(&Prepared) -> Result<T>) -> Result<T> {
         let (mut home, id) = (lock(&self.handle.home), self.handle.id);
         if !home.programs.contains_key(&id) {
             let program = home.prepare(&self.ops)?;
@@ -164,10 +164,10 @@ impl Movable {
 
 impl Executable for Movable {
     fn run(&self) -> Result<()> {
-        self.with_program(Program::run)
+        self.with_program(Prepared::run)
     }
 
     fn profile(&self) -> Result<Vec<Timing>> {
-        self.with_program(Program::profile)
+        self.with_program(Prepared::profile)
     }
 }

@@ -15,14 +15,12 @@ impl Device {
     }
 
     /// How much more its buffers may take, if there is a known limit.
-    #[doc(hidden)]
     pub fn free_bytes(&self) -> Option<u64> {
         let limit = self.memory_limit.into_iter().chain(self.info().memory_bytes).min()?;
         Some(limit.saturating_sub(self.ledger.bytes.load(Relaxed)))
     }
 
     /// Fails unless there is room for `bytes` more, which `what` needs. It reserves nothing.
-    #[doc(hidden)]
     pub fn check_room(&self, what: &str, bytes: u64) -> Result<()> {
         match self.free_bytes() {
             Some(free) if bytes > free => Err(Error::OutOfMemory { what: what.into(), bytes, free: Some(free) }),

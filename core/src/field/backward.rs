@@ -1,18 +1,18 @@
 //! The backward pass from a caller's own gradients.
 //!
-//! It is three kernels. The first packs the caller's arrays into one, because the last has no slots to spare, and finds
-//! their largest value. The second turns that into a power of two which centres them in the range of f16. The last
-//! runs the field forward again and differentiates it.
+//! It is three kernels. The first finds the largest of the caller's gradients. The second turns that into a power of two
+//! which centres them in the range of f16. The last runs the field forward again and differentiates it.
 
 use super::forward::Along;
 use super::programs::Job;
-use super::{Array, Cotangents, Field, Forward, Snapshot, invalid, load, poison, store};
-use crate::kernel::Tape;
+use super::{Cotangents, Field, Forward};
+use crate::graph::{Array, Graph, Snapshot, Thread};
+use crate::kernel::{Real, poison, poisoned};
 use crate::model::Set;
-use crate::op::{Call, Count, Op};
+use crate::op::Op;
 use crate::optimize::State;
 use crate::optimize::state::{GRADIENTS, STATE, cell};
-use crate::{Error, Result, View};
+use crate::{Error, Result, View, invalid};
 
 /// A backward pass, to be described and then [`run`](Self::run). Made by [`Field::backward`].
 #[must_use = "a backward pass does nothing until it is run"]
@@ -37,14 +37,12 @@ pub struct Gradients {
     pub output_weights: Option<Array>,
 }
 
-/// The structure of a backward pass.
+/// What a backward pass does, besides what its arrays say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Request {
-    from_outputs: bool,
     from_input_gradient: Option<Along>,
     to_parameters: bool,
-    to_inputs: bool,
-    to_weights: bool,
+    overwrite: bool,
 }
 
 impl Field {
@@ -86,14 +84,14 @@ impl Field {
         if self.device().read::<u32>(&self.state.slice(cell::FAULT, 1))?.wait()? != [0] {
             return Err(Error::Diverged("a backward pass met an input or a gradient that is not finite".into()));
         }
-        Ok(self.parameters.layout().flatten(&sums.wait()?))
+        Ok(self.model.layout().flatten(&sums.wait()?))
     }
 
     fn sums(&self) -> Result<&View> {
         if let Some(sums) = self.sums.get() {
             return Ok(sums);
         }
-        let sums = self.device().zeros("the gradients", self.parameters.layout().words().into())?;
+        let sums = self.device().zeros("the gradients", self.model.layout().words().into())?;
         Ok(self.sums.get_or_init(|| sums))
     }
 }
@@ -141,115 +139,97 @@ impl<'a> Backward<'a> {
             inputs: zeros(self.to_inputs, field.inputs())?,
             output_weights: zeros(self.to_weights, field.outputs())?,
         };
-        let packed = inputs.zeros_like(request.widths(field).iter().sum())?;
-
-        let weights = self.forward.weights.as_ref().map(Snapshot::array);
-        let given = [Some(inputs), self.d_outputs, self.d_input_gradient, weights.as_ref()];
-        let given = given.into_iter().map(|array| array.map(Array::dense).transpose()).collect::<Result<Vec<_>>>()?;
-        let given = given.iter().map(Option::as_ref);
-        let mut views = vec![("packed", packed.view()), (STATE, &field.state)];
-        views.extend(field.parameters.views(Set::Training));
-        let made = [("d_inputs", results.inputs.as_ref()), ("d_weights", results.output_weights.as_ref())];
-        views.extend(PARTS.into_iter().zip(given).chain(made).filter_map(|(name, array)| Some((name, array?.view()))));
-        let mut ops = Vec::new();
-        let rows = inputs.count(&mut ops)?;
-        if self.to_parameters {
-            views.push((GRADIENTS, field.sums()?));
-            if self.overwrite {
-                let cells = [cell::FAULT, cell::LOSS_SUM].map(|cell| field.state.slice(cell, 1));
-                ops.extend(cells.into_iter().chain([field.sums()?.clone()]).map(Op::Clear));
-            }
-        }
-        let kernels = [
-            (field.kernel(Job::Pack(request), "pack_gradients", |tape| request.pack(field, tape))?, rows.clone()),
-            (field.kernel(Job::Rescale, "scale_gradients", rescale)?, Count::fixed(1)),
-            (field.kernel(Job::Backward(request), "backward", |tape| request.backward(field, tape))?, rows),
+        let weights = self.forward.weights.as_ref().filter(|_| self.d_input_gradient.is_some()).map(Snapshot::array);
+        let Gradients { inputs: d_inputs, output_weights: d_weights } = &results;
+        let arrays = [
+            Some(inputs),
+            self.d_outputs,
+            self.d_input_gradient,
+            weights.as_ref(),
+            d_inputs.as_ref(),
+            d_weights.as_ref(),
         ];
-        for (kernel, rows) in kernels.iter().filter(|(kernel, _)| !kernel.steps.is_empty()) {
-            ops.push(Op::Rows(rows.clone(), Call::new(kernel, &views)?));
-        }
-        field.device().run(&ops)?;
+        let record = |graph: &Graph, arrays: [Option<&Array>; 6]| request.record(field, graph, arrays);
+        field.template(Job::Backward(request), arrays, || field.graph(Set::Training), record)?.run(&arrays)?;
         Ok(results)
     }
 
     fn request(&self) -> Result<Request> {
         let (field, rows) = (self.field, self.forward.outputs().rows());
-        if self.forward.version != field.version {
-            return invalid("the forward pass is of another field, or its parameters have changed since".into());
+        if self.forward.version != field.model.version().get() {
+            return invalid("the forward pass is of another field, or its parameters have changed since");
         }
         if self.d_outputs.is_none() && self.d_input_gradient.is_none() {
-            return invalid("a backward pass needs the gradient of the outputs or of the input gradient".into());
+            return invalid("a backward pass needs the gradient of the outputs or of the input gradient");
         }
         if self.d_input_gradient.is_some() && self.forward.along.is_none() {
-            return invalid("the forward pass gave no input gradient; use forward_with_gradient".into());
+            return invalid("the forward pass gave no input gradient; use forward_with_gradient");
         }
         if self.to_weights && self.forward.weights.is_none() {
-            return invalid("the forward pass was given no array of output weights".into());
+            return invalid("the forward pass was given no array of output weights");
         }
         self.d_outputs.iter().try_for_each(|d| d.expect("gradients of the outputs", rows, field.outputs()))?;
         self.d_input_gradient
             .iter()
             .try_for_each(|d| d.expect("gradients of the input gradient", rows, field.inputs()))?;
         Ok(Request {
-            from_outputs: self.d_outputs.is_some(),
             from_input_gradient: self.d_input_gradient.and(self.forward.along),
             to_parameters: self.to_parameters,
-            to_inputs: self.to_inputs,
-            to_weights: self.to_weights,
+            overwrite: self.overwrite,
         })
     }
 }
 
-/// The slots of the arrays that make up a packed row.
-const PARTS: [&str; 4] = ["inputs", "d_outputs", "d_gradient", "weights"];
-
 impl Request {
-    /// The columns of each of the [`PARTS`].
-    fn widths(self, field: &Field) -> [usize; 4] {
-        let (inputs, outputs, along) = (field.inputs(), field.outputs(), self.from_input_gradient);
-        [(true, inputs), (self.from_outputs, outputs), (along.is_some(), inputs), (along == Some(Along::Each), outputs)]
-            .map(|(present, columns)| if present { columns } else { 0 })
+    /// The `arrays` are the inputs; the gradients of the outputs and of the input gradient; the output weights; and the
+    /// gradients that are asked for, of the inputs and of those weights.
+    fn record(self, field: &Field, graph: &Graph, arrays: [Option<&Array>; 6]) -> Result<()> {
+        let [inputs, d_outputs, d_gradient, weights, d_inputs, d_weights] = arrays;
+        let (given, inputs) = ([inputs, d_outputs, d_gradient, weights], inputs.expect("every pass has inputs"));
+        let sums = self.to_parameters.then(|| field.sums()).transpose()?;
+        if let Some(sums) = sums.filter(|_| self.overwrite) {
+            let cells = [cell::FAULT, cell::LOSS_SUM].map(|cell| field.state.slice(cell, 1));
+            cells.into_iter().chain([sums.clone()]).try_for_each(|view| graph.queue().push(Op::Clear(view)))?;
+        }
+        graph.for_each("largest_gradient", inputs, |thread| {
+            let row = load(thread, given);
+            // A bad row must not set the scale of the good ones. For the parameters alone, bad inputs spoil the step anyway.
+            let checked = &row[usize::from(d_inputs.or(d_weights).is_none())..];
+            let is_finite = poison(thread.0, &checked.concat()).equals(0);
+            let magnitude = self.cotangents(field, &row).magnitude(thread.0);
+            state(thread, field).cells.max_int(cell::LARGEST_GRADIENT, is_finite.select_int(magnitude.to_bits(), 0));
+        })?;
+        graph.for_each("scale_gradients", 1, |thread| {
+            let cells = state(thread, field).cells;
+            cells.set_real(cell::BACKWARD_FACTOR, Cotangents::unit(cells.real(cell::LARGEST_GRADIENT)));
+            cells.set_int(cell::LARGEST_GRADIENT, 0);
+        })?;
+        graph.for_each("backward", inputs, |thread| {
+            let (tape, state, row) = (thread.0, state(thread, field), load(thread, given));
+            let (poison, unit) = (poison(tape, &row.concat()), state.cells.real(cell::BACKWARD_FACTOR));
+            let sums = sums.map(|sums| {
+                tape.bind(GRADIENTS, sums, 1);
+                state.cells.or_int(cell::FAULT, (!poison.equals(0)).to_int());
+                state.gradients(cell::BACKWARD_FACTOR)
+            });
+            let gradients = self.cotangents(field, &row).pull_back(tape, (&row[0], &field.at(&row[0])), unit, sums);
+            for (array, gradient) in [d_inputs, d_weights].into_iter().zip(gradients) {
+                array.into_iter().for_each(|array| thread.row(array).set_reals(0, &poisoned(&gradient, poison)));
+            }
+        })
     }
 
-    fn pack(self, field: &Field, tape: &Tape) {
-        let widths = self.widths(field);
-        let parts: [_; 4] = std::array::from_fn(|part| load(tape, PARTS[part], widths[part]));
-        let ([_, d_outputs, d_gradient, weights], row) = (&parts, parts.concat());
-        store(tape, "packed", &row, tape.int(0));
-
-        let along = self.from_input_gradient;
-        let magnitude = Cotangents { model: &field.model, d_outputs, d_gradient, weights, along }.magnitude(tape);
-        // A bad row must not set the scale of the good ones.
-        let (finite, cells) = (poison(tape, &row).equals(0), State::on(tape).cells);
-        cells.max_int(cell::LARGEST_GRADIENT, finite.select_int(magnitude.to_bits(), 0));
-        if self.to_parameters {
-            cells.or_int(cell::FAULT, (!finite).to_int());
-        }
-    }
-
-    fn backward(self, field: &Field, tape: &Tape) {
-        let widths = self.widths(field);
-        let row = load(tape, "packed", widths.iter().sum());
-        let mut rest = &row[..];
-        let [x, d_outputs, d_gradient, weights] = widths.map(|width| rest.split_off(..width).expect("it is that wide"));
-        let (state, poison) = (State::on(tape), poison(tape, &row));
-        let factor = state.cells.real(cell::BACKWARD_FACTOR);
-
-        let cotangents =
-            Cotangents { model: &field.model, d_outputs, d_gradient, weights, along: self.from_input_gradient };
-        let sums = self.to_parameters.then(|| state.gradients(cell::BACKWARD_FACTOR));
-        let [d_inputs, d_weights] = cotangents.pull_back(tape, (x, &field.trace(tape, x)), factor, sums);
-        if self.to_inputs {
-            store(tape, "d_inputs", &d_inputs, poison);
-        }
-        if self.to_weights {
-            store(tape, "d_weights", &d_weights, poison);
-        }
+    fn cotangents<'a, 't>(self, field: &'a Field, row: &'a [Vec<Real<'t>>; 4]) -> Cotangents<'a, 't> {
+        let [_, d_outputs, d_gradient, weights] = row;
+        Cotangents { model: &field.parts, d_outputs, d_gradient, weights, along: self.from_input_gradient }
     }
 }
 
-fn rescale(tape: &Tape) {
-    let cells = State::on(tape).cells;
-    cells.set_real(cell::BACKWARD_FACTOR, Cotangents::unit(cells.real(cell::LARGEST_GRADIENT)));
-    cells.set_int(cell::LARGEST_GRADIENT, 0);
+fn load<'t>(thread: Thread<'t>, arrays: [Option<&Array>; 4]) -> [Vec<Real<'t>>; 4] {
+    arrays.map(|array| array.map_or(Vec::new(), |array| thread.row(array).values()))
+}
+
+fn state<'t>(thread: Thread<'t>, field: &Field) -> State<'t> {
+    thread.0.bind(STATE, &field.state, 1);
+    thread.state()
 }

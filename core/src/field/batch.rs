@@ -1,9 +1,7 @@
 //! What one training pass reads.
 
-use super::{Array, Columns, poison};
-use crate::kernel::{Flag, Real, Tape};
-
-const SLOTS: [&str; 3] = ["inputs", "targets", "weights"];
+use crate::graph::{Array, Thread};
+use crate::kernel::{Flag, Real, poison};
 
 /// What a dropped row holds instead: inside every encoding's domain, and where no built-in loss is singular.
 const STAND_IN: f32 = 0.5;
@@ -42,33 +40,15 @@ impl<'a> Batch<'a> {
         Self { drops: true, ..self }
     }
 
-    /// The arrays that it has, by the names of their slots.
-    pub(super) fn arrays(self) -> Vec<(&'static str, &'a Array)> {
-        SLOTS.into_iter().zip(self.parts()).filter_map(|(name, array)| Some((name, array?))).collect()
-    }
-
-    pub(super) fn shape(self) -> Shape {
-        Shape { columns: self.parts().map(|array| array.map_or(Columns::dense(0), Array::layout)), drops: self.drops }
-    }
-
-    fn parts(self) -> [Option<&'a Array>; 3] {
+    /// The inputs, targets and weights.
+    pub(super) fn arrays(self) -> [Option<&'a Array>; 3] {
         [Some(self.inputs), self.targets, self.weights]
     }
 }
 
-/// What a [`Batch`] means for a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
-    /// Of the inputs, targets and weights. An absent array has none.
-    columns: [Columns; 3],
-    drops: bool,
-}
-
-impl Shape {
-    /// The row's inputs, targets and weights, and whether it is kept.
-    pub fn load(self, tape: &Tape) -> ([Vec<Real<'_>>; 3], Flag<'_>) {
-        let parts = [0, 1, 2].map(|part| self.columns[part].load(tape, SLOTS[part]));
-        let kept = if self.drops { poison(tape, &parts.concat()).equals(0) } else { tape.flag(true) };
-        (parts.map(|part| part.into_iter().map(|value| kept.select(value, STAND_IN)).collect()), kept)
-    }
+/// The thread's inputs, targets and weights, and whether its row is kept.
+pub(super) fn load<'t>(thread: Thread<'t>, arrays: [Option<&Array>; 3], drops: bool) -> ([Vec<Real<'t>>; 3], Flag<'t>) {
+    let parts = arrays.map(|array| array.map_or(Vec::new(), |array| thread.row(array).values()));
+    let kept = if drops { poison(thread.0, &parts.concat()).equals(0) } else { thread.flag(true) };
+    (parts.map(|part| part.into_iter().map(|value| kept.select(value, STAND_IN)).collect()), kept)
 }

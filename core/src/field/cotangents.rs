@@ -1,7 +1,7 @@
 //! One row of a backward pass, scaled so that it stays within the range of f16.
 
-use super::forward::{Along, InputGradient, largest, power_of_two};
-use crate::kernel::{Gradients, Real, Tape};
+use super::forward::{Along, InputGradient};
+use crate::kernel::{Gradients, Real, Tape, largest, power_of_two};
 use crate::model::FieldModel;
 
 /// The largest output gradient is scaled to between this and twice this, which leaves f16 a factor of 2000 above it.

@@ -1,13 +1,11 @@
 //! Evaluating a field, with or without its gradient with respect to the inputs.
 
-use std::sync::atomic::Ordering::Relaxed;
-
+use super::Field;
 use super::programs::Job;
-use super::{Array, Field, Snapshot, invalid, load, lock, poison, store};
-use crate::Result;
-use crate::kernel::{Real, Tape};
+use crate::graph::{Array, Graph, Snapshot};
+use crate::kernel::{Real, Tape, largest, poison, poisoned, power_of_two};
 use crate::model::Set;
-use crate::op::Op;
+use crate::{Result, invalid};
 
 /// Which function of a row's outputs is differentiated with respect to its inputs. Made from a `usize` or an `&Array`.
 #[derive(Clone, Debug)]
@@ -90,15 +88,13 @@ impl Field {
         Ok(self.evaluate(Set::Inference, inputs, None)?.0)
     }
 
-    /// As [`infer`](Self::infer), into an array of rows × outputs. Calling it again on the same arrays allocates and
-    /// prepares nothing. The two are in different buffers, or are [other columns](Array::slice_columns) of the same rows.
+    /// As [`infer`](Self::infer), into an array of rows × outputs. Calling it again on the same arrays allocates
+    /// nothing. The two are in different buffers, or are [other columns](Array::slice_columns) of the same rows.
     pub fn infer_into(&self, inputs: &Array, outputs: &mut Array) -> Result<()> {
         inputs.expect("inputs", inputs.rows(), self.inputs())?;
         outputs.expect("outputs", inputs.rows(), self.outputs())?;
         outputs.unshare()?;
-        self.refresh()?;
-        let prepare = || self.device().prepare(&self.evaluation(Set::Inference, inputs, None, outputs, None)?);
-        lock(&self.programs).get(evaluation_job(inputs, outputs, None), &[inputs, outputs], prepare)?.run()
+        self.evaluate_into(Set::Inference, None, [Some(inputs), Some(outputs), None, None])
     }
 
     /// As [`infer`](Self::infer), and also the gradient of one output, or of a weighted sum of them, with respect to
@@ -123,7 +119,14 @@ impl Field {
         let (inputs, along) = (inputs.with_present_count()?, of.as_ref().map(OutputWeights::along));
         let (outputs, input_gradient) = self.evaluate(Set::Training, &inputs, of.clone())?;
         let weights = of.as_ref().and_then(OutputWeights::array).map(Array::snapshot).transpose()?;
-        Ok(Forward { version: self.version, inputs: inputs.snapshot()?, along, weights, outputs, input_gradient })
+        Ok(Forward {
+            version: self.model.version().get(),
+            inputs: inputs.snapshot()?,
+            along,
+            weights,
+            outputs,
+            input_gradient,
+        })
     }
 
     /// The outputs, and the input gradient if there are `weights`.
@@ -136,59 +139,30 @@ impl Field {
             }
             _ => {}
         }
-        let weights = match weights {
-            Some(OutputWeights::Each(weights)) => Some(OutputWeights::Each(weights.dense()?)),
-            other => other,
+        let outputs = inputs.zeros_like(self.outputs())?;
+        let gradient = weights.as_ref().map(|_| inputs.zeros_like(self.inputs())).transpose()?;
+        let arrays = [Some(inputs), Some(&outputs), weights.as_ref().and_then(OutputWeights::array), gradient.as_ref()];
+        self.evaluate_into(set, weights.as_ref().map(OutputWeights::along), arrays)?;
+        Ok((outputs, gradient))
+    }
+
+    /// The `arrays` are the inputs, the outputs, the output weights and the input gradient.
+    fn evaluate_into(&self, set: Set, along: Option<Along>, arrays: [Option<&Array>; 4]) -> Result<()> {
+        let record = |graph: &Graph, [inputs, outputs, weights, gradient]: [Option<&Array>; 4]| {
+            let [inputs, outputs] = [inputs, outputs].map(|array| array.expect("every evaluation has them"));
+            graph.for_each("infer", inputs, |thread| {
+                let x = thread.row(inputs).values();
+                let (y, poison) = (self.at(&x), poison(thread.0, &x));
+                let weights = weights.map_or(Vec::new(), |weights| thread.row(weights).values());
+                thread.row(outputs).set_reals(0, &poisoned(&y, poison));
+                if let Some((along, gradient)) = along.zip(gradient) {
+                    let slopes = InputGradient::trace(thread.0, &x, &y, along, &weights).unscaled();
+                    thread.row(gradient).set_reals(0, &poisoned(&slopes, poison));
+                }
+            })
         };
-        let zeros = |columns| inputs.zeros_like(columns);
-        let (outputs, input_gradient) =
-            (zeros(self.outputs())?, weights.as_ref().map(|_| zeros(self.inputs())).transpose()?);
-        if set == Set::Inference {
-            self.refresh()?;
-        }
-        self.device().run(&self.evaluation(set, inputs, weights.as_ref(), &outputs, input_gradient.as_ref())?)?;
-        Ok((outputs, input_gradient))
+        self.template(Job::Evaluate(set, along), arrays, || self.graph(set), record)?.run(&arrays)
     }
-
-    fn refresh(&self) -> Result<()> {
-        if self.stale.load(Relaxed) {
-            self.parameters.refresh()?;
-            self.stale.store(false, Relaxed);
-        }
-        Ok(())
-    }
-
-    fn evaluation(
-        &self,
-        set: Set,
-        inputs: &Array,
-        weights: Option<&OutputWeights>,
-        outputs: &Array,
-        gradient: Option<&Array>,
-    ) -> Result<Vec<Op>> {
-        let along = weights.map(OutputWeights::along);
-        let kernel = self.kernel(evaluation_job(inputs, outputs, along), "infer", |tape| {
-            let x = inputs.layout().load(tape, "inputs");
-            let (y, poison) = (self.trace(tape, &x), poison(tape, &x));
-            outputs.layout().store(tape, if outputs.is_beside(inputs) { "inputs" } else { "outputs" }, &y, poison);
-            if let Some(along) = along {
-                let gradient = InputGradient::trace(tape, &x, &y, along, &load(tape, "weights", y.len()));
-                store(tape, "gradient", &gradient.unscaled(), poison);
-            }
-        })?;
-        let mut views = vec![("inputs", inputs.view()), ("outputs", outputs.view())];
-        views.extend(self.parameters.views(set));
-        views.extend(weights.and_then(OutputWeights::array).map(|weights| ("weights", weights.view())));
-        views.extend(gradient.map(|gradient| ("gradient", gradient.view())));
-        let mut ops = Vec::new();
-        let count = inputs.count(&mut ops)?;
-        ops.push(Op::rows(&kernel, count, &views)?);
-        Ok(ops)
-    }
-}
-
-fn evaluation_job(inputs: &Array, outputs: &Array, along: Option<Along>) -> Job {
-    Job::Evaluate { inputs: inputs.layout(), outputs: outputs.layout(), in_place: outputs.is_beside(inputs), along }
 }
 
 /// The gradient of a row's weighted outputs. The weights are divided by `unit` on their way through f16.
@@ -215,14 +189,4 @@ impl<'t> InputGradient<'t> {
     pub fn unscaled(&self) -> Vec<Real<'t>> {
         self.gradient.iter().map(|&component| component * self.unit).collect()
     }
-}
-
-/// The largest magnitude among `values`, or 0.
-pub(super) fn largest<'t>(tape: &'t Tape, values: &[Real<'t>]) -> Real<'t> {
-    values.iter().fold(tape.real(0.0), |largest, value| largest.max(value.abs()))
-}
-
-/// `magnitude` rounded down to a power of two from 2^-100 to 2^100. Differentiation takes it for a constant.
-pub(super) fn power_of_two(magnitude: Real<'_>) -> Real<'_> {
-    ((magnitude.to_bits() >> 23).max(127 - 100).min(127 + 100) << 23).as_real_bits()
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Field, invalid, poison};
-use crate::kernel::{Kernel, Tape};
+use super::Field;
+use crate::kernel::{Kernel, Tape, poison, poisoned};
 use crate::model::{Set, Weights};
-use crate::{Device, Result, View};
+use crate::{Device, Result, View, invalid};
 
 /// What a field computes for one row.
 #[derive(Clone, Debug)]
@@ -21,21 +21,20 @@ pub struct Function {
 }
 
 impl Field {
-    /// The field as a function called `name`, for code that runs on `device`.
-    #[doc(hidden)]
+    /// The field as a function called `name`, for a backend to print for code that runs on `device`.
     pub fn function(&self, device: &Device, name: &str) -> Result<Function> {
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !(is_word && name.starts_with(|c: char| c.is_ascii_alphabetic())) {
             return invalid(format!("a function's name is a letter, then letters, digits and _, not {name:?}"));
         }
-        let (layout, parameters) = (self.parameters.layout(), self.parameters.values(Set::Inference).clone());
+        let (layout, parameters) = (self.model.layout(), self.model.values(Set::Inference).clone());
         device.owns(&parameters, name)?;
 
         let tape = Tape::new();
-        let weights = self.parameters.limit_levels(Weights::new(&tape, layout, false));
+        let weights = self.model.limit_levels(Weights::new(&tape, layout, false));
         let inputs: Vec<_> = (0..self.inputs() as u32).map(|index| tape.argument(index)).collect();
-        let (outputs, poison) = (self.model.trace(&weights, &inputs), poison(&tape, &inputs));
-        tape.set_results(&outputs.iter().map(|y| (y.to_bits() | poison).as_real_bits()).collect::<Vec<_>>());
+        let (outputs, poison) = (self.parts.trace(&weights, &inputs), poison(&tape, &inputs));
+        tape.set_results(&poisoned(&outputs, poison));
         Ok(Function { name: name.into(), inputs: inputs.len() as u32, kernel: tape.finish("function")?, parameters })
     }
 }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{invalid, unique};
-use crate::Result;
 use crate::kernel::Real;
 use crate::optimize::State;
 use crate::optimize::state::{KNOBS, cell};
 use crate::spec::Loss;
+use crate::{Result, invalid, unique};
 
 /// The loss of one row. A step minimises its mean over the batch.
 ///

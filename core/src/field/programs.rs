@@ -1,70 +1,70 @@
-//! What a field remembers so that a repeated call costs one submission.
+//! A field's calls as programs. Each kind of call is recorded once, on stand-ins, and then run on the caller's arrays.
 
-use std::sync::Weak;
+use std::sync::Arc;
 
-use super::array::{Array, Columns, Identity};
+use super::Field;
 use super::backward::Request;
-use super::batch::Shape;
 use super::forward::Along;
-use super::snapshot::Snapshots;
-use crate::{Program, Result};
+use crate::graph::{Array, Form, Graph, Program};
+use crate::model::Set;
+use crate::{Result, lock};
 
-/// How many programs are kept: enough for a dozen or two batches that take turns.
-const CAPACITY: usize = 32;
-
-/// All that a kernel's structure depends on, besides the field.
+/// All that a program depends on, besides the field and the [`Form`]s of its arrays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Job {
-    /// The outputs may lie beside the inputs, in the same rows.
-    Evaluate {
-        inputs: Columns,
-        outputs: Columns,
-        in_place: bool,
-        along: Option<Along>,
-    },
-    Pack(Request),
-    Rescale,
+    Evaluate(Set, Option<Along>),
     Backward(Request),
-    /// An objective's number, and its batch. The program may go on to end the step.
+    /// An objective's number, and what becomes of rows that are not finite. The program may go on to end the step.
     Fit {
         objective: u64,
-        shape: Shape,
+        drops: bool,
         ends_step: bool,
     },
     EndStep,
 }
 
-struct Entry {
-    job: Job,
-    arrays: Vec<Identity>,
-    families: Vec<Weak<Snapshots>>,
+/// A program, and the arrays that stand in for those of each call.
+pub(super) struct Template {
     program: Program,
+    stand_ins: Vec<Option<Array>>,
 }
 
-/// Prepared programs, the one that was used last at the end.
-#[derive(Default)]
-pub(super) struct Programs(Vec<Entry>);
+impl Template {
+    /// What `call` makes of the program and its bindings for `arrays`.
+    pub fn with<T>(&self, arrays: &[Option<&Array>], call: impl FnOnce(&Program, &[(&Array, &Array)]) -> T) -> T {
+        let pairs = self.stand_ins.iter().zip(arrays).filter_map(|(own, &other)| own.as_ref().zip(other));
+        call(&self.program, &pairs.collect::<Vec<_>>())
+    }
 
-impl Programs {
-    /// The program that does `job` on `arrays`, from `prepare` if there is none yet.
-    pub fn get(&mut self, job: Job, arrays: &[&Array], prepare: impl FnOnce() -> Result<Program>) -> Result<&Program> {
-        // A program keeps its buffers alive, so it goes when the user has dropped one of its arrays.
-        self.0.retain(|entry| entry.families.iter().all(|family| family.strong_count() > 0));
-        let identities: Vec<_> = arrays.iter().map(|array| array.identity()).collect();
-        let found = self.0.iter().position(|entry| entry.job == job && entry.arrays == identities);
-        let entry = match found {
-            Some(index) => self.0.remove(index),
-            None => Entry {
-                job,
-                arrays: identities,
-                families: arrays.iter().map(|array| array.family()).collect(),
-                program: prepare()?,
-            },
-        };
-        if self.0.len() == CAPACITY {
-            self.0.remove(0);
+    pub fn run(&self, arrays: &[Option<&Array>]) -> Result<()> {
+        self.with(arrays, Program::run_with)
+    }
+}
+
+impl Field {
+    /// The program that does `job` on arrays like these, some of which may be absent. If there is none yet, `record`
+    /// makes it, in the graph that `open` gives.
+    pub(super) fn template<const N: usize>(
+        &self,
+        job: Job,
+        arrays: [Option<&Array>; N],
+        open: impl FnOnce() -> Graph,
+        record: impl FnOnce(&Graph, [Option<&Array>; N]) -> Result<()>,
+    ) -> Result<Arc<Template>> {
+        let forms = Form::of_all(&arrays);
+        lock(&self.programs).get_or_make(&(job, forms.clone()), || {
+            let graph = open();
+            let stand_ins = graph.stand_ins(&forms)?;
+            record(&graph, std::array::from_fn(|index| stand_ins[index].as_ref()))?;
+            Ok(Arc::new(Template { program: graph.finish(), stand_ins }))
+        })
+    }
+
+    /// A graph in which the field uses `set`.
+    pub(super) fn graph(&self, set: Set) -> Graph {
+        match set {
+            Set::Training => Graph::reading(self.device(), self.model.values(set)),
+            Set::Inference => Graph::new(self.device()),
         }
-        self.0.push(entry);
-        Ok(&self.0[self.0.len() - 1].program)
     }
 }

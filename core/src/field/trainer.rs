@@ -1,18 +1,18 @@
 //! Training a field.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use super::programs::Job;
-use super::{Array, Batch, FIELD, Field, Objective, Sample, invalid, lock, poison};
-use crate::backend::Timing;
+use super::programs::{Job, Template};
+use super::{Batch, FIELD, Field, Objective, Sample, batch};
 use crate::checkpoint::Checkpoint;
 use crate::config::FieldConfig;
-use crate::model::Set;
-use crate::op::Op;
+use crate::graph::{Array, Graph, Launch, Program, Thread};
+use crate::kernel::{poison, poisoned};
 use crate::optimize::state::cell;
-use crate::optimize::{Stage, State, Status, Training};
+use crate::optimize::{Stage, Status, Training};
 use crate::spec::{Loss, Optimizer};
-use crate::{Device, Program, Readback, Result};
+use crate::{Device, Readback, Result, invalid};
 
 /// In a checkpoint, the key of the loss, if it is a built-in one.
 const LOSS: &str = "loss";
@@ -49,7 +49,7 @@ impl Trainer {
     /// # Errors
     /// [`Error::Config`](crate::Error::Config) if the loss or the optimizer does not suit the field.
     pub fn new(mut field: Field, objective: impl Into<Objective>, optimizer: impl Into<Optimizer>) -> Result<Self> {
-        let training = Training::new(&mut field.parameters, &optimizer.into())?;
+        let training = Training::new(&mut field.model, optimizer)?;
         Self::assemble(field, objective.into(), training)
     }
 
@@ -85,7 +85,7 @@ impl Trainer {
 
     /// Ends training, and frees the optimizer's moments.
     pub fn into_field(mut self) -> Field {
-        self.field.forget_kernels();
+        self.field.forget_programs();
         self.field
     }
 
@@ -100,20 +100,23 @@ impl Trainer {
 
     /// As [`step`](Self::step), for any [`Batch`].
     pub fn step_on(&mut self, batch: Batch) -> Result<()> {
-        self.fit(&self.objective.clone(), batch, true)?.map_or(Ok(()), |program| program.run())
+        self.fit(&self.objective.clone(), batch, true, Program::run_with)
     }
 
     /// Adds the gradient of `objective`'s mean over `batch` to those that the next step or [`apply`](Self::apply) uses.
     pub fn accumulate(&mut self, objective: &Objective, batch: Batch) -> Result<()> {
-        self.fit(objective, batch, false)?.map_or(Ok(()), |program| program.run())
+        self.fit(objective, batch, false, Program::run_with)
     }
 
     /// One optimizer step on the gradients from [`accumulate`](Self::accumulate) and [`Field::backward`], which it
     /// clears.
     pub fn apply(&mut self) -> Result<()> {
-        self.field.changed();
-        let prepare = || self.field.device().prepare(self.training.ops());
-        lock(&self.field.programs).get(Job::EndStep, &[], prepare)?.run()
+        self.field.template(Job::EndStep, [], || Graph::training(&self.training), |graph, []| graph.apply())?.run(&[])
+    }
+
+    /// The optimizer at work, for steps of your own: in a [`Graph::training`] of it, [`Field::at`] gets gradients.
+    pub fn training(&self) -> &Training {
+        &self.training
     }
 
     /// The steps taken, the last loss and the learning rate. Waits for the device.
@@ -131,7 +134,7 @@ impl Trainer {
 
     /// Multiplies the optimizer's learning rate from the next step on, for a schedule of your own.
     pub fn set_learning_rate_factor(&mut self, factor: f32) -> Result<()> {
-        self.training.set_rate_multiplier(factor)
+        self.training.set_learning_rate_factor(factor)
     }
 
     /// See [`Field::set_active_levels`].
@@ -144,106 +147,111 @@ impl Trainer {
         self.training.set_knob(index, value)
     }
 
-    fn assemble(mut field: Field, objective: Objective, training: Training) -> Result<Self> {
-        objective.check(field.outputs(), field.outputs(), 0)?;
-        let [(_, sums), (_, state)] = training.views();
-        (field.sums, field.state) = (sums.clone().into(), state.clone());
-        field.forget_kernels();
-        field.changed();
-        Ok(Self { field, objective, training })
-    }
-
-    /// The program for a pass over `batch`, which the caller runs at once; none for an empty batch.
-    fn fit(&mut self, objective: &Objective, batch: Batch, ends_step: bool) -> Result<Option<Program>> {
-        let rows = batch.inputs.rows();
-        let [targets, weights] = [batch.targets, batch.weights].map(|array| array.map_or(0, Array::columns));
-        batch.inputs.expect("inputs", rows, self.field.inputs())?;
-        objective.check(self.field.outputs(), targets, weights)?;
-        let arrays = batch.arrays();
-        if let Some((name, array)) = arrays.iter().find(|(_, array)| array.rows() != rows) {
-            return invalid(format!("the {name} have {} rows, but the inputs have {rows}", array.rows()));
-        }
-        if rows == 0 {
-            return Ok(None);
-        }
-
-        let weighs_itself = batch.inputs.is_counted() || self.field.device().info().records;
-        let (field, job) = (&self.field, Job::Fit { objective: objective.id, shape: batch.shape(), ends_step });
-        let prepare = || {
-            let kernel = field.kernel(job, "train", |tape| {
-                let (state, ([inputs, targets, weights], kept)) = (State::on(tape), batch.shape().load(tape));
-                let (outputs, poison) = (field.trace(tape, &inputs), poison(tape, &inputs));
-                let sample = Sample { state, inputs, outputs, targets };
-                let loss = kept.select(objective.trace(&sample, &weights), 0.0);
-                if batch.drops {
-                    state.cells.add_int(cell::DROPPED, (!kept).to_int());
-                }
-                let poisoned = (loss.to_bits() | poison).as_real_bits();
-                state.check(&[
-                    (Stage::Inputs, &sample.inputs),
-                    (Stage::Targets, &sample.targets),
-                    (Stage::Outputs, &sample.outputs),
-                    (Stage::Loss, &[poisoned]),
-                ]);
-                state.add_loss(poisoned);
-                state.backward(&[(loss, tape.real(1.0))], &[]);
-            })?;
-            let mut views: Vec<_> = arrays.iter().map(|&(name, array)| (name, array.view())).collect();
-            views.extend(field.parameters.views(Set::Training).into_iter().chain(self.training.views()));
-            let mut ops = Vec::new();
-            let count = batch.inputs.count(&mut ops)?;
-            if weighs_itself {
-                ops.push(self.training.average_over(&count, ends_step)?);
-            }
-            ops.push(Op::rows(&kernel, count, &views)?);
-            ops.extend_from_slice(if ends_step { self.training.ops() } else { &[] });
-            field.device().prepare(&ops)
-        };
-        let key: Vec<_> = arrays.iter().map(|&(_, array)| array).collect();
-        let program = lock(&field.programs).get(job, &key, prepare)?.clone();
-        match weighs_itself {
-            true => self.training.forget_row_weight(),
-            false => self.training.set_row_weight(1.0 / rows as f32)?,
-        }
-        if ends_step {
-            self.field.changed();
-        }
-        Ok(Some(program))
-    }
-}
-
-/// For tasks and benchmarks.
-#[doc(hidden)]
-impl Trainer {
-    /// Without an `objective`, it is the saved loss.
+    /// As [`load`](Self::load) or, with an `objective`, as [`load_with`](Self::load_with), from a checkpoint that may
+    /// hold more than the field.
     pub fn from_checkpoint(device: &Device, checkpoint: &Checkpoint, objective: Option<Objective>) -> Result<Self> {
         let mut field = Field::from_checkpoint(device, checkpoint)?;
-        let training = Training::load(&mut field.parameters, checkpoint)?;
+        let training = Training::load(&mut field.model, checkpoint)?;
         let objective = objective.or(checkpoint.get::<Option<Loss>>(LOSS)?.map(Objective::from));
         let missing = || checkpoint.error("its objective was a closure, which Trainer::load_with must be given again");
         Self::assemble(field, objective.ok_or_else(missing)?, training)
     }
 
+    /// As [`save`](Self::save), into such a checkpoint.
     pub fn save_into(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.set(FIELD, &self.field.spec)?;
         checkpoint.set(LOSS, &self.objective.as_loss())?;
-        self.training.save(&self.field.parameters, checkpoint)
+        self.training.save(&self.field.model, checkpoint)
     }
 
-    /// Compiles the step for these arrays, and does not take it.
+    /// Compiles the step for `batch`, and does not take it.
     pub fn prepare(&mut self, batch: Batch) -> Result<()> {
-        self.fit(&self.objective.clone(), batch, true).map(drop)
+        self.fit(&self.objective.clone(), batch, true, Program::prepare)
     }
 
     /// Takes a step, waits, and says what each launch took.
-    pub fn profile(&mut self, batch: Batch) -> Result<Vec<Timing>> {
-        self.fit(&self.objective.clone(), batch, true)?.map_or(Ok(Vec::new()), |program| program.profile())
+    pub fn profile(&mut self, batch: Batch) -> Result<Vec<Launch>> {
+        self.fit(&self.objective.clone(), batch, true, Program::profile)
+    }
+
+    fn assemble(mut field: Field, objective: Objective, training: Training) -> Result<Self> {
+        objective.check(field.outputs(), field.outputs(), 0)?;
+        (field.sums, field.state) = (training.run.gradients.clone().into(), training.run.state.clone());
+        field.forget_programs();
+        Ok(Self { field, objective, training })
+    }
+
+    /// Has `run` do a pass over `batch`, unless that is empty.
+    fn fit<T: Default>(
+        &mut self,
+        objective: &Objective,
+        batch: Batch,
+        ends_step: bool,
+        run: impl FnOnce(&Program, &[(&Array, &Array)]) -> Result<T>,
+    ) -> Result<T> {
+        let (rows, arrays) = (batch.inputs.rows(), batch.arrays());
+        let [_, targets, weights] = arrays.map(|array| array.map_or(0, Array::columns));
+        batch.inputs.expect("inputs", rows, self.field.inputs())?;
+        objective.check(self.field.outputs(), targets, weights)?;
+        for (name, array) in ["targets", "weights"].into_iter().zip(&arrays[1..]) {
+            if let Some(other) = array.map(Array::rows).filter(|&other| other != rows) {
+                return invalid(format!("the {name} have {other} rows, but the inputs have {rows}"));
+            }
+        }
+        if rows == 0 {
+            return Ok(T::default());
+        }
+        // The host cannot know a count on the device, nor whether an application's encoder was submitted.
+        let counts_itself = batch.inputs.is_counted() || self.field.device().info().records;
+        let template = self.template(objective, batch, ends_step, counts_itself)?;
+        if !counts_itself {
+            self.training.set_loss_weight(1.0 / rows as f32)?;
+        }
+        template.with(&arrays, run)
+    }
+
+    fn template(
+        &self,
+        objective: &Objective,
+        batch: Batch,
+        ends_step: bool,
+        counts_itself: bool,
+    ) -> Result<Arc<Template>> {
+        let record = |graph: &Graph, arrays: [Option<&Array>; 3]| {
+            let inputs = arrays[0].expect("every batch has inputs");
+            if counts_itself {
+                graph.average_over(inputs, ends_step)?;
+            }
+            graph.for_each("train", inputs, |thread| self.add_loss(thread, objective, arrays, batch.drops))?;
+            graph.backward(&[], &[])?;
+            if ends_step { graph.apply() } else { Ok(()) }
+        };
+        let job = Job::Fit { objective: objective.id, drops: batch.drops, ends_step };
+        self.field.template(job, batch.arrays(), || Graph::training(&self.training), record)
+    }
+
+    fn add_loss(&self, thread: Thread, objective: &Objective, arrays: [Option<&Array>; 3], drops: bool) {
+        let (state, ([inputs, targets, weights], kept)) = (thread.state(), batch::load(thread, arrays, drops));
+        let (outputs, poison) = (self.field.at(&inputs), poison(thread.0, &inputs));
+        let sample = Sample { state, inputs, outputs, targets };
+        let loss = kept.select(objective.trace(&sample, &weights), 0.0);
+        let loss = loss.with_value(poisoned(&[loss], poison)[0]);
+        if drops {
+            state.cells.add_int(cell::DROPPED, (!kept).to_int());
+        }
+        thread.check_finite(&[
+            (Stage::Inputs, &sample.inputs),
+            (Stage::Targets, &sample.targets),
+            (Stage::Outputs, &sample.outputs),
+            (Stage::Loss, &[loss]),
+        ]);
+        thread.add_loss(loss);
     }
 }
 
 impl std::fmt::Debug for Trainer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { field, objective, training } = self;
+        let Self { field, objective, training, .. } = self;
         f.debug_struct("Trainer")
             .field("field", field)
             .field("objective", objective)

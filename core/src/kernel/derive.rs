@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::tape::{Effect, Node};
-use super::{Binary, Expr, Flag, Gradients, Matrix, Real, Tape, Type, Unary, Value, Vector};
+use super::{Binary, Expr, Flag, Gradients, Matrix, Real, Slot, Tape, Type, Unary, Value, Vector};
 use crate::grid::Derivative;
 
 impl Tape {
@@ -79,7 +79,8 @@ impl<'t> Sweep<'t> {
             self.add(value, tape.vector(&(0..tape.width(value)).map(column).collect::<Vec<_>>()).0);
         }
         if let Some(terms) = self.features.remove(&value) {
-            self.train(Effect::Scatter { place: value, terms });
+            let Node::Place(table, _) = self.node(value) else { unreachable!("features are read at a place") };
+            self.train(table.slot, Effect::Scatter { place: value, terms });
         }
         let Some(&adjoint) = self.adjoints.get(&value) else { return };
         let as_vector = || Vector::of_width(adjoint, tape.width(value));
@@ -89,8 +90,8 @@ impl<'t> Sweep<'t> {
                 let slope = tape.0.borrow().slopes[slope].clone();
                 self.add(input, adjoint * slope(self.real(input), self.real(value)));
             }
-            Node::Custom { slope: None, .. } | Node::Place(..) => {}
-            Node::Parameter(cell) => self.parameter(cell.column, adjoint),
+            Node::Parameter(cell) if self.trains(cell.slot) => self.parameter(cell.column, adjoint),
+            Node::Custom { slope: None, .. } | Node::Place(..) | Node::Parameter(_) => {}
             Node::Feature { place, derivative, column } => self.feature(place, derivative, column, adjoint),
             Node::Pack(columns) => {
                 columns.into_iter().zip(as_vector().columns()).for_each(|(column, term)| self.add(column, term));
@@ -100,17 +101,24 @@ impl<'t> Sweep<'t> {
             }
             Node::Dense { matrix, transposed, input } => {
                 let adjoint = as_vector();
-                self.train(match transposed {
-                    false => Effect::Outer { matrix, left: adjoint.0.value, right: input },
-                    true => Effect::Outer { matrix, left: input, right: adjoint.0.value },
-                });
+                self.train(
+                    matrix.slot,
+                    match transposed {
+                        false => Effect::Outer { matrix, left: adjoint.0.value, right: input },
+                        true => Effect::Outer { matrix, left: input, right: adjoint.0.value },
+                    },
+                );
                 self.add(input, adjoint.product(Matrix { bias: None, ..matrix }, !transposed).0);
             }
         }
     }
 
-    fn train(&self, effect: Effect) {
-        if self.gradients.is_some() {
+    fn trains(&self, slot: Slot) -> bool {
+        self.gradients.is_some() && !self.tape.0.borrow().bindings.frozen.contains(&slot)
+    }
+
+    fn train(&self, slot: Slot, effect: Effect) {
+        if self.trains(slot) {
             self.tape.effect(effect);
         }
     }

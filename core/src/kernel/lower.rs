@@ -30,7 +30,7 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         values: recording.entries.len() as u32,
         tiles,
         gradients: recording.gradients.filter(|_| trains),
-        half: recording.half,
+        half: recording.half == Some(true),
         coherent: recording.coherent,
         exact: false,
         has_arguments: false,

@@ -7,22 +7,33 @@
 //!
 //! A kernel holds structure only. Counts, offsets of views and whatever else changes at run time stay out of it.
 
+mod binding;
 pub mod bins;
 mod derive;
 mod lower;
 pub(crate) mod order;
+pub(crate) mod pack;
 pub mod print;
 mod random;
+mod range;
+mod row;
 mod scalar;
+mod table;
 mod tape;
+mod thread;
 mod values;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+pub(crate) use binding::Read;
 pub use random::Random;
+pub use range::{largest, poison, poisoned, power_of_two};
+pub use row::{Columns, Element, Row};
 pub use scalar::{Binary, Type, Unary};
-pub use tape::{Row, Tape};
+pub(crate) use table::RowTable;
+pub use tape::Tape;
+pub use thread::Thread;
 pub use values::{Flag, Int, Lift, Real, Vector};
 
 use crate::grid::{Derivative, GridLayout};

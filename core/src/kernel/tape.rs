@@ -2,16 +2,16 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::values::{Flag, Int, Lift, Real, Vector};
-use super::{Binary, Cell, Expr, Gradients, Index, Kernel, Matrix, Reduction, Slot, Table, Type, Value, lower};
+use super::binding::Bindings;
+use super::values::{Flag, Int, Real, Vector};
+use super::{Binary, Cell, Expr, Gradients, Index, Kernel, Matrix, Reduction, Row, Slot, Table, Type, Value, lower};
 use crate::Result;
 use crate::grid::Derivative;
 
 /// The derivative of a function, from its input and output.
-pub(super) type Slope = Rc<dyn for<'t> Fn(Real<'t>, Real<'t>) -> Real<'t>>;
+pub(super) type Slope = Arc<dyn for<'t> Fn(Real<'t>, Real<'t>) -> Real<'t> + Send + Sync>;
 
 /// A recorded value. Its operands were recorded before it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +52,7 @@ pub(super) enum Effect {
     Outer { matrix: Matrix, left: Value, right: Value },
 }
 
+#[derive(Clone)]
 pub(super) struct Entry {
     pub node: Node,
     pub ty: Type,
@@ -59,7 +60,7 @@ pub(super) struct Entry {
     pub width: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Recording {
     pub entries: Vec<Entry>,
     /// Each with the number of entries before it.
@@ -67,13 +68,17 @@ pub(super) struct Recording {
     pub results: Vec<Value>,
     /// Names and strides.
     pub slots: Vec<(String, u32)>,
+    pub bindings: Bindings,
     pub slopes: Vec<Slope>,
+    /// What each row adds to the loss.
+    pub losses: Vec<Value>,
     pub gradients: Option<Gradients>,
-    pub half: bool,
+    /// Whether all models on the tape allow f16. None without any.
+    pub half: Option<bool>,
     pub coherent: bool,
     /// The first misuse, which `finish` reports.
     pub mistake: Option<String>,
-    known: HashMap<(Node, Type), Value>,
+    pub known: HashMap<(Node, Type), Value>,
 }
 
 impl Recording {
@@ -125,7 +130,7 @@ impl Recording {
 /// assert_eq!(kernel.slots.len(), 2);
 /// # Ok::<(), hashfield_core::Error>(())
 /// ```
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tape(pub(super) RefCell<Recording>);
 
 impl Tape {
@@ -134,9 +139,9 @@ impl Tape {
         Self::default()
     }
 
-    /// Lets backends round weights, vectors and features to f16.
+    /// Lets backends round weights, vectors and features to f16, unless any call forbids it.
     pub fn allow_half(&self, allowed: bool) {
-        self.0.borrow_mut().half = allowed;
+        *self.0.borrow_mut().half.get_or_insert(true) &= allowed;
     }
 
     /// Tells backends that consecutive rows tend to look up neighbouring positions, for them to pick their methods by.
@@ -157,17 +162,17 @@ impl Tape {
 
     /// The row of `slot` with the number of the row being computed.
     pub fn row(&self, slot: Slot) -> Row<'_> {
-        Row { tape: self, slot, index: Index::This }
+        Row::new(self, slot, Index::This)
     }
 
     /// The start of `slot`, for values that all rows share. Columns may pass the stride.
     pub fn first(&self, slot: Slot) -> Row<'_> {
-        Row { tape: self, slot, index: Index::First }
+        Row::new(self, slot, Index::First)
     }
 
     /// Any row of `slot`. Past its end, loads read the last row and stores do nothing.
     pub fn row_at<'t>(&'t self, slot: Slot, index: Int<'t>) -> Row<'t> {
-        Row { tape: self, slot, index: Index::At(index.value) }
+        Row::new(self, slot, Index::At(index.value))
     }
 
     /// The number of the row being computed.
@@ -287,73 +292,5 @@ impl Tape {
 
     fn scalars(&self, reals: &[Real<'_>]) -> Vec<Value> {
         reals.iter().map(|real| real.value).collect()
-    }
-}
-
-/// One row of a buffer argument. Columns are words.
-#[derive(Clone, Copy)]
-pub struct Row<'t> {
-    tape: &'t Tape,
-    slot: Slot,
-    index: Index,
-}
-
-impl<'t> Row<'t> {
-    /// The f32 in `column`, as it was before the kernel. Read a column before writing it.
-    pub fn real(self, column: u32) -> Real<'t> {
-        Real { tape: self.tape, value: self.tape.expr(Type::Real, Expr::Load(self.slot, self.index, column)) }
-    }
-
-    /// The f32s in the `N` columns from `first` on.
-    pub fn reals<const N: usize>(self, first: u32) -> [Real<'t>; N] {
-        std::array::from_fn(|offset| self.real(first + offset as u32))
-    }
-
-    /// The u32 in `column`.
-    pub fn int(self, column: u32) -> Int<'t> {
-        Int { tape: self.tape, value: self.tape.expr(Type::Int, Expr::Load(self.slot, self.index, column)) }
-    }
-
-    /// Writes an f32 to `column`.
-    pub fn set_real(self, column: u32, value: impl Lift<'t, Real<'t>>) {
-        self.tape.effect(Effect::Store(self.slot, self.index, column, value.lift(self.tape).value));
-    }
-
-    /// Writes f32s to the columns from `first` on.
-    pub fn set_reals(self, first: u32, values: &[Real<'t>]) {
-        values.iter().zip(first..).for_each(|(&value, column)| self.set_real(column, value));
-    }
-
-    /// Writes a u32 to `column`.
-    pub fn set_int(self, column: u32, value: impl Lift<'t, Int<'t>>) {
-        self.tape.effect(Effect::Store(self.slot, self.index, column, value.lift(self.tape).value));
-    }
-
-    /// Adds all rows' `value`s to `column` of the [first](Tape::first) row.
-    pub fn add_real(self, column: u32, value: Real<'t>) {
-        self.reduce(column, Reduction::Sum, value.value);
-    }
-
-    /// Adds all rows' `value`s to `column` of the [first](Tape::first) row.
-    pub fn add_int(self, column: u32, value: Int<'t>) {
-        self.reduce(column, Reduction::IntSum, value.value);
-    }
-
-    /// Raises `column` of the [first](Tape::first) row to the largest `value`. The bits of non-negative reals are
-    /// ordered like them.
-    pub fn max_int(self, column: u32, value: Int<'t>) {
-        self.reduce(column, Reduction::IntMax, value.value);
-    }
-
-    /// Sets the bits of all rows' `value`s in `column` of the [first](Tape::first) row.
-    pub fn or_int(self, column: u32, value: Int<'t>) {
-        self.reduce(column, Reduction::IntOr, value.value);
-    }
-
-    fn reduce(self, column: u32, how: Reduction, value: Value) {
-        if self.index != Index::First {
-            self.tape.mistake("rows can be reduced only into the first row of a slot".into());
-        }
-        self.tape.effect(Effect::Reduce(Cell { slot: self.slot, column }, how, value));
     }
 }

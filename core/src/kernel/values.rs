@@ -2,25 +2,24 @@
 
 use std::f32::consts::PI;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::tape::Node;
-use super::{Binary, Expr, Matrix, Tape, Type, Unary, Value};
+use super::{Binary, Expr, Matrix, Tape, Thread, Type, Unary, Value};
 
 macro_rules! value_types {
     ($($(#[$doc:meta])* $name:ident from $plain:ty, $constant:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy)]
         pub struct $name<'t> {
-            pub(super) tape: &'t Tape,
-            pub(super) value: Value,
+            pub(crate) tape: &'t Tape,
+            pub(crate) value: Value,
         }
 
         impl<'t> $name<'t> {
-            /// The tape that records it.
-            #[doc(hidden)]
-            pub fn tape(self) -> &'t Tape {
-                self.tape
+            /// The thread that computes it.
+            pub fn thread(self) -> Thread<'t> {
+                Thread(self.tape)
             }
 
             /// A constant, for where a plain number will not do.
@@ -62,7 +61,7 @@ value_types! {
 
 /// A recorded value of type `T`, or a plain number to be recorded as a constant.
 pub trait Lift<'t, T> {
-    #[doc(hidden)]
+    /// Records it, if it is not yet. Operators call this.
     fn lift(self, tape: &'t Tape) -> T;
 }
 
@@ -138,10 +137,8 @@ methods! { Real:
     /// Rounded towards zero and saturated, with NaN as 0.
     to_int() -> Int = ToInt;
     /// Its bits.
-    #[doc(hidden)]
     to_bits() -> Int = ToBits;
     /// The two as f16, `self` in the low half.
-    #[doc(hidden)]
     pack_halves(other) -> Int = PackHalves;
 }
 
@@ -157,10 +154,8 @@ methods! { Int:
     /// The nearest real.
     to_real() -> Real = ToReal;
     /// The real with these bits.
-    #[doc(hidden)]
     as_real_bits() -> Real = FromBits;
     /// The f16 in the low half.
-    #[doc(hidden)]
     low_half() -> Real = FromHalf;
 }
 
@@ -240,10 +235,24 @@ impl<'t> Real<'t> {
     /// `value`, a function of `self` alone, to be differentiated as `slope(self, value)` says.
     ///
     /// An activation whose slope uses only its output lets the backward pass forget the input.
-    pub fn with_slope(self, value: Self, slope: impl for<'a> Fn(Real<'a>, Real<'a>) -> Real<'a> + 'static) -> Self {
+    pub fn with_slope(
+        self,
+        value: Self,
+        slope: impl for<'a> Fn(Real<'a>, Real<'a>) -> Real<'a> + Send + Sync + 'static,
+    ) -> Self {
         let index = self.tape.0.borrow().slopes.len();
-        self.tape.0.borrow_mut().slopes.push(Rc::new(slope));
+        self.tape.0.borrow_mut().slopes.push(Arc::new(slope));
         self.custom(value, Some(index))
+    }
+
+    /// `value`, with the gradient of `self`: a straight-through estimator.
+    pub fn with_value(self, value: Self) -> Self {
+        self.with_slope(value, |x, _| x.constant(1.0))
+    }
+
+    /// The same value, whose gradient is multiplied by `factor` on its way back.
+    pub fn scale_gradient(self, factor: impl Lift<'t, Self>) -> Self {
+        (self * factor.lift(self.tape).detach()).with_value(self)
     }
 
     fn custom(self, value: Self, slope: Option<usize>) -> Self {

@@ -6,7 +6,9 @@
 use std::iter::repeat_n;
 use std::sync::Arc;
 
+use super::custom::Custom;
 use super::initialize::Start;
+use super::weights::Signature;
 use super::{Layout, Role, Weights, analytic};
 use crate::kernel::Real;
 use crate::spec::{Boundary, Child, Encoding, GridSpec, MAX_WIDTH, Reduction, require, within};
@@ -22,7 +24,7 @@ const FACTORS: [f32; 2] = [0.1, 0.5];
 #[derive(Clone, Debug)]
 pub struct Encoder {
     root: Node,
-    width: usize,
+    signature: Signature,
     steepness: f32,
 }
 
@@ -47,6 +49,7 @@ enum Kind {
     OneBlob(usize),
     SphericalHarmonics(usize),
     Empty,
+    Custom(Custom),
     /// At least one part, each with the inputs that it reads.
     Composite(Vec<(Vec<usize>, Node)>, Reduction),
 }
@@ -67,8 +70,8 @@ impl Layout {
         within("", "n_input_dims", inputs, 1..=MAX_WIDTH)?;
         spec.validate(name)?;
         let root = self.node(&Names { part: name.into(), key: name.into() }, spec, inputs)?;
-        let width = root.width.next_multiple_of(multiple.max(1));
-        Ok(Encoder { width, steepness: root.steepness(self), root })
+        let signature = Signature { layout: self.id, inputs, outputs: root.width.next_multiple_of(multiple.max(1)) };
+        Ok(Encoder { signature, steepness: root.steepness(self), root })
     }
 
     fn node(&mut self, names: &Names, spec: &Encoding, inputs: usize) -> Result<Node> {
@@ -92,6 +95,10 @@ impl Layout {
             Encoding::OneBlob(bins) => leaf(Kind::OneBlob(bins), bins * inputs),
             Encoding::SphericalHarmonics(degree) => leaf(Kind::SphericalHarmonics(degree), degree * degree),
             Encoding::Empty => leaf(Kind::Empty, 0),
+            Encoding::Custom { ref otype, ref config } => {
+                let custom = Custom::new(otype, config, self, &names.part, inputs)?;
+                leaf(Kind::Custom(custom.clone()), custom.width)
+            }
             Encoding::Composite(ref children, reduction) => {
                 composite(names, self.children(names, children, inputs)?, reduction)?
             }
@@ -167,7 +174,7 @@ fn composite(names: &Names, parts: Vec<(Vec<usize>, Node)>, reduction: Reduction
 impl Encoder {
     /// The number of features, with their padding.
     pub fn width(&self) -> usize {
-        self.width
+        self.signature.outputs
     }
 
     /// Roughly the largest slope of a feature, if the entries of grids differ by 1.
@@ -176,11 +183,8 @@ impl Encoder {
     }
 
     /// The features of `inputs`.
-    ///
-    /// # Panics
-    /// If there are fewer inputs than the encoding was added with.
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
-        self.root.trace(weights, inputs, self.width)
+        weights.checked(self.signature, inputs.len(), || self.root.trace(weights, inputs, self.width()))
     }
 }
 
@@ -196,6 +200,7 @@ impl Node {
             Kind::OneBlob(bins) => bins as f32,
             Kind::SphericalHarmonics(degree) => (degree * degree) as f32,
             Kind::Empty => 0.0,
+            Kind::Custom(_) => 1.0,
             Kind::Composite(ref parts, _) => parts.iter().map(|(_, part)| part.steepness(layout)).fold(0.0, f32::max),
         }
     }
@@ -212,6 +217,7 @@ impl Node {
             Kind::OneBlob(bins) => each.flat_map(|x| analytic::one_blob(x, bins)).chain(padding(1.0)).collect(),
             Kind::SphericalHarmonics(n) => padding(1.0).chain(analytic::spherical_harmonics(inputs, n)).collect(),
             Kind::Empty => padding(1.0).collect(),
+            Kind::Custom(ref custom) => custom.trace(weights, inputs).into_iter().chain(padding(0.0)).collect(),
             Kind::Composite(ref parts, reduction) => {
                 let mut all = Vec::new();
                 for (index, (reads, part)) in parts.iter().enumerate() {
@@ -246,7 +252,7 @@ fn grid<'t>(
         Boundary::Clamp => x.clamp(0.0, 1.0),
         Boundary::Wrap => x - x.floor(),
     };
-    let (table, active) = (weights.table(tensor), weights.active_levels);
+    let (table, active) = (weights.grid(tensor), weights.active_levels);
     let features = weights.tape.grid(&table, &inputs.iter().map(bound).collect::<Vec<_>>());
     features.into_iter().zip(0..).map(move |(feature, column)| match active {
         Some(count) => feature * (count - (column / table.layout.features) as f32).clamp(0.0, 1.0),

@@ -1,6 +1,6 @@
 //! The parts of a plain field.
 
-use super::{Encoder, Layout, Mlp, Weights};
+use super::{Encoder, Layout, Mlp, Model, Weights};
 use crate::kernel::Real;
 use crate::spec::{FieldSpec, Initialization, require};
 use crate::{Error, Result};
@@ -8,7 +8,7 @@ use crate::{Error, Result};
 /// Features are padded to a multiple of this before a network.
 const NETWORK_ALIGNMENT: usize = 16;
 
-/// A [`FieldSpec`] in a [`Layout`], as the parts `encoding` and `network`.
+/// A [`FieldSpec`] in a [`Layout`]: an encoding and, usually, a network.
 #[derive(Clone, Debug)]
 pub struct FieldModel {
     encoder: Encoder,
@@ -16,23 +16,38 @@ pub struct FieldModel {
     outputs: usize,
 }
 
+impl Layout {
+    /// Adds a field, whose tensors' names begin `name.encoding` and `name.network`. The spec's precision and seed count
+    /// for nothing here: they are the [`Model`]'s.
+    ///
+    /// # Errors
+    /// [`Error::Config`] if the spec is impossible.
+    pub fn field(&mut self, name: &str, spec: &FieldSpec) -> Result<FieldModel> {
+        FieldModel::named(&format!("{name}.encoding"), &format!("{name}.network"), spec, self)
+    }
+}
+
 impl FieldModel {
-    /// Adds the parts of `spec` to `layout`.
+    /// Adds a model's only field to `layout`, as the parts `encoding` and `network`.
     ///
     /// # Errors
     /// [`Error::Config`] if the spec is impossible.
     pub fn new(spec: &FieldSpec, layout: &mut Layout) -> Result<Self> {
+        Self::named("encoding", "network", spec, layout)
+    }
+
+    fn named(encoding_name: &str, network_name: &str, spec: &FieldSpec, layout: &mut Layout) -> Result<Self> {
         let multiple = if spec.network.is_some() { NETWORK_ALIGNMENT } else { 1 };
-        let encoder = layout.encoding("encoding", &spec.encoding, spec.inputs, multiple)?;
+        let encoder = layout.encoding(encoding_name, &spec.encoding, spec.inputs, multiple)?;
         if encoder.width() == 0 {
-            return Err(Error::config("encoding", "gives no features, but a field needs at least one"));
+            return Err(Error::config(encoding_name, "gives no features, but a field needs at least one"));
         }
         let Some((network, outputs)) = &spec.network else {
             return Ok(Self { outputs: encoder.width(), encoder, network: None });
         };
         let possible = spec.inputs >= 3 || !matches!(network.initialization, Initialization::Sphere { .. });
-        require("network", "initialization", "Sphere", possible, "another for fewer than 3 inputs")?;
-        let network = Some(layout.network("network", network, encoder.width(), *outputs)?);
+        require(network_name, "initialization", "Sphere", possible, "another for fewer than 3 inputs")?;
+        let network = Some(layout.network(network_name, network, encoder.width(), *outputs)?);
         Ok(Self { encoder, network, outputs: *outputs })
     }
 
@@ -46,7 +61,15 @@ impl FieldModel {
         self.encoder.steepness()
     }
 
-    /// The outputs for `inputs`.
+    /// The outputs for `inputs`, with the parameters of `model`.
+    ///
+    /// # Panics
+    /// If there are no inputs.
+    pub fn at<'t>(&self, model: &Model, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
+        self.trace(&model.weights(inputs[0].thread()), inputs)
+    }
+
+    /// As [`at`](Self::at).
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
         let features = self.encoder.trace(weights, inputs);
         match &self.network {

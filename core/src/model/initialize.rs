@@ -13,6 +13,7 @@ use crate::{Device, Result, View};
 pub(super) enum Start {
     /// Drawn on the device, because tables are large.
     Uniform(usize, [f32; 2]),
+    Constant(usize, f32),
     Values(usize, Vec<f32>),
     Network(Mlp),
 }
@@ -25,6 +26,9 @@ pub(super) fn initialize(device: &Device, layout: &Layout, buffer: &View, seed: 
     for start in &layout.starts {
         match start {
             Start::Uniform(tensor, range) => fill_uniform(device, &view(*tensor), *range, draws.bits())?,
+            &Start::Constant(tensor, value) => {
+                device.write(&view(tensor), &vec![value; tensors[tensor].range().len()])?
+            }
             Start::Values(tensor, values) => device.write(&view(*tensor), values)?,
             Start::Network(mlp) => {
                 let values = match mlp.spec.initialization {

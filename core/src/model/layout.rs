@@ -5,10 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::initialize::Start;
-use super::{PARAMETERS, TABLES};
 use crate::checkpoint::Checkpoint;
 use crate::grid::GridLayout;
-use crate::kernel::{Real, Slot, Table, Tape};
 use crate::{Error, Result};
 
 /// Every tensor starts on a multiple of this, so that vector loads of f32 and of f16 stay aligned.
@@ -22,9 +20,9 @@ const GRIDS: &str = "grids";
 pub enum Role {
     /// A network's weights or biases: what Adam calls matrix parameters.
     Network,
-    /// A grid's features.
+    /// A grid's features, or a table's rows. Adam leaves those alone that got no gradient.
     Table,
-    /// A task's own scalars.
+    /// Lone numbers.
     Scalars,
 }
 
@@ -57,13 +55,21 @@ impl Tensor {
 }
 
 /// The tensors of a model's parts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Layout {
+    /// Its parts carry this, so that one is never read from the parameters of another layout.
+    pub(super) id: u64,
     tensors: Vec<Tensor>,
     words: u32,
     pub(super) starts: Vec<Start>,
     /// Level tables from a checkpoint, which take the place of computed ones.
     pub(super) saved_grids: BTreeMap<String, GridLayout>,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { id: crate::unique(), tensors: Vec::new(), words: 0, starts: Vec::new(), saved_grids: BTreeMap::new() }
+    }
 }
 
 impl Layout {
@@ -75,13 +81,6 @@ impl Layout {
     /// A layout without parts, whose grids will have the level tables that `checkpoint` was trained with.
     pub fn restoring(checkpoint: &Checkpoint) -> Result<Self> {
         Ok(Self { saved_grids: checkpoint.get(GRIDS)?, ..Self::default() })
-    }
-
-    /// Adds trainable scalars that start as `values`.
-    pub fn scalars(&mut self, name: &str, values: &[f32]) -> Result<Scalars> {
-        let tensor = self.add(name.to_owned(), vec![values.len()], Role::Scalars, 0, None)?;
-        self.starts.push(Start::Values(tensor, values.to_vec()));
-        Ok(Scalars(tensor))
     }
 
     /// The tensors, in the order of the buffer.
@@ -179,47 +178,5 @@ fn end_of(name: &str, end: u64) -> Result<u32> {
     match end.next_multiple_of(ALIGNMENT.into()) {
         end @ ..0x8000_0000 => Ok(end as u32),
         _ => Err(Error::config(name, "brings the model to 2^31 parameters, and it must have fewer")),
-    }
-}
-
-/// A model's parameters as one tape sees them.
-#[derive(Clone, Copy)]
-pub struct Weights<'a, 't> {
-    pub(super) tape: &'t Tape,
-    pub(super) layout: &'a Layout,
-    pub(super) slot: Slot,
-    pub(super) active_levels: Option<Real<'t>>,
-    half: bool,
-}
-
-impl<'a, 't> Weights<'a, 't> {
-    /// Declares the slots of the parameters on `tape`. With `half`, tables are read from the half copy, and
-    /// products may be rounded to f16.
-    pub fn new(tape: &'t Tape, layout: &'a Layout, half: bool) -> Self {
-        tape.allow_half(half);
-        Self { tape, layout, slot: tape.slot(PARAMETERS, 1), active_levels: None, half }
-    }
-
-    /// Only the first `count` levels of each grid give features; a fraction fades the next one in.
-    #[must_use]
-    pub fn with_active_levels(self, count: Real<'t>) -> Self {
-        Self { active_levels: Some(count.detach()), ..self }
-    }
-
-    pub(super) fn table(&self, tensor: usize) -> Table {
-        let Tensor { offset, grid, .. } = &self.layout.tensors[tensor];
-        let slot = if self.half { self.tape.slot(TABLES, 1) } else { self.slot };
-        Table { slot, offset: *offset, half: self.half, layout: grid.clone().expect("the tensor is a table") }
-    }
-}
-
-/// Trainable scalars of a task's own, such as a learned sharpness.
-#[derive(Clone, Copy, Debug)]
-pub struct Scalars(usize);
-
-impl Scalars {
-    /// Their values.
-    pub fn trace<'t>(&self, weights: &Weights<'_, 't>) -> Vec<Real<'t>> {
-        weights.layout.tensors[self.0].range().map(|at| weights.tape.parameter(weights.slot, at as u32)).collect()
     }
 }

@@ -9,7 +9,6 @@ const FLOOR: f32 = 0.01;
 impl Loss {
     /// The loss of each output, times its weight if there are any. The slices are equally long, and
     /// [`validate`](Self::validate) has accepted that length.
-    #[doc(hidden)]
     pub fn trace<'t>(
         self,
         predictions: &[Real<'t>],

@@ -1,6 +1,7 @@
 //! A multilayer perceptron, resolved for a number of inputs and outputs.
 
 use super::initialize::Start;
+use super::weights::Signature;
 use super::{Layout, Role, Weights};
 use crate::kernel::{Matrix, Real, Vector};
 use crate::spec::{Activation, MAX_WIDTH, Network, within};
@@ -14,6 +15,7 @@ const STORED_ROWS: usize = 16;
 pub struct Mlp {
     pub(super) spec: Network,
     pub(super) layers: Vec<Layer>,
+    signature: Signature,
 }
 
 /// The indices of a layer's tensors.
@@ -54,7 +56,8 @@ impl Layout {
                 activation,
             })
         };
-        let mlp = Mlp { spec: spec.clone(), layers: (0..=spec.hidden_layers).map(layer).collect::<Result<_>>()? };
+        let layers = (0..=spec.hidden_layers).map(layer).collect::<Result<_>>()?;
+        let mlp = Mlp { spec: spec.clone(), layers, signature: Signature { layout: self.id, inputs, outputs } };
         self.starts.push(Start::Network(mlp.clone()));
         Ok(mlp)
     }
@@ -63,6 +66,10 @@ impl Layout {
 impl Mlp {
     /// The outputs for `inputs`, after the output activation.
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
+        weights.checked(self.signature, inputs.len(), || self.layers(weights, inputs))
+    }
+
+    fn layers<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
         let tensors = weights.layout.tensors();
         let matrix = |weight: usize, bias: Option<usize>| Matrix {
             slot: weights.slot,
@@ -85,7 +92,6 @@ impl Mlp {
 
 impl Activation {
     /// The activation of `x`. Where the slope follows from the result, the backward pass keeps only that.
-    #[doc(hidden)]
     pub fn trace(self, x: Real<'_>) -> Real<'_> {
         match self {
             Self::None => x,

@@ -1,14 +1,16 @@
 //! A model's parameters on a device.
 
+use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::initialize::initialize;
 use super::{Layout, Role, Tensor, Weights};
 use crate::checkpoint::Checkpoint;
-use crate::kernel::{Real, Tape};
+use crate::kernel::{Real, Tape, Thread};
 use crate::op::{Call, Count, Op};
 use crate::spec::Precision;
-use crate::{Device, Error, Program, Readback, Result, View};
+use crate::{Device, Error, Prepared, Readback, Result, View, unique};
 
 /// The slot of the f32 parameters.
 pub(crate) const PARAMETERS: &str = "parameters";
@@ -23,7 +25,7 @@ const TRAINING: &str = "training.";
 const ACTIVE_LEVELS: &str = "active_levels";
 
 /// One of the two sets of parameters. They are the same unless the optimizer averages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Set {
     /// What the optimizer steps.
     Training,
@@ -39,20 +41,55 @@ struct Buffers {
     /// The layout's words as f16, or nothing if no table is read in f16.
     half_copy: View,
     /// Rewrites the half copy.
-    refresh: Program,
+    refresh: Prepared,
 }
 
-/// The f32 master copy of a model's parameters, the half copy that its tables are read from, and their averages.
-pub struct Parameters {
+/// The parameters of a [`Layout`] on a device: in f32, with an f16 copy that grids are read from, and with their averages
+/// if the optimizer keeps any.
+pub struct Model {
     device: Device,
     layout: Arc<Layout>,
     half: bool,
     training: Buffers,
     averaged: Option<Buffers>,
     active_levels: Option<f32>,
+    version: Arc<Version>,
 }
 
-impl Parameters {
+/// Tells when a model's parameters have changed. Programs share it with the model.
+pub(crate) struct Version {
+    /// Names their present values, among those of all models.
+    current: AtomicU64,
+    /// The version that the averages' half copy is of. Steps leave that behind, to save its traffic.
+    copied: AtomicU64,
+    copy: Option<Prepared>,
+}
+
+impl Version {
+    fn new(averaged: Option<&Buffers>) -> Arc<Self> {
+        let (version, copy) = (unique(), averaged.map(|averaged| averaged.refresh.clone()));
+        Arc::new(Self { current: version.into(), copied: version.into(), copy })
+    }
+
+    pub fn get(&self) -> u64 {
+        self.current.load(Relaxed)
+    }
+
+    pub fn advance(&self) {
+        self.current.store(unique(), Relaxed);
+    }
+
+    /// Queues what brings the inference set up to date.
+    pub fn refresh(&self) -> Result<()> {
+        if let Some(copy) = self.copy.as_ref().filter(|_| self.copied.load(Relaxed) != self.get()) {
+            copy.run()?;
+            self.copied.store(self.get(), Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl Model {
     /// The initial parameters for `seed`.
     pub fn new(device: &Device, layout: Layout, precision: Precision, seed: u32) -> Result<Self> {
         let parameters = Self::zeros(device, layout, precision)?;
@@ -87,6 +124,7 @@ impl Parameters {
             training,
             averaged: None,
             active_levels: None,
+            version: Version::new(None),
         })
     }
 
@@ -105,9 +143,20 @@ impl Parameters {
         self.half
     }
 
-    /// Declares the parameters on `tape`. The kernel can then be bound to either set.
-    pub fn on<'t>(&self, tape: &'t Tape) -> Weights<'_, 't> {
-        self.limit_levels(Weights::new(tape, &self.layout, self.half))
+    /// The parameters as `thread` sees them: in a [graph that trains](crate::graph::Graph::training) this model the
+    /// training set, which gets gradients, and anywhere else the inference set, which does not.
+    pub fn weights<'t>(&self, thread: Thread<'t>) -> Weights<'_, 't> {
+        let tape = thread.0;
+        let is_trained = tape.is_trained(&self.training.values);
+        let buffers = self.buffers(if is_trained { Set::Training } else { Set::Inference });
+        let slot = tape.bind(PARAMETERS, &buffers.values, 1);
+        let half_copy = self.half.then(|| tape.bind(TABLES, &buffers.half_copy, 1));
+        tape.allow_half(self.half);
+        if !is_trained {
+            half_copy.into_iter().chain([slot]).for_each(|slot| tape.freeze(slot));
+            tape.note_owner(self.version.clone());
+        }
+        self.limit_levels(Weights { tape, layout: &self.layout, slot, half_copy, active_levels: None })
     }
 
     /// Has `weights` heed the number of active levels, if it is limited.
@@ -118,16 +167,10 @@ impl Parameters {
         }
     }
 
-    /// The views for the slots that [`on`](Self::on) declares. Those of the inference set change when a
-    /// [`Training`](crate::optimize::Training) is made, and need a [`refresh`](Self::refresh) after its steps.
-    pub fn views(&self, set: Set) -> [(&'static str, &View); 2] {
+    /// The views for the slots that [`Weights::new`] declares.
+    pub(crate) fn views(&self, set: Set) -> [(&'static str, &View); 2] {
         let buffers = self.buffers(set);
         [(PARAMETERS, &buffers.values), (TABLES, &buffers.half_copy)]
-    }
-
-    /// Queues an update of the inference set's half copy, which training steps leave behind to save its traffic.
-    pub fn refresh(&self) -> Result<()> {
-        self.averaged.as_ref().map_or(Ok(()), |averaged| averaged.refresh.run())
     }
 
     /// The number of active levels, if it is limited.
@@ -142,6 +185,7 @@ impl Parameters {
             return Err(Error::invalid(format!("{count} active levels: the number must be finite and not negative")));
         }
         self.active_levels = count;
+        self.version.advance();
         let write =
             |set: &Buffers| self.device.write(&set.values.slice(self.layout.words(), 1), &[count.unwrap_or(f32::MAX)]);
         self.sets().try_for_each(write)
@@ -193,6 +237,7 @@ impl Parameters {
                 )));
             }
         }
+        self.version.advance();
         self.sets().try_for_each(|set| {
             for (tensor, values) in tensors {
                 self.device.write(&set.values.slice(tensor.offset, values.len() as u32), values)?;
@@ -236,7 +281,7 @@ impl Parameters {
         };
         self.averaged.iter().try_for_each(|averaged| assign(&self.training, averaged))?;
         copy.iter().try_for_each(|copy| assign(copy, &self.training))?;
-        self.averaged = copy;
+        (self.version, self.averaged) = (Version::new(copy.as_ref()), copy);
         Ok(())
     }
 
@@ -249,6 +294,10 @@ impl Parameters {
         self.training.half_copy.words() > 0
     }
 
+    pub(crate) fn version(&self) -> &Arc<Version> {
+        &self.version
+    }
+
     pub(crate) fn values(&self, set: Set) -> &View {
         &self.buffers(set).values
     }
@@ -259,6 +308,12 @@ impl Parameters {
 
     fn sets(&self) -> impl Iterator<Item = &Buffers> {
         std::iter::once(&self.training).chain(&self.averaged)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("tensors", &self.layout.names()).finish_non_exhaustive()
     }
 }
 

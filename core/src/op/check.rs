@@ -14,6 +14,13 @@ impl Op {
             None => Ok(()),
         }
     }
+
+    /// The buffers that it uses, and whether it writes each.
+    pub(crate) fn buffers(&self) -> Vec<(u64, bool)> {
+        let mut needs = Needs::default();
+        needs.op(self);
+        needs.views.iter().map(|need| (need.view.buffer_id(), need.access == Write)).collect()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,13 +76,14 @@ impl<'a> Needs<'a> {
                 self.cutoff(op.cutoff);
                 self.rows("blends", &op.blends, Write, rays, width);
                 self.rows("kept", &op.kept, Write, rays, 1);
+                self.rows("met_nan", &op.met_nan, Write, 1, 1);
             }
             Op::CompositeBackward(op) => {
                 let (rays, width) = self.samples(&op.samples);
-                self.rows("kept_spans", &op.kept_spans, Read, rays, SPAN_WORDS);
+                self.rows("kept", &op.kept, Read, rays, if op.compacts { SPAN_WORDS } else { 1 });
                 self.rows("blends", &op.blends, Read, rays, width);
                 self.rows("d_blends", &op.d_blends, Read, rays, width);
-                self.rows("d_values", &op.d_values, Write, 0, width.saturating_add(1));
+                self.rows("d_values", &op.d_values, Write, 0, op.stride());
             }
             Op::Render(render) => self.render(render),
         }

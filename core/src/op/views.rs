@@ -5,10 +5,16 @@ use super::*;
 impl Op {
     /// Its views, for pointing it at other buffers.
     pub fn views_mut(&mut self) -> Vec<&mut View> {
+        let (count, views) = self.parts_mut();
+        views.into_iter().chain(count.and_then(|count| count.live.as_mut())).collect()
+    }
+
+    /// Its count, and its views but for that count's.
+    pub(crate) fn parts_mut(&mut self) -> (Option<&mut Count>, Vec<&mut View>) {
         // The patterns name every field, so that a new one cannot be overlooked.
         let (count, views) = match self {
-            Self::Clear(view) => return vec![view],
-            Self::Copy { from, to } => return vec![from, to],
+            Self::Clear(view) => return (None, vec![view]),
+            Self::Copy { from, to } => return (None, vec![from, to]),
             Self::Rows(count, call) => (count, call.views.iter_mut().collect()),
             Self::Scan(Scan { count, counts, room: _, spans, totals }) => (count, vec![counts, spans, totals]),
             Self::SegmentedScan(SegmentedScan {
@@ -23,15 +29,17 @@ impl Op {
                 totals,
             }) => (count, [spans, values, totals].into_iter().chain(partials).collect()),
             Self::March(March { sampling, spans, samples, totals }) => sampling.with(vec![spans, samples, totals]),
-            Self::Composite(Composite { samples, cutoff: _, blends, kept }) => samples.with(vec![blends, kept]),
-            Self::CompositeBackward(CompositeBackward { samples, kept_spans, blends, d_blends, d_values }) => {
-                samples.with(vec![kept_spans, blends, d_blends, d_values])
+            Self::Composite(Composite { samples, cutoff: _, blends, kept, met_nan }) => {
+                samples.with(vec![blends, kept, met_nan])
+            }
+            Self::CompositeBackward(CompositeBackward { samples, compacts: _, kept, blends, d_blends, d_values }) => {
+                samples.with(vec![kept, blends, d_blends, d_values])
             }
             Self::Render(Render { sampling, field, cutoff: _, blends }) => {
                 sampling.with(field.views.iter_mut().chain([blends]).collect())
             }
         };
-        views.into_iter().chain(&mut count.live).collect()
+        (Some(count), views)
     }
 }
 

@@ -1,24 +1,7 @@
 //! Optimizers as kernels, and the state of a training run, which lives on the device.
 //!
-//! A step is a task's own ops, which add to the gradients through a [`State`], followed by [`Training::ops`]. Those
-//! are two launches for the usual optimizers: one over the parameters, and one row that advances the state.
-//!
-//! ```no_run
-//! # use hashfield_core::{kernel::Tape, model::*, op::*, optimize::*, spec::*, View};
-//! # fn example(mut parameters: Parameters, model: FieldModel, samples: View) -> hashfield_core::Result<()> {
-//! let mut training = Training::new(&mut parameters, &Optimizer::default())?;
-//! let tape = Tape::new();
-//! let [x, y, target] = tape.row(tape.slot("samples", 3)).reals(0);
-//! let outputs = model.trace(&parameters.on(&tape), &[x, y]);
-//! State::on(&tape).minimize(Loss::L2.trace(&outputs, &[target], None)[0]);
-//!
-//! let views = [&parameters.views(Set::Training)[..], &training.views(), &[("samples", &samples)]].concat();
-//! let fit = Op::Rows(Count::fixed(1024), Call::new(&tape.finish("fit")?, &views)?);
-//! let step = parameters.device().prepare(&[&[fit], training.ops()].concat())?;
-//! training.set_row_weight(1.0 / 1024.0)?;
-//! step.run()?;
-//! # Ok(()) }
-//! ```
+//! A step is the ops of a [graph](crate::graph), which add to the gradients, followed by the optimizer's. Those are two
+//! launches for the usual optimizers: one over the parameters, and one row that advances the state.
 
 mod clock;
 mod mean;
@@ -28,61 +11,79 @@ mod stage;
 pub(crate) mod state;
 mod wrappers;
 
+use std::sync::{Arc, Mutex};
+
 use bytemuck::cast_slice;
 pub use stage::Stage;
-pub use state::{State, Status};
+pub(crate) use state::State;
+pub use state::Status;
 
 use self::plan::{Extra, Plan, Saved};
 use self::state::{GRADIENTS, KNOBS, STATE, cell};
 use crate::checkpoint::Checkpoint;
-use crate::model::{Parameters, Set};
+use crate::model::{Model, Set, Version};
 use crate::op::{Call, Count, Op};
 use crate::spec::Optimizer;
-use crate::{Device, Error, Program, Readback, Result, View};
+use crate::{Device, Error, Prepared, Readback, Result, View, lock};
 
 /// The key of the optimizer's spec in a checkpoint, and the first word in the names of its tensors.
 const OPTIMIZER: &str = "optimizer";
 
-/// An optimizer at work on one model's parameters.
+/// An optimizer at work on one model: its moments, the sums of the gradients, and the counts and the loss scale of the run.
+///
+/// All of it lives on the device. [`Graph::training`](crate::graph::Graph::training) makes steps of it.
 pub struct Training {
     device: Device,
     spec: Optimizer,
-    gradients: View,
-    state: View,
+    pub(crate) run: Run,
     /// The optimizer's own buffers.
     extras: Vec<(Extra, View)>,
     saved: Vec<Saved>,
-    ops: Vec<Op>,
     /// Recomputes the cells that follow from others, after the host has written some.
-    derive: Program,
-    row_weight: f32,
+    derive: Prepared,
+}
+
+/// What a graph needs to train a model.
+#[derive(Clone)]
+pub(crate) struct Run {
+    /// The training set.
+    pub parameters: View,
+    pub version: Arc<Version>,
+    pub gradients: View,
+    pub state: View,
+    /// What ends a step: applies the gradients unless the step has a fault, clears them, and advances the state.
+    pub ops: Arc<[Op]>,
+    /// The weight of the loss, unless a program has set it since the host did.
+    pub loss_weight: Arc<Mutex<Option<f32>>>,
 }
 
 impl Training {
-    /// Starts training from the inference set of `parameters`, with zero gradients and moments.
+    /// Starts training from the inference set of `model`, with zero gradients and moments. Programs that infer
+    /// with the model are compiled after this, which gives an average its own memory.
     ///
     /// # Errors
     /// [`Error::Config`] if the optimizer is impossible or has a group that matches no tensor.
     /// [`Error::OutOfMemory`], before anything is allocated, if its buffers are known not to fit.
-    pub fn new(parameters: &mut Parameters, spec: &Optimizer) -> Result<Self> {
+    pub fn new(model: &mut Model, optimizer: impl Into<Optimizer>) -> Result<Self> {
+        let spec = &optimizer.into();
         spec.validate(OPTIMIZER)?;
-        let (device, words) = (parameters.device().clone(), parameters.layout().words());
+        let (device, words) = (model.device().clone(), model.layout().words());
         // Parameters keep their half copy if their device falls back to the CPU.
-        let tabulates = device.info().backend == "cpu" && !parameters.has_half_copy();
-        let mut plan = Plan::new(parameters.layout(), spec, parameters.has_half_copy(), tabulates)?;
+        let tabulates = device.info().backend == "cpu" && !model.has_half_copy();
+        let mut plan = Plan::new(model.layout(), spec, model.has_half_copy(), tabulates)?;
         let kernels = plan.kernels()?;
         let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
         let Plan { cells, saved, extras, averages, corrections, .. } = plan;
 
         let tables = (cells.len() + corrections.as_ref().map_or(0, Vec::len)) as u64;
         let own = u64::from(words) + tables + extras.iter().map(|extra| extra.words(words)).sum::<u64>();
-        let what = format!("training {} parameters", parameters.layout().flat_len());
-        device.check_room(&what, 4 * own + if averages { parameters.set_bytes() } else { 0 })?;
-        parameters.restart_averaging(averages)?;
+        let what = format!("training {} parameters", model.layout().flat_len());
+        device.check_room(&what, 4 * own + if averages { model.set_bytes() } else { 0 })?;
+        model.restart_averaging(averages)?;
         let allocate = |extra: Extra| {
             let view = device.zeros(&format!("the optimizer's {}", extra.name), extra.words(words))?;
             if extra.starts_as_parameters {
-                device.run(&[Op::Copy { from: parameters.values(Set::Training).slice(0, words), to: view.clone() }])?;
+                device.run(&[Op::Copy { from: model.values(Set::Training).slice(0, words), to: view.clone() }])?;
             }
             Ok((extra, view))
         };
@@ -91,26 +92,27 @@ impl Training {
         let state = device.upload("the training state", &cells)?;
         let corrections = corrections.map(|table| device.upload("the bias corrections", &table)).transpose()?;
 
-        let mut views =
-            vec![(GRADIENTS, &gradients), (STATE, &state), (plan::AVERAGED, parameters.values(Set::Inference))];
+        let mut views = vec![(GRADIENTS, &gradients), (STATE, &state), (plan::AVERAGED, model.values(Set::Inference))];
         views.extend(corrections.iter().map(|view| (plan::CORRECTIONS, view)));
-        views.extend(parameters.views(Set::Training));
+        views.extend(model.views(Set::Training));
         views.extend(extras.iter().map(|(extra, view)| (extra.name, view)));
         let op = |kernel, rows| Ok(Op::Rows(Count::fixed(rows), Call::new(kernel, &views)?));
         let ops = kernels.iter().map(|kernel| op(kernel, words / 4)).chain([op(&tick, 1)]).collect::<Result<_>>()?;
         let derive = device.prepare(&[op(&derive, 1)?])?;
         derive.run()?;
-        Ok(Self { device, spec: spec.clone(), gradients, state, extras, saved, ops, derive, row_weight: 1.0 })
+        let (version, parameters) = (model.version().clone(), model.values(Set::Training).clone());
+        let run = Run { parameters, version, gradients, state, ops, loss_weight: Arc::default() };
+        Ok(Self { device, spec: spec.clone(), run, extras, saved, derive })
     }
 
-    /// Takes up the run that [`save`](Self::save) put in `checkpoint`, from which `parameters` were loaded.
-    pub fn load(parameters: &mut Parameters, checkpoint: &Checkpoint) -> Result<Self> {
-        let training = Self::new(parameters, &checkpoint.get(OPTIMIZER)?).map_err(|error| match error {
+    /// Takes up the run that [`save`](Self::save) put in `checkpoint`, from which `model` was loaded.
+    pub fn load(model: &mut Model, checkpoint: &Checkpoint) -> Result<Self> {
+        let training = Self::new(model, checkpoint.get::<Optimizer>(OPTIMIZER)?).map_err(|error| match error {
             Error::Config { .. } => checkpoint.error(error),
             _ => error,
         })?;
-        parameters.restore_training(checkpoint)?;
-        let layout = parameters.layout();
+        model.restore_training(checkpoint)?;
+        let layout = model.layout();
         for (extra, view) in &training.extras {
             for (copy, prefix) in (0..).zip(extra.prefixes()) {
                 let words = match extra.narrow {
@@ -131,19 +133,19 @@ impl Training {
             } else {
                 checkpoint.tensor(&name, &[])?[0]
             };
-            training.device.write(&training.state.slice(*cell, 1), &[word])?;
+            training.device.write(&training.run.state.slice(*cell, 1), &[word])?;
         }
         training.derive.run()?;
         Ok(training)
     }
 
-    /// Puts `parameters` and all that the next step depends on in `checkpoint`, except gradients that have not been
+    /// Puts `model` and all that the next step depends on in `checkpoint`, except gradients that have not been
     /// applied. Waits for the device.
-    pub fn save(&self, parameters: &Parameters, checkpoint: &mut Checkpoint) -> Result<()> {
-        parameters.save(checkpoint)?;
-        parameters.save_training(checkpoint)?;
+    pub fn save(&self, model: &Model, checkpoint: &mut Checkpoint) -> Result<()> {
+        model.save(checkpoint)?;
+        model.save_training(checkpoint)?;
         checkpoint.set(OPTIMIZER, &self.spec)?;
-        let layout = parameters.layout();
+        let layout = model.layout();
         for (extra, view) in &self.extras {
             let words = self.device.read::<u32>(view)?.wait()?;
             for (words, prefix) in words.chunks(layout.words().max(1) as usize).zip(extra.prefixes()) {
@@ -153,7 +155,7 @@ impl Training {
                 }
             }
         }
-        let cells = self.device.read::<u32>(&self.state)?.wait()?;
+        let cells = self.device.read::<u32>(&self.run.state)?.wait()?;
         for Saved { name, cell, real } in &self.saved {
             let (name, word) = (format!("{OPTIMIZER}.{name}"), cells[*cell as usize]);
             if *real {
@@ -170,14 +172,9 @@ impl Training {
         &self.spec
     }
 
-    /// The views for the slots that a [`State`] declares.
-    pub fn views(&self) -> [(&'static str, &View); 2] {
-        [(GRADIENTS, &self.gradients), (STATE, &self.state)]
-    }
-
-    /// What ends a step: applies the gradients unless the step has a fault, clears them, and advances the state.
-    pub fn ops(&self) -> &[Op] {
-        &self.ops
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// Queues a read of how the run is going.
@@ -185,16 +182,18 @@ impl Training {
     /// # Errors
     /// The read-back gives [`Error::Diverged`] if the last 50 steps all had a fault.
     pub fn status(&self) -> Result<Readback<Status>> {
-        self.device.read_with(&self.state.slice(0, cell::HEADER), |cells| Status::from_cells(&cells))
+        self.device.read_with(&self.run.state.slice(0, cell::HEADER), |cells| Status::from_cells(&cells))
     }
 
-    /// Sets what multiplies each row's loss and gradient from now on: one over the batch size, for a mean. It starts
-    /// as 1, and is applied in f32, so that what passes through f16 does not shrink as the batch grows.
-    pub fn set_row_weight(&mut self, weight: f32) -> Result<()> {
-        if weight != self.row_weight {
-            self.set(cell::ROW_WEIGHT, "the weight of a row", weight)?;
-            self.row_weight = weight;
+    /// Sets what multiplies the loss and the parameters' gradients from now on: one over the batch size, for a mean. It
+    /// starts as 1, and [`Graph::minimize`](crate::graph::Graph::minimize) sets it in each step. It is applied in f32, so
+    /// that what passes through f16 does not shrink as the batch grows.
+    pub fn set_loss_weight(&self, weight: f32) -> Result<()> {
+        let mut known = lock(&self.run.loss_weight);
+        if *known != Some(weight) {
+            self.set(cell::ROW_WEIGHT, "the weight of the loss", weight)?;
             self.derive.run()?;
+            *known = Some(weight).filter(|_| !self.device.info().records);
         }
         Ok(())
     }
@@ -206,8 +205,8 @@ impl Training {
         self.derive.run()
     }
 
-    /// Multiplies the optimizer's learning rate from now on. Kernels use [`State::set_rate_multiplier`].
-    pub fn set_rate_multiplier(&self, multiplier: f32) -> Result<()> {
+    /// Multiplies the optimizer's learning rate from the next step on, for a schedule of your own.
+    pub fn set_learning_rate_factor(&self, multiplier: f32) -> Result<()> {
         self.set(cell::RATE_MULTIPLIER, "the multiplier of the learning rate", multiplier)
     }
 
@@ -216,13 +215,13 @@ impl Training {
             let cause = format!("knob {index} was set to {value}, but there are {KNOBS}, and each is finite");
             return Err(Error::invalid(cause));
         }
-        self.device.write(&self.state.slice(cell::FIRST_KNOB + index as u32, 1), &[value])
+        self.device.write(&self.run.state.slice(cell::FIRST_KNOB + index as u32, 1), &[value])
     }
 
     fn set(&self, cell: u32, what: &str, value: f32) -> Result<()> {
         if !(value.is_finite() && value >= 0.0) {
             return Err(Error::invalid(format!("{what} is {value}, but must be finite and not negative")));
         }
-        self.device.write(&self.state.slice(cell, 1), &[value])
+        self.device.write(&self.run.state.slice(cell, 1), &[value])
     }
 }

@@ -112,9 +112,9 @@ impl Status {
     }
 }
 
-/// The state of a run as one tape sees it. Bind the kernel to [`Training::views`](super::Training::views).
+/// The state of a run as one tape sees it.
 #[derive(Clone, Copy)]
-pub struct State<'t> {
+pub(crate) struct State<'t> {
     pub(crate) tape: &'t Tape,
     pub(crate) cells: Row<'t>,
 }
@@ -130,12 +130,6 @@ impl<'t> State<'t> {
         [cell::STEPS_LOW, cell::STEPS_HIGH].map(|cell| self.cells.int(cell))
     }
 
-    /// Adds this row's `loss` to the step's, and its gradient to the parameters'.
-    pub fn minimize(self, loss: Real<'t>) {
-        self.add_loss(loss);
-        self.backward(&[(loss, self.tape.real(1.0))], &[]);
-    }
-
     /// Adds this row's `loss`, times the row weight, to what [`Status::loss`] reports. A sum that is not finite is a
     /// fault.
     pub fn add_loss(self, loss: Real<'t>) {
@@ -143,12 +137,12 @@ impl<'t> State<'t> {
     }
 
     /// Adds the gradient of `Σ output · weight` over `seeds`, times the row weight, to the parameters', and returns
-    /// that of `inputs`. The loss scale is applied and removed here.
+    /// that of `inputs`, without the weight. The loss scale is applied and removed here.
     pub fn backward(self, seeds: &[(Real<'t>, Real<'t>)], inputs: &[Real<'t>]) -> Vec<Real<'t>> {
         let scale = self.cells.real(cell::LOSS_SCALE);
         let seeds: Vec<_> = seeds.iter().map(|&(output, weight)| (output, weight * scale)).collect();
         let scaled = self.tape.backward(&seeds, inputs, self.gradients(cell::FACTOR));
-        scaled.into_iter().map(|gradient| gradient * self.cells.real(cell::FACTOR)).collect()
+        scaled.into_iter().map(|d| if self.tape.is_zero(d) { d } else { d * (1.0 / scale) }).collect()
     }
 
     /// Has the step skipped if, in any row, a value of the last of `stages` is not finite. The earlier ones say where
@@ -175,11 +169,6 @@ impl<'t> State<'t> {
     /// Whether the step before this one had a fault. What follows the parameters then has nothing to follow.
     pub fn follows_a_fault(self) -> Flag<'t> {
         !(self.cells.int(cell::LAST_FAULT) & JUST_NOW).equals(0)
-    }
-
-    /// Multiplies the optimizer's learning rate from this step on. For a kernel of one row.
-    pub fn set_rate_multiplier(self, multiplier: Real<'t>) {
-        self.cells.set_real(cell::RATE_MULTIPLIER, multiplier.is_finite().select(multiplier.max(0.0), 0.0));
     }
 
     /// Whether the step's gradients are to be used.

@@ -46,6 +46,13 @@ pub enum Encoding {
     Empty,
     /// Several encodings, each on its own inputs.
     Composite(Vec<Child>, Reduction),
+    /// One that a user wrote. Made by [`custom`](Self::custom).
+    Custom {
+        /// Its [name](crate::model::Encode::OTYPE).
+        otype: String,
+        /// Its other keys.
+        config: serde_json::Map<String, serde_json::Value>,
+    },
 }
 
 impl Encoding {
@@ -75,7 +82,6 @@ impl Encoding {
     /// Gives every grid that has no `per_level_scale` the one at which its finest level has `resolution`
     /// cells an axis. This is how a task fits a grid to its data.
     #[must_use]
-    #[doc(hidden)]
     pub fn reaching(mut self, resolution: f64) -> Self {
         self.reach(resolution);
         self
@@ -92,7 +98,6 @@ impl Encoding {
     }
 
     /// Checks all that does not depend on the number of inputs. `path` is the encoding's key.
-    #[doc(hidden)]
     pub fn validate(&self, path: &str) -> Result<()> {
         self.validate_at(path, 0)?;
         let size = self.size();
@@ -118,7 +123,7 @@ impl Encoding {
                 require(path, "n_bins", bins, bins.is_power_of_two() && bins <= 1024, "a power of two up to 1024")
             }
             Self::SphericalHarmonics(degree) => within(path, "degree", degree, 1..=8),
-            Self::Empty => Ok(()),
+            Self::Empty | Self::Custom { .. } => Ok(()),
             Self::Composite(ref children, _) => {
                 require(path, "nested", format_args!("{} deep", depth + 1), depth < MAX_DEPTH, "at most 32 deep")?;
                 let count = children.len();

@@ -41,7 +41,7 @@ pub struct FieldSpec {
 }
 
 impl FieldSpec {
-    #[doc(hidden)]
+    /// The seed of a spec that is given none.
     pub const DEFAULT_SEED: u32 = 1337;
 
     /// A lone encoding of `inputs` inputs.

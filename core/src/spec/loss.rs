@@ -39,7 +39,6 @@ impl Loss {
     pub const HUBER: Self = Self::Huber(0.1);
 
     /// Checks the loss, and that it suits `outputs` outputs where they are known. `path` is its key.
-    #[doc(hidden)]
     pub fn validate(&self, path: &str, outputs: Option<usize>) -> Result<()> {
         match (*self, outputs) {
             (Self::Huber(delta), _) => positive(path, "delta", delta),

@@ -46,7 +46,6 @@ impl Network {
     }
 
     /// Checks every value. `path` is the network's key.
-    #[doc(hidden)]
     pub fn validate(&self, path: &str) -> Result<()> {
         within(path, "n_neurons", self.width, 1..=1024)?;
         within(path, "n_hidden_layers", self.hidden_layers, 0..=64)?;

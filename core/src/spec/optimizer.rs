@@ -63,7 +63,6 @@ impl Optimizer {
     }
 
     /// Checks every value. `path` is the optimizer's key.
-    #[doc(hidden)]
     pub fn validate(&self, path: &str) -> Result<()> {
         for group in &self.groups {
             let path = join(path, &format!("groups.{}", group.name));

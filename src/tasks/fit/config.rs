@@ -1,10 +1,9 @@
 //! Config files for fitted fields, and the defaults that fill their gaps.
 
-use std::path::Path;
-
-use hashfield_core::config::Document;
-use hashfield_core::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer};
-use hashfield_core::{DeviceInfo, Result};
+use crate::config::Document;
+use crate::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer};
+use crate::train::{Config, Kind};
+use crate::{DeviceInfo, Result};
 use serde_json::{Value, json};
 
 use crate::{FieldConfig, FieldSpec};
@@ -25,48 +24,19 @@ const PADDING_WORDS: u32 = 1024;
 ///
 /// Each of the sections `encoding`, `network`, `loss` and `optimizer` replaces a default whole. The signal decides the
 /// numbers of inputs and outputs, and a grid without a `per_level_scale` ends at its resolution.
-#[derive(Clone, Debug, Default)]
-pub struct FitConfig {
-    document: Option<Document>,
-    warnings: Vec<String>,
+pub type FitConfig = Config<FitKind>;
+
+/// Says that options or a config are for a picture or a volume.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FitKind;
+
+impl Kind for FitKind {
+    fn warnings(document: &Document) -> Result<Vec<String>> {
+        Ok(FieldConfig::from_document(document)?.warnings)
+    }
 }
 
 impl FitConfig {
-    /// Reads a file and its `parent` chain, and logs its [`warnings`](Self::warnings).
-    ///
-    /// # Errors
-    /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let config = Self::from_document(&Document::read(&path)?)?;
-        config.warnings.iter().for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
-        Ok(config)
-    }
-
-    /// Parses JSON text, and logs its [`warnings`](Self::warnings).
-    ///
-    /// # Errors
-    /// As [`read`](Self::read).
-    pub fn parse(text: &str) -> Result<Self> {
-        let config = Self::from_document(&Document::parse(text)?)?;
-        config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(config)
-    }
-
-    /// Reads a document, and logs nothing.
-    ///
-    /// # Errors
-    /// If a type is unknown or a value impossible.
-    #[doc(hidden)]
-    pub fn from_document(document: &Document) -> Result<Self> {
-        let warnings = FieldConfig::from_document(document)?.warnings;
-        Ok(Self { document: Some(document.clone()), warnings })
-    }
-
-    /// One line for each key that is ignored.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
     /// The whole config for a signal whose longest side has `resolution` samples. What is left open comes from `base`.
     pub(super) fn over(&self, base: FieldConfig, resolution: u32) -> Result<FieldConfig> {
         let Some(document) = &self.document else { return Ok(base) };

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::{Device, Result};
+use crate::Checkpoint;
+use crate::{Device, Result};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -11,17 +11,14 @@ use super::domain::{Coding, Domain, Spread};
 use super::fills::Fills;
 use super::raster::Raster;
 use super::{Account, Fit, Signal, config};
-use crate::tasks::budget::Spent;
 use crate::tasks::thumbnail::Thumbnail;
+use crate::train::{RUN, Spent};
 use crate::{Field, FieldSpec, FloatPicture, Volume};
 
 /// The keys of the metadata.
 const CONFIG: &str = "config";
 const DOMAIN: &str = "domain";
 const FIELD: &str = "field";
-const SPENT: &str = "spent";
-/// Present if training can go on exactly where it stopped.
-pub(super) const RUN: &str = "run";
 
 /// What a model holds.
 #[derive(Clone, Debug, Serialize)]
@@ -69,7 +66,7 @@ impl<S: Signal> Account<S> {
         let blame = |cause| checkpoint.error(cause);
         let config = config::read(checkpoint.get(CONFIG)?).map_err(blame)?;
         let (spec, mut domain, spent): (FieldSpec, Domain<S>, Spent) =
-            (checkpoint.get(FIELD)?, checkpoint.get(DOMAIN)?, checkpoint.get(SPENT)?);
+            (checkpoint.get(FIELD)?, checkpoint.get(DOMAIN)?, Spent::read(checkpoint)?);
         S::count(domain.size, domain.ranges.len()).map_err(blame)?;
         if domain.codings.is_empty() {
             let coding = |(channel, &range)| S::coding(&domain.label, channel, Spread { range, mean: 0.0 });
@@ -78,13 +75,9 @@ impl<S: Signal> Account<S> {
         domain.fills = Fills::load(checkpoint, spec.inputs, domain.ranges.len())?;
         let is_sound = spec == config.spec().map_err(blame)?
             && spec.inputs == domain.size.as_ref().len()
-            && domain.is_sound(spec.outputs().map_err(blame)?)
-            && spent.steps < 1 << 62
-            && spent.seconds >= 0.0;
+            && domain.is_sound(spec.outputs().map_err(blame)?);
         if !is_sound {
-            return Err(
-                checkpoint.error(format!("its {CONFIG}, {FIELD}, {DOMAIN} and {SPENT} are not those of one model"))
-            );
+            return Err(checkpoint.error(format!("its {CONFIG}, {FIELD} and {DOMAIN} are not those of one model")));
         }
         Ok(Self { config, domain, spent, thumbnail: Thumbnail::load(checkpoint)?.pop() })
     }
@@ -95,7 +88,7 @@ impl<S: Signal> Account<S> {
         checkpoint.set(CONFIG, &config::write(&self.config)?)?;
         checkpoint.set(DOMAIN, &self.domain)?;
         self.domain.fills.iter().try_for_each(|fills| fills.save(&mut checkpoint))?;
-        checkpoint.set(SPENT, &self.spent)?;
+        self.spent.save(&mut checkpoint)?;
         Thumbnail::save(self.thumbnail.as_slice(), &mut checkpoint)?;
         Ok(checkpoint)
     }

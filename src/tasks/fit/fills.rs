@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 
+use crate::Checkpoint;
+use crate::{Error, Result};
 use flate2::{Compression, read::ZlibDecoder, write::ZlibEncoder};
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::raster::Values;

@@ -1,7 +1,7 @@
 //! Telling the signal that a model was trained on from another.
 
-use hashfield_core::Result;
-use hashfield_core::checkpoint::Checkpoint;
+use crate::Checkpoint;
+use crate::Result;
 
 use super::domain::Domain;
 use super::raster::Values;

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use hashfield_core::{Error, Result};
+use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::domain::{Coding, Domain, Spread, psnr};

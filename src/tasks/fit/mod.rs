@@ -30,24 +30,26 @@ mod volume;
 
 use std::fmt;
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use hashfield_core::{Device, Error, Result};
+use web_time::Instant;
+
+use crate::{Device, Error, Result};
 use serde::Serialize;
 
-pub use super::budget::Budget;
-pub use super::pacer::Progress;
-pub use config::FitConfig;
+pub use crate::train::Budget;
+pub use crate::train::Progress;
+pub use config::{FitConfig, FitKind};
 pub use domain::Coding;
 pub use file::Summary;
 pub use options::FitOptions;
 pub use raster::Signal;
-pub use trainer::FitTrainer;
+pub use trainer::{FitTask, FitTrainer};
 
 use self::domain::Domain;
 use self::raster::{Numbers, Values, centre};
-use super::budget::Spent;
 use super::thumbnail::Thumbnail;
+use crate::train::Spent;
 use crate::{Array, Field, FieldConfig};
 
 /// The most values in one launch of a rendering.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hashfield_core::Result;
+use crate::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -1,22 +1,19 @@
 //! A signal on the device, and the kernel that draws batches from it.
 
-use hashfield_core::kernel::{Random, Tape};
-use hashfield_core::op::{Count, Op};
-use hashfield_core::{Device, Program, Result};
-
 use super::domain::Domain;
 use super::raster::{Raster, Values};
-use crate::Array;
+use crate::graph::{Random, Thread};
+use crate::{Array, Graph, Result};
 
 /// The most values in one buffer, whatever the device allows. It bounds the host's copies on the way there.
 pub(super) const MAX_PART: u32 = 1 << 26;
 
-/// The words of the slot `draw`. The sides follow.
+/// The words of the state of the draws. The sides follow.
 const SEED: u32 = 0;
 const STEP: u32 = 1;
 const SIDES: u32 = 2;
 
-/// The words of the slot `part`: the index of its first sample, and how many it has.
+/// The words that place a part: the index of its first sample, and how many it has.
 const FIRST: u32 = 0;
 const LENGTH: u32 = 1;
 
@@ -33,69 +30,50 @@ pub(super) struct Draws {
 pub(super) struct Samples {
     pub positions: Array,
     pub targets: Array,
-    /// Draws the next step's batch.
-    pub draw: Program,
 }
 
 impl Samples {
-    /// Uploads the `samples` of a signal of `size`, in parts of at most `part_words`.
-    pub fn upload<S: Raster>(
-        device: &Device,
+    /// Uploads the `samples` of a signal of `size`, in parts of at most `part_words`, and has `graph` draw a batch.
+    pub fn draw<S: Raster>(
+        graph: &Graph,
         domain: &Domain<S>,
         (size, samples): (S::Size, &Values),
         draws: Draws,
         part_words: u32,
     ) -> Result<Self> {
-        let (sides, channels) = (size.as_ref(), domain.ranges.len());
+        let (device, sides, channels) = (graph.device(), size.as_ref(), domain.ranges.len());
         let positions = Array::zeros(device, draws.rows as usize, sides.len())?;
-        let targets = Array::zeros(device, draws.rows as usize, channels)?;
-        let state = device.upload("the draw's state", &[&[draws.seed, draws.step as u32], sides].concat())?;
+        let batch = Self { targets: Array::zeros(device, positions.rows(), channels)?, positions };
+        let state = [&[draws.seed, draws.step as u32], sides].concat();
+        let state = Array::from_words(device, state.len(), &state)?;
 
-        let kernel = draw(sides.len() as u32, channels as u32).finish("fit_draw")?;
         let part_rows = part_words.min(device.info().max_buffer_words) as usize / channels;
-        let mut ops = Vec::new();
         let (rows, targets_of) = (samples.count() / channels, domain.targets(samples));
         for first in (0..rows).step_by(part_rows) {
             let end = rows.min(first + part_rows);
-            let values = device.upload("the signal", &targets_of(first * channels..end * channels))?;
-            let part = device.upload("a part's place", &[first, end - first].map(|n| n as u32))?;
-            let views = [
-                ("draw", &state),
-                ("part", &part),
-                ("values", &values),
-                ("positions", positions.view()),
-                ("targets", targets.view()),
-            ];
-            ops.push(Op::rows(&kernel, Count::fixed(draws.rows), &views)?);
+            let values = Array::new(device, channels, &targets_of(first * channels..end * channels))?;
+            let place = Array::from_words(device, 2, &[first, end - first].map(|n| n as u32))?;
+            graph.for_each("fit_draw", &batch.positions, |thread| batch.fill(thread, &state, &place, &values))?;
             // Queued writes hold a copy of their data.
             device.finish()?;
         }
-        ops.push(Op::rows(&tick().finish("fit_tick")?, Count::fixed(1), &[("draw", &state)])?);
-        Ok(Self { positions, targets, draw: device.prepare(&ops)? })
+        // So that the host need not write to the device for each step.
+        graph.for_each("fit_tick", 1, |thread| thread.first(&state).add_int(STEP, thread.int(1)))?;
+        Ok(batch)
     }
-}
 
-/// Per row: a random cell's centre and values. Every part makes the same draws, and keeps those that it holds.
-fn draw(axes: u32, channels: u32) -> Tape {
-    let tape = Tape::new();
-    let (state, part) = (tape.first(tape.slot("draw", 1)), tape.first(tape.slot("part", 1)));
-    let mut random = Random::new(state.int(SEED), &[state.int(STEP), tape.row_number()]);
-    let cells: Vec<_> = (0..axes).map(|axis| state.int(SIDES + axis)).map(|side| (random.below(side), side)).collect();
-    // Before the part's first sample, this wraps to beyond its last.
-    let index = cells.iter().rfold(tape.int(0), |index, &(cell, side)| index * side + cell) - part.int(FIRST);
-    tape.guard(index.lt(part.int(LENGTH)));
+    /// A random cell's centre and values. Every part makes the same draws, and keeps those that it holds.
+    fn fill(&self, thread: Thread, state: &Array, place: &Array, values: &Array) {
+        let (state, place) = (thread.first(state), thread.first(place));
+        let mut random = Random::new(state.int(SEED), &[state.int(STEP), thread.index()]);
+        let sides = (0..self.positions.columns() as u32).map(|axis| state.int(SIDES + axis));
+        let cells: Vec<_> = sides.map(|side| (random.below(side), side)).collect();
+        // Before the part's first sample, this wraps to beyond its last.
+        let index = cells.iter().rfold(thread.int(0), |index, &(cell, side)| index * side + cell) - place.int(FIRST);
+        thread.guard(index.lt(place.int(LENGTH)));
 
-    let centre: Vec<_> = cells.iter().map(|(cell, side)| (cell.to_real() + 0.5) / side.to_real()).collect();
-    let row = tape.row_at(tape.slot("values", channels), index);
-    let values: Vec<_> = (0..channels).map(|channel| row.real(channel)).collect();
-    tape.row(tape.slot("positions", axes)).set_reals(0, &centre);
-    tape.row(tape.slot("targets", channels)).set_reals(0, &values);
-    tape
-}
-
-/// Counts the step, so that the host need not write to the device for each.
-fn tick() -> Tape {
-    let tape = Tape::new();
-    tape.first(tape.slot("draw", 1)).add_int(STEP, tape.int(1));
-    tape
+        let centre: Vec<_> = cells.iter().map(|(cell, side)| (cell.to_real() + 0.5) / side.to_real()).collect();
+        thread.row(&self.positions).set_reals(0, &centre);
+        thread.row(&self.targets).set_reals(0, &values.row(index).values());
+    }
 }

@@ -22,9 +22,11 @@ fn batches_pair_each_centre_with_its_values_however_the_signal_is_cut() {
     let domain = Domain::<Volume>::new(volume.size(), volume.bounds(), &values);
     let batches = |step, part_words| {
         let draws = Draws { rows: 2000, seed: 5, step };
-        let samples = Samples::upload(&device, &domain, (volume.size(), &values), draws, part_words).unwrap();
+        let graph = crate::Graph::new(&device);
+        let samples = Samples::draw(&graph, &domain, (volume.size(), &values), draws, part_words).unwrap();
+        let draw = graph.compile().unwrap();
         [(); 2].map(|()| {
-            samples.draw.run().unwrap();
+            draw.run().unwrap();
             [&samples.positions, &samples.targets].map(|array| array.to_vec().unwrap())
         })
     };

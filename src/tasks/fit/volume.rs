@@ -1,6 +1,6 @@
 //! Volumes come in any units, so each channel is fitted as a share of its range.
 
-use hashfield_core::Result;
+use crate::Result;
 
 use super::domain::{Coding, Domain, Spread, psnr};
 use super::raster::{Numbers, Raster, Signal, Values};

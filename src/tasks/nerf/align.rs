@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use hashfield_core::{Error, Result};
+use crate::{Error, Result};
 
 use super::defaults::Situation;
 use super::file::Contents;
@@ -10,8 +10,8 @@ use super::options::fresh_training;
 use super::settings::Settings;
 use super::trainer::Run;
 use super::views::Views;
-use super::{Budget, Nerf, NerfTrainer, photos, refine};
-use crate::tasks::budget::Spent;
+use super::{Budget, Nerf, NerfTask, NerfTrainer, photos, refine};
+use crate::train::{Plan, Spent};
 use crate::{FieldSpec, Frame};
 
 const STEPS: u64 = 250;
@@ -77,7 +77,10 @@ impl Nerf {
         };
         copy.recipe.neus.iter_mut().for_each(|neus| (neus.eikonal, neus.points, neus.level_ramp) = (0.0, 0.0, 0.0));
         (copy.spent, copy.corrections) = (Spent::default(), None);
-        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, horizon, FieldSpec::DEFAULT_SEED));
-        NerfTrainer::new(copy, training, &views, &[], run)
+        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, FieldSpec::DEFAULT_SEED));
+        NerfTrainer::new(
+            NerfTask::new(copy, training, &views, &[], run, horizon)?,
+            Plan::new(Spent::default(), horizon)?,
+        )
     }
 }

@@ -1,11 +1,11 @@
 //! Photos of an object before a plain colour. Unless that is taken for empty space, it is modelled as paint and fog.
 
-use hashfield_core::kernel::Tape;
 use serde::{Deserialize, Serialize};
 
 use super::control;
 use super::photos::Target;
 use crate::data::scene::BACKDROP_TOLERANCE;
+use crate::graph::Row;
 use crate::rays::Triple;
 
 /// How far towards a random colour the backdrop is moved for a pixel that has its colour. That clears the space there, yet
@@ -27,12 +27,12 @@ impl Backdrop {
 }
 
 /// What to put behind the field for a ray through the `target`, and what should then be seen. The backdrop's colour is
-/// among the control's words.
-pub(super) fn stage<'t>(tape: &'t Tape, target: Target<'t>, random: Triple<'t>) -> [Triple<'t>; 2] {
-    let own: Triple = control::row(tape).reals(control::BACKDROP);
+/// among the control's `words`.
+pub(super) fn stage<'t>(words: Row<'t>, target: Target<'t>, random: Triple<'t>) -> [Triple<'t>; 2] {
+    let own: Triple = words.reals(control::BACKDROP);
     let (color, tolerance) = (target.over(own), (f32::from(BACKDROP_TOLERANCE) + 0.5) / 255.0);
-    let matches = (0..3).fold(tape.flag(true), |all, i| all & (color[i] - own[i]).abs().lt(tolerance));
-    let firmness = (1.0 - control::row(tape).int(control::STEP).to_real() / FIRM_STEPS).max(0.0);
+    let matches = (0..3).fold(own[0].thread().flag(true), |all, i| all & (color[i] - own[i]).abs().lt(tolerance));
+    let firmness = (1.0 - words.int(control::STEP).to_real() / FIRM_STEPS).max(0.0);
     let shift = [0, 1, 2].map(|i| matches.select(firmness.max(SHIFT), firmness) * (random[i] - own[i]));
     [[0, 1, 2].map(|i| own[i] + shift[i]), [0, 1, 2].map(|i| color[i] + matches.select(shift[i], 0.0))]
 }

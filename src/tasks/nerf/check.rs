@@ -1,6 +1,6 @@
 //! Whether training has worked, judged by a few views of each kind.
 
-use hashfield_core::Result;
+use crate::Result;
 
 use super::Nerf;
 use crate::data::scene::quantile;

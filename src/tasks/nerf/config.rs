@@ -1,10 +1,9 @@
 //! Config files for radiance fields, and the complete recipe that one becomes once the defaults fill its gaps.
 
-use std::path::Path;
-
-use hashfield_core::Result;
-use hashfield_core::config::{Document, Section, Setting};
-use hashfield_core::spec::{Encoding, Loss, Optimizer, Wrapper};
+use crate::Result;
+use crate::config::{Document, Section, Setting};
+use crate::spec::{Encoding, Loss, Optimizer, Wrapper};
+use crate::train::{Config, Kind};
 use serde_json::{Value, json};
 
 use super::defaults::Situation;
@@ -29,52 +28,25 @@ const CONVENTIONAL_RESOLUTION: u32 = 2048;
 /// assert_eq!(config.parameters()?, 944_128);
 /// # Ok::<(), hashfield::Error>(())
 /// ```
+pub type NerfConfig = Config<NerfKind>;
+
+/// Says that options or a config are for a radiance field, and holds the options that only this has.
 #[derive(Clone, Debug, Default)]
-pub struct NerfConfig {
-    document: Option<Document>,
-    warnings: Vec<String>,
+pub struct NerfKind {
+    pub(super) is_neus: bool,
+    pub(super) refined: Vec<refine::Refine>,
+}
+
+impl Kind for NerfKind {
+    fn warnings(document: &Document) -> Result<Vec<String>> {
+        Ok(document.extract(|root| Recipe::read(root, &Situation::nominal(1), None))?.1)
+    }
 }
 
 impl NerfConfig {
-    /// Reads a file and its `parent` chain, and logs its [`warnings`](Self::warnings).
-    ///
-    /// # Errors
-    /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let config = Self::from_document(&Document::read(&path)?)?;
-        config.warnings.iter().for_each(|warning| log::warn!("{}: {warning}", path.as_ref().display()));
-        Ok(config)
-    }
-
-    /// Parses JSON text, and logs its [`warnings`](Self::warnings).
-    ///
-    /// # Errors
-    /// As [`read`](Self::read).
-    pub fn parse(text: &str) -> Result<Self> {
-        let config = Self::from_document(&Document::parse(text)?)?;
-        config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(config)
-    }
-
-    /// Reads a document, and logs nothing.
-    ///
-    /// # Errors
-    /// If a type is unknown or a value impossible.
-    #[doc(hidden)]
-    pub fn from_document(document: &Document) -> Result<Self> {
-        let (_, warnings) = document.extract(|root| Recipe::read(root, &Situation::nominal(1), None))?;
-        Ok(Self { document: Some(document.clone()), warnings })
-    }
-
     /// Whether a document has a section that only a radiance field's config has.
-    #[doc(hidden)]
     pub fn recognises(document: &Document) -> bool {
         ["rgb_network", "dir_encoding", "nerf", "neus", "refine"].iter().any(|key| !document.value()[key].is_null())
-    }
-
-    /// One line for each key that is ignored.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
     }
 
     /// How many parameters the model has for a scene in the unit cube, with large pictures, on a GPU.

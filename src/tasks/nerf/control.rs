@@ -1,11 +1,10 @@
 //! The few words that steer training from the device, and the kernel that updates them after each step.
 
 use bytemuck::{Pod, Zeroable};
-use hashfield_core::kernel::{Random, Real, Row, Tape};
-use hashfield_core::op::totals;
-use hashfield_core::optimize::State;
 
 use super::step::Sizes;
+use crate::graph::{Random, Thread};
+use crate::{Array, Real};
 
 /// Declares a buffer's words once, as a struct for the host and as columns for kernels.
 macro_rules! words {
@@ -21,7 +20,7 @@ macro_rules! words {
 }
 
 words! {
-    /// The slot `control`.
+    /// The one row of the array `control`.
     Control {
         /// How many kept samples to aim for. The host changes it as training goes.
         BATCH batch: u32,
@@ -51,7 +50,7 @@ words! {
     }
 }
 
-/// The columns of the slot `tally`: sums over a step's rays, all f32.
+/// The columns of the tally: sums over a step's rays, all f32.
 pub(super) mod tally {
     pub const LOSS: u32 = 0;
     pub const SQUARED_ERROR: u32 = 1;
@@ -61,6 +60,19 @@ pub(super) mod tally {
     /// The rays with samples.
     pub const HITS: u32 = 4;
     pub const WORDS: u32 = 5;
+}
+
+/// The columns of [`Samples::totals`](crate::rays::Samples::totals).
+mod totals {
+    pub const SAMPLES: u32 = 0;
+    pub const RAYS: u32 = 1;
+    pub const WANTED: u32 = 2;
+}
+
+impl Control {
+    pub fn of(words: &[u32]) -> Self {
+        bytemuck::cast_slice(words)[0]
+    }
 }
 
 /// The share of the marched samples' room to aim for. The rest absorbs the chance of the draw.
@@ -80,21 +92,16 @@ pub(super) enum Draw {
     Points,
 }
 
-pub(super) fn row(tape: &Tape) -> Row<'_> {
-    tape.first(tape.slot("control", 1))
-}
-
 /// The random numbers of this step and row.
-pub(super) fn random(tape: &Tape, draw: Draw) -> Random<'_> {
-    Random::new(row(tape).int(SEED), &[tape.int(draw as u32), row(tape).int(STEP), tape.row_number()])
+pub(super) fn random<'t>(thread: Thread<'t>, control: &Array, draw: Draw) -> Random<'t> {
+    let control = thread.first(control);
+    Random::new(control.int(SEED), &[thread.int(draw as u32), control.int(STEP), thread.index()])
 }
 
-/// For one row: closes a step, and picks the number of rays that will fill the next one's batch.
-pub(super) fn adapt(sizes: Sizes) -> Tape {
-    let tape = Tape::new();
-    let control = row(&tape);
-    let [march, kept] = ["march_totals", "kept_totals"].map(|name| tape.first(tape.slot(name, 1)));
-    let sums = tape.first(tape.slot("tally", 1));
+/// For one row: closes a step, and picks the number of rays that will fill the next one's batch. The `arrays` are the
+/// control, the tally, and the totals of the marched samples and of the kept ones.
+pub(super) fn adapt(thread: Thread, sizes: Sizes, arrays: [&Array; 4]) {
+    let [control, sums, march, kept] = arrays.map(|array| thread.first(array));
 
     // Kept samples are counted over the rays that found room, marched ones over all.
     let (drawn, fitted) = (control.int(RAYS), march.int(totals::RAYS));
@@ -114,7 +121,7 @@ pub(super) fn adapt(sizes: Sizes) -> Tape {
         (MEAN_ERROR, finite_or(mean(tally::ERROR, tally::HITS), control.real(MEAN_ERROR))),
     ];
     let is_idle = march.int(totals::WANTED).equals(0);
-    State::on(&tape).idle(kept.int(totals::SAMPLES).equals(0));
+    thread.skip_step_if(kept.int(totals::SAMPLES).equals(0));
     let ints = [
         (RAYS, (rays + 0.5).to_int().max(MIN_RAYS).min(sizes.rays)),
         (STEP, control.int(STEP) + 1),
@@ -126,7 +133,6 @@ pub(super) fn adapt(sizes: Sizes) -> Tape {
     reals.into_iter().for_each(|(column, value)| control.set_real(column, value));
     ints.into_iter().for_each(|(column, value)| control.set_int(column, value));
     (0..tally::WORDS).for_each(|column| sums.set_real(column, 0.0));
-    tape
 }
 
 fn finite_or<'t>(value: Real<'t>, otherwise: Real<'t>) -> Real<'t> {

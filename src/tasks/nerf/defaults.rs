@@ -1,7 +1,7 @@
 //! The model and settings that suit a device, a scene's pictures and the time given.
 
-use hashfield_core::DeviceInfo;
-use hashfield_core::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer, Precision};
+use crate::DeviceInfo;
+use crate::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer, Precision};
 
 use super::Budget;
 use super::config::Recipe;

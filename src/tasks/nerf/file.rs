@@ -3,19 +3,19 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::model::{Layout, Parameters};
-use hashfield_core::{Device, Result};
+use crate::Checkpoint;
+use crate::model::{Layout, Model};
+use crate::{Device, Result};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::backdrop::Backdrop;
 use super::config::Recipe;
 use super::radiance::Radiance;
-use super::refine::Learnt;
+use super::refine::{Corrections, Learnt};
 use super::{Nerf, RefinedView, Split};
 use crate::rays::OccupancyGrid;
-use crate::tasks::budget::Spent;
+use crate::train::{RUN, Spent};
 use crate::{Bounds, Orbit};
 
 const NERF: &str = "nerf";
@@ -25,11 +25,8 @@ const NEUS: &str = "neus";
 const CONFIG: &str = "config";
 const BOUNDS: &str = "bounds";
 const ORBIT: &str = "orbit";
-const SPENT: &str = "spent";
 const BACKDROP: &str = "backdrop";
 const OPAQUE: &str = "opaque";
-/// Present if training can go on exactly where it stopped.
-pub(super) const RUN: &str = "run";
 
 const BITS: &str = "occupancy.bits";
 
@@ -124,10 +121,7 @@ impl Contents {
         if checkpoint.kind() != NEUS {
             checkpoint.expect_kind(NERF)?;
         }
-        let (bounds, spent): (Bounds, Spent) = (checkpoint.get(BOUNDS)?, checkpoint.get(SPENT)?);
-        if !(spent.steps < 1 << 62 && spent.seconds >= 0.0) {
-            return Err(checkpoint.error(format!("{SPENT}: no model was trained for {spent:?}")));
-        }
+        let (bounds, spent): (Bounds, _) = (checkpoint.get(BOUNDS)?, Spent::read(&checkpoint)?);
         let blame = |cause| checkpoint.error(format!("{CONFIG}: {cause}"));
         let recipe = Recipe::from_value(checkpoint.get(CONFIG)?, bounds.aabb_scale()).map_err(blame)?;
         let layout = Layout::restoring(&checkpoint)?;
@@ -152,9 +146,9 @@ impl Contents {
         let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, is_opaque, learnt, split, weights } = self;
         let (layout, precision) = (radiance.layout.clone(), recipe.architecture.precision);
         let parameters = match &weights {
-            Weights::Named(checkpoint) => Parameters::load(device, layout, precision, checkpoint)?,
+            Weights::Named(checkpoint) => Model::load(device, layout, precision, checkpoint)?,
             Weights::Flat(flat) => {
-                let mut parameters = Parameters::new(device, layout, precision, 0)?;
+                let mut parameters = Model::new(device, layout, precision, 0)?;
                 parameters.write_flat(flat)?;
                 parameters
             }
@@ -215,7 +209,7 @@ impl Nerf {
         checkpoint.set(CONFIG, &self.recipe.write())?;
         checkpoint.set(BOUNDS, &self.bounds)?;
         checkpoint.set(ORBIT, &self.orbit)?;
-        checkpoint.set(SPENT, &self.spent)?;
+        self.spent.save(&mut checkpoint)?;
         self.learnt()?.save(&mut checkpoint)?;
         self.split.iter().try_for_each(|split| split.save(&mut checkpoint))?;
         let bits = self.read_bits()?;
@@ -225,7 +219,7 @@ impl Nerf {
 
     /// The photos' corrections, of which there may be none. Waits for the device.
     pub(super) fn learnt(&self) -> Result<Learnt> {
-        self.corrections.as_ref().map_or(Ok(Learnt::default()), |it| it.read(self.device()))
+        self.corrections.as_ref().map_or(Ok(Learnt::default()), Corrections::read)
     }
 
     pub(super) fn read_bits(&self) -> Result<Vec<u32>> {

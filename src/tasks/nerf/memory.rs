@@ -1,6 +1,7 @@
 //! How many of the training pixels the device gets.
 
-use hashfield_core::{Device, Error, Program, Result};
+use crate::graph::Program;
+use crate::{Array, Device, Error, Result};
 
 use super::photos::{self, Photos};
 use crate::Camera;
@@ -28,7 +29,7 @@ pub(super) fn fit(
     let spare = (rendering / 4 + parameters as u64).min(device.info().max_buffer_words.into());
     let attempt = |stride| {
         let before = accounted(device);
-        let _spare = device.zeros("the room to render and save", spare)?;
+        let _spare = Array::zeros(device, spare as usize, 1)?;
         let photos = Photos::new(device, cameras, stride)?;
         let step = step(&photos)?;
         device.check_room("a step's scratch memory", accounted(device).saturating_sub(before))?;
@@ -74,10 +75,10 @@ mod tests {
 
     #[test]
     fn the_stride_grows_until_the_device_has_room() -> Result<()> {
-        let (device, cameras) = (hashfield_cpu::open(), [Camera::pinhole([1000, 1000], 1.0); 3]);
+        let (device, cameras) = (crate::Backend::Cpu.open()?, [Camera::pinhole([1000, 1000], 1.0); 3]);
         let holding = |bytes| {
             fit(&device, &cameras, 0, |_| match device.counters().bytes <= CPU_RENDER_BYTES + bytes {
-                true => device.prepare(&[]),
+                true => crate::Graph::new(&device).compile(),
                 false => Err(Error::out_of_memory("the step", bytes)),
             })
         };

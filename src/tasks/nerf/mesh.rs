@@ -1,7 +1,7 @@
 //! A model's surface as a mesh.
 
+use crate::{Error, Result};
 use glam::{DVec3, Vec3};
-use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::Nerf;
@@ -26,13 +26,18 @@ impl Nerf {
             return Err(Error::invalid("a density was given, but a NeuS's surface is the zero of its distance"));
         }
         let density = options.density.unwrap_or(SURFACE_THICKNESS / self.recipe.settings.step_length);
-        let levels = Probe::new("nerf_level", usize::MAX, &self.parameters, &self.grid.views(), |tape, point| {
-            tape.expect_coherent_rows();
-            let is_occupied = self.grid.is_occupied(tape, point);
-            [self.radiance.level(&self.parameters.on(tape), point, density, is_occupied)]
-        })?;
         // A room's air is meshed as a body, and then turned to face inwards.
         let is_room = self.recipe.neus.is_some_and(|neus| neus.inside);
+        let levels = Probe::new("nerf_level", self.device(), usize::MAX, |point| {
+            let (thread, sign) = (point[0].thread(), if is_room { -1.0 } else { 1.0 });
+            thread.expect_coherent_rows();
+            [self.radiance.level(
+                &self.parameters.weights(thread),
+                point,
+                [sign, density],
+                self.grid.is_occupied(point),
+            )]
+        })?;
         let mesh = options.extract(&Shape { model: self, levels, is_room })?.with_up(self.orbit.up());
         Ok(if is_room { mesh.inverted() } else { mesh })
     }
@@ -70,14 +75,15 @@ impl Surface for Shape<'_> {
     fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
         const CHUNK: usize = 1 << 18;
         let Nerf { parameters, radiance, bounds, .. } = self.model;
-        let probe = Probe::new("nerf_color", CHUNK, parameters, &[], |tape, [x, y, z, u, v, w]| {
-            tape.expect_coherent_rows();
+        let probe = Probe::new("nerf_color", parameters.device(), CHUNK, |[x, y, z, u, v, w]| {
+            let thread = x.thread();
+            thread.expect_coherent_rows();
             // A radiance field's colour is learned where rays end, which is behind where they first meet it.
             let depth = if self.model.is_neus() { 0.0 } else { self.model.recipe.settings.step_length };
             let [x, y, z] = [x + depth * u, y + depth * v, z + depth * w];
-            let zero = tape.real(0.0);
-            let sample = Sample { position: [x, y, z], direction: [u, v, w], distance: zero, length: zero };
-            let [_, color @ ..] = radiance.shade(&parameters.on(tape), sample).values;
+            let zero = thread.real(0.0);
+            let sample = Sample::new([x, y, z], [u, v, w], zero, zero);
+            let [_, color @ ..] = radiance.shade(&parameters.weights(thread), sample).values;
             color
         })?;
         let row = |(&position, &normal): (&[f64; 3], &[f32; 3])| {

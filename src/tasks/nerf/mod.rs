@@ -26,11 +26,13 @@ mod photos;
 mod prior;
 mod progress;
 mod proposal;
+mod query;
 mod radiance;
 mod refine;
 mod render;
 mod schedule;
 mod settings;
+pub(super) mod shading;
 #[cfg(feature = "formats")]
 mod snapshot;
 mod split;
@@ -43,18 +45,19 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Mutex;
 
-use hashfield_core::model::Parameters;
-use hashfield_core::{Device, Result};
+use crate::model::Model;
+use crate::{Device, Result};
 
-pub use super::budget::Budget;
-pub use config::NerfConfig;
+pub use crate::train::Budget;
+pub use config::{NerfConfig, NerfKind};
 pub use file::Summary;
 pub use options::NerfOptions;
-pub use progress::{Profile, Progress};
+pub use progress::{Metrics, Profile, Progress};
+pub use query::Matter;
 pub use refine::{Refine, RefinedView};
 pub use render::{Evaluation, Rendering};
 pub use split::Split;
-pub use trainer::NerfTrainer;
+pub use trainer::{NerfTask, NerfTrainer};
 
 use self::backdrop::Backdrop;
 use self::config::Recipe;
@@ -62,14 +65,14 @@ use self::radiance::Radiance;
 use self::refine::Corrections;
 use self::render::Renderer;
 use crate::rays::OccupancyGrid;
-use crate::tasks::budget::Spent;
+use crate::train::Spent;
 use crate::{Bounds, Camera, Orbit, Scene};
 
 /// A radiance field on a device, ready to render.
 pub struct Nerf {
     recipe: Recipe,
     radiance: Radiance,
-    parameters: Parameters,
+    parameters: Model,
     grid: OccupancyGrid,
     bounds: Bounds,
     orbit: Orbit,

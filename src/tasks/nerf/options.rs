@@ -3,88 +3,45 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use hashfield_core::model::Parameters;
-use hashfield_core::optimize::Training;
-use hashfield_core::{Device, Error, Result};
+use crate::model::Model;
+use crate::model::Training;
+use crate::{Device, Error, Result};
 
 use super::backdrop::Backdrop;
 use super::config::Recipe;
 use super::defaults::Situation;
-use super::file::{Contents, RUN};
+use super::file::Contents;
 use super::radiance::Radiance;
 use super::settings::Settings;
 use super::trainer::{DENSITIES, Run};
 use super::views::Views;
-use super::{Budget, Nerf, NerfConfig, NerfTrainer, Refine, Split};
+use super::{Nerf, NerfKind, NerfTask, NerfTrainer, Refine, Split};
 use crate::rays::OccupancyGrid;
-use crate::tasks::budget::Spent;
 use crate::tasks::settings::check_batch;
+use crate::train::{Options, Plan, RUN};
 use crate::{FieldSpec, Scene};
 
 /// Most samples' gradients are far below 1, and would lose digits in f16 while the scale found its level.
 const LOSS_SCALE: f32 = 1024.0;
 
 /// How to train a radiance field. Made by [`NerfTrainer::options`].
-#[derive(Clone, Debug, Default)]
-pub struct NerfOptions {
-    config: NerfConfig,
-    budget: Option<Budget>,
-    seed: Option<u32>,
-    batch: Option<u32>,
-    is_neus: bool,
-    refined: Vec<Refine>,
-    warm_start: bool,
-}
+pub type NerfOptions = Options<NerfKind>;
 
 impl NerfOptions {
-    /// The defaults, which suit the device, the pictures and the budget.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Overrides the defaults.
-    #[must_use]
-    pub fn config(self, config: NerfConfig) -> Self {
-        Self { config, ..self }
-    }
-
     /// Trains a surface, by the method of NeuS: slower than a radiance field, but with a much better
     /// [mesh](Nerf::mesh). A config with a section `neus` does the same.
     #[must_use]
-    pub fn neus(self) -> Self {
-        Self { is_neus: true, ..self }
+    pub fn neus(mut self) -> Self {
+        self.own.is_neus = true;
+        self
     }
 
     /// Also learns this about each training photo, whatever the config's section `refine` says. Calls add up. The
     /// [summary](Nerf::summary) has the results.
     #[must_use]
     pub fn refine(mut self, what: Refine) -> Self {
-        self.refined.push(what);
+        self.own.refined.push(what);
         self
-    }
-
-    /// How long to train. The default is a minute.
-    #[must_use]
-    pub fn budget(self, budget: Budget) -> Self {
-        Self { budget: Some(budget), ..self }
-    }
-
-    /// Decides the initial parameters and the rays that are drawn.
-    #[must_use]
-    pub fn seed(self, seed: u32) -> Self {
-        Self { seed: Some(seed), ..self }
-    }
-
-    /// The samples that get a gradient in each step, from 256 to 2²², whatever the config says.
-    #[must_use]
-    pub fn batch(self, samples: u32) -> Self {
-        Self { batch: Some(samples), ..self }
-    }
-
-    /// Lets [`resume`](Self::resume) take the model of another subject as its starting point.
-    #[must_use]
-    pub fn warm_start(self) -> Self {
-        Self { warm_start: true, ..self }
     }
 
     /// Sets up the training of a new model on the scene's training frames: decodes and uploads their pictures, and
@@ -94,18 +51,18 @@ impl NerfOptions {
     /// If an option is impossible, a picture cannot be loaded, or the device has too little memory.
     /// [`Error::Diverged`] if no training camera faces the scene's box.
     pub fn start(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
-        let horizon = self.budget.unwrap_or_default().checked()?;
+        let plan = self.plan()?;
         let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
         let bounds = scene.bounds()?;
         let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
-        let recipe = self.recipe(&Situation::new(device.info(), &bounds, &views, horizon), None)?;
+        let recipe = self.recipe(&Situation::new(device.info(), &bounds, &views, plan.horizon), None)?;
         scene.check()?.iter().for_each(|doubt| log::warn!("{doubt}"));
         let radiance = Radiance::new(&recipe.architecture)?;
         let cells = recipe.settings.cells(bounds.cascades())?;
         let seen = views.seen(cells, recipe.settings.near);
         let mut model = Nerf {
-            parameters: Parameters::new(device, radiance.layout.clone(), recipe.architecture.precision, seed)?,
+            parameters: Model::new(device, radiance.layout.clone(), recipe.architecture.precision, seed)?,
             grid: OccupancyGrid::new(device, cells, &seen)?,
             orbit: scene.orbit(),
             backdrop: scene.evidence()?.backdrop().map(Backdrop),
@@ -115,12 +72,12 @@ impl NerfOptions {
             recipe,
             radiance,
             bounds,
-            spent: Spent::default(),
+            spent: plan.start,
             renderer: Mutex::default(),
         };
         let training = fresh_training(&mut model)?;
-        let run = Run::new(&model, horizon, seed);
-        NerfTrainer::new(model, training, &views, &seen, run)?.ready()
+        let run = Run::new(&model, seed);
+        NerfTrainer::new(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?, plan)
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -141,10 +98,12 @@ impl NerfOptions {
         model.split = Some(Split::new(scene, &model.bounds, model.split.take())?);
         let saved: Option<Run> = weights.checkpoint().map_or(Ok(None), |file| file.get(RUN))?;
         let resumable = weights.checkpoint().filter(|_| saved.is_some());
-        let interrupted = saved.filter(|run| !run.is_finished).map(|run| run.horizon);
-        let horizon = Budget::resumed(self.budget, interrupted, model.spent, path)?;
+        let plan = match weights.checkpoint() {
+            Some(checkpoint) => Plan::resumed(checkpoint, self.budget)?,
+            None => Plan::new(model.spent, self.budget.unwrap_or_default())?,
+        };
         let views = Views::of(scene, &model.bounds)?;
-        let situation = Situation::new(device.info(), &model.bounds, &views, horizon);
+        let situation = Situation::new(device.info(), &model.bounds, &views, plan.horizon);
         let mut base = model.recipe.clone();
         if saved.is_none_or(|run| run.is_gpu != situation.is_gpu) {
             let Settings { batch, min_steps, .. } = situation.settings();
@@ -167,7 +126,7 @@ impl NerfOptions {
             _ => fresh_training(&mut model)?,
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
-        let fresh = Run::new(&model, horizon, seed);
+        let fresh = Run::new(&model, seed);
         let run = Run { cursor: saved.map_or(fresh.cursor, |run| run.cursor), ..fresh };
         let densities = match resumable {
             Some(checkpoint) => checkpoint.tensor(DENSITIES, &[cells.count() as usize])?,
@@ -179,12 +138,15 @@ impl NerfOptions {
                 .collect(),
         };
         let seen = views.seen(cells, model.recipe.settings.near);
-        NerfTrainer::new(model, training, &views, &seen, run)?.remembering(&densities)?.ready()
+        NerfTrainer::new(
+            NerfTask::new(model, training, &views, &seen, run, plan.horizon)?.remembering(&densities)?,
+            plan,
+        )
     }
 
     fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
-        let mut recipe = self.config.recipe(&situation.for_neus(self.is_neus), base)?;
-        recipe.refine = self.refined.iter().fold(recipe.refine, |refine, &what| refine.with(what));
+        let mut recipe = self.config.recipe(&situation.for_neus(self.own.is_neus), base)?;
+        recipe.refine = self.own.refined.iter().fold(recipe.refine, |refine, &what| refine.with(what));
         if let Some(batch) = self.batch {
             check_batch(batch, Settings::BATCHES)?;
             recipe.settings = Settings { batch, min_steps: 0, ..recipe.settings };

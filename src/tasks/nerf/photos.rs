@@ -1,16 +1,14 @@
 //! The training pictures on the device, and the kernel that draws rays through their pixels.
 
-use hashfield_core::kernel::{Flag, Int, Random, Real, Row, Tape};
-use hashfield_core::op::{Count, Op};
-use hashfield_core::{Device, Result, View};
 use rayon::prelude::*;
 
 use super::control::{self, Draw};
 use super::prior;
 use super::stream::{self, IGNORED, Rota, Share, Stream};
-use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
-use crate::rays::{OccupancyGrid, Ray, Triple};
-use crate::{Camera, Frame};
+use crate::camera::device::CAMERA_WORDS;
+use crate::graph::{Element, Random, Thread};
+use crate::rays::{DeviceCamera, LensKinds, OccupancyGrid, Ray, Triple};
+use crate::{Array, Camera, Device, Flag, Frame, Graph, Int, Real, Result, RowCount};
 
 /// A frame's row is its camera, where its first pixel is (in which part, and at which word), and which of its
 /// pixels are there.
@@ -36,11 +34,12 @@ const R2: [u32; 2] = [0xc13f_a9a9, 0x91e1_0da5];
 /// The pixels of all frames, or a [share](super::stream) of each, one RGBA word each, as one array cut into parts.
 pub(super) struct Photos {
     device: Device,
-    frames: View,
+    /// A row for each, which starts with its camera.
+    pub frames: Array,
     /// Each frame's [depth prior](prior::ranges).
-    ranges: View,
+    ranges: Array,
     /// Each with two words: its number, and the length of a full part.
-    parts: Vec<(View, View)>,
+    parts: Vec<(Array, Array)>,
     full: u32,
     /// Where each frame starts in the array, and where the last ends.
     starts: Vec<u64>,
@@ -63,12 +62,12 @@ impl Photos {
             starts.push(total);
         }
         let part = |(number, start): (u32, u64)| {
-            let pixels = device.zeros("the training pictures", (total - start).min(full.into()))?;
-            Ok((pixels, device.upload("a part's place", &[number, full])?))
+            let pixels = Array::zeros_of(device, Element::U32, (total - start).min(full.into()) as usize, 1)?;
+            Ok((pixels, Array::from_words(device, 2, &[number, full])?))
         };
         let parts = (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?;
-        let (frames, lenses) = (device.upload("the training cameras", &rows)?, LensKinds::of(cameras));
-        let ranges = device.zeros("the depth prior", (cameras.len() * prior::SIDE * prior::SIDE) as u64)?;
+        let (frames, lenses) = (Array::from_words(device, FRAME_WORDS as usize, &rows)?, LensKinds::of(cameras));
+        let ranges = Array::zeros_of(device, Element::U32, cameras.len() * prior::SIDE * prior::SIDE, 1)?;
         Ok(Self { device: device.clone(), frames, ranges, parts, full, starts, stride, stream: None, lenses })
     }
 
@@ -93,7 +92,7 @@ impl Photos {
 
     /// Uploads the frames' [depth priors](prior::ranges).
     pub fn set_ranges(&self, ranges: &[u32]) -> Result<()> {
-        self.device.write(&self.ranges, ranges)
+        self.ranges.write_words(0, ranges)
     }
 
     /// Queues the new pixels that are due before `step`.
@@ -105,18 +104,13 @@ impl Photos {
     fn write(&self, Share { frame, turn, words }: &Share) -> Result<()> {
         let (mut written, mut rest) = (self.starts[*frame], words.as_slice());
         while !rest.is_empty() {
-            let [part, start] = locate(written, self.full);
-            let room = self.parts[part as usize].0.slice(start, self.full);
-            let (now, later) = rest.split_at(rest.len().min(room.words() as usize));
-            self.device.write(&room, now)?;
+            let [part, start] = locate(written, self.full).map(|index| index as usize);
+            let (pixels, _) = &self.parts[part];
+            let (now, later) = rest.split_at(rest.len().min(pixels.rows() - start));
+            pixels.write_words(start, now)?;
             (written, rest) = (written + now.len() as u64, later);
         }
-        self.device.write(&self.frames.slice(*frame as u32 * FRAME_WORDS + TURN, 1), &[*turn])
-    }
-
-    /// How many frames there are.
-    pub fn frames(&self) -> u32 {
-        self.frames.words() / FRAME_WORDS
+        self.frames.write_words(frame * FRAME_WORDS as usize + TURN as usize, &[*turn])
     }
 
     /// One in this many pixels is on the device.
@@ -125,30 +119,32 @@ impl Photos {
         self.stride
     }
 
-    /// The view for the slot of [`row`].
-    pub fn views(&self) -> [(&'static str, &View); 1] {
-        [("frames", &self.frames)]
-    }
-
-    /// The ops that fill `count` rows of the slots `rays` and `targets`: one for each part, which takes the rows whose
-    /// pixels it holds.
-    pub fn draw(&self, count: &Count, grid: &OccupancyGrid, views: &[(&str, &View)]) -> Result<Vec<Op>> {
-        let kernel = self.record_draw(grid).finish("nerf_draw")?;
-        let op = |(pixels, part): &(View, View)| {
-            let own = [("frames", &self.frames), ("ranges", &self.ranges), ("pixels", pixels), ("part", part)];
-            Op::rows(&kernel, count.clone(), &[own.as_slice(), views].concat())
-        };
-        self.parts.iter().map(op).collect()
+    /// Has `graph` draw as many rays as `control` says, with room for `capacity`. Each part of the pixels has a kernel,
+    /// which takes the rays whose pixels it holds.
+    pub fn draw(&self, graph: &Graph, control: &Array, capacity: u32, grid: &OccupancyGrid) -> Result<Drawn> {
+        let (device, count) = (graph.device(), RowCount::at(control, control::RAYS)?);
+        let rays = graph.import(&Array::zeros(device, capacity as usize, 8)?.counted(&count))?;
+        let drawn = Drawn { rays, targets: Array::zeros_of(device, Element::U32, capacity as usize, 2)? };
+        for part in &self.parts {
+            graph.for_each("nerf_draw", &drawn.rays, |thread| self.draw_ray(thread, control, part, grid, &drawn))?;
+        }
+        Ok(drawn)
     }
 
     /// The frames take turns, and each walks through its pixels by its own shift of a low-discrepancy sequence. So a
     /// batch is spread evenly, and few pixels come up twice before all have come up once.
-    fn record_draw(&self, grid: &OccupancyGrid) -> Tape {
-        let tape = Tape::new();
-        let state = control::row(&tape);
-        let (number, frames) = (state.int(control::DRAWN) + tape.row_number(), state.int(control::FRAMES));
-        let index = frame_of(&tape, tape.row_number());
-        let frame = tape.row_at(tape.slot("frames", FRAME_WORDS), index);
+    fn draw_ray(
+        &self,
+        thread: Thread,
+        control: &Array,
+        (pixels, place): &(Array, Array),
+        grid: &OccupancyGrid,
+        drawn: &Drawn,
+    ) {
+        let state = thread.first(control);
+        let (number, frames) = (state.int(control::DRAWN) + thread.index(), state.int(control::FRAMES));
+        let index = frame_of(control, thread.index());
+        let frame = self.frames.row(index);
         let camera = DeviceCamera::load(frame, &self.lenses);
         let mut shifts = Random::new(state.int(control::SEED), &[index]);
         let [x, y] = [0, 1].map(|axis| {
@@ -159,37 +155,46 @@ impl Photos {
         let run = (y * width + x) / stride;
         let held = stream::pixel_of(run, stride, frame.int(TURN)).min(width * height - 1);
 
-        let (part, word) = (tape.first(tape.slot("part", 2)), frame.int(FIRST_WORD) + run);
-        tape.guard((frame.int(FIRST_PART) + word / part.int(1)).equals(part.int(0)));
-        let pixel = tape.row_at(tape.slot("pixels", 1), word % part.int(1)).int(0);
+        let (part, word) = (thread.first(place), frame.int(FIRST_WORD) + run);
+        thread.guard((frame.int(FIRST_PART) + word / part.int(1)).equals(part.int(0)));
+        let pixel = pixels.row(word % part.int(1)).int(0);
         let middle = [held % width, held / width].map(|index| index.to_real() + 0.5);
         let (direction, is_imaged) = camera.ray(middle);
         let target = Target(is_imaged.select_int(pixel, IGNORED));
 
         let [near, step, cone] = state.reals(control::NEAR_STEP_CONE);
-        let ray = Ray::within(camera.position, direction, near, grid.extent(&tape));
-        let phase = control::random(&tape, Draw::Jitter).uniform();
-        ray.phased(phase, step, cone).only_if(target.counts()).store(&tape);
-        let row = tape.row(tape.slot("targets", 2));
+        let ray = Ray::within(camera.position, direction, near, grid.extent(thread));
+        let phase = control::random(thread, control, Draw::Jitter).uniform();
+        thread.row(&drawn.rays).set_reals(0, &ray.phased(phase, step, cone).only_if(target.counts()).words());
+        let row = thread.row(&drawn.targets);
         row.set_int(0, target.0);
-        row.set_int(1, prior::look_up(&tape, index, [0, 1].map(|axis| middle[axis] / camera.size[axis])));
-        tape
+        row.set_int(1, prior::look_up(&self.ranges, index, [0, 1].map(|axis| middle[axis] / camera.size[axis])));
+    }
+}
+
+/// The rays of a step.
+pub(super) struct Drawn {
+    pub rays: Array,
+    /// Each one's pixel, and its range in the depth prior.
+    targets: Array,
+}
+
+impl Drawn {
+    /// That of the thread's ray.
+    pub fn target<'t>(&self, thread: Thread<'t>) -> Target<'t> {
+        Target(thread.row(&self.targets).int(0))
+    }
+
+    /// The range that the depth prior has for a ray.
+    pub fn range<'t>(&self, ray: Int<'t>) -> Int<'t> {
+        self.targets.row(ray).int(1)
     }
 }
 
 /// The frame that a ray of this step is drawn from.
-pub(super) fn frame_of<'t>(tape: &'t Tape, ray: Int<'t>) -> Int<'t> {
-    (control::row(tape).int(control::DRAWN) + ray) % control::row(tape).int(control::FRAMES)
-}
-
-/// The range that the depth prior has for a ray of this step.
-pub(super) fn range_of<'t>(tape: &'t Tape, ray: Int<'t>) -> Int<'t> {
-    tape.row_at(tape.slot("targets", 2), ray).int(1)
-}
-
-/// The frame with the number of the row being computed. It starts with its camera.
-pub(super) fn row(tape: &Tape) -> Row<'_> {
-    tape.row(tape.slot("frames", FRAME_WORDS))
+pub(super) fn frame_of<'t>(control: &Array, ray: Int<'t>) -> Int<'t> {
+    let state = ray.thread().first(control);
+    (state.int(control::DRAWN) + ray) % state.int(control::FRAMES)
 }
 
 /// How many of a camera's pixels are on the device.
@@ -207,11 +212,6 @@ fn locate(word: u64, full: u32) -> [u32; 2] {
 pub(super) struct Target<'t>(Int<'t>);
 
 impl<'t> Target<'t> {
-    /// That of the row being computed.
-    pub fn of_row(tape: &'t Tape) -> Self {
-        Self(tape.row(tape.slot("targets", 2)).int(0))
-    }
-
     /// False for a pixel that is masked, or outside the lens's image.
     pub fn counts(self) -> Flag<'t> {
         !self.0.equals(IGNORED)
@@ -248,26 +248,26 @@ mod tests {
 
     #[test]
     fn rays_pass_through_their_pixels_however_the_pictures_are_cut_and_streamed() -> Result<()> {
-        let device = hashfield_cpu::open();
+        let device = crate::Backend::Cpu.open()?;
         let frames: Vec<_> = (0..SIZES.len()).map(frame).collect::<Result<_>>()?;
         let cameras: Vec<_> = frames.iter().map(|frame| *frame.camera()).collect();
         let grid = OccupancyGrid::full(&device, Cells::new(16, 1)?)?;
-        let control = device.upload("control", &[Control { frames: 3, ..Control::default() }])?;
+        let control = [Control { frames: 3, rays: RAYS, ..Control::default() }];
+        let control = Array::from_words(&device, size_of::<Control>() / 4, &control)?;
         let cuts =
             [(1, 1000, 1), (1, 149, 1), (1, 148, 2), (1, 35, 5), (1, 16, 10), (2, 1000, 1), (7, 16, 2), (40, 2, 3)];
         for (stride, full, parts) in cuts {
             let mut photos = Photos::in_parts(&device, &cameras, stride, full)?;
             photos.fill(&frames, 5, RAYS)?;
             assert_eq!(photos.parts.len(), parts);
-            let (rays, targets) =
-                (device.zeros("rays", 8 * u64::from(RAYS))?, device.zeros("targets", (2 * RAYS).into())?);
-            let views = [("control", &control), grid.views()[1], ("rays", &rays), ("targets", &targets)];
-            let draw = device.prepare(&photos.draw(&Count::fixed(RAYS), &grid, &views)?)?;
+            let graph = Graph::new(&device);
+            let Drawn { rays, targets } = photos.draw(&graph, &control, RAYS, &grid)?;
+            let draw = graph.compile()?;
 
             let mut seen = BTreeSet::new();
             for lap in 0..stride {
                 draw.run()?;
-                let (rays, targets) = (device.read::<f32>(&rays)?.wait()?, device.read::<u32>(&targets)?.wait()?);
+                let (rays, targets) = (rays.to_vec()?, targets.read_words()?.wait()?);
                 let targets: Vec<_> = targets.into_iter().step_by(2).collect();
                 for (ray, target) in rays.chunks(8).zip(&targets) {
                     let [frame, x, y, _] = target.to_le_bytes();

@@ -6,9 +6,8 @@
 
 use glam::DVec3;
 use half::f16;
-use hashfield_core::kernel::{Int, Real, Tape};
 
-use crate::Camera;
+use crate::{Array, Camera, Int, Real};
 
 /// A photo has this many ranges across and down.
 pub(super) const SIDE: usize = 64;
@@ -82,10 +81,10 @@ fn nearest(own: &[Option<Neighbour>], pitch: [f32; 2], backward: [bool; 2]) -> V
     found
 }
 
-/// The range of a pixel of `frame`, from the slot `ranges`. `place` is its position as a share of the picture.
-pub(super) fn look_up<'t>(tape: &'t Tape, frame: Int<'t>, place: [Real<'t>; 2]) -> Int<'t> {
+/// The range of a pixel of `frame`, among all frames' `ranges`. `place` is its position as a share of the picture.
+pub(super) fn look_up<'t>(ranges: &Array, frame: Int<'t>, place: [Real<'t>; 2]) -> Int<'t> {
     let [x, y] = place.map(|share| (share * SIDE as f32).to_int().min(SIDE as u32 - 1));
-    tape.row_at(tape.slot("ranges", 1), (frame * SIDE as u32 + y) * SIDE as u32 + x).int(0)
+    ranges.row((frame * SIDE as u32 + y) * SIDE as u32 + x).int(0)
 }
 
 /// How far the logarithm of a distance lies outside a `range`.

@@ -1,25 +1,17 @@
 //! What a trainer says of its run.
 
-use std::time::Duration;
-
-use hashfield_core::optimize::Stage;
 use serde::Serialize;
 
-/// How a training run is going.
+use crate::graph::Launch;
+
+/// How a training run is going. Its loss is the mean of recent steps, per ray and channel.
+pub type Progress = crate::train::Progress<Metrics>;
+
+/// What the training of a radiance field measures besides its loss.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct Progress {
-    /// The steps that are done, those before a resumption included.
-    pub steps: u64,
-    /// The time that this trainer has trained for.
-    pub seconds: f64,
-    /// How much of this trainer's budget is spent, from 0 to 1.
-    pub fraction: f64,
-    /// Whether all of it is.
-    pub finished: bool,
-    /// The mean loss of recent steps, per ray and channel.
-    pub loss: f32,
-    /// The peak signal-to-noise ratio of their pixels, in dB.
+pub struct Metrics {
+    /// The peak signal-to-noise ratio of the pixels of recent steps, in dB.
     pub psnr: f32,
     /// The rays in a step.
     pub rays: u32,
@@ -27,10 +19,6 @@ pub struct Progress {
     pub samples: u32,
     /// The samples that were evaluated to find those.
     pub marched: u32,
-    /// The steps that changed nothing because a value was not finite.
-    pub skipped_steps: u64,
-    /// Where values stopped being finite in the last of those.
-    pub last_fault: Option<Stage>,
 }
 
 /// Where the device's time goes: each launch's name and duration.
@@ -38,11 +26,11 @@ pub struct Progress {
 #[non_exhaustive]
 pub struct Profile {
     /// A training step.
-    pub step: Vec<(String, Duration)>,
+    pub step: Vec<Launch>,
     /// An update of the occupancy grid.
-    pub occupancy: Vec<(String, Duration)>,
+    pub occupancy: Vec<Launch>,
     /// A frame.
-    pub frame: Vec<(String, Duration)>,
+    pub frame: Vec<Launch>,
     /// The state after that step, with its counts of rays and samples.
     pub progress: Progress,
 }

@@ -1,15 +1,11 @@
 //! The proposal sampler (Barron et al. 2022): small density fields, each of which tells the next where to look.
 
-use hashfield_core::Result;
-use hashfield_core::field::Array;
-use hashfield_core::kernel::Real;
-use hashfield_core::model::{self, Encoder, Layout, Mlp};
-use hashfield_core::optimize::State;
-use hashfield_core::spec::{Encoding, GridSpec, Network};
-
 use super::Nerf;
 use super::settings::Settings;
+use crate::model::{self, Encoder, Layout, Mlp};
 use crate::rays::{Opacity, Rays, Sample, Samples, Spacing, Triple, Weights};
+use crate::spec::{Encoding, GridSpec, Network};
+use crate::{Array, Graph, Real, Result};
 
 /// Weighs the proposal loss. Adam undoes it, but it shares the range of f16 with the colours' smaller gradients.
 const LOSS_WEIGHT: f32 = 1.0 / 16.0;
@@ -44,6 +40,14 @@ pub(super) struct Proposal {
     weights: Weights,
 }
 
+impl Proposal {
+    /// Has the network learn to bound the `weights` that the field gave its `samples`.
+    pub fn add_loss(&self, graph: &Graph, samples: &Samples, weights: &Array) -> Result<()> {
+        let losses = self.samples.proposal_loss(self.weights.array(), samples, weights)?.losses()?;
+        graph.for_each("proposal_weight", &losses, |thread| thread.add_loss(LOSS_WEIGHT * thread.row(&losses).real(0)))
+    }
+}
+
 impl Settings {
     /// For each proposal network, the cells of its finest level across all that it covers.
     pub fn proposers(&self, aabb_scale: u32) -> Vec<u32> {
@@ -66,13 +70,13 @@ impl Nerf {
         }
     }
 
-    /// The samples for the field, and the proposals that led to them. The parameters are bound where `rays` are recorded.
+    /// The samples for the field, and the proposals that led to them.
     pub(super) fn propose(&self, rays: &Rays) -> Result<(Samples, Vec<Proposal>)> {
         let settings = &self.recipe.settings;
         let mut samples = rays.stratified(settings.samples_at(0) as usize, self.spacing())?;
         let mut proposals = Vec::new();
         for index in 0..settings.proposals {
-            let thickness = samples.map("proposal_forward", &[], |sample, _| vec![self.proposed(index, sample)])?;
+            let thickness = samples.map("proposal", &[], |sample, _| vec![self.proposed(index, sample)])?;
             let weights = samples.weights(&thickness, Opacity::Thickness)?;
             let padding = settings.proposal_padding / settings.samples_at(index) as f32;
             let padded = samples.map("proposal_pad", &[weights.array()], |_, weight| vec![weight[0] + padding])?;
@@ -82,18 +86,9 @@ impl Nerf {
         Ok((samples, proposals))
     }
 
-    /// Adds to each proposal network's gradients, so that it bounds the `weights` that the field gave its `samples`.
-    pub(super) fn teach(&self, proposals: &[Proposal], samples: &Samples, weights: &Array) -> Result<()> {
-        (0..).zip(proposals).try_for_each(|(index, proposal)| {
-            let loss = proposal.samples.proposal_loss(proposal.weights.array(), samples, weights)?;
-            let slopes = proposal.weights.backward(loss.gradient())?;
-            proposal.samples.for_each("proposal_backward", &[&slopes], |sample, _, slope| {
-                State::on(sample.tape()).backward(&[(self.proposed(index, sample), LOSS_WEIGHT * slope[0])], &[]);
-            })
-        })
-    }
-
     fn proposed<'t>(&self, index: u32, sample: Sample<'t>) -> Real<'t> {
-        self.radiance.proposed(&self.parameters.on(sample.tape()), index, sample)
+        // Only the field says where a camera stood.
+        let sample = Sample::new(sample.position.map(Real::detach), sample.direction, sample.distance, sample.length);
+        self.radiance.proposed(&self.parameters.weights(sample.thread()), index, sample)
     }
 }

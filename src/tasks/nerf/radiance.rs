@@ -1,15 +1,15 @@
 //! The field: density and colour at a point, seen from a direction (Müller et al. 2022, section 5.4).
 
-use hashfield_core::Result;
-use hashfield_core::kernel::{Flag, Real};
-use hashfield_core::model::{Encoder, Layout, Mlp, Weights};
-use hashfield_core::spec::{Activation, Encoding, Network, Precision};
+use crate::Result;
+use crate::model::{Encoder, Layout, Mlp, Weights};
+use crate::spec::{Activation, Encoding, Network, Precision};
+use crate::{Flag, Real};
 
 use super::proposal::Proposer;
 use super::settings::Settings;
+use super::shading::{Density, Point, Shading};
 use crate::rays::{Sample, Triple, contract, remoteness};
-use crate::tasks::neus::{Geometry, Start};
-use crate::triple::unit;
+use crate::tasks::neus::{Start, Surface};
 
 /// The density network's outputs: the logarithm of the density, then features. All go to the colour network.
 const FEATURES: usize = 16;
@@ -52,7 +52,7 @@ pub(super) struct Radiance {
     network: Mlp,
     dir_encoding: Encoder,
     rgb_network: Mlp,
-    geometry: Option<Geometry>,
+    shading: Box<dyn Shading>,
     proposers: Vec<Proposer>,
     /// Of the cube that the encodings cover. None if they cover all of space.
     side: Option<f32>,
@@ -79,12 +79,15 @@ impl Radiance {
         let dir_encoding = layout.encoding("dir_encoding", &architecture.dir_encoding, 3, PADDING)?;
         let rgb_network =
             layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width(), 3)?;
-        let geometry = architecture.surface.map(|start| Geometry::new(&mut layout, start)).transpose()?;
+        let shading: Box<dyn Shading> = match architecture.surface {
+            Some(start) => Box::new(Surface::new(&mut layout, start)?),
+            None => Box::new(Density),
+        };
         let proposer = |(index, &resolution)| Proposer::new(&mut layout, index, resolution);
         let proposers = (0..).zip(&architecture.proposers).map(proposer).collect::<Result<_>>()?;
         let side = (!architecture.is_contracted).then_some(architecture.aabb_scale as f32);
         let density_bias = architecture.density_bias;
-        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, geometry, proposers, side, density_bias })
+        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, shading, proposers, side, density_bias })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -92,70 +95,56 @@ impl Radiance {
         self.layout.flat_len()
     }
 
-    /// What an occupancy survey finds at a point of grid space: the density, per unit of length. A surface has twice the
-    /// threshold wherever a cell could reach it.
+    /// What an occupancy survey finds at a point of grid space: the density, per unit of length, or what stands for it.
     pub fn presence<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>, settings: &Settings) -> Real<'t> {
-        let features = self.features(weights, position);
+        let (point, features) = self.point(weights, position);
         // The field learns nothing where the proposals send no samples.
         let proposed = self.proposers.last().map(|last| last.trace(weights, self.encoded(position)));
-        let density = |raw: Real<'t>| self.activate(proposed.map_or(raw, |proposed| raw.min(proposed)));
-        let Some(geometry) = &self.geometry else { return density(features[0]) };
-        let local = geometry.at(weights, position, features[0]);
-        let is_near = local.is_near(1.0 / settings.occupancy_resolution as f32);
-        let presence = is_near.select(2.0 * settings.round(0, 0).threshold, 0.0);
-        local.is_within.select(presence, density(features[1]))
+        let raw = features[self.shading.density_output()];
+        let density = self.activate(proposed.map_or(raw, |proposed| raw.min(proposed)));
+        self.shading.presence(
+            point,
+            density,
+            1.0 / settings.occupancy_resolution as f32,
+            settings.round(0, 0).threshold,
+        )
     }
 
-    /// A number that is negative inside the body: the signed distance, or else where an occupied cell exceeds `density`.
-    /// The body of a room is its air.
+    /// A number that is negative inside the body: the signed distance times `sign`, or else where an occupied cell exceeds
+    /// `density`.
     pub fn level<'t>(
         &self,
         weights: &Weights<'_, 't>,
         position: Triple<'t>,
-        density: f32,
+        [sign, density]: [f32; 2],
         is_occupied: Flag<'t>,
     ) -> Real<'t> {
-        let raw = self.features(weights, position)[0];
-        let (is_modelled, level) = match &self.geometry {
-            Some(geometry) => {
-                let local = geometry.at(weights, position, raw);
-                (local.is_within, if geometry.is_hollow() { -local.distance } else { local.distance })
-            }
-            None => (is_occupied, density.ln() + self.stretch(position).ln() - self.density_bias - raw),
+        let (point, _) = self.point(weights, position);
+        let (level, is_modelled) = match self.shading.distance(point) {
+            Some((distance, applies)) => (sign * distance, applies),
+            None => (density.ln() + self.stretch(position).ln() - self.density_bias - point.raw, is_occupied),
         };
         is_modelled.select(level, level.max(1.0))
     }
 
     pub fn shade<'t>(&self, weights: &Weights<'_, 't>, sample: Sample<'t>) -> Shade<'t> {
-        let mut features = self.features(weights, sample.position);
-        let local = self.geometry.as_ref().map(|it| it.at(weights, sample.position, features[0]));
-        let mut thickness = self.thickness(features[usize::from(local.is_some())], sample);
-        if let Some(local) = &local {
-            thickness = local.is_within.select(local.thickness(sample), thickness);
-            // In place of the last features, so that the colour network keeps its width.
-            features[FEATURES - 3..].copy_from_slice(&local.normal());
-        }
+        let (point, mut features) = self.point(weights, sample.position);
+        let by_density = self.thickness(features[self.shading.density_output()], sample);
+        let (thickness, eikonal) = self.shading.thickness(point, sample, by_density, &mut features);
         features.extend(self.dir_encoding.trace(weights, &sample.direction.map(|x| 0.5 * x + 0.5)));
         let raw = self.rgb_network.trace(weights, &features);
         let [red, green, blue] = [0, 1, 2].map(|channel| Activation::Sigmoid.trace(raw[channel]));
-        Shade { values: [thickness, red, green, blue], eikonal: local.map(|local| local.eikonal()) }
+        Shade { values: [thickness, red, green, blue], eikonal }
     }
 
-    /// The unit normal at a point: a surface's own, or else the direction in which the density falls fastest.
+    /// The unit normal at a point.
     pub fn normal<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Triple<'t> {
-        let raw = self.features(weights, position)[0];
-        if let Some(geometry) = &self.geometry {
-            return geometry.at(weights, position, raw).normal();
-        }
-        let fall = raw.tape().gradient(&[(raw, raw.constant(-1.0))], &position);
-        unit([fall[0], fall[1], fall[2]])
+        self.shading.normal(self.point(weights, position).0)
     }
 
     /// A surface's signed distance at a point, and whether the point is where that applies.
     pub fn distance<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> (Real<'t>, Flag<'t>) {
-        let geometry = self.geometry.as_ref().expect("the model is a surface");
-        let local = geometry.at(weights, position, self.features(weights, position)[0]);
-        (local.distance, local.is_within)
+        self.shading.distance(self.point(weights, position).0).expect("the model is a surface")
     }
 
     /// A sample's optical thickness by proposal network `index`.
@@ -163,8 +152,10 @@ impl Radiance {
         self.thickness(self.proposers[index as usize].trace(weights, self.encoded(sample.position)), sample)
     }
 
-    fn features<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Vec<Real<'t>> {
-        self.network.trace(weights, &self.encoding.trace(weights, &self.encoded(position)))
+    /// With all the first network's outputs.
+    fn point<'a, 't>(&self, weights: &Weights<'a, 't>, position: Triple<'t>) -> (Point<'a, 't>, Vec<Real<'t>>) {
+        let features = self.network.trace(weights, &self.encoding.trace(weights, &self.encoded(position)));
+        (Point { weights: *weights, position, raw: features[0] }, features)
     }
 
     /// Where a point of grid space is in the encodings' unit cube.

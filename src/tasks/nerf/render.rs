@@ -5,20 +5,21 @@ mod resident;
 
 use std::ops::{Add, Div, Mul, Range, Rem};
 use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use glam::{Vec3, Vec4};
-use hashfield_core::kernel::{Real, Tape};
-use hashfield_core::model::Set;
-use hashfield_core::op::{Count, RAY_WORDS};
-use hashfield_core::{Error, Program, Result, View};
 use serde::Serialize;
 
 use super::Nerf;
 use super::refine::{COLOR_VALUES, tinted};
-use crate::camera::device::{CAMERA_WORDS, DeviceCamera, LensKinds};
-use crate::rays::{Ray, Recording, Sample, Steps};
-use crate::{Camera, ColorSpace, FloatPicture, Frame, RenderOptions, metrics};
+use crate::camera::device::CAMERA_WORDS;
+use crate::graph::{Element, Launch, Program, Rows, Thread};
+use crate::rays::{DeviceCamera, LensKinds, Ray, Rays, Sample, Steps};
+use crate::{
+    Array, Camera, ColorSpace, Error, FloatPicture, Frame, Graph, Real, RenderOptions, Result, RowCount, metrics,
+};
 
 /// The transmittance at which a ray ends.
 const CUTOFF: f32 = 1e-4;
@@ -30,14 +31,14 @@ const TILE: u32 = 8;
 const GPU_CHUNK: u32 = 1 << 20;
 const CPU_CHUNK: u32 = 1 << 16;
 
+/// Those of [`Ray::words`].
+const RAY_COLUMNS: u32 = 8;
+
 /// The most samples in one launch, for a model with proposals. Each takes some tens of words.
 const GPU_SAMPLES: u32 = 1 << 21;
 const CPU_SAMPLES: u32 = 1 << 16;
 
-/// A ray's results: opacity, red, green, blue and distance, each weighted by opacity.
-const BLEND_WORDS: u32 = 5;
-
-/// The slot `chunk` holds the camera, then these.
+/// The words of a chunk are the camera, then these.
 const FIRST_RAY: u32 = CAMERA_WORDS;
 const RAYS: u32 = CAMERA_WORDS + 1;
 const NEAR_STEP_CONE: u32 = CAMERA_WORDS + 2;
@@ -121,10 +122,10 @@ impl Nerf {
     }
 
     /// What each launch of a frame takes, over all its chunks.
-    pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<(String, Duration)>> {
-        let mut launches: Vec<(String, Duration)> = Vec::new();
+    pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<Launch>> {
+        let mut launches: Vec<Launch> = Vec::new();
         self.in_chunks(camera, &RenderOptions::new(), |renderer, _| {
-            for (index, (label, time)) in super::trainer::launches(&renderer.program)?.into_iter().enumerate() {
+            for (index, (label, time)) in renderer.program.profile(&[])?.into_iter().enumerate() {
                 match launches.get_mut(index) {
                     Some((_, total)) => *total += time,
                     None => launches.push((label, time)),
@@ -142,8 +143,7 @@ impl Nerf {
         let (mut color, mut opacity, mut depth) = (vec![[0.0; 4]; pixels], vec![0.0; pixels], vec![0.0; pixels]);
         let time = self.in_chunks(camera, options, |renderer, rays| {
             let time = renderer.run(self)?;
-            let results = renderer.blends.slice(0, rays.len() as u32 * BLEND_WORDS);
-            let blends = self.device().read::<f32>(&results)?.wait()?;
+            let blends = renderer.blends.slice_rows(0..rays.len())?.to_vec()?;
             for (ray, &[alpha, red, green, blue, distance]) in rays.zip(blends.as_chunks().0) {
                 let [x, y] = pixel_of(ray, width.div_ceil(TILE));
                 if x < width && y < height {
@@ -174,6 +174,18 @@ impl Nerf {
         Ok((rendering, time))
     }
 
+    /// Each ray's opacity; and its red, green and blue, or its normal, and its distance, each weighted by opacity.
+    pub(super) fn blend(&self, rays: &Rays, normals: bool) -> Result<Array> {
+        if self.recipe.settings.proposals == 0 {
+            let [step, cone] = self.recipe.settings.render_steps();
+            return rays
+                .render("nerf_render", &self.grid, Steps::new(step).cone(cone), CUTOFF, |it| shade(self, it, normals));
+        }
+        let (samples, _) = self.propose(rays)?;
+        let values = samples.map("nerf_render", &[], |sample, _| shade(self, sample, normals))?;
+        Ok(samples.composite(&values, CUTOFF)?.sums().clone())
+    }
+
     /// Makes a view opaque if the photos were. Only a surface is cut out of its backdrop.
     fn complete(&self, pixels: &mut [[f32; 4]], width: usize) {
         match self.backdrop.map(|backdrop| Vec3::from(backdrop.color()).extend(1.0)) {
@@ -201,7 +213,7 @@ impl Nerf {
             (0, _) => CPU_CHUNK,
             (_, samples) => (if is_gpu { GPU_SAMPLES } else { CPU_SAMPLES }) / samples,
         };
-        let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_WORDS)));
+        let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_COLUMNS)));
         let (lenses, normals) = (LensKinds::of([camera]), options.normals);
         let crop = options.grid_box(&self.bounds)?.map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
 
@@ -211,7 +223,6 @@ impl Nerf {
             Some(renderer) => cached.insert(renderer),
             None => cached.insert(Renderer::new(self, capacity, lenses, normals)?),
         };
-        self.parameters.refresh()?;
         let [step, cone] = settings.render_steps();
         let marching = [settings.near, step, cone].map(f32::to_bits);
         let camera = self.bounds.camera_to_grid(camera);
@@ -220,16 +231,15 @@ impl Nerf {
         let camera = camera.to_words();
         (0..rays).step_by(capacity as usize).try_fold(Duration::ZERO, |time, first| {
             let count = capacity.min(rays - first);
-            device.write(
-                &renderer.chunk,
-                &[&camera[..], &[first, count], &marching, crop.as_flattened(), &colors].concat(),
-            )?;
+            renderer
+                .chunk
+                .write_words(0, &[&camera[..], &[first, count], &marching, crop.as_flattened(), &colors].concat())?;
             Ok(time + visit(renderer, first..first + count)?)
         })
     }
 }
 
-/// The pixel of a ray, in a picture that is `across` tiles wide. For the host's integers and a tape's.
+/// The pixel of a ray, in a picture that is `across` tiles wide. For the host's integers and a kernel's.
 fn pixel_of<T>(ray: T, across: T) -> [T; 2]
 where
     T: Copy + Add<Output = T> + Div<Output = T> + Rem<Output = T>,
@@ -244,34 +254,23 @@ pub(super) struct Renderer {
     capacity: u32,
     lenses: LensKinds,
     normals: bool,
-    chunk: View,
-    blends: View,
+    chunk: Array,
+    blends: Array,
     program: Program,
     placement: Option<resident::Placement>,
 }
 
 impl Renderer {
     fn new(model: &Nerf, capacity: u32, lenses: LensKinds, normals: bool) -> Result<Self> {
-        let device = model.device();
-        let chunk = device.zeros("the camera", CHUNK_WORDS.into())?;
-        let (frame, count) = (Recording::new(device)?, Count::live(&chunk, RAYS, capacity));
-        frame.bind(&[&model.grid.views()[..], &model.parameters.views(Set::Inference), &[("chunk", &chunk)]].concat());
-        let rays = frame.rays(count.clone(), None)?;
-        frame.rows(aim(model, &lenses), "nerf_aim", count.clone())?;
-        let blends = if model.recipe.settings.proposals == 0 {
-            let [step, cone] = model.recipe.settings.render_steps();
-            let steps = Steps::new(step).cone(cone);
-            rays.render("nerf_render", &model.grid, steps, CUTOFF, |sample| shade(model, sample, normals))?
-        } else {
-            let (samples, _) = model.propose(&rays)?;
-            let values = samples.map("nerf_render", &[], |sample, _| shade(model, sample, normals))?;
-            samples.composite(&values, CUTOFF)?.sums().clone()
-        };
+        let (graph, chunk) =
+            (Graph::new(model.device()), Array::zeros_of(model.device(), Element::U32, 1, CHUNK_WORDS as usize)?);
+        let rows = Rows::counted(capacity as usize, &RowCount::at(&chunk, RAYS)?);
+        let rays = graph.map("nerf_aim", rows, |thread| aim(model, thread, &chunk, &lenses).words())?;
+        let blends = model.blend(&Rays::unchecked(&rays)?, normals)?;
         if model.corrections.is_some() && model.recipe.refine.blend && !normals {
-            frame.bind(&[("blends", blends.view())]);
-            frame.rows(expose(), "nerf_expose", count)?;
+            graph.for_each("nerf_expose", &rays, |thread| expose(thread, &blends, &chunk))?;
         }
-        let (blends, program) = (blends.view().clone(), frame.finish()?);
+        let program = graph.compile()?;
         // On no rays, so that what a driver leaves to a kernel's first launch is not in the first frame's time.
         program.run()?;
         Ok(Self { capacity, lenses, normals, chunk, blends, program, placement: None })
@@ -289,36 +288,31 @@ impl Renderer {
 }
 
 /// Per ray: from the camera through the centre of a pixel, and only as far as anything in the crop is occupied.
-fn aim(model: &Nerf, lenses: &LensKinds) -> Tape {
-    let tape = Tape::new();
-    let chunk = tape.first(tape.slot("chunk", 1));
+fn aim<'t>(model: &Nerf, thread: Thread<'t>, chunk: &Array, lenses: &LensKinds) -> Ray<'t> {
+    let chunk = thread.first(chunk);
     let camera = DeviceCamera::load(chunk, lenses);
     let across = (camera.size[0].to_int() + (TILE - 1)) / TILE;
-    let pixel = pixel_of(chunk.int(FIRST_RAY) + tape.row_number(), across).map(|index| index.to_real() + 0.5);
+    let pixel = pixel_of(chunk.int(FIRST_RAY) + thread.index(), across).map(|index| index.to_real() + 0.5);
     let (direction, is_imaged) = camera.ray(pixel);
     let is_wanted = is_imaged & pixel[0].lt(camera.size[0]) & pixel[1].lt(camera.size[1]);
     let [near, step, cone] = chunk.reals(NEAR_STEP_CONE);
-    let [low, high] = model.grid.extent(&tape);
+    let [low, high] = model.grid.extent(thread);
     let low = [0, 1, 2].map(|axis| low[axis].max(chunk.real(CROP + axis as u32)));
     let high = [0, 1, 2].map(|axis| high[axis].min(chunk.real(CROP + 3 + axis as u32)));
     let ray = Ray::within(camera.position, direction, near, [low, high]);
-    ray.phased(tape.real(0.5), step, cone).only_if(is_wanted).store(&tape);
-    tape
+    ray.phased(thread.real(0.5), step, cone).only_if(is_wanted)
 }
 
 /// Per ray: gives its colour the view's exposure and appearance.
-fn expose() -> Tape {
-    let tape = Tape::new();
-    let blends = tape.row(tape.slot("blends", BLEND_WORDS));
-    let [opacity, color @ ..] =
-        tinted(blends.reals(0), &tape.first(tape.slot("chunk", 1)).reals::<COLOR_VALUES>(COLORS));
+fn expose(thread: Thread, blends: &Array, chunk: &Array) {
+    let blends = thread.row(blends);
+    let [opacity, color @ ..] = tinted(blends.reals(0), &thread.first(chunk).reals::<COLOR_VALUES>(COLORS));
     blends.set_reals(1, &color.map(|channel| channel.clamp(0.0, opacity)));
-    tape
 }
 
 /// Per sample: its thickness, its colour or normal, and its distance.
 fn shade<'t>(model: &Nerf, sample: Sample<'t>, normals: bool) -> Vec<Real<'t>> {
-    let weights = model.parameters.on(sample.tape());
+    let weights = model.parameters.weights(sample.thread());
     let [thickness, color @ ..] = model.radiance.shade(&weights, sample).values;
     let [red, green, blue] = if normals { model.radiance.normal(&weights, sample.position) } else { color };
     vec![thickness, red, green, blue, sample.distance]

@@ -34,6 +34,8 @@ impl Settings {
 
     pub fn round(&self, number: u32, seed: u32) -> Round {
         let threshold = self.occupancy_threshold * self.occupancy_resolution as f32;
-        Round { seed, number, revisit: self.occupancy_revisit, decay: self.occupancy_decay, threshold }
+        let mut round = Round::new(number, threshold);
+        (round.seed, round.revisit, round.decay) = (seed, self.occupancy_revisit, self.occupancy_decay);
+        round
     }
 }

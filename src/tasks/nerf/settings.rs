@@ -1,7 +1,7 @@
 //! Every tunable number of the task: the section `nerf` of a config. `docs/nerf.md` describes them for users.
 
-use hashfield_core::Result;
-use hashfield_core::config::Section;
+use crate::Result;
+use crate::config::Section;
 
 use crate::rays::{Cells, Steps};
 use crate::tasks::settings::settings;

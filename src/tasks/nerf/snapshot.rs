@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
+use crate::{Error, Result};
 use glam::{DMat3, DVec3};
-use hashfield_core::op::Occupancy;
-use hashfield_core::{Error, Result};
 use serde_json::{Value, json};
 
 use super::config::Recipe;
 use super::file::{Contents, Weights};
 use super::radiance::Radiance;
 use crate::formats::snapshot::{Crop, Snapshot};
-use crate::tasks::budget::Spent;
+use crate::rays::Cells;
+use crate::train::Spent;
 
 /// instant-ngp's shortest step, √3 / 1024, and its cone where there are several cascades.
 const STEP_LENGTH: f32 = 1.732_050_8 / 1024.0;
@@ -43,7 +43,7 @@ pub(super) fn read(path: &Path) -> Result<Contents> {
         learnt: Default::default(),
         bounds,
         orbit: snapshot.orbit(),
-        bits: bits(&snapshot),
+        bits: bits(&snapshot, Cells::new(RESOLUTION, bounds.cascades())?),
         spent: Spent { steps: snapshot.steps.min(u32::MAX.into()), seconds: 0.0 },
         weights: Weights::Flat(snapshot.parameters),
     })
@@ -68,7 +68,7 @@ fn config(snapshot: &Snapshot) -> Value {
 }
 
 /// The cells above the threshold whose middles are not cropped away. Without a density grid, all that are not.
-fn bits(Snapshot { density_grid, crop, bounds, .. }: &Snapshot) -> Vec<u32> {
+fn bits(Snapshot { density_grid, crop, bounds, .. }: &Snapshot, cells: Cells) -> Vec<u32> {
     let cascade_cells = RESOLUTION.pow(3);
     let first = density_grid.iter().take(cascade_cells as usize);
     let threshold = THRESHOLD.min(first.map(|thickness| thickness.max(0.0)).sum::<f32>() / cascade_cells as f32);
@@ -77,7 +77,7 @@ fn bits(Snapshot { density_grid, crop, bounds, .. }: &Snapshot) -> Vec<u32> {
         if density_grid.get(index as usize).is_none_or(|&thickness| thickness > threshold) {
             let (cascade, cell) = (index / cascade_cells, from_morton(index % cascade_cells));
             let middle = (DVec3::from(cell.map(f64::from)) + 0.5) / f64::from(RESOLUTION) - 0.5;
-            let bit = Occupancy::bit(RESOLUTION, cascade, cell);
+            let bit = cells.bit(cascade, cell);
             let is_shown = holds(crop, middle * f64::from(1 << cascade) + 0.5);
             bits[(bit / u32::BITS) as usize] |= u32::from(is_shown) << (bit % u32::BITS);
         }

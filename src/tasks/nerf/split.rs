@@ -5,9 +5,9 @@
 
 use std::path::Path;
 
+use crate::Checkpoint;
+use crate::Result;
 use glam::DVec3;
-use hashfield_core::Result;
-use hashfield_core::checkpoint::Checkpoint;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
-use hashfield_core::{Error, Result};
+use crate::{Error, Result};
 
 use crate::Frame;
 

@@ -1,33 +1,24 @@
-//! The host's side of training: queueing steps, following the schedule, and watching the clock.
+//! The host's side of training: the schedule, the occupancy grid, and what the device reports.
 
-use std::ops::ControlFlow;
-use std::path::Path;
-use std::time::Duration;
-
-use hashfield_core::model::Set;
-use hashfield_core::optimize::{State, Status, Training};
-use hashfield_core::{Device, Error, Program, Readback, Result, View};
 use serde::{Deserialize, Serialize};
 
 use super::backdrop::Backdrop;
 use super::control::{self, Control};
-use super::file::RUN;
 use super::photos::Photos;
 use super::refine::Refiner;
+use super::step::Step;
 use super::views::Views;
-use super::{Budget, Nerf, NerfOptions, Profile, Progress, memory, step};
-use crate::Camera;
+use super::{Budget, Metrics, Nerf, NerfOptions, Profile, Progress, memory};
+use crate::graph::Program;
+use crate::model::Training;
 use crate::rays::{Round, Survey};
-use crate::tasks::budget::Spent;
-use crate::tasks::clock::Clock;
 use crate::tasks::levels::ramp_levels;
 use crate::tasks::neus::points::Sightings;
+use crate::train::{Moment, RUN, SCHEDULE_INTERVAL, Spent, Task, TrainLoop};
+use crate::{Array, Camera, Checkpoint, Error, Graph, Result};
 
 /// In a checkpoint, what the survey of the occupancy grid remembers.
 pub(super) const DENSITIES: &str = "occupancy.densities";
-
-/// The steps between changes of the learning rate and the batch.
-const PLAN_INTERVAL: u64 = 8;
 
 /// Rays' gradients are summed, and divided by the rays that a batch usually has: one for this many samples.
 const USUAL_RAY_SAMPLES: f32 = 16.0;
@@ -38,12 +29,9 @@ const MIN_BATCH_SHARE: f64 = 1.0 / 8.0;
 /// Training has collapsed if so many steps in a row have no samples.
 const MAX_IDLE_STEPS: u32 = 256;
 
-/// What a checkpoint holds of a run, besides the optimizer and the survey.
+/// What a checkpoint holds of a run, besides the optimizer, the plan and the survey.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Run {
-    /// Counted from the model's first step.
-    pub horizon: Budget,
-    pub is_finished: bool,
     pub is_gpu: bool,
     pub seed: u32,
     pub cursor: Cursor,
@@ -58,20 +46,12 @@ pub(super) struct Cursor {
 }
 
 impl Run {
-    pub fn new(model: &Nerf, horizon: Budget, seed: u32) -> Self {
+    pub fn new(model: &Nerf, seed: u32) -> Self {
         let settings = &model.recipe.settings;
         let rays = settings.batch / settings.steps().to_cross(model.grid.cells());
         let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
-        Self { horizon, is_finished: false, is_gpu: model.device().info().is_gpu, seed, cursor }
+        Self { is_gpu: model.device().info().is_gpu, seed, cursor }
     }
-}
-
-/// The device's state after `steps` steps, on its way to the host.
-struct Report {
-    steps: u64,
-    status: Readback<Status>,
-    control: Readback<Control>,
-    corrections: Option<Readback<Vec<f32>>>,
 }
 
 /// Trains a [`Nerf`].
@@ -85,7 +65,10 @@ struct Report {
 /// trainer.save("model.safetensors")?;
 /// # Ok(()) }
 /// ```
-pub struct NerfTrainer {
+pub type NerfTrainer = TrainLoop<NerfTask>;
+
+/// What a [`NerfTrainer`] trains.
+pub struct NerfTask {
     model: Nerf,
     training: Training,
     survey: Survey,
@@ -93,18 +76,16 @@ pub struct NerfTrainer {
     probe: Program,
     photos: Photos,
     refiner: Option<Refiner>,
-    control: View,
+    control: Array,
     step: Program,
     run: Run,
-    /// What the model had had before this trainer.
-    start: Spent,
-    clock: Clock,
-    /// The share of the batch that lets enough steps fit the budget.
-    batch_share: f64,
-    /// The rate's multiplier and the batch that the device has.
+    /// How long a step may take, if the budget is a time that is to hold enough of them; and how long one does.
+    allowance: Option<f64>,
+    pace: f64,
+    /// The share of the batch that keeps to that, as of so many steps.
+    batch_share: (f64, u64),
+    /// The factor of the rate and the batch that the device has.
     plan: Option<(f32, u32)>,
-    pending: Option<Report>,
-    progress: Progress,
 }
 
 impl NerfTrainer {
@@ -113,87 +94,14 @@ impl NerfTrainer {
         NerfOptions::default()
     }
 
-    /// Trains until the budget is spent or `report`, which is called many times a second, breaks. It can be called
-    /// again after that. Waits for the device.
-    ///
-    /// # Errors
-    /// [`Error::Diverged`] if gradients stay non-finite, or rays stop meeting anything.
-    pub fn run(&mut self, mut report: impl FnMut(&Progress) -> ControlFlow<()>) -> Result<Progress> {
-        loop {
-            let progress = self.advance()?;
-            if report(&progress).is_break() || progress.finished {
-                return self.progress();
-            }
-        }
-    }
-
-    /// Queues some 25 ms of the budget's steps, at least one, and waits for those of the call before, so that the device
-    /// always has work. Does nothing once [`Progress::finished`] is true.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn advance(&mut self) -> Result<Progress> {
-        let steps = self.clock.slice(self.run.horizon);
-        (0..steps).try_for_each(|_| self.step())?;
-        if steps == 0 || !self.run.is_gpu {
-            return self.progress();
-        }
-        let report = self.request()?;
-        self.pending.replace(report).map_or(Ok(self.progress), |earlier| self.receive(earlier))
-    }
-
-    /// Queues one step, even past the budget. Never waits for it. The clock runs from here until a call that does.
-    pub fn step(&mut self) -> Result<()> {
-        let spent = self.clock.expected();
-        self.clock.queue();
-        if self.plan.is_none() || spent.steps.is_multiple_of(PLAN_INTERVAL) {
-            self.follow_schedule(spent)?;
-        }
-        if let Some(round) = self.model.recipe.settings.round_before(spent.steps, self.run.seed) {
-            self.update_occupancy(round)?;
-        }
-        self.photos.rotate(spent.steps)?;
-        self.model.spent.steps += 1;
-        self.step.run()
-    }
-
-    /// Waits for the queued steps, and says how they went.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn progress(&mut self) -> Result<Progress> {
-        self.pending = None;
-        let report = self.request()?;
-        self.receive(report)
-    }
-
     /// The model as the queued steps leave it.
     pub fn model(&self) -> &Nerf {
-        &self.model
+        &self.task().model
     }
 
     /// Ends training, and frees the pictures and the optimizer's state.
     pub fn into_model(self) -> Nerf {
-        self.model
-    }
-
-    /// Saves the model with all that [resuming](NerfOptions::resume) needs. The file is replaced atomically. Waits for
-    /// the device.
-    ///
-    /// # Errors
-    /// [`Error::File`] if it cannot be written.
-    pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        // Without the optimizer's status: the parameters of a run that has diverged are still its last good ones.
-        self.pending = None;
-        let Report { steps, control, .. } = self.request()?;
-        let Control { rays, drawn, mean_error, .. } = control.wait()?;
-        self.confirm(steps);
-        let mut checkpoint = self.model.begin_checkpoint()?;
-        self.training.save(&self.model.parameters, &mut checkpoint)?;
-        checkpoint.set(RUN, &Run { cursor: Cursor { rays, drawn, mean_error }, ..self.run })?;
-        let densities = self.survey.densities()?;
-        checkpoint.insert(DENSITIES, &[densities.len()], &densities);
-        checkpoint.write(path)
+        self.into_task().model
     }
 
     /// Runs a step, an update of the occupancy grid and a frame for `camera`, and times each launch. Waits for the device.
@@ -202,17 +110,27 @@ impl NerfTrainer {
     /// As [`run`](Self::run) and [`Nerf::render`].
     pub fn profile(&mut self, camera: &Camera) -> Result<Profile> {
         self.step()?;
-        self.clock.queue();
-        self.model.spent.steps += 1;
-        let step = launches(&self.step)?;
-        let progress = self.progress()?;
-        self.update_occupancy(self.model.recipe.settings.round(0, self.run.seed))?;
-        let occupancy = launches(&self.probe)?;
-        Ok(Profile { step, occupancy, frame: self.model.profile_frame(camera)?, progress })
+        let (step, progress, task) = (self.profile_step()?, self.progress()?, self.task());
+        task.update_occupancy(task.model.recipe.settings.round(0, task.run.seed))?;
+        Ok(Profile { step, occupancy: task.probe.profile(&[])?, frame: task.model.profile_frame(camera)?, progress })
+    }
+}
+
+impl NerfTask {
+    /// What keeps the occupancy grid in step with the field.
+    pub fn survey(&self) -> &Survey {
+        &self.survey
     }
 
-    /// A trainer for the cells that are `seen`, whose survey has yet to probe them.
-    pub(super) fn new(mut model: Nerf, mut training: Training, views: &Views, seen: &[u32], run: Run) -> Result<Self> {
+    /// For the cells that are `seen`, which the survey has yet to probe.
+    pub(super) fn new(
+        mut model: Nerf,
+        training: Training,
+        views: &Views,
+        seen: &[u32],
+        run: Run,
+        horizon: Budget,
+    ) -> Result<Self> {
         model.follow_levels(0.0)?;
         let refiner = Refiner::of(&mut model, views)?;
         let (device, settings) = (model.device(), &model.recipe.settings);
@@ -228,33 +146,32 @@ impl NerfTrainer {
             mean_error,
             ..Control::default()
         };
-        let control = device.upload("the training's control", &[control])?;
-        training.set_row_weight(USUAL_RAY_SAMPLES / settings.batch as f32)?;
-        let survey = Survey::within(&model.grid, seen)?;
-        let probe = survey.fused(
-            |tape, position| {
-                // A survey leaves a cell alone where it finds no number.
-                let presence = model.radiance.presence(&model.parameters.on(tape), position, settings);
-                State::on(tape).follows_a_fault().select_int(f32::NAN.to_bits(), presence.to_bits()).as_real_bits()
-            },
-            &[model.parameters.views(Set::Training), training.views()].concat(),
-        )?;
+        let control = Array::from_words(device, size_of::<Control>() / 4, &[control])?;
+        training.set_loss_weight(USUAL_RAY_SAMPLES / settings.batch as f32)?;
+
+        let (survey, update) = (Survey::within(&model.grid, seen)?, Graph::training(&training));
+        survey.record(&update, |position| {
+            let thread = position[0].thread();
+            let presence = model.radiance.presence(&model.parameters.weights(thread), position, settings);
+            // A survey leaves a cell alone where it finds no number.
+            thread.follows_a_fault().select_int(f32::NAN.to_bits(), presence.to_bits()).as_real_bits()
+        })?;
+        let probe = update.compile()?;
+
         let is_pinned = model.recipe.neus.is_some_and(|neus| neus.points > 0.0);
         let sightings = if is_pinned { Sightings::upload(device, &views.sightings())? } else { None };
-        let (mut photos, step) = memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| {
-            step::program(&model, &training, photos, refiner.as_ref(), sightings.as_ref(), &control)
-        })?;
+        let step = Step { model: &model, control: &control, refiner: refiner.as_ref(), sightings: sightings.as_ref() };
+        let (mut photos, step) =
+            memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| step.compile(&training, photos))?;
         photos.fill(&views.frames, model.spent.steps, settings.batch / USUAL_RAY_SAMPLES as u32)?;
         photos.set_ranges(&views.ranges())?;
         refiner.iter().try_for_each(|refiner| refiner.place(&photos))?;
+        let allowance = match (horizon, settings.min_steps) {
+            (Budget::Seconds(seconds), steps @ 1..) => Some(seconds / f64::from(steps)),
+            _ => None,
+        };
+        let (pace, batch_share, plan) = (0.0, (1.0, model.spent.steps), None);
         Ok(Self {
-            step,
-            start: model.spent,
-            clock: Clock::new(model.spent),
-            batch_share: 1.0,
-            plan: None,
-            pending: None,
-            progress: Progress::default(),
             model,
             training,
             survey,
@@ -262,7 +179,12 @@ impl NerfTrainer {
             photos,
             refiner,
             control,
+            step,
             run,
+            allowance,
+            pace,
+            batch_share,
+            plan,
         })
     }
 
@@ -272,92 +194,86 @@ impl NerfTrainer {
         Ok(self)
     }
 
-    /// Waits for the set-up, so that none of it counts as training.
-    pub(super) fn ready(mut self) -> Result<Self> {
-        self.progress()?;
-        Ok(self)
-    }
-
-    fn device(&self) -> &Device {
-        self.model.device()
-    }
-
     fn update_occupancy(&self, round: Round) -> Result<()> {
-        self.survey.begin(round)?;
+        self.survey.set_round(round)?;
         self.probe.run()
     }
 
-    /// Sets the rate, the batch and the levels for the steps from `spent` to the next change.
-    fn follow_schedule(&mut self, spent: Spent) -> Result<()> {
-        let settings = &self.model.recipe.settings;
-        let steps = spent.steps - spent.steps % PLAN_INTERVAL;
-        let fraction = self.run.horizon.fraction(Spent::default(), Spent { steps, ..spent }) as f32;
-        let rate = settings.rate_at(steps + PLAN_INTERVAL / 2, fraction);
-        let batch = (settings.batch as f32 * settings.batch_share_at(fraction) * self.batch_share as f32) as u32;
+    /// Sets the rate, the batch and the levels for the steps from `steps` to the next change.
+    fn follow_schedule(&mut self, steps: u64, fraction: f32) -> Result<()> {
+        let (settings, steps) = (&self.model.recipe.settings, steps - steps % SCHEDULE_INTERVAL);
+        let rate = settings.rate_at(steps + SCHEDULE_INTERVAL / 2, fraction);
+        let batch = (settings.batch as f32 * settings.batch_share_at(fraction) * self.batch_share.0 as f32) as u32;
         let old = self.plan.replace((rate, batch));
         if old.is_none_or(|(old, _)| old != rate) {
-            self.training.set_rate_multiplier(rate)?;
+            self.training.set_learning_rate_factor(rate)?;
         }
         if old.is_none_or(|(_, old)| old != batch) {
-            self.device().write(&self.control.slice(control::BATCH, 1), &[batch])?;
+            self.control.write_words(control::BATCH as usize, &[batch])?;
         }
         if settings.is_penalised() {
-            self.device().write(&self.control.slice(control::PRIOR, 2), &settings.penalties_at(steps, fraction))?;
+            self.control.write_words(control::PRIOR as usize, &settings.penalties_at(steps, fraction))?;
         }
         self.refiner.iter().try_for_each(|refiner| refiner.follow_schedule(fraction))?;
         self.model.follow_levels(fraction)
     }
+}
 
-    fn request(&self) -> Result<Report> {
-        let decode = |words: Vec<u32>| Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(&words)));
-        let (status, control) = (self.training.status()?, self.device().read_with(&self.control, decode)?);
-        let corrections = self.model.corrections.as_ref().map(|it| it.request(self.device())).transpose()?;
-        Ok(Report { steps: self.model.spent.steps, status, control, corrections })
+impl Task for NerfTask {
+    type Metrics = Metrics;
+
+    fn training(&self) -> &Training {
+        &self.training
     }
 
-    fn receive(&mut self, Report { steps, status, control, corrections }: Report) -> Result<Progress> {
-        let control = control.wait()?;
-        self.confirm(steps);
-        if let Some((known, rows)) = self.model.corrections.as_mut().zip(corrections) {
-            known.receive(&rows.wait()?);
+    fn step(&self) -> &Program {
+        &self.step
+    }
+
+    fn checkpoint(&self) -> Result<Checkpoint> {
+        let Control { rays, drawn, mean_error, .. } = Control::of(&self.control.read_words()?.wait()?);
+        let (mut checkpoint, densities) = (self.model.begin_checkpoint()?, self.survey.densities()?);
+        checkpoint.set(RUN, &Run { cursor: Cursor { rays, drawn, mean_error }, ..self.run })?;
+        checkpoint.insert(DENSITIES, &[densities.len()], &densities);
+        self.training.save(&self.model.parameters, &mut checkpoint).map(|()| checkpoint)
+    }
+
+    fn before_step(&mut self, Moment { steps, fraction, pace, .. }: Moment) -> Result<()> {
+        self.pace = pace;
+        fraction.into_iter().try_for_each(|fraction| self.follow_schedule(steps, fraction))?;
+        if let Some(round) = self.model.recipe.settings.round_before(steps, self.run.seed) {
+            self.update_occupancy(round)?;
         }
-        let status = status.wait()?;
-        if control.idle_steps >= MAX_IDLE_STEPS {
+        self.photos.rotate(steps)
+    }
+
+    fn watched(&self) -> Vec<&Array> {
+        [&self.control].into_iter().chain(self.model.corrections.iter().map(|it| &it.rows)).collect()
+    }
+
+    fn report(&mut self, watched: &[Vec<u32>], progress: &mut Progress) -> Result<()> {
+        let (Control { loss, squared_error, rays, kept, marched, idle_steps, .. }, steps) =
+            (Control::of(&watched[0]), progress.steps);
+        if let Some((known, rows)) = self.model.corrections.as_mut().zip(watched.get(1)) {
+            known.receive(bytemuck::cast_slice(rows));
+        }
+        if idle_steps >= MAX_IDLE_STEPS {
             return Err(Error::Diverged(format!(
-                "no ray met anything in the last {} of {steps} steps; check the poses, the masks and the scene's box",
-                control.idle_steps
+                "no ray met anything in the last {idle_steps} of {steps} steps; check the poses, the masks and the scene's box"
             )));
         }
-        let (done, finished) = (self.clock.done(), self.run.is_finished);
-        self.progress = Progress {
-            steps,
-            seconds: done.seconds - self.start.seconds,
-            fraction: if finished { 1.0 } else { self.run.horizon.fraction(self.start, done) },
-            finished,
-            loss: control.loss,
-            psnr: if control.squared_error > 0.0 { -10.0 * control.squared_error.log10() } else { 0.0 },
-            rays: control.rays,
-            samples: control.kept,
-            marched: control.marched,
-            skipped_steps: status.skipped_steps,
-            last_fault: status.last_fault,
-        };
-        Ok(self.progress)
+        if let Some(allowance) = self.allowance.filter(|_| steps > self.batch_share.1 && self.pace > 0.0) {
+            // Gently, because the pace is a running mean, and part of a step's cost is fixed.
+            let share = self.batch_share.0 * (allowance / self.pace).min(2.0).powf(0.1);
+            self.batch_share = (share.clamp(MIN_BATCH_SHARE, 1.0), steps);
+        }
+        let psnr = if squared_error > 0.0 { -10.0 * squared_error.log10() } else { 0.0 };
+        (progress.loss, progress.metrics) = (loss, Metrics { psnr, rays, samples: kept, marched });
+        Ok(())
     }
 
-    /// Notes that the device has just done the first `steps` steps.
-    fn confirm(&mut self, steps: u64) {
-        let is_news = steps > self.clock.done().steps;
-        self.clock.confirm(steps);
-        self.model.spent.seconds = self.clock.done().seconds;
-        self.run.is_finished = steps == self.model.spent.steps && self.clock.slice(self.run.horizon) == 0;
-        if let (Budget::Seconds(seconds), min_steps @ 1.., true) =
-            (self.run.horizon, self.model.recipe.settings.min_steps, is_news)
-        {
-            // Gently, because the pace is a running mean, and part of a step's cost is fixed.
-            let slack = seconds / f64::from(min_steps) / self.clock.pace().max(f64::MIN_POSITIVE);
-            self.batch_share = (self.batch_share * slack.min(2.0).powf(0.1)).clamp(MIN_BATCH_SHARE, 1.0);
-        }
+    fn set_spent(&mut self, spent: Spent) {
+        self.model.spent = spent;
     }
 }
 
@@ -370,9 +286,4 @@ impl Nerf {
         let ramp = self.recipe.neus.map(|neus| neus.level_ramp).or(for_poses);
         ramp.map_or(Ok(()), |ramp| ramp_levels(&mut self.parameters, ramp, fraction))
     }
-}
-
-/// Runs `program` once, and says what each launch took.
-pub(super) fn launches(program: &Program) -> Result<Vec<(String, Duration)>> {
-    Ok(program.profile()?.into_iter().map(|timing| (timing.label, timing.time)).collect())
 }

@@ -1,12 +1,12 @@
 //! The frames that a run trains on, in grid space.
 
+use crate::{Error, Result};
 use glam::DVec3;
-use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::prior;
 use crate::data::scene::clearance;
-use crate::rays::Cells;
+use crate::rays::{CameraModel, Cells};
 use crate::{Bounds, Camera, Frame, Scene};
 
 /// The training frames that see some of the box. There is at least one.
@@ -59,8 +59,9 @@ impl Views {
 
     /// The cells that may hold anything: those that a camera sees beyond `near`, and not far in front of its points.
     pub fn seen(&self, cells: Cells, near: f32) -> Vec<u32> {
-        let clear = |(camera, points): (_, &Vec<_>)| (camera, clearance(camera, points).max(near.into()));
-        cells.seen_beyond(self.cameras.iter().zip(&self.points).map(clear))
+        let clear =
+            |(camera, points): (&Camera, &Vec<_>)| camera.frustum().beyond(clearance(camera, points).max(near.into()));
+        cells.seen_in(&self.cameras.iter().zip(&self.points).map(clear).collect::<Vec<_>>())
     }
 
     /// Each frame's [depth prior](prior::ranges).

@@ -1,17 +1,18 @@
-//! What turns the radiance task into NeuS (Wang et al. 2021): inside the unit cube, opacity comes from a signed distance.
+//! The shading of NeuS (Wang et al. 2021): inside the unit cube, opacity comes from a signed distance.
 //!
 //! The distance is that to a sphere plus the network's first output, so it starts exact whatever the network is. Beyond
 //! the cube, the second output is an ordinary density, which takes up the rest of the world.
 
 pub(super) mod points;
 
-use hashfield_core::Result;
-use hashfield_core::kernel::{Flag, Real};
-use hashfield_core::model::{Layout, Scalars, Weights};
+use crate::Result;
+use crate::model::{Layout, Scalars};
+use crate::{Flag, Real};
 
+use super::nerf::shading::{Point, Shading};
 use super::settings::settings;
 use crate::rays::{Sample, Triple};
-use crate::triple::{dot, length, unit};
+use crate::rays::{dot, length, unit};
 
 /// The name of the one scalar that is learned besides the field.
 const SHARPNESS: &str = "sharpness";
@@ -60,51 +61,81 @@ pub(super) enum Start {
 }
 
 /// The surface's part of a layout.
-pub(super) struct Geometry {
+pub(super) struct Surface {
     log_sharpness: Scalars,
     start: Start,
 }
 
 /// The surface, seen from one point.
-pub(super) struct Local<'t> {
-    pub distance: Real<'t>,
+struct Local<'t> {
+    distance: Real<'t>,
     slope: Triple<'t>,
     sharpness: Real<'t>,
     /// Whether the point is in the unit cube, where the rest applies.
-    pub is_within: Flag<'t>,
+    is_within: Flag<'t>,
 }
 
-impl Geometry {
+impl Surface {
     pub fn new(layout: &mut Layout, start: Start) -> Result<Self> {
         Ok(Self { log_sharpness: layout.scalars(SHARPNESS, &[FIRST_SHARPNESS.ln()])?, start })
     }
 
-    pub fn is_hollow(&self) -> bool {
-        self.start == Start::Hollow
-    }
-
-    /// The surface at a `position` for which the network's first output is `raw`.
-    pub fn at<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>, raw: Real<'t>) -> Local<'t> {
+    fn at<'t>(&self, Point { weights, position, raw }: Point<'_, 't>) -> Local<'t> {
         let offset = position.map(|x| x - 0.5);
         let distance = match self.start {
             Start::Ball => length(offset) - RADIUS,
             Start::Hollow => HOLLOW_RADIUS - length(offset),
         } + OUTPUT_SCALE * raw;
-        let slope = raw.tape().gradient(&[(distance, raw.constant(1.0))], &position);
+        let slope = raw.thread().gradient(&[(distance, raw.constant(1.0))], &position);
         let [least, most] = SHARPNESS_RANGE.map(f32::ln);
         Local {
             distance,
             slope: [slope[0], slope[1], slope[2]],
-            sharpness: self.log_sharpness.trace(weights)[0].clamp(least, most).exp(),
+            sharpness: self.log_sharpness.trace(&weights)[0].clamp(least, most).exp(),
             is_within: offset[0].abs().max(offset[1].abs()).max(offset[2].abs()).lt(0.5),
         }
+    }
+}
+
+impl Shading for Surface {
+    fn density_output(&self) -> usize {
+        1
+    }
+
+    fn thickness<'t>(
+        &self,
+        point: Point<'_, 't>,
+        sample: Sample<'t>,
+        by_density: Real<'t>,
+        features: &mut [Real<'t>],
+    ) -> (Real<'t>, Option<Real<'t>>) {
+        let local = self.at(point);
+        let thickness = local.is_within.select(local.thickness(sample), by_density);
+        // In place of the last features, so that the colour network keeps its width.
+        features.last_chunk_mut().into_iter().for_each(|last| *last = local.normal());
+        (thickness, Some(local.eikonal()))
+    }
+
+    /// Twice the threshold wherever the cell could reach the surface.
+    fn presence<'t>(&self, point: Point<'_, 't>, density: Real<'t>, side: f32, threshold: f32) -> Real<'t> {
+        let local = self.at(point);
+        local.is_within.select(local.is_near(side).select(2.0 * threshold, 0.0), density)
+    }
+
+    fn distance<'t>(&self, point: Point<'_, 't>) -> Option<(Real<'t>, Flag<'t>)> {
+        let local = self.at(point);
+        Some((local.distance, local.is_within))
+    }
+
+    fn normal<'t>(&self, point: Point<'_, 't>) -> Triple<'t> {
+        self.at(point).normal()
     }
 }
 
 impl<'t> Local<'t> {
     /// The optical thickness of a sample. With `Φ` the logistic function of sharpness times distance, NeuS's opacity is
     /// `1 − Φ(exit) / Φ(entry)`, so the thickness is `ln Φ(entry) − ln Φ(exit)`.
-    pub fn thickness(&self, sample: Sample<'t>) -> Real<'t> {
+    fn thickness(&self, sample: Sample<'t>) -> Real<'t> {
         let descent = -dot(self.slope, sample.direction);
         let settled = (self.sharpness.detach() / SETTLED_SHARPNESS).min(1.0);
         let descent = settled * descent.max(0.0) + (1.0 - settled) * (0.5 + 0.5 * descent).max(0.0);
@@ -113,18 +144,18 @@ impl<'t> Local<'t> {
     }
 
     /// The unit normal; zero beyond the cube.
-    pub fn normal(&self) -> Triple<'t> {
+    fn normal(&self) -> Triple<'t> {
         unit(self.slope).map(|x| self.is_within.select(x, 0.0))
     }
 
     /// The squared amount by which the gradient's length misses 1; zero beyond the cube.
-    pub fn eikonal(&self) -> Real<'t> {
+    fn eikonal(&self) -> Real<'t> {
         let excess = length(self.slope) - 1.0;
         self.is_within.select(excess * excess, 0.0)
     }
 
     /// Whether any point within `reach` may need samples.
-    pub fn is_near(&self, reach: f32) -> Flag<'t> {
+    fn is_near(&self, reach: f32) -> Flag<'t> {
         let [before, behind] = SHELL.map(|widths| widths / self.sharpness + reach);
         self.distance.lt(before) & self.distance.gt(-behind)
     }

@@ -1,10 +1,9 @@
 //! Config files for signed distance fields, and the defaults that fill their gaps.
 
-use std::path::Path;
-
-use hashfield_core::config::{Document, Section, Setting};
-use hashfield_core::spec::{Adam, Encoding, FieldSpec, GridSpec, Loss, Network, Optimizer, Precision, Wrapper};
-use hashfield_core::{DeviceInfo, Result};
+use crate::config::{Document, Section, Setting};
+use crate::spec::{Adam, Encoding, FieldSpec, GridSpec, Loss, Network, Optimizer, Precision, Wrapper};
+use crate::train::{Config, Kind};
+use crate::{DeviceInfo, Result};
 use serde_json::{Value, json};
 
 use super::Budget;
@@ -61,49 +60,19 @@ impl Settings {
 ///
 /// Each of the sections `encoding`, `network`, `loss` and `optimizer` replaces a default whole. The section `sdf`
 /// changes only the settings that it names. `docs/surfaces.md` lists them.
-#[derive(Clone, Debug, Default)]
-pub struct SdfConfig {
-    document: Option<Document>,
-    warnings: Vec<String>,
+pub type SdfConfig = Config<SdfKind>;
+
+/// Says that options or a config are for a signed distance field.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SdfKind;
+
+impl Kind for SdfKind {
+    fn warnings(document: &Document) -> Result<Vec<String>> {
+        Ok(document.extract(|root| Recipe::nominal().overridden(root))?.1)
+    }
 }
 
 impl SdfConfig {
-    /// Reads a file and its `parent` chain, and logs its [`warnings`](Self::warnings).
-    ///
-    /// # Errors
-    /// If a file is missing or malformed, a type is unknown or a value impossible. The message names the key.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let config = Self::from_document(&Document::read(&path)?)?;
-        let path = path.as_ref().display();
-        config.warnings.iter().for_each(|warning| log::warn!("{path}: {warning}"));
-        Ok(config)
-    }
-
-    /// Parses JSON text, and logs its [`warnings`](Self::warnings).
-    ///
-    /// # Errors
-    /// As [`read`](Self::read).
-    pub fn parse(text: &str) -> Result<Self> {
-        let config = Self::from_document(&Document::parse(text)?)?;
-        config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(config)
-    }
-
-    /// Reads a document, and logs nothing.
-    ///
-    /// # Errors
-    /// If a type is unknown or a value impossible.
-    #[doc(hidden)]
-    pub fn from_document(document: &Document) -> Result<Self> {
-        let (_, warnings) = document.extract(|root| Recipe::nominal().overridden(root))?;
-        Ok(Self { document: Some(document.clone()), warnings })
-    }
-
-    /// One line for each key that is ignored.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
     /// The settings that decide what the input's body is, which the defaults depend on: `stray_share`, and `room` if
     /// it is given.
     pub(super) fn body(&self) -> Result<(f32, Option<bool>)> {

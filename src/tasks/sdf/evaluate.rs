@@ -1,7 +1,7 @@
 //! How well a field matches a mesh or a point cloud.
 
+use crate::{Error, Result};
 use glam::{DVec3, UVec3};
-use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 use serde::Serialize;
 

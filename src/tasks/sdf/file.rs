@@ -2,24 +2,21 @@
 
 use std::path::Path;
 
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::model::{FieldModel, Layout, Parameters};
-use hashfield_core::{Device, Result};
+use crate::Checkpoint;
+use crate::model::{FieldModel, Layout, Model};
+use crate::{Device, Result};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::config::Recipe;
 use super::{Place, Sdf};
-use crate::tasks::budget::Spent;
 use crate::tasks::thumbnail::Thumbnail;
+use crate::train::{RUN, Spent};
 
 const KIND: &str = "sdf";
 /// The keys of the metadata.
 const CONFIG: &str = "config";
 const EXTENT: &str = "extent";
-const SPENT: &str = "spent";
-/// Present if training can go on exactly where it stopped.
-pub(super) const RUN: &str = "run";
 
 /// What a model holds.
 #[derive(Clone, Debug, Serialize)]
@@ -63,11 +60,7 @@ fn account(checkpoint: &Checkpoint) -> Result<(Recipe, Place, Spent)> {
     let blame = |key, cause| checkpoint.error(format!("{key}: {cause}"));
     let recipe = Recipe::from_value(checkpoint.get(CONFIG)?).map_err(|cause| blame(CONFIG, cause))?;
     let place = Place::new(checkpoint.get(EXTENT)?).map_err(|cause| blame(EXTENT, cause))?;
-    let spent: Spent = checkpoint.get(SPENT)?;
-    if !(spent.steps < 1 << 62 && spent.seconds >= 0.0) {
-        return Err(checkpoint.error(format!("{SPENT}: no model was trained for {spent:?}")));
-    }
-    Ok((recipe, place, spent))
+    Ok((recipe, place, Spent::read(checkpoint)?))
 }
 
 impl Sdf {
@@ -99,7 +92,7 @@ impl Sdf {
         let (recipe, place, spent) = account(checkpoint)?;
         let (spec, mut layout) = (recipe.spec(), Layout::restoring(checkpoint)?);
         let field = FieldModel::new(&spec, &mut layout).map_err(|cause| checkpoint.error(cause))?;
-        let parameters = Parameters::load(device, layout, spec.precision, checkpoint)?;
+        let parameters = Model::load(device, layout, spec.precision, checkpoint)?;
         Ok(Self {
             recipe,
             field,
@@ -116,7 +109,7 @@ impl Sdf {
         let mut checkpoint = Checkpoint::new(KIND);
         checkpoint.set(CONFIG, &self.recipe.write())?;
         checkpoint.set(EXTENT, &self.place.extent.map(|corner| corner.to_array()))?;
-        checkpoint.set(SPENT, &self.spent)?;
+        self.spent.save(&mut checkpoint)?;
         Thumbnail::save(self.thumbnail.as_slice(), &mut checkpoint)?;
         Ok(checkpoint)
     }

@@ -1,8 +1,8 @@
 //! Telling the shape that a model was trained on from another.
 
+use crate::Checkpoint;
+use crate::Result;
 use glam::{DVec3, UVec3};
-use hashfield_core::Result;
-use hashfield_core::checkpoint::Checkpoint;
 
 use super::Place;
 use crate::Mesh;

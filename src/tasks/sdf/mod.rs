@@ -27,25 +27,25 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
+use crate::Real;
+use crate::model::{FieldModel, Model};
+use crate::{Device, Error, Result};
 use glam::DVec3;
-use hashfield_core::kernel::{Real, Tape};
-use hashfield_core::model::{FieldModel, Parameters};
-use hashfield_core::{Device, Error, Result};
 
-pub use super::budget::Budget;
-pub use super::pacer::Progress;
-pub use config::SdfConfig;
+pub use crate::train::Budget;
+pub use crate::train::Progress;
+pub use config::{SdfConfig, SdfKind};
 pub use evaluate::Evaluation;
 pub use file::Summary;
 pub use options::SdfOptions;
 pub use query::Nearest;
-pub use trainer::SdfTrainer;
+pub use trainer::{SdfTask, SdfTrainer};
 
 use self::config::Recipe;
-use super::budget::Spent;
 use super::thumbnail::Thumbnail;
 use crate::data::mesh::TriangleBvh;
 use crate::rays::Triple;
+use crate::train::Spent;
 use crate::{Bounds, Mesh};
 
 /// The side of the field's cube, over the longest side of the input's box.
@@ -55,7 +55,7 @@ const MARGIN: f64 = 1.125;
 pub struct Sdf {
     recipe: Recipe,
     field: FieldModel,
-    parameters: Parameters,
+    parameters: Model,
     place: Place,
     spent: Spent,
     thumbnail: Option<Thumbnail>,
@@ -80,14 +80,14 @@ impl Sdf {
     }
 
     /// The distance at a point of grid space, in its units. It is negative in what the surface encloses, even in a room.
-    fn distance<'t>(&self, tape: &'t Tape, point: Triple<'t>) -> Real<'t> {
-        self.field.trace(&self.parameters.on(tape), &point)[0]
+    fn distance<'t>(&self, point: Triple<'t>) -> Real<'t> {
+        self.field.at(&self.parameters, &point)[0]
     }
 
     /// The same with its gradient.
-    fn distance_and_slope<'t>(&self, tape: &'t Tape, point: Triple<'t>) -> (Real<'t>, Triple<'t>) {
-        let distance = self.distance(tape, point);
-        let slope = tape.gradient(&[(distance, tape.real(1.0))], &point);
+    fn distance_and_slope<'t>(&self, point: Triple<'t>) -> (Real<'t>, Triple<'t>) {
+        let distance = self.distance(point);
+        let slope = distance.thread().gradient(&[(distance, distance.constant(1.0))], &point);
         (distance, [slope[0], slope[1], slope[2]])
     }
 }

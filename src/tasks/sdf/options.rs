@@ -3,67 +3,24 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use crate::Checkpoint;
+use crate::model::Training;
+use crate::model::{FieldModel, Layout, Model};
+use crate::{Device, Result};
 use glam::DVec3;
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::model::{FieldModel, Layout, Parameters};
-use hashfield_core::optimize::Training;
-use hashfield_core::{Device, Result};
 
 use super::config::{Recipe, Settings};
-use super::file::RUN;
 use super::trainer::Run;
-use super::{Budget, MARGIN, Place, Sdf, SdfConfig, SdfTrainer, identity};
+use super::{MARGIN, Place, Sdf, SdfKind, SdfTask, SdfTrainer, identity};
 use crate::data::mesh::Solid;
-use crate::tasks::budget::Spent;
 use crate::tasks::settings::check_batch;
+use crate::train::{Options, Plan, RUN};
 use crate::{FieldSpec, Mesh};
 
 /// How to fit a signed distance field. Made by [`SdfTrainer::options`].
-#[derive(Clone, Debug, Default)]
-pub struct SdfOptions {
-    config: SdfConfig,
-    budget: Option<Budget>,
-    seed: Option<u32>,
-    batch: Option<u32>,
-    warm_start: bool,
-}
+pub type SdfOptions = Options<SdfKind>;
 
 impl SdfOptions {
-    /// The defaults, which suit the device, the input and the budget.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Overrides the defaults.
-    #[must_use]
-    pub fn config(self, config: SdfConfig) -> Self {
-        Self { config, ..self }
-    }
-
-    /// How long to train. The default is a minute.
-    #[must_use]
-    pub fn budget(self, budget: Budget) -> Self {
-        Self { budget: Some(budget), ..self }
-    }
-
-    /// Decides the initial parameters and the samples that are drawn.
-    #[must_use]
-    pub fn seed(self, seed: u32) -> Self {
-        Self { seed: Some(seed), ..self }
-    }
-
-    /// The samples in each step, from 256 to 2²², whatever the config says.
-    #[must_use]
-    pub fn batch(self, samples: u32) -> Self {
-        Self { batch: Some(samples), ..self }
-    }
-
-    /// Lets [`resume`](Self::resume) take the model of another subject as its starting point.
-    #[must_use]
-    pub fn warm_start(self) -> Self {
-        Self { warm_start: true, ..self }
-    }
-
     /// Sets up the training of a new model on a mesh or, if that has no triangles, a point cloud: measures it, uploads
     /// it and compiles the kernels. Logs a warning for strays that are left out, and for what has to be guessed.
     /// Waits for the device.
@@ -71,24 +28,23 @@ impl SdfOptions {
     /// # Errors
     /// If an option is impossible, the input has no surface, or the device has too little memory.
     pub fn start(&self, device: &Device, mesh: &Mesh) -> Result<SdfTrainer> {
-        let horizon = self.budget.unwrap_or_default().checked()?;
+        let plan = self.plan()?;
         let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
         let (stray_share, room) = self.config.body()?;
         let mesh = &*body(mesh, stray_share);
         let place = Place::of(mesh)?;
         let solid = solid(mesh, &place, room)?;
-        let mut base = Recipe::suiting(device.info(), horizon, solid.spacing());
+        let mut base = Recipe::suiting(device.info(), plan.horizon, solid.spacing());
         base.settings.room = solid.facing.is_room();
         let recipe = self.recipe(base)?;
         let (spec, mut layout) = (recipe.spec(), Layout::new());
         let field = FieldModel::new(&spec, &mut layout)?;
-        let mut parameters = Parameters::new(device, layout, spec.precision, seed)?;
+        let mut parameters = Model::new(device, layout, spec.precision, seed)?;
         let training = Training::new(&mut parameters, &recipe.optimizer)?;
         let thumbnail = Some(identity::thumbnail(mesh, &place));
-        let model =
-            Sdf { recipe, field, parameters, place, spent: Spent::default(), thumbnail, bvh: Default::default() };
+        let model = Sdf { recipe, field, parameters, place, spent: plan.start, thumbnail, bvh: Default::default() };
         let is_gpu = device.info().is_gpu;
-        SdfTrainer::new(model, training, &solid, Run { horizon, is_finished: false, is_gpu, seed })
+        SdfTrainer::new(SdfTask::new(model, training, &solid, Run { is_gpu, seed })?, plan)
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -115,11 +71,10 @@ impl SdfOptions {
             identity::check(&checkpoint, thumbnail)?;
         }
         let saved: Option<Run> = checkpoint.get(RUN)?;
-        let interrupted = saved.filter(|run| !run.is_finished).map(|run| run.horizon);
-        let horizon = Budget::resumed(self.budget, interrupted, model.spent, path.as_ref())?;
+        let plan = Plan::resumed(&checkpoint, self.budget)?;
         let (mut base, is_gpu) = (model.recipe.clone(), device.info().is_gpu);
         if saved.is_none_or(|run| run.is_gpu != is_gpu) {
-            base.settings.batch = Recipe::suiting(device.info(), horizon, None).settings.batch;
+            base.settings.batch = Recipe::suiting(device.info(), plan.horizon, None).settings.batch;
         }
         model.recipe = self.recipe(base.clone())?;
         if model.recipe.spec() != base.spec() {
@@ -133,7 +88,7 @@ impl SdfOptions {
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
         let solid = solid(mesh, &model.place, Some(model.recipe.settings.room))?;
-        SdfTrainer::new(model, training, &solid, Run { horizon, is_finished: false, is_gpu, seed })
+        SdfTrainer::new(SdfTask::new(model, training, &solid, Run { is_gpu, seed })?, plan)
     }
 
     fn recipe(&self, base: Recipe) -> Result<Recipe> {

@@ -1,16 +1,21 @@
 //! Distances, normals and meshes of a field, in the input's frame.
 
+use crate::{Error, Result};
 use glam::{DVec3, Vec3};
-use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
 use super::Sdf;
 use crate::data::mesh::{Surface, TriangleBvh};
+use crate::rays::{Hits, Rays, Spacing, Tracing, Triple, dot};
 use crate::tasks::probe::Probe;
-use crate::{Mesh, MeshOptions};
+use crate::{Array, Mesh, MeshOptions, Real};
 
 /// The cells of the mesh that distances beyond the cube are measured to. It follows the field's own within this range.
 const SKIN_RESOLUTIONS: [u32; 2] = [64, 256];
+
+/// How many times a user's ray asks the field, and how close to the surface it gets, in grid space.
+const TRACE_STEPS: usize = 96;
+const TRACE_TOLERANCE: f64 = 1e-4;
 
 /// The points in one launch while the surface is sought: enough to fill a GPU, in 4 MiB.
 const SURFACE_ROWS: usize = 1 << 18;
@@ -31,8 +36,8 @@ impl Sdf {
     /// Beyond the field's [cube](Self::bounds), the distance is that to a mesh of its surface, which the first such
     /// query makes. A point that is not finite gives NaN.
     pub fn query(&self, points: &[[f64; 3]]) -> Result<Vec<Nearest>> {
-        let probe = Probe::new("sdf_query", points.len(), &self.parameters, &[], |tape, point| {
-            let (distance, [x, y, z]) = self.distance_and_slope(tape, point);
+        let probe = Probe::new("sdf_query", self.parameters.device(), points.len(), |point| {
+            let (distance, [x, y, z]) = self.distance_and_slope(point);
             [distance, x, y, z]
         })?;
         let points: Vec<_> = points.iter().map(|&point| self.place.grid_point(point.into())).collect();
@@ -55,6 +60,26 @@ impl Sdf {
             Nearest { distance: sign * distance / self.place.bounds.scale(), normal: (sign * normal).into() }
         };
         Ok(points.into_par_iter().zip(answers).map(nearest).collect())
+    }
+
+    /// The distance at a point of the input's frame, inside a [map](Array::map). It can be differentiated there, and the
+    /// field is frozen. Beyond the field's [cube](Self::bounds) it is a lower bound, which is safe to trace by.
+    pub fn at<'t>(&self, point: Triple<'t>) -> Real<'t> {
+        let (center, scale) = (self.place.bounds.center(), self.place.bounds.scale() as f32);
+        let point = [0, 1, 2].map(|axis| (point[axis] - center[axis] as f32) * scale + 0.5);
+        let inside = point.map(|x| x.clamp(0.0, 1.0));
+        let (own, gap) = (self.distance(inside), [0, 1, 2].map(|axis| point[axis] - inside[axis]));
+        // The surface is within the cube, so the way to it turns by at most a right angle at the cube's nearest point.
+        let beyond = (dot(gap, gap) + own * own).max(f32::MIN_POSITIVE).sqrt();
+        dot(gap, gap).gt(0.0).select(beyond, own) * (if self.recipe.settings.room { -1.0 } else { 1.0 } / scale)
+    }
+
+    /// Where `rays` of the input's frame first meet the surface, from where the distance is positive.
+    pub fn trace(&self, rays: &Rays) -> Result<Hits> {
+        let [low, high] = self.place.search_box().map(|corner| corner.as_vec3().to_array());
+        let tracing = Tracing::new(TRACE_STEPS).tolerance((TRACE_TOLERANCE / self.place.bounds.scale()) as f32);
+        let distances = |points: &Array| Array::map("sdf_trace", &[points], |x| vec![self.at([x[0], x[1], x[2]])]);
+        rays.within(low, high)?.stratified(1, Spacing::Even)?.sphere_trace(tracing, distances)
     }
 
     /// The field's surface, if it has any. Following the gradient from the cube's faces would be cheaper, but ends
@@ -91,8 +116,7 @@ impl Sdf {
     }
 
     fn zero(&self, rows: usize) -> Result<Zero<'_>> {
-        let probe =
-            Probe::new("sdf_distance", rows, &self.parameters, &[], |tape, point| [self.distance(tape, point)])?;
+        let probe = Probe::new("sdf_distance", self.parameters.device(), rows, |point| [self.distance(point)])?;
         Ok(Zero { model: self, probe })
     }
 }

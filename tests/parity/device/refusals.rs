@@ -183,6 +183,7 @@ fn composite(device: &Device) -> Outcome {
         cutoff: 1.0,
         blends: zeros(device, 4 * RAYS)?,
         kept: zeros(device, RAYS)?,
+        met_nan: zeros(device, 1)?,
     };
     let mistakes: [Mistake<Composite>; 10] = [
         ("kept and spans share", |op| op.kept = op.samples.spans.clone()),
@@ -197,14 +198,14 @@ fn composite(device: &Device) -> Outcome {
         ("the cutoff is -0.5", |op| op.cutoff = -0.5),
     ];
     check(device, &forward, Op::Composite, &mistakes)?;
-    let (kept_spans, d_blends, d_values) = (zeros(device, 2 * RAYS)?, zeros(device, 4 * RAYS)?, zeros(device, 5)?);
+    let (kept, d_blends, d_values) = (zeros(device, 2 * RAYS)?, zeros(device, 4 * RAYS)?, zeros(device, 5)?);
     let mistakes: [Mistake<CompositeBackward>; 4] = [
-        ("kept_spans has 19", |op| shorten(&mut op.kept_spans)),
+        ("kept has 19", |op| shorten(&mut op.kept)),
         (": blends has 39", |op| shorten(&mut op.blends)),
         ("d_blends has 39", |op| shorten(&mut op.d_blends)),
         ("d_values and values share", |op| op.d_values = op.samples.values.clone()),
     ];
-    let backward = CompositeBackward { samples, kept_spans, blends: forward.blends, d_blends, d_values };
+    let backward = CompositeBackward { samples, compacts: true, kept, blends: forward.blends, d_blends, d_values };
     check(device, &backward, Op::CompositeBackward, &mistakes)
 }
 

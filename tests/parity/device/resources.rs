@@ -48,9 +48,22 @@ fn every_op(device: &Device, turn: u32) -> Outcome<Vec<Op>> {
         Op::rows(&adder(1)?, Count::fixed(rays), &[("words", &kept)])?,
         Op::rows(&adder(1)?, count.clone(), &[("words", &kept)])?,
         Op::March(March { sampling: sampling.clone(), spans, samples: view(3 * room)?, totals: view(3)? }),
-        Op::Composite(Composite { samples: samples.clone(), cutoff, blends: blends.clone(), kept: kept.clone() }),
+        Op::Composite(Composite {
+            samples: samples.clone(),
+            cutoff,
+            blends: blends.clone(),
+            kept: kept.clone(),
+            met_nan: view(1)?,
+        }),
         Op::Scan(Scan { count, counts: kept, room, spans: kept_spans.clone(), totals: view(3)? }),
-        Op::CompositeBackward(CompositeBackward { samples, kept_spans, blends: blends.clone(), d_blends, d_values }),
+        Op::CompositeBackward(CompositeBackward {
+            samples,
+            compacts: true,
+            kept: kept_spans,
+            blends: blends.clone(),
+            d_blends,
+            d_values,
+        }),
         Op::Render(Render { sampling, field, cutoff, blends }),
     ])
 }

@@ -7,8 +7,8 @@ use hashfield::embed::cudarc::driver::{CudaContext, CudaStream, LaunchConfig, Pu
 use hashfield::embed::cudarc::nvrtc::Ptx;
 use hashfield::{Array, Field, FieldSpec};
 
-use super::{ROWS, check_function, exported, near, refused, small_trainer};
-use crate::support::{Need, Outcome, Rng, Suite, Target, available, equal};
+use super::{ROWS, check_function, exported, near, small_trainer};
+use crate::support::{Need, Outcome, Rng, Suite, Target, available, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&[Target::Cuda], "embed/slices", |_| slices());

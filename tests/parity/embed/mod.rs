@@ -100,12 +100,6 @@ fn near(what: &str, actual: &[f32], expected: &[f32]) -> Outcome {
     close(what, actual, expected, F32_TOLERANCE * f64::from(largest), 0.0)
 }
 
-/// Requires an error that mentions `cause`.
-fn refused<T>(result: hashfield::Result<T>, cause: &str) -> Outcome {
-    let message = result.err().ok_or_else(|| format!("accepted, where {cause:?} was expected"))?.to_string();
-    ensure(message.contains(cause), || format!("{message:?} does not mention {cause:?}"))
-}
-
 /// Handles cross threads.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}

@@ -8,8 +8,8 @@ use hashfield::{Array, Readback, RowCount, Trainer};
 use wgpu::BufferUsages;
 
 use super::host::Host;
-use super::{near, refused, small_trainer};
-use crate::support::{Outcome, Rng, Suite, Target, ensure, equal};
+use super::{near, small_trainer};
+use crate::support::{Outcome, Rng, Suite, Target, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     type Case = fn(&Host) -> Outcome;

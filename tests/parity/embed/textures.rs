@@ -7,9 +7,9 @@ use hashfield_shaders::{Capabilities, Source};
 use wgpu::{BufferUsages, TextureFormat, TextureUsages};
 
 use super::host::Host;
-use super::{ROWS, check_function, exported, refused, small_grid};
+use super::{ROWS, check_function, exported, small_grid};
 use crate::compile::wgsl::portable;
-use crate::support::{Outcome, Rng, Suite, Target, identical};
+use crate::support::{Outcome, Rng, Suite, Target, identical, refused};
 
 const FORMAT: TextureFormat = TextureFormat::Rgba32Float;
 

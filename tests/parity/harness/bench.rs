@@ -6,7 +6,7 @@ use std::fmt::Display;
 use bytemuck::Pod;
 use hashfield_core::kernel::Kernel;
 use hashfield_core::op::Op;
-use hashfield_core::{Device, Program, View};
+use hashfield_core::{Device, Prepared, View};
 
 use super::{Rows, Transcript, Variant, Word};
 use crate::support::{Outcome, ensure};
@@ -92,7 +92,7 @@ impl<'a> Bench<'a> {
         Ok(self.device.write(&buffer.view, words)?)
     }
 
-    pub fn prepare(&self, ops: &[Op]) -> Outcome<Program> {
+    pub fn prepare(&self, ops: &[Op]) -> Outcome<Prepared> {
         if self.peer.is_none() {
             let seen = &mut self.transcript.borrow_mut().ops;
             ops.iter().for_each(|op| _ = seen.entry(Variant::of(op)).or_insert_with(|| op.clone()));

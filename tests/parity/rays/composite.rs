@@ -51,6 +51,7 @@ pub fn add(cases: &mut Cases) {
         pool.check(bench, Rows::fixed(100), |wanted| wanted / 2)
     });
     cases.add("composite/cut-spans", cut_spans);
+    cases.add("composite/nan", reports_visible_nan);
     cases.add("hostile/composite", |bench| {
         let pool = Pool::new(3, 0.05, &LENGTHS, HAZE);
         bad_values(bench, &pool)?;
@@ -113,7 +114,10 @@ struct Batch {
 struct Written {
     blends: Buffer,
     kept: Buffer,
+    met_nan: Buffer,
     d_values: Buffer,
+    /// The gradients in their samples' rows.
+    in_place: Buffer,
 }
 
 impl Pool {
@@ -155,11 +159,14 @@ impl Pool {
         let kept_spans =
             bench.buffer("kept_spans", 2, &given.map_or(rows.poison(2), |spans| rows.cycle(2, spans)))?.view;
         let d_values = bench.output("d_values", width + 1, room)?;
+        let in_place = bench.output("d_values", width, batch.values.len() / width)?;
+        let met_nan = bench.buffer("met_nan", 1, &[0u32])?;
         let forward = Composite {
             samples: samples.clone(),
             cutoff: self.cutoff,
             blends: blends.view.clone(),
             kept: kept.view.clone(),
+            met_nan: met_nan.view.clone(),
         };
         let scan = Scan {
             count: samples.count.clone(),
@@ -171,17 +178,20 @@ impl Pool {
         let d_blends = bench.buffer("d_blends", width, &batch.d_blends)?.view;
         let backward = CompositeBackward {
             samples,
-            kept_spans,
+            compacts: true,
+            kept: kept_spans,
             blends: blends.view.clone(),
             d_blends,
             d_values: d_values.view.clone(),
         };
-        let mut ops = vec![Op::Composite(forward), Op::CompositeBackward(backward)];
+        let mut ops = vec![Op::Composite(forward), Op::CompositeBackward(backward.clone())];
         if given.is_none() {
+            let (kept, d_values) = (kept.view.clone(), in_place.view.clone());
+            ops.push(Op::CompositeBackward(CompositeBackward { compacts: false, kept, d_values, ..backward }));
             ops.insert(1, Op::Scan(scan));
         }
         bench.run(&ops)?;
-        Ok(Written { blends, kept, d_values })
+        Ok(Written { blends, kept, met_nan, d_values, in_place })
     }
 
     fn check(&self, bench: &Bench, rows: Rows, room: impl Fn(usize) -> usize) -> Outcome {
@@ -191,6 +201,9 @@ impl Pool {
         let written = self.run(bench, &batch, room, None)?;
         bench.expect_bits(&written.kept, &kept)?;
         bench.expect(&written.blends, rays().flat_map(Ray::blend_words))?;
+        bench.expect_bits(&written.met_nan, &[0])?;
+        let in_place = |(ray, span): (&Ray, &[u32; 2])| (self.width * span[0] as usize..).zip(ray.d_values.concat());
+        bench.expect_at(&written.in_place, rays().zip(&batch.spans).flat_map(in_place))?;
         let spans = batch.spans.iter().zip(allocate(&kept, room as u32).spans);
         bench.expect(
             &written.d_values,
@@ -231,6 +244,17 @@ fn cut_spans(bench: &Bench) -> Outcome {
         .zip(&expected)
         .flat_map(|(&(span, kept, _, count), ray)| (5 * kept[0] as usize..).zip(ray.gradient_words(span[0], count)));
     bench.expect_at(&written.d_values, gradients)
+}
+
+fn reports_visible_nan(bench: &Bench) -> Outcome {
+    let pool = Pool::new(3, 0.05, &[129], HAZE);
+    let kept = pool.rays[0].blend.kept();
+    ensure(kept < 100, || format!("the ray keeps {kept} samples"))?;
+    [(4 * kept - 4, 1), (4 * kept - 1, 1), (4 * kept, 0), (4 * 128 + 2, 0)].into_iter().try_for_each(|(word, met)| {
+        let mut batch = pool.batch(Rows::fixed(3));
+        batch.values[word] = f32::NAN.to_bits();
+        bench.expect_bits(&pool.run(bench, &batch, 400, None)?.met_nan, &[met])
+    })
 }
 
 /// Each ray's gradients get this many rows to themselves, so that they stay put whatever others keep.

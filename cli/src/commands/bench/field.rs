@@ -29,8 +29,8 @@ pub struct Times {
 
 /// A field in training, and its batches of inputs and targets.
 pub struct Workload {
-    trainer: Trainer,
-    batches: Vec<(Array, Array)>,
+    pub trainer: Trainer,
+    pub batches: Vec<(Array, Array)>,
     eikonal: bool,
     pub setup: Duration,
 }
@@ -86,15 +86,15 @@ impl Workload {
             self.batches.iter().map(|(inputs, targets)| self.trainer.profile(Batch::new(inputs).targets(targets)));
         let steps: Vec<_> = steps.collect::<Result<_>>()?;
         let launch = |index: usize| {
-            let times = steps.iter().filter_map(|step| Some(step.get(index)?.time));
-            (steps[0][index].label.clone(), median(times.collect()))
+            let times = steps.iter().filter_map(|step| Some(step.get(index)?.1));
+            (steps[0][index].0.clone(), median(times.collect()))
         };
         Ok((0..steps[0].len()).map(launch).collect())
     }
 }
 
 /// The time of one `step`, which is told whose turn it is among the batches.
-fn time(device: &Device, mut step: impl FnMut(usize) -> Result<()>) -> Result<Duration> {
+pub fn time(device: &Device, mut step: impl FnMut(usize) -> Result<()>) -> Result<Duration> {
     let mut turns = (0..BATCHES).cycle();
     let mut run = |steps: usize| {
         let start = Instant::now();

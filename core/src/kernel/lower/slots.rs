@@ -2,9 +2,6 @@
 
 use crate::kernel::{Cell, Expr, Index, Kernel, Let, Matrix, Slot, SlotUse, Step, exact};
 
-/// WebGPU guarantees eight storage buffers. A backend may want one of them for a kernel with grids or tiles.
-const MAX_SLOTS: usize = 8;
-
 /// Renumbers the slots of `kernel`, which index `declared` (names and strides), and describes them.
 pub(super) fn assign(kernel: &mut Kernel, declared: &[(String, u32)]) -> Result<(), String> {
     let mut uses = Uses { declared, slots: Vec::new(), mistake: None, gradient_reach: 0 };
@@ -15,11 +12,6 @@ pub(super) fn assign(kernel: &mut Kernel, declared: &[(String, u32)]) -> Result<
         uses.slots[gradients.sums.0 as usize].alignment = 8;
         uses.cell(&mut gradients.factor);
         uses.cell(&mut gradients.fault).written = true;
-    }
-    let limit = MAX_SLOTS - usize::from(kernel.has_primitives());
-    if uses.slots.len() > limit {
-        let names: Vec<_> = uses.slots.iter().map(|slot| slot.name.as_str()).collect();
-        return Err(format!("it uses more than {limit} buffers: {}", names.join(", ")));
     }
     kernel.slots = uses.slots;
     uses.mistake.map_or(Ok(()), Err)

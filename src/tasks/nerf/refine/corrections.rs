@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use hashfield_core::checkpoint::Checkpoint;
-use hashfield_core::{Device, Readback, Result, View};
+use crate::Checkpoint;
+use crate::{Array, Device, Result};
 
 use super::RefinedView;
 use super::blend::{Blend, Colors};
@@ -21,7 +21,7 @@ pub(super) const VALUES: usize = 19;
 /// A photo's values, then Adam's first moments of them, then its second.
 type State = [[f32; VALUES]; 3];
 
-/// A row of the slot `corrections` is the given camera in grid space, then the state.
+/// A photo's row on the device is the given camera in grid space, then the state.
 pub(super) const FIRST_VALUE: u32 = CAMERA_WORDS;
 pub(super) const ROW_WORDS: u32 = (CAMERA_WORDS + 3 * VALUES as u32).next_multiple_of(4);
 
@@ -40,7 +40,7 @@ pub(in crate::tasks::nerf) struct Learnt {
 /// The corrections on a device.
 pub(in crate::tasks::nerf) struct Corrections {
     photos: Vec<(String, Camera)>,
-    pub(super) rows: View,
+    pub rows: Array,
     /// The rows' colours when they were last read.
     blend: Blend,
 }
@@ -94,7 +94,11 @@ impl Learnt {
         }
         let poses = self.photos.iter().map(|(_, camera)| bounds.camera_to_grid(camera).pose).collect();
         let blend = Blend::new(poses, self.states.iter().map(colors).collect());
-        Ok(Some(Corrections { rows: device.upload("the photos' corrections", &rows)?, photos: self.photos, blend }))
+        Ok(Some(Corrections {
+            rows: Array::new(device, ROW_WORDS as usize, bytemuck::cast_slice(&rows))?,
+            photos: self.photos,
+            blend,
+        }))
     }
 
     pub fn views(&self, bounds: &Bounds) -> Vec<RefinedView> {
@@ -116,15 +120,11 @@ impl Learnt {
 
 impl Corrections {
     /// Waits for the device.
-    pub fn read(&self, device: &Device) -> Result<Learnt> {
-        Ok(Learnt { photos: self.photos.clone(), states: states(&self.request(device)?.wait()?).collect() })
+    pub fn read(&self) -> Result<Learnt> {
+        Ok(Learnt { photos: self.photos.clone(), states: states(&self.rows.to_vec()?).collect() })
     }
 
-    /// Queues a read of the rows, for [`receive`](Self::receive).
-    pub fn request(&self, device: &Device) -> Result<Readback<Vec<f32>>> {
-        device.read(&self.rows)
-    }
-
+    /// Takes note of what the rows held.
     pub fn receive(&mut self, rows: &[f32]) {
         self.blend.set_colors(states(rows).map(|state| colors(&state)).collect());
     }

@@ -3,9 +3,8 @@
 mod blend;
 mod corrections;
 mod kernels;
-mod sums;
 
-use hashfield_core::Result;
+use crate::Result;
 use serde::Serialize;
 
 pub(super) use blend::COLOR_VALUES;
