@@ -31,6 +31,7 @@
 //! | Differentiate a field once or twice yourself | [`Field`] |
 //! | Compose fields, tables, maths and rays into a model of your own, with derived gradients | [`graph`], [`model`], [`train`] |
 //! | Sample and integrate any field along rays | [`rays`] |
+//! | Make small files, shaders, textured meshes and films of a model | `export` |
 //! | Train and infer on your application's own GPU device, or in its shaders | [`embed`] |
 //!
 //! Calls queue work on the device and return, unless their documentation says that they wait. Bad input is an [`Error`]
@@ -39,7 +40,8 @@
 //! # Features
 //!
 //! All are on by default. `wgpu` and `cuda` add those backends, and neither needs a GPU or a toolkit to build; the CPU
-//! backend is always there. `formats` adds the `open` and `save` of pictures, volumes, meshes and scenes.
+//! backend is always there. `formats` adds the `open` and `save` of pictures, volumes, meshes and scenes, and
+//! `export` the module of that name.
 
 // Some of what the other modules offer serves only the readers.
 #![cfg_attr(not(feature = "formats"), allow(dead_code, unused_imports))]
@@ -49,6 +51,8 @@ mod data;
 pub mod demo;
 mod device;
 pub mod embed;
+#[cfg(feature = "export")]
+pub mod export;
 #[cfg(feature = "formats")]
 mod formats;
 pub mod metrics;
@@ -59,6 +63,7 @@ pub mod train;
 
 pub use camera::{Camera, Lens, Pose, Ray};
 pub use data::mesh::{Mesh, MeshOptions};
+pub use data::path::{CameraPath, Keyframe};
 pub use data::picture::{ColorSpace, FloatPicture, Picture};
 pub use data::scene::{Bounds, Frame, Orbit, Scene, SceneReport, Skipped};
 pub use data::volume::Volume;

@@ -219,3 +219,12 @@ impl Size {
             .map_err(|_| Error::invalid(format!("{option} needs {N} lengths here, but has {}", self.0.len())))
     }
 }
+
+/// The lowest and highest corners of a box.
+pub fn crop(text: &str) -> Result<[[f64; 3]; 2], &'static str> {
+    let words = text.split([',', ' ']).filter(|word| !word.is_empty());
+    match words.map(str::parse).collect::<Result<Vec<_>, _>>().as_deref() {
+        Ok(&[x0, y0, z0, x1, y1, z1]) => Ok([[x0, y0, z0], [x1, y1, z1]]),
+        _ => Err("it must be six numbers, the lowest corner and then the highest, such as -1,-1,0,1,1,2"),
+    }
+}

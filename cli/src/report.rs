@@ -62,6 +62,12 @@ impl Report {
         self.fact(key, path.display().to_string())
     }
 
+    /// Adds the key `bytes`.
+    pub fn file_size(&mut self, path: &Path) -> Result<&mut Self> {
+        let bytes = path.metadata().map_err(|cause| Error::file(path, cause))?.len();
+        Ok(self.set("bytes", bytes).line("size", format_args!("{} bytes", grouped(bytes))))
+    }
+
     pub fn parameters(&mut self, count: usize) -> &mut Self {
         self.set("parameters", count).line("parameters", grouped(count as u64))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use hashfield::sdf::Sdf;
 use hashfield::{Error, Mesh, Result};
 
-use crate::report::{Report, grouped};
+use crate::report::{Report, dimensions, grouped};
 
 /// Opens a mesh or a point cloud to train or evaluate on.
 pub fn open(path: &Path) -> Result<Mesh> {
@@ -18,6 +18,9 @@ pub fn add_mesh(report: &mut Report, mesh: &Mesh) {
         report.set(key, count).line(key, grouped(count as u64));
     }
     report.fact("normals", !mesh.normals().is_empty()).fact("colors", !mesh.colors().is_empty());
+    if let Some((_, texture)) = mesh.texture() {
+        report.set("texture", texture.size()).line("texture", dimensions(&texture.size()));
+    }
     if let Some(extent) = mesh.extent() {
         add_extent(report, extent);
     }

@@ -2,6 +2,11 @@
 //!
 //! The safetensors metadata has one key, `hashfield`. Its value is JSON: the format's `version`, the model's `kind`,
 //! the kind's own `metadata`, and a `crc32` of everything else. Tensors are logical, without any device's padding.
+//!
+//! A compact file has version 2, and under `packed` says how each of its tensors is to be decoded.
+
+mod compact;
+mod packing;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{BufReader, Read};
@@ -14,11 +19,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::packing::Run;
+use self::packing::{Coding, Packed};
 use crate::model::Layout;
 use crate::{Error, Result, file};
 
-/// The version that is written. All earlier ones are read.
-const VERSION: u64 = 1;
+/// The latest version. All earlier ones are read, and a file without packed tensors is written as version 1.
+const VERSION: u64 = 2;
 
 /// The largest model that a device can hold takes 36 GiB with Adam's state and a moving average.
 const MAX_BYTES: u64 = 64 << 30;
@@ -50,6 +57,8 @@ struct Header {
     metadata: Map<String, Value>,
     /// A tool that edits the file may drop it.
     crc32: Option<u32>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    packed: BTreeMap<String, Packed>,
 }
 
 struct Stored {
@@ -63,6 +72,8 @@ pub struct Checkpoint {
     kind: String,
     metadata: Map<String, Value>,
     tensors: BTreeMap<String, Stored>,
+    /// How the file stores its tensors, if it is compact. Here they are decoded.
+    codings: BTreeMap<String, Coding>,
     /// Where it was read from, for errors.
     path: PathBuf,
 }
@@ -70,7 +81,13 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// An empty checkpoint of a `kind` of model, such as `field` or `nerf`.
     pub fn new(kind: &str) -> Self {
-        Self { kind: kind.into(), metadata: Map::new(), tensors: BTreeMap::new(), path: "checkpoint".into() }
+        Self {
+            kind: kind.into(),
+            metadata: Map::new(),
+            tensors: BTreeMap::new(),
+            codings: BTreeMap::new(),
+            path: "checkpoint".into(),
+        }
     }
 
     /// Whether the file begins as a safetensors file does. Reads nine bytes.
@@ -112,16 +129,24 @@ impl Checkpoint {
                 "the model has format {version}, and this hashfield reads up to {VERSION}: upgrade it"
             )));
         }
-        let Header { kind, metadata, crc32, .. } = Header::deserialize(header).map_err(|cause| damaged(&cause))?;
+        let Header { kind, metadata, crc32, packed, .. } =
+            Header::deserialize(header).map_err(|cause| damaged(&cause))?;
         let store = |(name, view): (String, TensorView)| {
             (name, Stored { dtype: view.dtype(), shape: view.shape().into(), bytes: view.data().into() })
         };
         let tensors = SafeTensors::deserialize(&bytes).map_err(|cause| damaged(&cause))?.tensors();
-        let checkpoint = Self { kind, metadata, tensors: tensors.into_iter().map(store).collect(), path: path.into() };
-        match crc32 {
-            Some(expected) if expected != checkpoint.crc32() => Err(damaged(&"its checksum is wrong")),
-            _ => Ok(checkpoint),
+        let tensors = tensors.into_iter().map(store).collect();
+        let mut checkpoint = Self { kind, metadata, tensors, codings: BTreeMap::new(), path: path.into() };
+        if crc32.is_some_and(|expected| expected != checkpoint.crc32(&packed, &checkpoint.tensors.iter().collect())) {
+            return Err(damaged(&"its checksum is wrong"));
         }
+        for (name, packed) in packed {
+            let stored =
+                checkpoint.tensors.get_mut(&name).ok_or_else(|| damaged(&format!("it has no tensor {name}")))?;
+            *stored = packed.decode(&stored.bytes).map_err(|cause| damaged(&format!("tensor {name}: {cause}")))?;
+            checkpoint.codings.insert(name, packed.coding);
+        }
+        Ok(checkpoint)
     }
 
     /// Writes the file beside `path` and then renames it, so that `path` holds the old model or the new one, whole.
@@ -134,25 +159,32 @@ impl Checkpoint {
     }
 
     fn replace(&self, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+        let encode = |(name, coding): (_, &Coding)| Ok((name, Packed::encode(&self.tensors[name], coding)?));
+        let encoded = self.codings.iter().map(encode).collect::<std::io::Result<Vec<(&String, _)>>>()?;
+        let encoded = encoded.iter().filter(|(_, (packed, _))| packed.is_needed());
+        let packed = encoded.clone().map(|(name, (packed, _))| (String::clone(name), packed.clone())).collect();
+        let tensors = self.tensors.iter().chain(encoded.map(|(name, (_, stored))| (*name, stored))).collect();
         let header = Header {
-            version: VERSION,
+            version: if self.codings.is_empty() { 1 } else { VERSION },
             kind: self.kind.clone(),
             metadata: self.metadata.clone(),
-            crc32: Some(self.crc32()),
+            crc32: Some(self.crc32(&packed, &tensors)),
+            packed,
         };
         let header = HashMap::from([(HEADER_KEY.to_owned(), serde_json::to_string(&header)?)]);
-        let views = self
-            .tensors
-            .iter()
+        let views = tensors
+            .into_iter()
             .map(|(name, t)| TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view)));
         let bytes = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?;
         Ok(file::replace(path, |file| file.write_all(&bytes))?)
     }
 
-    fn crc32(&self) -> u32 {
+    /// Of the `tensors` as the file has them.
+    fn crc32(&self, packed: &BTreeMap<String, Packed>, tensors: &BTreeMap<&String, &Stored>) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
         hasher.update(serde_json::json!([self.kind, self.metadata]).to_string().as_bytes());
-        for (name, tensor) in &self.tensors {
+        packed.iter().for_each(|entry| hasher.update(serde_json::json!(entry).to_string().as_bytes()));
+        for (name, tensor) in tensors {
             hasher.update(name.as_bytes());
             hasher.update(&tensor.bytes);
         }
@@ -202,6 +234,7 @@ impl Checkpoint {
     pub fn insert<T: Element>(&mut self, name: &str, shape: &[usize], values: &[T]) {
         let bytes = bytemuck::cast_slice(values).to_vec();
         self.tensors.insert(name.into(), Stored { dtype: T::DTYPE, shape: shape.into(), bytes });
+        self.codings.remove(name);
     }
 
     /// Whether it has a tensor called `name`.

@@ -1,24 +1,34 @@
 //! A field as a device function for an application's own kernels.
 
-use hashfield_core::field::Function;
+use hashfield_core::field::{Function, PackedFunction};
 use hashfield_core::kernel::print::Dialect::Cuda;
-use hashfield_core::kernel::{Expr, Formula, Let, Lookup, Matrix, Step, Tile, Value};
+use hashfield_core::kernel::{Expr, Formula, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
 
 use crate::rows::list;
 use crate::{grid, kernels};
 
 /// The CUDA C++ of `function`. All else that it declares is in a namespace, and it leaves no macro defined.
 pub fn function(Function { name, inputs, kernel, .. }: &Function) -> String {
-    let mut printer = Printer { widths: &kernel.tiles, declarations: String::new(), body: String::new() };
+    print(name, *inputs, kernel, None)
+}
+
+/// As [`function`], for one that reads packed parameters.
+pub fn packed_function(function: &PackedFunction) -> String {
+    print(&function.name, function.inputs, &function.kernel, Some(function))
+}
+
+fn print(name: &str, inputs: u32, kernel: &Kernel, packed: Option<&PackedFunction>) -> String {
+    let mut printer = Printer { widths: &kernel.tiles, packed, declarations: String::new(), body: String::new() };
     kernel.steps.iter().enumerate().for_each(|(index, step)| printer.step(index, step));
     for (column, value) in kernel.results.iter().enumerate() {
         emit!(printer.body, "outputs[{column}] = {value};");
     }
 
-    let library = [kernels::PRELUDE, kernels::FUNCTION, kernels::GRID].concat();
+    let library = [kernels::PRELUDE, kernels::FUNCTION, kernels::GRID, packed.map_or("", |_| kernels::PACKED)].concat();
     let macros = library.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
     let outputs = kernel.results.len();
-    let signature = format!("(const float *parameters, const float (&inputs)[{inputs}], float (&outputs)[{outputs}])");
+    let word = packed.map_or("float", |_| "unsigned");
+    let signature = format!("(const {word} *parameters, const float (&inputs)[{inputs}], float (&outputs)[{outputs}])");
     let mut code = String::from("#pragma nv_diagnostic push\n#pragma nv_diag_suppress 177\n");
     emit!(code, "namespace {name}_parts {{\n{library}{}", printer.declarations);
     emit!(code, "DEVICE void evaluate{signature} {{\n{}}}\n}}", printer.body);
@@ -30,6 +40,7 @@ pub fn function(Function { name, inputs, kernel, .. }: &Function) -> String {
 
 struct Printer<'k> {
     widths: &'k [u32],
+    packed: Option<&'k PackedFunction>,
     declarations: String,
     body: String,
 }
@@ -37,14 +48,14 @@ struct Printer<'k> {
 impl Printer<'_> {
     fn step(&mut self, index: usize, step: &Step) {
         match step {
-            Step::Let(binding) => emit!(self.body, "{}", Cuda.statement(binding, leaf)),
+            Step::Let(binding) => emit!(self.body, "{}", Cuda.statement(binding, |binding| leaf(binding, self.packed))),
             Step::Gather(lookup) => self.gather(index, lookup),
             Step::Pack(Tile(tile), columns) => emit!(self.body, "const float t{tile}[] = {};", list(columns)),
             Step::Unpack(Tile(tile), columns) => self.unpack(&format!("t{tile}"), columns),
             Step::Dense { output, matrix: Matrix { offset, bias, .. }, transposed: false, input, then } => {
                 self.declare(*output);
-                let bias = bias.map_or("nullptr".into(), |bias| format!("parameters + {bias}"));
-                emit!(self.body, "dense(parameters + {offset}, {bias}, t{}, t{});", input.0, output.0);
+                let [weights, bias] = [Some(*offset), *bias].map(|offset| reals(offset, self.packed));
+                emit!(self.body, "dense({weights}, {bias}, t{}, t{});", input.0, output.0);
                 then.iter().for_each(|formula| self.map(index, *output, formula));
             }
             Step::Map(tile, formula) => {
@@ -59,10 +70,19 @@ impl Printer<'_> {
         let (layout, offset) = (&lookup.table.layout, lookup.table.offset);
         self.declarations += &grid::declaration(index, lookup);
         emit!(self.body, "const Alone<Grid{index}> place{index} = {{{}}};", list(&lookup.position));
-        emit!(self.body, "const u32 *table{index} = reinterpret_cast<const u32 *>(parameters) + {offset};");
         for (level, columns) in lookup.features[0].columns.chunks(layout.features as usize).enumerate() {
             let (name, literal) = (format!("level{index}_{level}"), grid::level_literal(&layout.levels[level]));
-            emit!(self.body, "const auto {name} = place{index}.gather(table{index}, Level{literal}, {{0u}});");
+            let features = match self.packed.map(|packed| packed.levels(offset)[level]) {
+                Some((word, run)) => {
+                    let [low, step] = [run.low, run.step].map(|value| Cuda.literal(Type::Real, value.to_bits()));
+                    let run = format!("Run{{parameters + {word}, {}u, {low}, {step}}}", run.bits);
+                    format!("gather(place{index}, {run}, Level{literal})")
+                }
+                None => format!(
+                    "place{index}.gather(reinterpret_cast<const u32 *>(parameters) + {offset}, Level{literal}, {{0u}})"
+                ),
+            };
+            emit!(self.body, "const auto {name} = {features};");
             self.unpack(&format!("{name}.at[0]"), columns);
         }
     }
@@ -87,10 +107,21 @@ impl Printer<'_> {
     }
 }
 
-fn leaf(binding: &Let) -> String {
+/// What points to the parameters from `offset` on, which are in no table, or else a null pointer of its type.
+fn reals(offset: Option<u32>, packed: Option<&PackedFunction>) -> String {
+    match (offset, packed) {
+        (Some(offset), Some(packed)) => {
+            format!("(reinterpret_cast<const Half *>(parameters) + {})", packed.half(offset))
+        }
+        (Some(offset), None) => format!("(parameters + {offset})"),
+        (None, _) => format!("static_cast<const {} *>(nullptr)", packed.map_or("float", |_| "Half")),
+    }
+}
+
+fn leaf(binding: &Let, packed: Option<&PackedFunction>) -> String {
     match binding.expr {
         Expr::Argument(index) => format!("inputs[{index}]"),
-        Expr::Load(_, _, column) => format!("parameters[{column}]"),
+        Expr::Load(_, _, column) => format!("float(*{})", reals(Some(column), packed)),
         _ => unreachable!("a field's function has no rows"),
     }
 }

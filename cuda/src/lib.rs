@@ -28,7 +28,7 @@ use hashfield_core::kernel::Kernel;
 use hashfield_core::kernel::bins::Bins;
 use hashfield_core::op::{MAX_THICKNESS, Op, totals};
 
-pub use function::function;
+pub use function::{function, packed_function};
 pub use template::Template;
 
 /// What assembly needs to know of a GPU.
@@ -129,6 +129,7 @@ mod kernels {
     pub const FILL: &str = include_str!("../kernels/fill.cu");
     pub const MATRIX: &str = include_str!("../kernels/matrix.cu");
     pub const OUTER: &str = include_str!("../kernels/outer.cu");
+    pub const PACKED: &str = include_str!("../kernels/packed.cu");
     pub const PRELUDE: &str = include_str!("../kernels/prelude.cu");
     pub const RENDER: &str = include_str!("../kernels/render.cu");
     pub const ROWS: &str = include_str!("../kernels/rows.cu");

@@ -4,13 +4,13 @@ mod link;
 
 use std::fmt::Write;
 
-use hashfield_core::field::Function;
+use hashfield_core::field::{Function, PackedFunction};
 use hashfield_core::kernel::print::Dialect::Wgsl;
-use hashfield_core::kernel::{Expr, Formula, Kernel, Let, Lookup, Matrix, Step, Tile, Value};
+use hashfield_core::kernel::{Expr, Formula, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
 use hashfield_core::{Error, Result};
 
 use crate::rows::grid;
-use crate::template::wgsl;
+use crate::template::{Template, wgsl};
 use crate::{Capabilities, Source};
 
 /// What the function is called until it is linked.
@@ -22,8 +22,21 @@ const ENTRY: &str = "field";
 /// If WGSL reserves its name.
 pub fn function(function: &Function, group: u32, binding: u32) -> Result<String> {
     let Function { name, inputs, kernel, .. } = function;
-    let mut printer = Printer { kernel, library: String::new(), body: String::new() };
     let parameters = wgsl!("function/parameters").number("GROUP", group).number("BINDING", binding);
+    print(name, *inputs, Printer::new(kernel, None), parameters)
+}
+
+/// As [`function`], for one that reads packed parameters, which are at group 0 and binding 0.
+///
+/// # Errors
+/// If WGSL reserves its name.
+pub fn packed_function(function: &PackedFunction) -> Result<String> {
+    let parameters = wgsl!("function/packed").number("WORDS", function.words.len() as u32);
+    print(&function.name, function.inputs, Printer::new(&function.kernel, Some(function)), parameters)
+}
+
+fn print(name: &str, inputs: u32, mut printer: Printer, parameters: Template) -> Result<String> {
+    let kernel = printer.kernel;
     for file in [wgsl!("prelude").flag("UNROLL", true), parameters, wgsl!("grid")] {
         file.expand(true, &mut printer.library);
     }
@@ -33,7 +46,7 @@ pub fn function(function: &Function, group: u32, binding: u32) -> Result<String>
     _ = writeln!(module, "fn {ENTRY}(inputs: array<f32, {inputs}>) -> array<f32, {outputs}> {{");
     // Using the buffer keeps it in a derived layout even if the field has no parameters.
     _ = writeln!(module, "    _ = parameters[0];\n{body}    return array({});\n}}", list(&kernel.results));
-    let source = Source { label: name.clone(), wgsl: link::link(&module, ENTRY, name) };
+    let source = Source { label: name.into(), wgsl: link::link(&module, ENTRY, name) };
     let refusal = |error| Error::invalid(format!("a WGSL function cannot be called {name}: {error}"));
     source.validate(&Capabilities::BASELINE).map_err(refusal)?;
     Ok(source.wgsl)
@@ -41,15 +54,25 @@ pub fn function(function: &Function, group: u32, binding: u32) -> Result<String>
 
 struct Printer<'k> {
     kernel: &'k Kernel,
+    packed: Option<&'k PackedFunction>,
     /// What the function calls.
     library: String,
     body: String,
 }
 
-impl Printer<'_> {
+impl<'k> Printer<'k> {
+    fn new(kernel: &'k Kernel, packed: Option<&'k PackedFunction>) -> Self {
+        Self { kernel, packed, library: String::new(), body: String::new() }
+    }
+
+    /// What `parameter` takes for the one at `offset`.
+    fn index(&self, offset: u32) -> u32 {
+        self.packed.map_or(offset, |packed| packed.half(offset))
+    }
+
     fn step(&mut self, id: usize, step: &Step) {
         match step {
-            Step::Let(binding) => self.line(Wgsl.statement(binding, leaf)),
+            Step::Let(binding) => self.line(Wgsl.statement(binding, |binding| self.leaf(binding))),
             Step::Gather(lookup) => self.gather(id, lookup),
             Step::Pack(Tile(tile), columns) => self.line(format!("var t{tile} = array({});", list(columns))),
             Step::Unpack(Tile(tile), columns) => self.unpack(&format!("t{tile}"), columns),
@@ -69,7 +92,15 @@ impl Printer<'_> {
     fn gather(&mut self, id: usize, lookup: &Lookup) {
         let layout = &lookup.table.layout;
         self.library += &grid::constants(id, lookup);
+        if let Some(packed) = self.packed {
+            let runs = list(packed.levels(lookup.table.offset).iter().map(|(word, run)| {
+                let [low, step] = [run.low, run.step].map(|value| Wgsl.literal(Type::Real, value.to_bits()));
+                format!("Run({word}u, {}u, {low}, {step})", run.bits)
+            }));
+            _ = writeln!(self.library, "const RUNS_{id} = array({runs});");
+        }
         wgsl!("function/gather")
+            .flag("PACKED", self.packed.is_some())
             .text("ID", id)
             .number("OFFSET", lookup.table.offset)
             .number("LEVELS", layout.levels.len() as u32)
@@ -84,12 +115,12 @@ impl Printer<'_> {
     fn dense(&mut self, id: usize, matrix: &Matrix) {
         wgsl!("function/dense")
             .text("ID", id)
-            .number("OFFSET", matrix.offset)
+            .number("OFFSET", self.index(matrix.offset))
             .number("ROWS", matrix.rows)
             .number("COLUMNS", matrix.columns)
             .flag("BIASED", matrix.bias.is_some())
-            .number("BIAS", matrix.bias.unwrap_or(0))
-            .flag("ALIGNED", (matrix.offset | matrix.columns).is_multiple_of(4))
+            .number("BIAS", matrix.bias.map_or(0, |bias| self.index(bias)))
+            .flag("ALIGNED", self.packed.is_none() && (matrix.offset | matrix.columns).is_multiple_of(4))
             .number("VECTORS", matrix.columns / 4)
             .expand(true, &mut self.library);
     }
@@ -108,16 +139,16 @@ impl Printer<'_> {
         }
     }
 
+    fn leaf(&self, binding: &Let) -> String {
+        match binding.expr {
+            Expr::Argument(index) => format!("inputs[{index}]"),
+            Expr::Load(_, _, column) => format!("parameter({}u)", self.index(column)),
+            _ => unreachable!("a field's function has no rows"),
+        }
+    }
+
     fn line(&mut self, statement: String) {
         _ = writeln!(self.body, "    {statement}");
-    }
-}
-
-fn leaf(binding: &Let) -> String {
-    match binding.expr {
-        Expr::Argument(index) => format!("inputs[{index}]"),
-        Expr::Load(_, _, column) => format!("parameter({column}u)"),
-        _ => unreachable!("a field's function has no rows"),
     }
 }
 

@@ -24,7 +24,7 @@ use hashfield_core::Result;
 use hashfield_core::op::Op;
 
 pub use capabilities::{Capabilities, Subgroups};
-pub use function::function;
+pub use function::{function, packed_function};
 pub use launch::{Launch, Memory, Scratch, WINDOW_WORDS};
 pub use paint::paint;
 pub use shader::{Shader, Source};

@@ -6,7 +6,7 @@ use hashfield::{Field, Trainer};
 use hashfield_core::Device;
 
 use crate::support::{Outcome, Rng, Suite, close, ensure, refused};
-use crate::{near, random_array, random_field, small_spec};
+use crate::{near, random_array, random_field, small_grid, small_spec};
 
 /// The flat vector of `small_spec(16)`, which has no padding: two matrices, then the table.
 const TENSORS: [(&str, usize); 3] = [("network.0.weight", 256), ("network.1.weight", 256), ("encoding.table", 576)];
@@ -18,6 +18,7 @@ pub fn add(suite: &mut Suite) {
     for (name, optimizer) in cases() {
         suite.on_every_device(&format!("optimizer/{name}"), move |device| check(device, &optimizer));
     }
+    suite.on_every_device("optimizer/quantized", quantized);
     suite.on_every_device("optimizer/unknown-group", |device| {
         let optimizer = Optimizer::default().freeze("net");
         refused(
@@ -25,6 +26,28 @@ pub fn add(suite: &mut Suite) {
             "groups.net: matches no tensor",
         )
     });
+}
+
+/// Features keep within their codes' range, freeze a few at a time as the rate falls, and are then what inference reads.
+fn quantized(device: &Device) -> Outcome {
+    let (spec, rng) = (FieldSpec::new(3, small_grid().bits(2)).network(Network::new(16, 1), 1), &mut Rng::new(5));
+    let mut trainer = Trainer::new(random_field(device, &spec, rng)?, Loss::L2, Adam::new(1e-3))?;
+    let (inputs, targets) = (random_array(device, 256, 3, rng)?, random_array(device, 256, 1, rng)?);
+    let mut inner_codes = Vec::new();
+    for factor in [0.1, 1.0, 0.5, 0.05] {
+        trainer.set_learning_rate_factor(factor)?;
+        (0..2).try_for_each(|_| trainer.step(&inputs, &targets))?;
+        let table = trainer.field().tensor("encoding.table")?;
+        ensure(table.iter().all(|value| value.abs() <= 0.250_001), || "a feature is out of range".into())?;
+        let count = |code: f32| table.iter().filter(|value| (value.abs() - code).abs() <= 1e-6).count();
+        inner_codes.push((count(0.25 / 3.0), count(0.25 / 3.0) + count(0.25)));
+    }
+    let [(warming, _), (highest, _), (half, _), (last, all)] = inner_codes[..] else { unreachable!() };
+    let is_gradual = warming + highest == 0 && 4 * half > last && 4 * half < 3 * last && all == TENSORS[2].1;
+    ensure(is_gradual, || format!("the features at the inner codes and at any were {inner_codes:?}"))?;
+    let mut twin = Field::new(device, &spec)?;
+    twin.set_parameters(&trainer.field().parameters()?)?;
+    near("the outputs", &trainer.field().infer(&inputs)?.to_vec()?, &twin.infer(&inputs)?.to_vec()?, 1e-6)
 }
 
 pub fn cases() -> Vec<(&'static str, Optimizer)> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use hashfield::export::Sheet;
 use hashfield::fit::{self, Fit, Signal};
 use hashfield::nerf::{Evaluation, Nerf};
 use hashfield::sdf::Sdf;
@@ -12,6 +13,8 @@ use serde_json::json;
 
 use crate::args::{DeviceArgs, InputArgs};
 use crate::console::{self, Meter};
+use crate::files;
+use crate::outputs::{Kind, Outputs};
 use crate::report::Report;
 use crate::surfaces;
 use crate::task::Task;
@@ -19,7 +22,7 @@ use crate::task::Task;
 const EXAMPLES: &str = "\
 Examples:
   hashfield eval lego.safetensors lego/
-  hashfield eval fox.safetensors fox/ --downscale 4 --json
+  hashfield eval fox.safetensors fox/ --downscale 4 --sheet worst.png --json
   hashfield eval statue.safetensors statue.obj
   hashfield eval photo.safetensors photo.png
 
@@ -28,6 +31,9 @@ They are those that training held out, unless --holdout chooses others.";
 
 /// What stands in the JSON for the PSNR of an exact match.
 const EXACT_PSNR: f64 = 999.0;
+
+/// A sheet shows at most so many views.
+const SHEET_VIEWS: usize = 16;
 
 /// How long a GPU renders before its frames are timed.
 const WARM_UP: Duration = Duration::from_millis(500);
@@ -43,6 +49,9 @@ pub struct Eval {
     /// Fit the poses of the views to the model first, as suits one that was trained with --refine poses
     #[arg(long)]
     align: bool,
+    /// Also write a PNG of the truth, the rendering and the error, with the worst view first
+    #[arg(long, value_name = "FILE")]
+    sheet: Option<PathBuf>,
     #[command(flatten)]
     reading: InputArgs,
     #[command(flatten)]
@@ -51,6 +60,9 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(&self) -> Result<Report> {
+        if let Some(sheet) = self.sheet.as_ref().filter(|sheet| files::extension(sheet) != "png") {
+            return Err(Error::file(sheet, "a sheet's name must end in .png"));
+        }
         match (Task::of_model(&self.model)?, self.reading.task(&self.input)?) {
             (model, input) if model.input() != input.input() => Err(Error::file(
                 &self.model,
@@ -60,21 +72,55 @@ impl Eval {
             (_, input) if self.align => {
                 Err(Error::file(&self.input, format!("--align is for posed photos, and this is {}", input.input())))
             }
+            (Task::Image, _) => self.image(),
+            (_, input) if self.sheet.is_some() => Err(Error::file(
+                &self.input,
+                format!("--sheet is for photos and images, and this is {}", input.input()),
+            )),
             (Task::Sdf, _) => self.sdf(),
-            (task @ Task::Image, _) => self.fit(task, &FloatPicture::open(&self.input)?),
-            (task @ Task::Volume, _) => self.fit(task, &self.reading.volume(&self.input)?),
+            (task @ Task::Volume, _) => Ok(self.fit(task, &self.reading.volume(&self.input)?)?.1),
         }
     }
 
-    fn fit<S: Signal>(&self, task: Task, truth: &S) -> Result<Report> {
+    fn image(&self) -> Result<Report> {
+        let (outputs, truth) = (self.outputs(&[])?, FloatPicture::open(&self.input)?);
+        let (model, mut report) = self.fit(Task::Image, &truth)?;
+        self.write_sheet(&outputs, &mut report, |sheet| sheet.add(&truth, &model.render(truth.size())?))?;
+        Ok(report)
+    }
+
+    /// Fails now if the sheet would be refused. `files` are read besides the model and the input.
+    fn outputs(&self, files: &[PathBuf]) -> Result<Outputs> {
+        let outputs = Outputs::default();
+        outputs.reading(files.iter().chain([&self.model, &self.input]));
+        self.sheet.iter().try_for_each(|sheet| outputs.check(sheet, Kind::Result)).map(|()| outputs)
+    }
+
+    /// Has `fill` add the rows, if a sheet is wanted.
+    fn write_sheet(
+        &self,
+        outputs: &Outputs,
+        report: &mut Report,
+        fill: impl FnOnce(&mut Sheet) -> Result<()>,
+    ) -> Result<()> {
+        let (Some(path), mut sheet) = (&self.sheet, Sheet::new()) else { return Ok(()) };
+        fill(&mut sheet)?;
+        files::prepare_folder(files::folder_of(path))?;
+        outputs.write(path, Kind::Result, |path| sheet.picture()?.save(path))?;
+        outputs.report(report.path("sheet", path));
+        Ok(())
+    }
+
+    fn fit<S: Signal>(&self, task: Task, truth: &S) -> Result<(Fit<S>, Report)> {
         let device = self.device.open()?;
-        let evaluation = Fit::load(&device, &self.model)?.evaluate(truth).map_err(|error| match error {
+        let model = Fit::load(&device, &self.model)?;
+        let evaluation = model.evaluate(truth).map_err(|error| match error {
             Error::Invalid(cause) => Error::file(&self.input, cause),
             error => error,
         })?;
         let mut report = Report::on(&device);
         add_fit(report.set("task", task), evaluation);
-        Ok(report)
+        Ok((model, report))
     }
 
     fn sdf(&self) -> Result<Report> {
@@ -86,7 +132,7 @@ impl Eval {
 
     fn nerf(&self) -> Result<Report> {
         let scene = self.reading.scene.open_and_warn(&self.input)?;
-        let device = self.device.open()?;
+        let (outputs, device) = (self.outputs(scene.files())?, self.device.open()?);
         let model = Nerf::load(&device, &self.model)?;
         let restored = match model.split() {
             _ if self.reading.scene.has_holdout() => None,
@@ -107,13 +153,22 @@ impl Eval {
             }
         }
         let mut report = Report::on(&device);
-        add_aligned_views(report.set("task", Task::of_nerf(&model)), &model, frames, self.align)?;
+        let Views(mut views) =
+            add_aligned_views(report.set("task", Task::of_nerf(&model)), &model, frames, self.align)?;
+        views.sort_by(|a, b| a.1.psnr.total_cmp(&b.1.psnr));
+        let worst = || views.iter().take(SHEET_VIEWS).map(|(frame, _)| frame);
+        if self.sheet.is_some() {
+            report.set("sheet_views", worst().map(Frame::name).collect::<Vec<_>>());
+        }
+        self.write_sheet(&outputs, &mut report, |sheet| {
+            worst().try_for_each(|frame| sheet.add(&frame.load()?.to_float(), &model.render(frame.camera())?.color))
+        })?;
         Ok(report)
     }
 }
 
-/// The scores of some named views. There is at least one.
-pub struct Views(Vec<(String, Evaluation)>);
+/// The scores of some views. There is at least one.
+pub struct Views(Vec<(Frame, Evaluation)>);
 
 impl Views {
     pub fn mean(&self, score: impl Fn(&Evaluation) -> f64) -> f64 {
@@ -125,7 +180,7 @@ pub fn views(model: &Nerf, frames: &[Frame]) -> Result<Views> {
     let mut meter = Meter::new("evaluating");
     let score = |(done, frame): (usize, &Frame)| {
         meter.count(done, frames.len());
-        Ok((frame.name().to_owned(), model.evaluate(std::slice::from_ref(frame))?))
+        Ok((frame.clone(), model.evaluate(std::slice::from_ref(frame))?))
     };
     let mut views = Views(frames.iter().enumerate().map(score).collect::<Result<_>>()?);
     // Scoring leaves a GPU idle between views, so it lowers its clocks. The frames are timed again without a pause.
@@ -145,7 +200,7 @@ fn warm_up(model: &Nerf, frames: &[Frame]) -> Result<()> {
 }
 
 /// Adds the scores of `frames`, whose poses are first fitted to the model if they are to `align`.
-pub fn add_aligned_views(report: &mut Report, model: &Nerf, frames: &[Frame], align: bool) -> Result<()> {
+pub fn add_aligned_views(report: &mut Report, model: &Nerf, frames: &[Frame], align: bool) -> Result<Views> {
     let trained = model.split().map(|split| frames.iter().filter(|it| split.is_trained(it) == Some(true)).count());
     if let Some(trained @ 1..) = trained {
         log::warn!("the model was trained on {trained} of these {} views, which flatters its scores", frames.len());
@@ -155,14 +210,16 @@ pub fn add_aligned_views(report: &mut Report, model: &Nerf, frames: &[Frame], al
         console::status("aligning the views");
         model.align(frames)
     });
-    add_views(report.set("aligned", align), &views(model, aligned.transpose()?.as_deref().unwrap_or(frames))?);
-    Ok(())
+    let views = views(model, aligned.transpose()?.as_deref().unwrap_or(frames))?;
+    add_views(report.set("aligned", align), &views);
+    Ok(views)
 }
 
 pub fn add_views(report: &mut Report, views: &Views) {
     let (psnr, ssim) = (views.mean(|view| view.psnr), views.mean(|view| view.ssim));
     let milliseconds = views.mean(|view| view.ms_per_frame);
-    let each = views.0.iter().map(|(name, view)| json!({ "name": name, "psnr": view.psnr, "ssim": view.ssim }));
+    let each =
+        views.0.iter().map(|(frame, view)| json!({ "name": frame.name(), "psnr": view.psnr, "ssim": view.ssim }));
     report.fact("views", views.0.len()).set("per_view", each.collect::<Vec<_>>());
     add_scores(report, psnr, Some(ssim), milliseconds);
 }

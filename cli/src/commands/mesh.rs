@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
+use hashfield::export::AssetOptions;
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
 use hashfield::{Error, MeshOptions, Result};
 
-use crate::args::DeviceArgs;
+use crate::args::{self, DeviceArgs};
 use crate::outputs::{Kind, Outputs};
 use crate::report::{Report, describe};
 use crate::task::Task;
@@ -16,10 +17,13 @@ use crate::{console, files, surfaces};
 
 const EXAMPLES: &str = "\
 Examples:
-  hashfield mesh lego.safetensors -o lego.glb --resolution 512 --min-piece 0.01
+  hashfield mesh fox.safetensors -o fox.glb --triangles 50000 --texture 2048
+  hashfield mesh fox.safetensors -o start.ply --points 200000
+  hashfield mesh lego.safetensors -o lego.ply --resolution 512 --min-piece 0.01
   hashfield mesh scan.safetensors -o head.ply --crop -1,0.5,-1,1,2,1
 
-The mesh is closed, and in the input's coordinates. A model of photos gives it colours, and stands upright in a GLB.";
+The mesh is in the input's coordinates. A model of photos gives it colours, and stands upright in a GLB. \
+It is closed, except that --triangles and --texture leave out what no photo shows.";
 
 /// Turn a radiance field, a NeuS or a signed distance field into a mesh
 #[derive(Args)]
@@ -30,11 +34,20 @@ pub struct Mesh {
     /// The file to write: .ply, .obj or .glb
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The cells along the box's longest side
-    #[arg(long, value_name = "N", default_value_t = 256, allow_negative_numbers = true)]
-    resolution: u32,
+    /// Simplify the mesh to at most this many triangles
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    triangles: Option<u32>,
+    /// Bake the colours of a model of photos into a texture this wide and high
+    #[arg(long, value_name = "PIXELS", allow_negative_numbers = true)]
+    texture: Option<u32>,
+    /// Write this many points with normals and colours, in place of triangles
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000_000), conflicts_with_all = ["triangles", "texture"])]
+    points: Option<u32>,
+    /// The cells along the box's longest side [default: 256; 512 for a cut-out object with --triangles or --texture]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    resolution: Option<u32>,
     /// The box to mesh, in the input's coordinates [default: the one around the subject]
-    #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = crop, allow_hyphen_values = true)]
+    #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = args::crop, allow_hyphen_values = true)]
     crop: Option<[[f64; 3]; 2]>,
     /// Remove the pieces with less than this share of the largest one's volume; 1 keeps only that
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, allow_negative_numbers = true)]
@@ -48,14 +61,26 @@ pub struct Mesh {
 
 impl Mesh {
     pub fn run(&self) -> Result<Report> {
-        let options = MeshOptions::new().resolution(self.resolution).min_piece(self.min_piece);
+        let options =
+            self.resolution.into_iter().fold(MeshOptions::new(), MeshOptions::resolution).min_piece(self.min_piece);
         let options = self.crop.map_or(options, |[low, high]| options.crop(low, high));
         let options = self.density.map_or(options, |density| options.density(density));
-        options.validate()?;
+        let asset = self.triangles.into_iter().fold(AssetOptions::new().surface(options), AssetOptions::triangles);
+        let asset = self.texture.into_iter().fold(asset, AssetOptions::texture);
+        asset.validate()?;
         if !hashfield::Mesh::WRITES.contains(&files::extension(&self.output).as_str()) {
             return Err(Error::file(&self.output, "a mesh's name must end in .ply, .obj or .glb"));
         }
+        if self.texture.is_some() && files::extension(&self.output) == "ply" {
+            return Err(Error::file(&self.output, "a PLY file holds no texture: write .glb or .obj"));
+        }
         let task = Task::of_model(&self.model)?;
+        if self.texture.is_some() && task == Task::Sdf {
+            return Err(Error::file(
+                &self.model,
+                "--texture is for a model of photos, and a distance field has no colours",
+            ));
+        }
         if matches!(task, Task::Image | Task::Volume) {
             let cause = format!("this is a model of {}, and only nerf, neus and sdf have a surface", task.input());
             return Err(Error::file(&self.model, cause));
@@ -67,23 +92,19 @@ impl Mesh {
 
         let (device, start) = (self.device.open()?, Instant::now());
         console::status(format_args!("meshing on {}", describe(&device)));
-        let mesh = match task {
-            Task::Sdf => Sdf::load(&device, &self.model)?.mesh(&options)?,
-            _ => Nerf::load(&device, &self.model)?.mesh(&options)?,
+        let mesh = match (task, self.points) {
+            (Task::Sdf, Some(count)) => Sdf::load(&device, &self.model)?.mesh(&options)?.sample(count),
+            (Task::Sdf, None) => {
+                Sdf::load(&device, &self.model)?.mesh(&options)?.simplified(self.triangles.unwrap_or(u32::MAX))?
+            }
+            (_, Some(count)) => asset.points(&Nerf::load(&device, &self.model)?, count)?,
+            (_, None) => asset.mesh(&Nerf::load(&device, &self.model)?)?,
         };
-        outputs.write(&self.output, Kind::Result, |path| mesh.save(path))?;
+        outputs.write_all(&mesh.encode(&self.output)?)?;
         let mut report = Report::on(&device);
         surfaces::add_mesh(report.set("task", task), &mesh);
-        report.set("seconds", start.elapsed().as_secs_f64()).path("output", &self.output);
+        report.set("seconds", start.elapsed().as_secs_f64()).path("output", &self.output).file_size(&self.output)?;
         outputs.report(&mut report);
         Ok(report)
-    }
-}
-
-fn crop(text: &str) -> Result<[[f64; 3]; 2], &'static str> {
-    let words = text.split([',', ' ']).filter(|word| !word.is_empty());
-    match words.map(str::parse).collect::<Result<Vec<_>, _>>().as_deref() {
-        Ok(&[x0, y0, z0, x1, y1, z1]) => Ok([[x0, y0, z0], [x1, y1, z1]]),
-        _ => Err("it must be six numbers, the lowest corner and then the highest, such as -1,-1,0,1,1,2"),
     }
 }

@@ -112,6 +112,17 @@ impl Outputs {
         self.commit(staged, path, target, kind).map_err(fail)
     }
 
+    /// Writes results that belong together, with their contents: none of them, if any would be refused.
+    pub fn write_all(&self, results: &[(PathBuf, Vec<u8>)]) -> Result<()> {
+        results.iter().try_for_each(|(path, _)| self.check(path, Kind::Result))?;
+        results.iter().try_for_each(|(path, bytes)| {
+            files::prepare_folder(files::folder_of(path))?;
+            let fill =
+                |path: &Path| file::replace(path, |file| file.write_all(bytes)).map_err(|it| Error::file(path, it));
+            self.write(path, Kind::Result, fill)
+        })
+    }
+
     /// Removes the files that carry a numbered sequence on past `first`, since a video would run on into them.
     pub fn end_sequence(&self, first: usize, path_of: impl Fn(usize) -> PathBuf) {
         let mut removed = 0;

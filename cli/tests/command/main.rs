@@ -1,5 +1,7 @@
 //! The real command, on tiny inputs, on the CPU.
 
+mod exports;
+mod films;
 mod fits;
 #[cfg(unix)]
 mod interruption;

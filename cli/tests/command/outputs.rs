@@ -11,7 +11,7 @@ const SDF: &str = "--steps 30 --batch 256 --set sdf.anchors=256";
 
 impl Sandbox {
     /// Requires an error with these `words`, after which `file` and its folder are as they were.
-    fn refuses(&self, line: &str, file: &str, words: &str) {
+    pub fn refuses(&self, line: &str, file: &str, words: &str) {
         let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
         let (before, output) = ((self.read(file), self.list(folder)), self.run(line));
         assert!(output.status.code() == Some(1) && text(&output.stderr).contains(words), "{line}: {output:?}");
@@ -159,7 +159,7 @@ fn a_shorter_orbit_ends_where_its_own_frames_do() {
     let png = png::Decoder::new(std::io::Cursor::new(sandbox.read("one/depth_0000.png"))).read_info().unwrap();
     let stated = &png.info().uncompressed_latin1_text[0];
     assert_eq!((stated.keyword.as_str(), stated.text.parse()), ("depth_scale", Ok(scale)));
-    sandbox.refuses("render model --orbit 2 -o orbit.mp4", "model", "the name of a file");
+    sandbox.refuses("render model --orbit 2 -o orbit.avi", "model", "the name of another file");
 }
 
 /// Under `ulimit`: a disk that fills after a kilobyte, and a gibibyte of memory.

@@ -121,6 +121,7 @@ fn grid(section: &mut Section, kind: GridKind) -> Result<GridSpec> {
         interpolation: section.or("interpolation", default.interpolation)?,
         boundary: section.or("boundary", default.boundary)?,
         hash_function: section.or("hash", default.hash_function)?,
+        bits: section.get("bits")?,
     };
     if section.or("fixed_point_pos", false)? {
         return Err(section.place().key("fixed_point_pos").error("is not supported: positions are f32"));
@@ -159,6 +160,9 @@ fn write_grid(otype: &str, grid: &GridSpec) -> Value {
     });
     if let Some(scale) = grid.per_level_scale {
         value["per_level_scale"] = scale.write();
+    }
+    if let Some(bits) = grid.bits {
+        value["bits"] = bits.into();
     }
     value
 }

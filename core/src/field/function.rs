@@ -23,10 +23,7 @@ pub struct Function {
 impl Field {
     /// The field as a function called `name`, for a backend to print for code that runs on `device`.
     pub fn function(&self, device: &Device, name: &str) -> Result<Function> {
-        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !(is_word && name.starts_with(|c: char| c.is_ascii_alphabetic())) {
-            return invalid(format!("a function's name is a letter, then letters, digits and _, not {name:?}"));
-        }
+        check_name(name)?;
         let (layout, parameters) = (self.model.layout(), self.model.values(Set::Inference).clone());
         device.owns(&parameters, name)?;
 
@@ -37,4 +34,12 @@ impl Field {
         tape.set_results(&poisoned(&outputs, poison));
         Ok(Function { name: name.into(), inputs: inputs.len() as u32, kernel: tape.finish("function")?, parameters })
     }
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_word && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return Ok(());
+    }
+    invalid(format!("a function's name is a letter, then letters, digits and _, not {name:?}"))
 }

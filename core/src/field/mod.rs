@@ -6,6 +6,7 @@ mod cotangents;
 mod forward;
 mod function;
 mod objective;
+mod packed;
 mod programs;
 mod trainer;
 
@@ -18,6 +19,7 @@ pub use cotangents::Cotangents;
 pub use forward::{Forward, OutputWeights};
 pub use function::Function;
 pub use objective::{Objective, Sample};
+pub use packed::PackedFunction;
 pub use trainer::Trainer;
 
 use self::programs::{Job, Template};

@@ -128,6 +128,7 @@ impl Layout {
         let grid = grid.map_err(|cause| Error::config(&names.key, cause))?;
         let shape = vec![grid.parameters() as usize / spec.features, spec.features];
         let tensor = self.add(name, shape, Role::Table, 0, Some(Arc::new(grid)))?;
+        self.tensors[tensor].bits = spec.bits;
         self.starts.push(Start::Uniform(tensor, range));
         Ok(Node {
             kind: Kind::Grid(tensor, spec.boundary),

@@ -12,8 +12,9 @@ use crate::{Error, Result};
 /// Every tensor starts on a multiple of this, so that vector loads of f32 and of f16 stay aligned.
 const ALIGNMENT: u32 = 8;
 
-/// The key of the grids' level tables in a checkpoint.
-const GRIDS: &str = "grids";
+/// The keys of the grids' level tables in a checkpoint, and of the [bits](Tensor::bits) of those that have any.
+pub(crate) const GRIDS: &str = "grids";
+pub(crate) const BITS: &str = "bits";
 
 /// What a tensor is for. The flat vector holds tensors in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,9 +38,11 @@ pub struct Tensor {
     pub role: Role,
     /// Where it starts in the buffer.
     pub offset: u32,
+    /// The bits that a table's features are trained to be stored in.
+    pub bits: Option<u32>,
     /// The zeros that follow it in the flat vector: tiny-cuda-nn stores a last layer's rows in multiples of 16.
     pub(super) surplus: usize,
-    pub(super) grid: Option<Arc<GridLayout>>,
+    pub(crate) grid: Option<Arc<GridLayout>>,
 }
 
 impl Tensor {
@@ -59,7 +62,7 @@ impl Tensor {
 pub struct Layout {
     /// Its parts carry this, so that one is never read from the parameters of another layout.
     pub(super) id: u64,
-    tensors: Vec<Tensor>,
+    pub(super) tensors: Vec<Tensor>,
     words: u32,
     pub(super) starts: Vec<Start>,
     /// Level tables from a checkpoint, which take the place of computed ones.
@@ -150,6 +153,11 @@ impl Layout {
     }
 
     pub(super) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let bits: BTreeMap<_, _> =
+            self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.bits?))).collect();
+        if !bits.is_empty() {
+            checkpoint.set(BITS, &bits)?;
+        }
         let grids = self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.grid.as_deref()?)));
         checkpoint.set(GRIDS, &grids.collect::<BTreeMap<_, _>>())
     }
@@ -167,7 +175,7 @@ impl Layout {
             return Err(Error::invalid(format!("two tensors are called {name}")));
         }
         let end = end_of(&name, u64::from(self.words) + shape.iter().map(|&side| side as u64).product::<u64>())?;
-        self.tensors.push(Tensor { name, shape, role, offset: self.words, surplus, grid });
+        self.tensors.push(Tensor { name, shape, role, offset: self.words, bits: None, surplus, grid });
         self.words = end;
         Ok(self.tensors.len() - 1)
     }

@@ -22,7 +22,7 @@ pub(crate) const TABLES: &str = "tables";
 const TRAINING: &str = "training.";
 
 /// In a checkpoint, the key of the number of active levels.
-const ACTIVE_LEVELS: &str = "active_levels";
+pub(crate) const ACTIVE_LEVELS: &str = "active_levels";
 
 /// One of the two sets of parameters. They are the same unless the optimizer averages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

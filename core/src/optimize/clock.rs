@@ -56,6 +56,10 @@ impl Plan<'_> {
         if advance {
             self.advance_counts(&mut changes);
             self.advance_optimizer(&mut changes);
+            if let Some(peak) = self.peak_rate {
+                let rate = changes.real(cell::RATE) * changes.real(cell::RATE_MULTIPLIER);
+                changes.set_real(peak, changes.real(peak).max(rate));
+            }
         }
         self.derive(&mut changes);
         changes.cells.iter().for_each(|&(cell, value)| changes.state.cells.set_int(cell, value));

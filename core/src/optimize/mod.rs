@@ -6,6 +6,7 @@
 mod clock;
 mod mean;
 mod plan;
+pub(crate) mod quantize;
 mod rules;
 mod stage;
 pub(crate) mod state;

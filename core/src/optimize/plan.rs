@@ -70,9 +70,10 @@ pub(super) struct Plan<'a> {
     pub spec: &'a Optimizer,
     /// Rows of [`LANES`] parameters.
     pub rows: u32,
-    /// Whether there is an half copy to keep up.
+    /// Whether there is a half copy to keep up.
     pub half_copy: bool,
-    /// Whether a load is cheaper than a few exponentials, as on the CPU backend. That has no half copy, and so a slot to spare.
+    /// Whether to look Adam's bias correction up by step count, instead of computing βᵗ for each parameter. CPU only: there
+    /// a load beats `exp`, and having no half copy frees a slot.
     pub tabulates: bool,
     /// Adam's bias correction for each count, if its kernel looks that up.
     pub corrections: Option<Vec<f32>>,
@@ -84,6 +85,8 @@ pub(super) struct Plan<'a> {
     pub extras: Vec<Extra>,
     /// For Novograd, each segment's cells: this step's squared norm, and then the second moment.
     pub norms: Vec<u32>,
+    /// If a table is quantised, the cell with the highest learning rate so far.
+    pub peak_rate: Option<u32>,
 }
 
 impl<'a> Plan<'a> {
@@ -123,6 +126,7 @@ impl<'a> Plan<'a> {
             saved: saved.chain((0..KNOBS as u32).map(knob)).collect(),
             extras: Vec::new(),
             norms: Vec::new(),
+            peak_rate: None,
         })
     }
 
@@ -140,7 +144,10 @@ impl<'a> Plan<'a> {
         }
         let averagers: Vec<_> =
             self.spec.wrappers.iter().enumerate().filter(|(_, wrapper)| averages(wrapper)).collect();
-        if let [(position, Wrapper::Ema(_))] = averagers[..] {
+        if self.is_quantized() {
+            kernels.extend([self.update(None)?, self.quantize()?]);
+            kernels.extend(self.average(&averagers)?);
+        } else if let [(position, Wrapper::Ema(_))] = averagers[..] {
             kernels.push(self.update(Some(position))?);
         } else {
             kernels.push(self.update(None)?);
@@ -232,7 +239,7 @@ fn segments<'a>(layout: &'a Layout, spec: &Optimizer) -> Result<Vec<Segment<'a>>
         return Err(Error::config(format!("{OPTIMIZER}.groups.{}", group.name), cause));
     }
     let group = |tensor: &Tensor| spec.groups.iter().filter(|g| tensor.is_in(&g.name)).max_by_key(|g| g.name.len());
-    let class = |tensor: &Tensor| (tensor.role == Role::Network, group(tensor).map(|group| &group.name));
+    let class = |tensor: &Tensor| (tensor.role == Role::Network, tensor.bits, group(tensor).map(|group| &group.name));
     let alike = |a: &Tensor, b: &Tensor| class(a) == class(b) && !matches!(spec.rule, Rule::Novograd(_));
     let segment =
         |run: &'a [Tensor]| Segment { tensor: &run[0], factor: group(&run[0]).map_or(1.0, |g| g.learning_rate_factor) };

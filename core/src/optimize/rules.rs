@@ -65,7 +65,7 @@ impl Plan<'_> {
             }
         };
         parameters.set_reals(0, &weights);
-        if self.half_copy {
+        if self.half_copy && !self.is_quantized() {
             write_half_copy(tape, weights);
         }
         if let Some((before, step)) = ema {

@@ -249,6 +249,8 @@ pub struct GridSpec {
     pub boundary: Boundary,
     /// The hash of a hashed level. Default coherent.
     pub hash_function: GridHash,
+    /// Trains the features to be stored in this many bits each, from 1 to 8. Unset, they are reals.
+    pub bits: Option<u32>,
 }
 
 impl GridSpec {
@@ -264,6 +266,7 @@ impl GridSpec {
             interpolation: Interpolation::Linear,
             boundary: Boundary::default(),
             hash_function: GridHash::CoherentPrime,
+            bits: None,
         }
     }
 
@@ -286,6 +289,7 @@ impl GridSpec {
         interpolation: Interpolation,
         boundary: Boundary,
         hash_function: GridHash,
+        bits: u32,
     }
 
     /// See [`Encoding::on`].
@@ -333,6 +337,7 @@ impl GridSpec {
         require(path, "n_features_per_level", self.features, [1, 2, 4, 8].contains(&self.features), "1, 2, 4 or 8")?;
         within(path, "log2_hashmap_size", self.log2_hashmap_size, 0..=30)?;
         within(path, "base_resolution", self.base_resolution, 1..=1 << 24)?;
+        self.bits.map_or(Ok(()), |bits| within(path, "bits", bits, 1..=8))?;
         super::positive(path, "per_level_scale", self.scale())
     }
 }

@@ -12,10 +12,16 @@ fn gather_$ID(position: vec4f) -> array<f32, $LEVELS * $FEATURES> {
         #end
         for (var corner = 0u; corner < $CORNERS; corner++) {
             let weight = corner_weight(GRID_$ID, weights, corner);
-            let at = $OFFSET + (level.first + corner_entry(GRID_$ID, level, place.cell, corner)) * $FEATURES;
+            let entry = corner_entry(GRID_$ID, level, place.cell, corner);
+#if PACKED
             #repeat feature $FEATURES
-                sums[feature] += weight * parameter(at + feature);
+                sums[feature] += weight * decode(RUNS_$ID[index], entry * $FEATURES + feature);
             #end
+#else
+            #repeat feature $FEATURES
+                sums[feature] += weight * parameter($OFFSET + (level.first + entry) * $FEATURES + feature);
+            #end
+#endif
         }
         #repeat feature $FEATURES
             features[index * $FEATURES + feature] = sums[feature];

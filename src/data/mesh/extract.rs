@@ -24,19 +24,13 @@ const WAVE: usize = 1 << 20;
 const MARGIN: f32 = 0.01;
 
 /// How to make a mesh of a model.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct MeshOptions {
-    resolution: u32,
-    crop: Option<[[f64; 3]; 2]>,
+    pub(crate) resolution: Option<u32>,
+    pub(crate) crop: Option<[[f64; 3]; 2]>,
     min_piece: f64,
     pub(crate) density: Option<f32>,
-}
-
-impl Default for MeshOptions {
-    fn default() -> Self {
-        Self { resolution: 256, crop: None, min_piece: 0.0, density: None }
-    }
 }
 
 /// A field as [`MeshOptions::extract`] sees it. Points are in the input's frame.
@@ -52,6 +46,8 @@ pub(crate) trait Surface {
 }
 
 impl MeshOptions {
+    pub(crate) const RESOLUTION: u32 = 256;
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
@@ -59,7 +55,7 @@ impl MeshOptions {
 
     /// The cells along the box's longest side, from 2 to 4096. The default is 256.
     pub fn resolution(self, resolution: u32) -> Self {
-        Self { resolution, ..self }
+        Self { resolution: Some(resolution), ..self }
     }
 
     /// The lowest and highest corners of the box to mesh, in the input's frame. Where it cuts the body, the mesh is
@@ -84,6 +80,7 @@ impl MeshOptions {
     /// If one is outside its range.
     pub fn validate(&self) -> Result<()> {
         let Self { resolution, crop, min_piece, density } = *self;
+        let resolution = resolution.unwrap_or(Self::RESOLUTION);
         let is_box = |[low, high]: &[[f64; 3]; 2]| {
             (0..3).all(|axis| low[axis] < high[axis] && (high[axis] - low[axis]).is_normal())
         };
@@ -104,7 +101,7 @@ impl MeshOptions {
     pub(crate) fn extract(&self, surface: &impl Surface) -> Result<Mesh> {
         self.validate()?;
         let extent = self.crop.map_or_else(|| surface.extent(), |crop| crop.map(DVec3::from));
-        let lattice = Lattice::new(extent, self.resolution);
+        let lattice = Lattice::new(extent, self.resolution.unwrap_or(Self::RESOLUTION));
         let mut mesh = lattice.follow(surface, lattice.search(surface)?)?;
         if self.min_piece > 0.0 || !surface.has_cavities() {
             mesh.remove_pieces(self.min_piece, !surface.has_cavities());

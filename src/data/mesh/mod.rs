@@ -24,7 +24,10 @@ pub use extract::MeshOptions;
 pub(crate) use extract::Surface;
 pub(crate) use sample::spread;
 pub(crate) use solid::Solid;
+pub(crate) use topology::Sets;
 pub(crate) use triangle::Triangle;
+
+use crate::Picture;
 
 /// A triangle mesh or, without triangles, a point cloud. Positions are finite, and triangles run anticlockwise seen
 /// from outside.
@@ -42,6 +45,9 @@ pub struct Mesh {
     colors: Vec<[u8; 3]>,
     triangles: Vec<[u32; 3]>,
     up: Option<[f64; 3]>,
+    /// For each vertex, if there is a texture.
+    uvs: Vec<[f32; 2]>,
+    texture: Option<Picture>,
 }
 
 impl Mesh {
@@ -84,6 +90,18 @@ impl Mesh {
         Ok(Self { colors, ..self })
     }
 
+    /// Gives each vertex a place in a `texture`, from (0, 0) at its top left corner to (1, 1). Its alpha is not used.
+    ///
+    /// # Errors
+    /// Unless there is one finite place for each vertex.
+    pub fn with_texture(self, uvs: Vec<[f32; 2]>, texture: Picture) -> Result<Self> {
+        if uvs.len() != self.positions.len() || !uvs.as_flattened().iter().all(|x| x.is_finite()) {
+            let vertices = self.positions.len();
+            return Err(Error::invalid(format!("a texture needs a finite place for each of the {vertices} vertices")));
+        }
+        Ok(Self { uvs, texture: Some(texture), ..self })
+    }
+
     /// Says which way is up, so that a GLB file can stand the mesh upright. A vector without a direction unsays it.
     #[must_use]
     pub fn with_up(self, up: [f64; 3]) -> Self {
@@ -103,6 +121,11 @@ impl Mesh {
     /// An sRGB colour for each vertex, or none.
     pub fn colors(&self) -> &[[u8; 3]] {
         &self.colors
+    }
+
+    /// Each vertex's place in the texture, and the texture, if it has one.
+    pub fn texture(&self) -> Option<(&[[f32; 2]], &Picture)> {
+        self.texture.as_ref().map(|texture| (&self.uvs[..], texture))
     }
 
     /// The indices of each triangle's vertices.
@@ -167,6 +190,16 @@ impl Mesh {
         filter(&mut self.positions, kept);
         filter(&mut self.normals, kept);
         filter(&mut self.colors, kept);
+        filter(&mut self.uvs, kept);
+    }
+
+    /// Other `triangles` on its vertices, without the vertices that they leave unused.
+    pub(crate) fn with_triangles(&self, triangles: Vec<[u32; 3]>) -> Self {
+        let mut is_used = vec![false; self.positions.len()];
+        triangles.as_flattened().iter().for_each(|&vertex| is_used[vertex as usize] = true);
+        let mut mesh = Self { triangles, ..self.clone() };
+        mesh.retain(&is_used);
+        mesh
     }
 
     fn expect_one_each(&self, what: &str, count: usize) -> Result<()> {

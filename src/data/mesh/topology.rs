@@ -11,7 +11,7 @@ const WELD: f64 = 1e-9;
 
 /// Items in sets that can be merged. Each item is also *with* or *against* the others of its set, which is what
 /// orienting faces or normals needs.
-pub(super) struct Sets {
+pub(crate) struct Sets {
     /// Each item's parent, and whether it is against that.
     parents: Vec<(u32, bool)>,
 }

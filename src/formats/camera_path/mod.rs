@@ -1,6 +1,7 @@
-//! The camera paths that the viewers of nerfstudio and instant-ngp save for rendering a video.
+//! The camera paths that the viewers of hashfield, nerfstudio and instant-ngp save for rendering a video.
 
 mod instant_ngp;
+mod keyframes;
 mod nerfstudio;
 
 use std::path::Path;
@@ -11,16 +12,14 @@ use serde_json::Value;
 
 use super::keys::{Keys, Parsed, number};
 use super::{Focal, Intrinsics, Listing, View};
+use crate::data::path::MAX_FRAMES;
 use crate::{Bounds, Pose};
-
-/// The most frames in a path: 55 minutes of video.
-const MAX_FRAMES: usize = 100_000;
 
 type Cameras = Vec<Parsed<(Intrinsics, Pose)>>;
 
 /// Whether a JSON file is a camera path, and no list of photos.
 pub(super) fn is_one(json: &Value) -> bool {
-    json.get("frames").is_none() && (json["camera_path"].is_array() || json["path"].is_array())
+    json.get("frames").is_none() && ["camera_path", "path", "keyframes"].iter().any(|&key| json[key].is_array())
 }
 
 /// The frames of a JSON file, if it is a camera path. `bounds` are those of the model that it is for.
@@ -28,9 +27,10 @@ pub(super) fn read(path: &Path, bounds: Option<&Bounds>) -> Result<Option<Listin
     let json = read_json(path)?;
     let Some(object) = json.as_object().filter(|_| is_one(&json)) else { return Ok(None) };
     let file = Keys::new(object, String::new());
-    let cameras = match json["camera_path"].is_array() {
-        true => nerfstudio::cameras(&file, path),
-        false => instant_ngp::cameras(&file, bounds),
+    let cameras = match (json["camera_path"].is_array(), json["path"].is_array()) {
+        (true, _) => nerfstudio::cameras(&file, path),
+        (_, true) => instant_ngp::cameras(&file, bounds),
+        _ => keyframes::cameras(&file),
     };
     let cameras = cameras.map_err(|cause| Error::file(path, cause))?;
     let digits = cameras.len().to_string().len().max(4);

@@ -9,15 +9,17 @@ mod stl;
 mod xyz;
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use earcut::Earcut;
 use earcut::utils3d::project3d_to_2d;
 use glam::{DVec2, DVec3};
 use hashfield_core::{Error, Result, file};
+use image::{ExtendedColorType, ImageEncoder};
 
-use crate::Mesh;
 use crate::formats::MAX_FILE_BYTES;
+use crate::{Mesh, Picture};
 
 /// Cutting a face into triangles can take time that grows with the square of its corners.
 const MAX_CORNERS: usize = 1 << 16;
@@ -54,12 +56,35 @@ impl Mesh {
     }
 
     /// Writes a PLY, OBJ or GLB file, as the extension says, with any normals and colours. A GLB is turned so
-    /// that its [up](Self::up) is y. The file is replaced atomically.
+    /// that its [up](Self::up) is y. An OBJ's texture goes beside it, as `NAME.mtl` and `NAME.png`. Each file is replaced
+    /// atomically.
     ///
     /// # Errors
-    /// [`Error::File`] if the extension is another, or the file cannot be written.
+    /// [`Error::File`] if the extension is another, is `.ply` for a mesh with a texture, or a file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(self, path.as_ref())
+        self.encode(path)?.into_iter().try_for_each(|(path, bytes)| {
+            file::replace(&path, |file| file.write_all(&bytes)).map_err(|cause| unwritable(&path, cause))
+        })
+    }
+
+    /// The files that [`save`](Self::save) would write, with their contents. The one at `path` is the last.
+    ///
+    /// # Errors
+    /// As [`save`](Self::save).
+    pub fn encode(&self, path: impl AsRef<Path>) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+        let (path, mut files, mut bytes) = (path.as_ref(), Vec::new(), Vec::new());
+        let written = match extension(path).as_str() {
+            "ply" if self.texture().is_some() => {
+                return Err(Error::file(path, "a PLY file holds no texture: write .glb or .obj"));
+            }
+            "ply" => ply::write(self, &mut bytes),
+            "obj" => obj::write(self, path, &mut bytes).map(|companions| files = companions),
+            "glb" => gltf::write(self, &mut bytes),
+            _ => return Err(Error::file(path, "a mesh's name must end in .ply, .obj or .glb")),
+        };
+        written.map_err(|cause| unwritable(path, cause))?;
+        files.push((path.to_owned(), bytes));
+        Ok(files)
     }
 }
 
@@ -88,15 +113,14 @@ fn read(path: &Path) -> Result<Mesh> {
     parse(bytes).map_err(fail)?.into_mesh(path).map_err(|cause| Error::file(path, cause))
 }
 
-fn write(mesh: &Mesh, path: &Path) -> Result<()> {
-    let encode = match extension(path).as_str() {
-        "ply" => ply::write,
-        "obj" => obj::write,
-        "glb" => gltf::write,
-        _ => return Err(Error::file(path, "a mesh's name must end in .ply, .obj or .glb")),
-    };
-    file::replace(path, |file| encode(mesh, file))
-        .map_err(|cause| Error::file(path, format!("cannot write the mesh: {cause}")))
+fn unwritable(path: &Path, cause: io::Error) -> Error {
+    Error::file(path, format!("cannot write the mesh: {cause}"))
+}
+
+/// Hands a texture's colours to an `encoder`.
+fn encode_texture(texture: &Picture, encoder: impl ImageEncoder) -> io::Result<()> {
+    let (colors, [width, height]) = (texture.pixels().iter().flat_map(|&[r, g, b, _]| [r, g, b]), texture.size());
+    encoder.write_image(&colors.collect::<Vec<_>>(), width, height, ExtendedColorType::Rgb8).map_err(io::Error::other)
 }
 
 impl Listing {

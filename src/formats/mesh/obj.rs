@@ -1,6 +1,9 @@
 //! Wavefront OBJ: vertices with optional colours, normals and faces. Materials, textures and curves are passed over.
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use image::codecs::png::PngEncoder;
 
 use super::{Listing, Parsed, distant_center, lines, number, quoted, text, triple};
 use crate::Mesh;
@@ -82,9 +85,22 @@ fn index(word: &str, count: usize) -> Parsed<u32> {
         .ok_or_else(|| format!("{} is no vertex: they count up from 1, or back from -1 to -{count}", quoted(word)))
 }
 
-pub(super) fn write(mesh: &Mesh, file: &mut dyn Write) -> io::Result<()> {
+/// Fills the `file` at `path`, and gives the files that must go beside it.
+pub(super) fn write(mesh: &Mesh, path: &Path, file: &mut dyn Write) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
     let (vertices, triangles) = (mesh.positions().len(), mesh.triangles().len());
     writeln!(file, "# hashfield: {vertices} vertices, {triangles} triangles")?;
+    let mut companions = Vec::new();
+    if let Some((uvs, texture)) = mesh.texture() {
+        // The formats have no quoting, so a space would end a name.
+        let is_plain = |c: char| c.is_alphanumeric() || "-.".contains(c);
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace(|c| !is_plain(c), "_");
+        let (library, picture, mut png) = (format!("{stem}.mtl"), format!("{stem}.png"), Vec::new());
+        super::encode_texture(texture, PngEncoder::new(&mut png))?;
+        let material = format!("newmtl baked\nKd 1 1 1\nKs 0 0 0\nillum 1\nmap_Kd {picture}\n");
+        companions = vec![(path.with_file_name(picture), png), (path.with_file_name(&library), material.into())];
+        writeln!(file, "mtllib {library}\nusemtl baked")?;
+        uvs.iter().try_for_each(|[u, v]| writeln!(file, "vt {u:.6} {:.6}", 1.0 - v))?;
+    }
     let is_distant = distant_center(mesh).is_some();
     for (index, &[x, y, z]) in mesh.positions().iter().enumerate() {
         match is_distant {
@@ -99,9 +115,12 @@ pub(super) fn write(mesh: &Mesh, file: &mut dyn Write) -> io::Result<()> {
     mesh.normals().iter().try_for_each(|[x, y, z]| writeln!(file, "vn {x:.5} {y:.5} {z:.5}"))?;
     mesh.triangles().iter().try_for_each(|triangle| {
         let [a, b, c] = triangle.map(|vertex| vertex + 1);
-        match mesh.normals() {
-            [] => writeln!(file, "f {a} {b} {c}"),
-            _ => writeln!(file, "f {a}//{a} {b}//{b} {c}//{c}"),
+        match (mesh.texture(), mesh.normals()) {
+            (None, []) => writeln!(file, "f {a} {b} {c}"),
+            (None, _) => writeln!(file, "f {a}//{a} {b}//{b} {c}//{c}"),
+            (Some(_), []) => writeln!(file, "f {a}/{a} {b}/{b} {c}/{c}"),
+            (Some(_), _) => writeln!(file, "f {a}/{a}/{a} {b}/{b}/{b} {c}/{c}/{c}"),
         }
-    })
+    })?;
+    Ok(companions)
 }

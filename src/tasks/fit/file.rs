@@ -50,10 +50,13 @@ impl Summary {
     /// # Errors
     /// As [`Fit::load`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let checkpoint = Checkpoint::read(path)?;
+        Self::of(&Checkpoint::read(path)?)
+    }
+
+    pub(crate) fn of(checkpoint: &Checkpoint) -> Result<Self> {
         let summary = match checkpoint.kind() {
-            Volume::KIND => Account::<Volume>::read(&checkpoint)?.summary(),
-            _ => Account::<FloatPicture>::read(&checkpoint)?.summary(),
+            Volume::KIND => Account::<Volume>::read(checkpoint)?.summary(),
+            _ => Account::<FloatPicture>::read(checkpoint)?.summary(),
         };
         Ok(Self { resumable: checkpoint.metadata().contains_key(RUN), ..summary? })
     }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::Contents;
 use crate::tasks::thumbnail::{RESAMPLED, Thumbnail, another_subject};
-use crate::{Bounds, Frame, Scene};
+use crate::{Bounds, Camera, Frame, Pose, Scene};
 
 /// In a checkpoint, the metadata with the names, and the tensor with the poses.
 const KEY: &str = "split";
@@ -161,6 +161,22 @@ impl super::Nerf {
     /// Which photos it was trained on. `None` for a snapshot, and for a model that the first release saved.
     pub fn split(&self) -> Option<&Split> {
         self.split.as_ref()
+    }
+
+    /// Pinhole cameras that stand where its training photos were taken, in their order, and look the same way. All are
+    /// upright, and have the size and focal length of its [orbit](Self::orbit). Empty without a [`split`](Self::split).
+    pub fn cameras(&self) -> Vec<Camera> {
+        let camera = |photo: &Photo| {
+            let [position, forward] = photo.place.map(|vector| DVec3::from(vector.map(f64::from)));
+            let [eye, target] = [position, position + forward].map(|point| self.bounds.from_grid(point.into()));
+            self.orbit.camera(0.0).with_pose(Pose::look_at(eye, target, self.up()))
+        };
+        self.split.iter().flat_map(|split| &split.photos).filter(|photo| photo.is_trained).map(camera).collect()
+    }
+
+    /// The unit vector that points up in the input's frame, as the photos were held.
+    pub fn up(&self) -> [f64; 3] {
+        self.orbit.up()
     }
 
     /// Warns if only some of the `frames` were trained on, which is never meant.

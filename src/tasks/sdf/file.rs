@@ -83,6 +83,12 @@ impl Sdf {
         checkpoint.write(path)
     }
 
+    /// A checkpoint's field, its cube, and whether it is a room.
+    pub(crate) fn describe(checkpoint: &Checkpoint) -> Result<(crate::FieldSpec, crate::Bounds, bool)> {
+        let (recipe, place, _) = account(checkpoint)?;
+        Ok((recipe.spec(), place.bounds, recipe.settings.room))
+    }
+
     /// Describes the model.
     pub fn summary(&self) -> Result<Summary> {
         Summary::new(&self.recipe, &self.place, self.spent)

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "export")]
+mod exports;
 #[cfg(feature = "wgpu")]
 mod frames;
 #[cfg(feature = "wgpu")]
@@ -28,6 +30,8 @@ pub fn add(suite: &mut Suite) {
     }
     #[cfg(feature = "cuda")]
     cuda::add(suite);
+    #[cfg(feature = "export")]
+    exports::add(suite);
 }
 
 fn small_grid() -> GridSpec {

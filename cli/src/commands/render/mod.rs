@@ -1,5 +1,6 @@
 //! `hashfield render`.
 
+mod layers;
 mod memory;
 mod views;
 
@@ -21,6 +22,7 @@ use crate::task::Task;
 const EXAMPLES: &str = "\
 Examples:
   hashfield render lego.safetensors --orbit 120 --layers color --background white -o frames/
+  hashfield render fox.safetensors --fly 300 --size 1920x1080 --spp 4 -o fly.mp4
   hashfield render lego.safetensors --cameras lego/transforms_test.json --format exr -o views/
   hashfield render photo.safetensors --size 3072x2048 -o larger.png
   hashfield render scan.safetensors --format npy -o out/
@@ -34,7 +36,7 @@ units in an EXR, and in a 16-bit PNG as a share of depth_scale, which is reporte
 pub struct Render {
     /// A model that `hashfield train` wrote, or a snapshot of instant-ngp's
     model: PathBuf,
-    /// The folder to write to; it is made if missing. For an image or a volume, it can be a file
+    /// The folder to write to; it is made if missing. Or a film (.mp4, .mov, .mkv, .webm, .gif), an image or a volume
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// The files' format [default: png; exr for an image that needs it; vol for a volume, or npy if it needs f64]

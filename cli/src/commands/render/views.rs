@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use hashfield::file;
+use hashfield::export::Film;
 use hashfield::nerf::{Nerf, Rendering};
 use hashfield::sdf::Sdf;
-use hashfield::{Bounds, Camera, Device, Error, FloatPicture, RenderOptions, Result, Scene};
+use hashfield::{Bounds, Camera, CameraPath, Device, Error, RenderOptions, Result, Scene};
 use rayon::prelude::*;
 
+use super::layers::{Layer, Layers, farthest};
 use super::{Format, Render, memory};
 use crate::args::{self, name};
 use crate::console::Meter;
@@ -26,28 +27,32 @@ const VIEW_CHANNELS: usize = 6;
 #[command(next_help_heading = "Radiance fields and surfaces")]
 pub struct ViewArgs {
     /// Render each camera of this pose file, camera path or scene; the photos need not exist
-    #[arg(long, value_name = "FILE", conflicts_with = "orbit")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["orbit", "fly"])]
     cameras: Option<PathBuf>,
     /// Render N views on a closed path among the training cameras, or around a distance field
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     orbit: Option<u32>,
+    /// Render N views on a smooth flight past the training photos
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=100_000), conflicts_with = "orbit")]
+    fly: Option<u32>,
+    /// A film's frames in each second [default: 30]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    fps: Option<f64>,
+    /// Show only this box, in the input's coordinates
+    #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = args::crop, allow_hyphen_values = true)]
+    crop: Option<[[f64; 3]; 2]>,
+    /// The samples in each pixel; more smooth its edges [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    spp: Option<u32>,
     /// Shrink the views by this factor
     #[arg(long, value_name = "K", value_parser = args::positive, conflicts_with = "size")]
     downscale: Option<u32>,
-    /// What to write for each view [default: all]
+    /// What to write for each view [default: color,opacity,depth; for a film, color]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     layers: Vec<Layer>,
     /// What shows where the model holds nothing: black, white or #rrggbb [default: as in the photos]
     #[arg(long, value_name = "COLOR", value_parser = color)]
     background: Option<[f32; 3]>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Layer {
-    #[value(alias = "colour")]
-    Color,
-    Opacity,
-    Depth,
 }
 
 impl ViewArgs {
@@ -56,10 +61,26 @@ impl ViewArgs {
         args::first_given([
             ("--cameras", self.cameras.is_some()),
             ("--orbit", self.orbit.is_some()),
+            ("--fly", self.fly.is_some()),
+            ("--fps", self.fps.is_some()),
+            ("--crop", self.crop.is_some()),
+            ("--spp", self.spp.is_some()),
             ("--downscale", self.downscale.is_some()),
             ("--layers", !self.layers.is_empty()),
             ("--background", self.background.is_some()),
         ])
+    }
+
+    fn layers(&self, usual: &[Layer], depth_scale: f32) -> Layers {
+        let asked = if self.layers.is_empty() { usual } else { &self.layers };
+        let options = self.background.map_or(RenderOptions::new(), |_| RenderOptions::new().transparent());
+        Layers {
+            wanted: Layer::value_variants().iter().copied().filter(|layer| asked.contains(layer)).collect(),
+            options: self.crop.map_or(options, |[low, high]| options.crop(low, high)),
+            samples: self.spp.unwrap_or(1),
+            background: self.background,
+            depth_scale,
+        }
     }
 }
 
@@ -68,11 +89,13 @@ pub trait Viewed: Sized {
     fn load(device: &Device, path: &Path) -> Result<Self>;
     fn bounds(&self) -> &Bounds;
     fn orbit(&self, count: usize) -> Vec<Camera>;
+    /// Those of its photos, as far as it knows them.
+    fn cameras(&self) -> Vec<Camera>;
     fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering>;
 }
 
 macro_rules! viewed {
-    ($($model:ty),*) => {$(
+    ($($model:ty: $cameras:expr),*) => {$(
         impl Viewed for $model {
             fn load(device: &Device, path: &Path) -> Result<Self> {
                 Self::load(device, path)
@@ -86,81 +109,151 @@ macro_rules! viewed {
                 self.orbit(count)
             }
 
+            fn cameras(&self) -> Vec<Camera> {
+                $cameras(self)
+            }
+
             fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
                 self.render_with(camera, options)
             }
         }
     )*};
 }
-viewed!(Nerf, Sdf);
+viewed!(Nerf: Nerf::cameras, Sdf: |_| Vec::new());
 
 impl Render {
     pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
-        if self.views.cameras.is_none() && self.views.orbit.is_none() {
-            return Err(Error::invalid("say which views to render, with --cameras FILE or --orbit N"));
-        }
+        let film = self.film()?;
         let format = self.format(task, &[Format::Png, Format::Exr], self.format)?;
-        if files::is_named_as_file(&self.output) {
-            let cause =
-                "views are written into a folder, and this is the name of a file; end it in / to have it a folder";
-            return Err(Error::file(&self.output, cause));
-        }
         let (device, outputs) = (self.device.open()?, self.outputs());
         let model = M::load(&device, &self.model)?;
         let (names, cameras) = self.cameras(&model, &outputs)?;
         let sizes: HashSet<_> = cameras.iter().map(|camera| camera.size).collect();
         sizes.iter().try_for_each(|size| memory::check(&device, size, VIEW_CHANNELS))?;
 
-        let is_wanted = |layer: &&Layer| self.views.layers.is_empty() || self.views.layers.contains(layer);
-        let layers: Vec<_> = Layer::value_variants().iter().filter(is_wanted).collect();
-        let digits = cameras.len().to_string().len().max(4);
-        let path = |layer: Layer, view: usize| {
-            let view = names.as_ref().map_or_else(|| format!("{view:0digits$}"), |names| names[view].clone());
-            self.output.join(format!("{}_{view}.{}", name(layer), name(format)))
-        };
-        for &&layer in &layers {
-            (0..cameras.len()).try_for_each(|view| outputs.check(&path(layer, view), Kind::Result))?;
-        }
-        files::prepare_folder(&self.output)?;
-
-        let depth_scale = if format == Format::Png { farthest(model.bounds(), &cameras) } else { 1.0 };
-        let options = self.views.background.map_or(RenderOptions::new(), |_| RenderOptions::new().transparent());
-        let mut meter = Meter::new("rendering");
-        for (view, camera) in cameras.iter().enumerate() {
-            meter.count(view, cameras.len());
-            let rendering = model.render(camera, &options)?;
-            // So that stopping leaves no half-written file among the frames.
-            let deferral = Deferral::begin();
-            layers.par_iter().try_for_each(|&&layer| {
-                outputs.write(&path(layer, view), Kind::Result, |path| self.save(&rendering, layer, depth_scale, path))
-            })?;
-            drop(deferral);
-            interrupt::exit_if_requested();
-        }
-        if names.is_none() {
-            layers.iter().for_each(|&&layer| outputs.end_sequence(cameras.len(), |view| path(layer, view)));
+        let usual = if film.is_some() { &[Layer::Color][..] } else { &[Layer::Color, Layer::Opacity, Layer::Depth] };
+        let layers =
+            self.views.layers(usual, if format == Format::Png { farthest(model.bounds(), &cameras) } else { 1.0 });
+        match film {
+            Some(_) if sizes.len() > 1 => {
+                return Err(Error::invalid("the views differ in size: give the film a --size"));
+            }
+            Some(film) => self.write_film(film, &model, &cameras, &layers, &outputs)?,
+            None => self.write_frames((names, format), &model, &cameras, &layers, &outputs)?,
         }
         let mut report = Report::on(&device);
-        report.set("task", task).fact("views", cameras.len()).fact("files", cameras.len() * layers.len());
-        if layers.contains(&&Layer::Depth) {
-            report.set("depth_scale", depth_scale);
-            report.line("depth", format_args!("a value of 1 is {depth_scale} of the input's units"));
+        report.set("task", task).fact("views", cameras.len());
+        report.fact("files", film.map_or(cameras.len() * layers.wanted.len(), |_| 1));
+        if layers.wanted.iter().any(|layer| layer.is_depth()) {
+            report.set("depth_scale", layers.depth_scale);
+            report.line("depth", format_args!("a value of 1 is {} of the input's units", layers.depth_scale));
         }
         outputs.report(report.path("output", &self.output));
         Ok(report)
     }
 
+    /// The film that the output is named as, if the options suit that; or else checks that they suit a folder.
+    fn film(&self) -> Result<Option<Film>> {
+        let ViewArgs { cameras, orbit, fly, fps, layers, .. } = &self.views;
+        if cameras.is_none() && orbit.is_none() && fly.is_none() {
+            return Err(Error::invalid("say which views to render, with --cameras FILE, --orbit N or --fly N"));
+        }
+        let is_file = files::is_named_as_file(&self.output);
+        let cause = match is_file && Film::WRITES.contains(&files::extension(&self.output).as_str()) {
+            true if layers.len() > 1 => "a film shows one of the --layers",
+            true if self.format.is_some() => "--format is for frames in a folder, and a film's is in its name",
+            true => return Film::new(fps.unwrap_or(30.0)).map(Some),
+            false if is_file => {
+                "views are written into a folder or a film (.mp4, .mov, .mkv, .webm, .gif), and this is the name of another \
+                 file; end it in / to have it a folder"
+            }
+            false if fps.is_some() => "--fps is for a film, and this is a folder",
+            false => return Ok(None),
+        };
+        Err(Error::file(&self.output, cause))
+    }
+
+    fn write_film(
+        &self,
+        film: Film,
+        model: &impl Viewed,
+        cameras: &[Camera],
+        layers: &Layers,
+        outputs: &Outputs,
+    ) -> Result<()> {
+        outputs.check(&self.output, Kind::Result)?;
+        files::prepare_folder(files::folder_of(&self.output))?;
+        // So that stopping leaves no half-written file.
+        let (deferral, mut meter) = (Deferral::begin(), Meter::new("rendering"));
+        let frames = cameras.iter().enumerate().map(|(view, camera)| {
+            meter.count(view, cameras.len());
+            if interrupt::is_requested() { Err(Error::invalid("interrupted")) } else { layers.frame(model, camera) }
+        });
+        let written = outputs.write(&self.output, Kind::Result, |path| film.save(path, frames));
+        drop(deferral);
+        interrupt::exit_if_requested();
+        written
+    }
+
+    fn write_frames(
+        &self,
+        (names, format): (Option<Vec<String>>, Format),
+        model: &impl Viewed,
+        cameras: &[Camera],
+        layers: &Layers,
+        outputs: &Outputs,
+    ) -> Result<()> {
+        let digits = cameras.len().to_string().len().max(4);
+        let path = |layer: Layer, view: usize| {
+            let view = names.as_ref().map_or_else(|| format!("{view:0digits$}"), |names| names[view].clone());
+            self.output.join(format!("{}_{view}.{}", name(layer), name(format)))
+        };
+        for &layer in &layers.wanted {
+            (0..cameras.len()).try_for_each(|view| outputs.check(&path(layer, view), Kind::Result))?;
+        }
+        files::prepare_folder(&self.output)?;
+        let mut meter = Meter::new("rendering");
+        for (view, camera) in cameras.iter().enumerate() {
+            meter.count(view, cameras.len());
+            let pictures = layers.render(model, camera)?;
+            // So that stopping leaves no half-written file among the frames.
+            let deferral = Deferral::begin();
+            layers.wanted.par_iter().zip(&pictures).try_for_each(|(&layer, picture)| {
+                outputs.write(&path(layer, view), Kind::Result, |path| layers.save(layer, picture, path))
+            })?;
+            drop(deferral);
+            interrupt::exit_if_requested();
+        }
+        if names.is_none() {
+            layers.wanted.iter().for_each(|&layer| outputs.end_sequence(cameras.len(), |view| path(layer, view)));
+        }
+        Ok(())
+    }
+
+    fn flight(&self, model: &impl Viewed, count: u32) -> Result<Vec<Camera>> {
+        let photos = model.cameras();
+        let first = photos.first().ok_or_else(|| {
+            Error::file(
+                &self.model,
+                "--fly needs the places of the photos, which this model does not hold; use --orbit",
+            )
+        })?;
+        let path = CameraPath::flight(&photos, f64::from(count - 1))?;
+        Ok((0..count).map(|frame| path.camera(frame.into(), first.size)).collect())
+    }
+
     /// The views' names and cameras. They have no names, and are numbered, unless those of their photos tell them apart.
     fn cameras(&self, model: &impl Viewed, outputs: &Outputs) -> Result<(Option<Vec<String>>, Vec<Camera>)> {
-        let (names, cameras): (Vec<_>, Vec<_>) = match &self.views.cameras {
-            Some(file) => {
+        let (names, cameras): (Vec<_>, Vec<_>) = match (&self.views.cameras, self.views.fly) {
+            (Some(file), _) => {
                 let named = Scene::open_cameras_for(model.bounds(), file, model.orbit(1)[0].size)?;
                 outputs.reading([file]);
                 outputs.reading(Scene::files_of(file).unwrap_or_default());
                 let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
                 named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip()
             }
-            None => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
+            (None, Some(count)) => (Vec::new(), self.flight(model, count)?),
+            (None, None) => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
         };
         let distinct: HashSet<_> =
             names.iter().filter(|name| !name.is_empty()).map(|name| name.to_lowercase()).collect();
@@ -171,32 +264,6 @@ impl Render {
         };
         Ok((names, cameras.into_iter().map(sized).collect::<Result<_>>()?))
     }
-
-    fn save(&self, rendering: &Rendering, layer: Layer, depth_scale: f32, path: &Path) -> Result<()> {
-        let Rendering { color, opacity, depth, .. } = rendering;
-        match (layer, self.views.background) {
-            (Layer::Color, Some(background)) => color.on_background(background).save(path),
-            (Layer::Color, None) => color.save(path),
-            (Layer::Opacity, _) => opacity.save(path),
-            (Layer::Depth, _) if self.format == Some(Format::Exr) => depth.save(path),
-            (Layer::Depth, _) => save_depth_png(depth, depth_scale, path).map_err(|cause| Error::file(path, cause)),
-        }
-    }
-}
-
-/// Writes 16-bit shares of `scale`, and `scale` as text, without which the levels are no distances.
-fn save_depth_png(depth: &FloatPicture, scale: f32, path: &Path) -> std::io::Result<()> {
-    let level = |distance: &f32| ((distance / scale * f32::from(u16::MAX)).round() as u16).to_be_bytes();
-    file::replace(path, |file| {
-        let [width, height] = depth.size();
-        let mut encoder = png::Encoder::new(file, width, height);
-        encoder.set_depth(png::BitDepth::Sixteen);
-        encoder.set_compression(png::Compression::Fast);
-        encoder.add_text_chunk("depth_scale".to_owned(), scale.to_string())?;
-        let mut writer = encoder.write_header()?;
-        writer.write_image_data(&depth.values().iter().flat_map(level).collect::<Vec<_>>())?;
-        Ok(writer.finish()?)
-    })
 }
 
 /// The camera with another size, undistorted: its height is scaled, and its width then cut or extended.
@@ -209,16 +276,6 @@ fn reframed(camera: Camera, size: [u32; 2]) -> Result<Camera> {
         (camera.principal[axis] - f64::from(camera.size[axis]) / 2.0) * scale + f64::from(size[axis]) / 2.0
     });
     framed.validate().map(|()| framed)
-}
-
-/// A bound on the distance from any of the cameras to any point of the box. One for all views keeps a video steady.
-fn farthest(bounds: &Bounds, cameras: &[Camera]) -> f32 {
-    let radius = 0.75f64.sqrt() * f64::from(bounds.aabb_scale()) / bounds.scale();
-    let distance = |camera: &Camera| {
-        let offsets = camera.pose.position.into_iter().zip(bounds.center()).map(|(a, b)| a - b);
-        offsets.fold(0.0, f64::hypot)
-    };
-    (cameras.iter().map(distance).fold(0.0, f64::max) + radius) as f32
 }
 
 fn color(text: &str) -> Result<[f32; 3], &'static str> {

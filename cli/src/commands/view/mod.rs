@@ -3,6 +3,8 @@
 //! The [`window`] only turns input into a [`Shot`](subject::Shot) and paints what comes back. The [`worker`] owns the
 //! model, and trains and renders on its own thread, in slices that [`resolution`] keeps short.
 
+mod export;
+mod keyframes;
 mod navigator;
 mod open;
 mod overlay;

@@ -2,6 +2,7 @@
 
 use eframe::egui::{DragValue, Grid, ProgressBar, RichText, Slider, TextEdit, Ui};
 
+use super::export::Export;
 use super::subject::Layer;
 use super::window::Window;
 use super::worker::Request;
@@ -23,7 +24,10 @@ impl Window {
         self.view_controls(ui);
         if !self.setup.is_flat() {
             self.crop_controls(ui);
+            ui.separator();
+            self.keyframes.controls(ui, &mut self.navigator);
         }
+        self.export_controls(ui);
         self.training_controls(ui);
         match &self.message {
             Some(Ok(news)) => drop(ui.label(news)),
@@ -80,6 +84,21 @@ impl Window {
         if ui.button("Copy for hashfield mesh").clicked() {
             let corners: Vec<_> = self.controls.crop.as_flattened().iter().map(f64::to_string).collect();
             ui.ctx().copy_text(format!("--crop {}", corners.join(",")));
+        }
+    }
+
+    fn export_controls(&mut self, ui: &mut Ui) {
+        ui.separator();
+        ui.horizontal(|ui| {
+            if let (true, Some(shot)) = (ui.button("Export").clicked(), self.asked) {
+                self.message = Some(Ok("Exporting".into()));
+                let (file, path) = (self.controls.export.clone().into(), self.keyframes.path());
+                self.request(Request::Export(Export { file, shot, path }));
+            }
+            ui.add(TextEdit::singleline(&mut self.controls.export).desired_width(f32::INFINITY));
+        });
+        if !self.setup.is_flat() {
+            ui.weak("The view as .png, the path as .json, its film as .mp4 or .gif, or the mesh as .glb");
         }
     }
 

@@ -1,9 +1,10 @@
 //! What can be looked at: the model of each task, finished or in training.
 
+use hashfield::export::AssetOptions;
 use hashfield::fit::{Fit, FitTrainer, Signal};
 use hashfield::nerf::{Nerf, NerfTrainer};
 use hashfield::sdf::{Sdf, SdfTrainer};
-use hashfield::{Camera, RenderOptions, Result};
+use hashfield::{Camera, Error, Mesh, MeshOptions, RenderOptions, Result};
 
 use crate::training::Trainer;
 
@@ -62,13 +63,18 @@ pub trait Subject: Send {
     /// The shot's pixels, row by row. Waits for the device.
     fn render(&self, shot: &Shot) -> Result<Vec<Pixel>>;
 
+    /// Its surface within a `crop`, as `hashfield mesh` makes it by default.
+    fn mesh(&self, _crop: Option<[[f64; 3]; 2]>) -> Result<Mesh> {
+        Err(Error::invalid("only nerf, neus and sdf have a surface"))
+    }
+
     fn trainer(&mut self) -> Option<&mut dyn Trainer> {
         None
     }
 }
 
 macro_rules! in_space {
-    ($($model:ty: $trainer:ty),*) => {$(
+    ($($model:ty: $trainer:ty => $mesh:expr),*) => {$(
         impl Subject for $model {
             fn render(&self, shot: &Shot) -> Result<Vec<Pixel>> {
                 let whole = RenderOptions::new().transparent();
@@ -81,11 +87,19 @@ macro_rules! in_space {
                 }
                 Ok(pixels)
             }
+
+            fn mesh(&self, crop: Option<[[f64; 3]; 2]>) -> Result<Mesh> {
+                $mesh(self, &crop.map_or(MeshOptions::new(), |[low, high]| MeshOptions::new().crop(low, high)))
+            }
         }
 
         impl Subject for $trainer {
             fn render(&self, shot: &Shot) -> Result<Vec<Pixel>> {
                 Subject::render(self.model(), shot)
+            }
+
+            fn mesh(&self, crop: Option<[[f64; 3]; 2]>) -> Result<Mesh> {
+                Subject::mesh(self.model(), crop)
             }
 
             fn trainer(&mut self) -> Option<&mut dyn Trainer> {
@@ -94,7 +108,11 @@ macro_rules! in_space {
         }
     )*};
 }
-in_space!(Nerf: NerfTrainer, Sdf: SdfTrainer);
+in_space!(Nerf: NerfTrainer => mesh_of_photos, Sdf: SdfTrainer => Sdf::mesh);
+
+fn mesh_of_photos(model: &Nerf, options: &MeshOptions) -> Result<Mesh> {
+    AssetOptions::new().surface(*options).mesh(model)
+}
 
 /// An image, or a slice of a volume. It lies in the plane z = 0, between the origin and `extent`, and the camera faces it
 /// squarely.

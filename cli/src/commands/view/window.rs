@@ -10,6 +10,7 @@ use eframe::egui::{
 };
 use hashfield::Device;
 
+use super::keyframes::Keyframes;
 use super::navigator::Navigator;
 use super::open::ViewSetup;
 use super::overlay::Overlay;
@@ -30,8 +31,9 @@ pub struct Window {
     pub device: String,
     pub navigator: Navigator,
     pub controls: Controls,
+    pub keyframes: Keyframes,
     /// The last shot that was asked for.
-    asked: Option<Shot>,
+    pub asked: Option<Shot>,
     pub shown: Option<Shown>,
     /// Present once the model has trained.
     pub progress: Option<Progress>,
@@ -52,6 +54,8 @@ pub struct Controls {
     pub is_white: bool,
     pub is_paused: bool,
     pub destination: String,
+    /// The file to export to.
+    pub export: String,
 }
 
 /// The picture on the screen.
@@ -74,9 +78,22 @@ impl Window {
             is_white: false,
             is_paused: false,
             destination: destination.display().to_string(),
+            export: "view.png".into(),
         };
         let (navigator, device, plot) = (setup.home, describe(device), Plot::new());
-        Self { link, setup, device, navigator, controls, asked: None, shown: None, progress: None, plot, message: None }
+        Self {
+            link,
+            setup,
+            device,
+            navigator,
+            controls,
+            keyframes: Keyframes::default(),
+            asked: None,
+            shown: None,
+            progress: None,
+            plot,
+            message: None,
+        }
     }
 
     pub fn request(&self, request: Request) {
@@ -100,6 +117,9 @@ impl Window {
         let pressed = |key| !ui.ctx().egui_wants_keyboard_input() && ui.input(|input| input.key_pressed(key));
         if pressed(Key::Space) {
             self.toggle_pause();
+        }
+        if pressed(Key::K) && !self.setup.is_flat() {
+            self.keyframes.add(&self.navigator);
         }
         if pressed(Key::R) {
             self.navigator = self.setup.home;
@@ -132,6 +152,10 @@ impl Window {
     fn view(&mut self, ui: &mut Ui) {
         let (view, painter) = ui.allocate_painter(ui.available_size().max(Vec2::splat(1.0)), Sense::drag());
         self.navigate(ui, &view);
+        let is_playing = self.keyframes.play(&mut self.navigator);
+        if is_playing {
+            ui.ctx().request_repaint();
+        }
         let Controls { layer, is_cropped, crop, slice, shows_cameras, is_white, .. } = self.controls;
         let (pixels, most) = (view.rect.size() * ui.pixels_per_point(), ui.input(|input| input.max_texture_side));
         let pixels = pixels * (most as f32 / pixels.max_elem()).min(1.0);
@@ -161,6 +185,9 @@ impl Window {
         let overlay = Overlay::new(&painter, view.rect, shown.shot.camera, self.navigator.distance());
         if shows_cameras {
             self.setup.cameras.iter().for_each(|camera| overlay.camera(camera, self.navigator.size()));
+        }
+        if !is_playing {
+            self.keyframes.cameras().for_each(|camera| overlay.camera(camera, self.navigator.size()));
         }
         shown.shot.crop.into_iter().for_each(|crop| overlay.crop(crop));
     }

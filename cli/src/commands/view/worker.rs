@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use hashfield::{Error, Result};
 
+use super::export::Export;
 use super::resolution::{Resolution, SLICE};
 use super::subject::{Pixel, Shot, Subject};
 use crate::interrupt;
@@ -23,12 +24,12 @@ const TRAINING_RATIO: u32 = 3;
 /// How often an idle worker looks for Ctrl-C.
 const IDLE: Duration = Duration::from_millis(200);
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Request {
     /// Replaces the shot before it.
     Show(Shot),
     Pause(bool),
     Save(PathBuf),
+    Export(Export),
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
@@ -158,6 +159,11 @@ impl Worker {
                 self.is_paused = is_paused;
                 self.settle();
                 self.begin(TRAINING_SLICES);
+            }
+            Request::Export(export) => {
+                self.settle();
+                let written = export.write(&*self.subject, &self.outputs);
+                (self.tell)(written.map_or_else(Event::Failed, |()| Event::Saved(export.file)));
             }
             Request::Save(path) => {
                 let Some(trainer) = self.subject.trainer() else { return };
