@@ -62,6 +62,7 @@ mod tasks;
 pub mod train;
 
 pub use camera::{Camera, Lens, Pose, Ray};
+pub use data::material::Material;
 pub use data::mesh::{Mesh, MeshOptions};
 pub use data::path::{CameraPath, Keyframe};
 pub use data::picture::{ColorSpace, FloatPicture, Picture};

@@ -190,6 +190,13 @@ pub fn gibibytes(text: &str) -> Result<u64, String> {
     bytes.ok_or_else(|| "it must be a positive number of GiB, such as 6 or 0.5".to_owned())
 }
 
+/// `200kB`, `1.5 MiB` or `4096`.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    text.parse::<bytesize::ByteSize>()
+        .map(|size| size.0)
+        .map_err(|_| "it must be a size, such as 200kB or 1.5MiB".to_owned())
+}
+
 /// `262144` or `2^18`.
 pub fn batch(text: &str) -> Result<u32, String> {
     let rows = match text.strip_prefix("2^") {

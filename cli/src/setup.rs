@@ -6,7 +6,7 @@ use clap::Args;
 use hashfield::fit::{FitConfig, FitOptions, FitTrainer, Signal};
 use hashfield::nerf::{NerfConfig, NerfTrainer, Split};
 use hashfield::sdf::{SdfConfig, SdfTrainer};
-use hashfield::{Device, Error, Mesh, Result, Scene};
+use hashfield::{Device, Error, Material, Mesh, Result, Scene};
 
 use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
 use crate::config::{self, Overrides};
@@ -31,6 +31,9 @@ pub struct Setup {
     /// The samples in a step, such as 65536 or 2^16 [default: to suit the device]
     #[arg(long, value_name = "N", value_parser = args::batch, allow_negative_numbers = true)]
     batch: Option<u32>,
+    /// Choose the model that fills a compact file of this size, such as 200kB or 2MB, and write that file
+    #[arg(long, value_name = "BYTES", value_parser = args::bytes, allow_negative_numbers = true)]
+    pub size: Option<u64>,
     /// Decides the initial parameters and the samples that are drawn
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     seed: Option<u32>,
@@ -67,6 +70,9 @@ macro_rules! configured {
         }
         if let Some(seed) = $setup.seed {
             options = options.seed(seed);
+        }
+        if let Some(bytes) = $setup.size {
+            options = options.size(bytes);
         }
         if $setup.warm_start {
             options = options.warm_start();
@@ -128,6 +134,11 @@ impl Setup {
             None => options.start(&device, signal)?,
         };
         Ok((device, trainer))
+    }
+
+    pub fn material(&self, input: &Path, outputs: &Outputs) -> Result<Material> {
+        outputs.training_on(Material::files_of(input)?);
+        Material::open(input)
     }
 
     pub fn sdf(&self, mesh: &Mesh) -> Result<(Device, SdfTrainer)> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use hashfield::Checkpoint;
 use hashfield::nerf::Nerf;
-use hashfield::{Error, Mesh, Picture, Result, Volume};
+use hashfield::{Error, Material, Mesh, Picture, Result, Volume};
 use serde::Serialize;
 
 use crate::files::extension;
@@ -21,6 +21,7 @@ pub enum Task {
     Sdf,
     Image,
     Volume,
+    Material,
 }
 
 impl Task {
@@ -32,6 +33,7 @@ impl Task {
             Self::Sdf => "sdf",
             Self::Image => "image",
             Self::Volume => "volume",
+            Self::Material => "material",
         }
     }
 
@@ -46,7 +48,13 @@ impl Task {
             Self::Sdf => "a mesh or a point cloud",
             Self::Image => "an image",
             Self::Volume => "a volume",
+            Self::Material => "a material",
         }
+    }
+
+    /// Whether its model is a fitted signal, which has no surface and no cameras.
+    pub fn is_flat(self) -> bool {
+        matches!(self, Self::Image | Self::Volume | Self::Material)
     }
 
     pub fn of_input(path: &Path) -> Result<Self> {
@@ -54,6 +62,7 @@ impl Task {
         let is_llff = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("poses"));
         match extension(path).as_str() {
             _ if is_folder => Ok(Self::Nerf),
+            _ if Material::recognises(path) => Ok(Self::Material),
             "json" | "jsonc" | "json5" | "bin" | "txt" | "npz" => Ok(Self::Nerf),
             "npy" if is_llff => Ok(Self::Nerf),
             _ if Volume::recognises(path) => Ok(Self::Volume),
@@ -65,8 +74,8 @@ impl Task {
             _ => Err(Error::file(
                 path,
                 "its type is unknown. An input is posed photos (a folder, .json, COLMAP's files, poses_bounds.npy or cameras.npz), \
-                 a mesh or point cloud (.obj, .ply, .stl, .glb, .gltf, .xyz), an image (.png, .jpg, .tif, .webp, .exr) \
-                 or a volume (.nrrd, .nii, .nii.gz, .tif, .vol, .npy, or bare numbers with --dims)",
+                 a mesh or point cloud (.obj, .ply, .stl, .glb, .gltf, .xyz), an image (.png, .jpg, .tif, .webp, .exr), \
+                 a volume (.nrrd, .nii, .nii.gz, .tif, .vol, .npy, or bare numbers with --dims) or a material.json",
             )),
         }
     }
@@ -91,7 +100,8 @@ impl Task {
 
     pub fn of_model(path: &Path) -> Result<Self> {
         let kind = Self::kind_of_model(path)?;
-        let cause = || format!("the model's kind is {kind}, and this command takes nerf, neus, sdf, image or volume");
+        let cause =
+            || format!("the model's kind is {kind}, and this command takes nerf, neus, sdf, image, volume or material");
         Self::named(&kind).ok_or_else(|| Error::file(path, cause()))
     }
 }

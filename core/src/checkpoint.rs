@@ -191,6 +191,12 @@ impl Checkpoint {
         hasher.finalize()
     }
 
+    /// The bytes that its metadata and its tensors take in a file, unpacked. The file's index of them adds a few.
+    pub fn contents_bytes(&self) -> u64 {
+        let quoted = Value::from(serde_json::json!(self.metadata).to_string()).to_string();
+        (quoted.len() + self.tensors.values().map(|tensor| tensor.bytes.len()).sum::<usize>()) as u64
+    }
+
     /// What kind of model it holds.
     pub fn kind(&self) -> &str {
         &self.kind

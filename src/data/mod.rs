@@ -1,5 +1,6 @@
 //! What models learn from and make, in memory. Reading and writing it is the work of `formats`.
 
+pub(crate) mod material;
 pub(crate) mod mesh;
 pub(crate) mod path;
 pub(crate) mod picture;

@@ -40,7 +40,7 @@ pub struct Shader {
 }
 
 impl Compact {
-    /// The model of an image, a volume, a signed distance or a bare field as a function called `name`.
+    /// The model of an image, a volume, a material, a signed distance or a bare field as a function called `name`.
     ///
     /// # Errors
     /// If the model is a radiance field, or `name` is no identifier or is reserved.
@@ -50,6 +50,7 @@ impl Compact {
             "volume" => {
                 self.signal(name, serde_json::from_value(self.0.get::<Value>("domain")?["label"].take()).ok())?
             }
+            "material" => self.material(name)?,
             "sdf" => self.distance(name)?,
             "field" => {
                 (PackedFunction::new(&self.0, &self.0.get("field")?, name, |field, row| field(row))?, "a field".into())
@@ -79,15 +80,25 @@ impl Compact {
         let bounds = bounds.filter(|[low, high]| (0..3).all(|axis| low[axis] != high[axis]));
         let function = PackedFunction::new(&self.0, &self.0.get("field")?, name, |field, position| {
             let share = |(axis, &x): (usize, _)| bounds.map_or(x, |[low, high]| share(x, low[axis], high[axis]));
-            let outputs = field(&position.iter().enumerate().map(share).collect::<Vec<_>>());
-            let channels = summary.codings.iter().zip(&summary.ranges);
-            outputs.into_iter().zip(channels).map(|(output, (coding, &range))| decode(output, coding, range)).collect()
+            channels(&summary, field(&position.iter().enumerate().map(share).collect::<Vec<_>>()))
         })?;
         let about = match bounds {
             Some([low, high]) => format!("a volume's channels at a point between {low:?} and {high:?}"),
             None => "an image's channels at a position from 0, at its top left corner, to 1".into(),
         };
         Ok((function, about))
+    }
+
+    fn material(&self, name: &str) -> Result<(PackedFunction, String)> {
+        let summary = fit::Summary::of(&self.0)?;
+        let levels = summary.size[2] as f32;
+        let function = PackedFunction::new(&self.0, &self.0.get("field")?, name, |field, at| {
+            channels(&summary, field(&[at[0], at[1], (at[2].clamp(0.0, levels - 1.0) + 0.5) / levels]))
+        })?;
+        Ok((
+            function,
+            "the channels of a material's maps at u and v, from its top left corner, and at a mip level".into(),
+        ))
     }
 
     /// Beyond the field's cube, the way to the cube is added as if at a right angle, which never overestimates.
@@ -109,6 +120,11 @@ impl Compact {
 /// How far `x` is from `low` towards `high`.
 fn share(x: Real<'_>, low: f32, high: f32) -> Real<'_> {
     ((x - low) / (high - low)).clamp(0.0, 1.0)
+}
+
+fn channels<'t>(summary: &fit::Summary, outputs: Vec<Real<'t>>) -> Vec<Real<'t>> {
+    let channels = summary.codings.iter().zip(&summary.ranges);
+    outputs.into_iter().zip(channels).map(|(output, (coding, &range))| decode(output, coding, range)).collect()
 }
 
 /// A channel's value in its own units, within the `range` that it had.

@@ -12,6 +12,7 @@ mod listing;
 mod llff;
 mod locate;
 mod masks;
+mod material;
 mod matrices;
 mod mesh;
 mod pairs;

@@ -7,6 +7,7 @@ mod neus;
 mod probe;
 pub mod sdf;
 mod settings;
+mod sizing;
 mod thumbnail;
 mod view;
 

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::path::Path;
 
 use super::{Budget, Plan, Spent};
-use crate::Result;
 use crate::config::Document;
+use crate::{Error, Result};
 
 /// A kind of built-in task, with the options that only it has.
 pub trait Kind: Clone + Debug + Default {
@@ -58,6 +58,10 @@ impl<K: Kind> Config<K> {
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.document.as_ref().is_some_and(|document| !document.value()[key].is_null())
+    }
 }
 
 /// How to train a task: `NerfOptions`, `SdfOptions` or `FitOptions`, each of which can `start` and `resume`.
@@ -68,6 +72,7 @@ pub struct Options<K> {
     pub(crate) seed: Option<u32>,
     pub(crate) batch: Option<u32>,
     pub(crate) warm_start: bool,
+    pub(crate) size: Option<u64>,
     pub(crate) own: K,
 }
 
@@ -102,6 +107,15 @@ impl<K: Kind> Options<K> {
         Self { batch: Some(samples), ..self }
     }
 
+    /// Has `start` choose the encoding with which the model's compact file takes at most so many `bytes`, and train it for
+    /// few [bits](crate::spec::GridSpec::bits). `export::Compact` makes that file of the saved model.
+    ///
+    /// Starting fails if the config has an encoding too, or if no model is so small.
+    #[must_use]
+    pub fn size(self, bytes: u64) -> Self {
+        Self { size: Some(bytes), ..self }
+    }
+
     /// Lets `resume` take the model of another subject as its starting point: that of the time step before, say.
     #[must_use]
     pub fn warm_start(self) -> Self {
@@ -110,6 +124,11 @@ impl<K: Kind> Options<K> {
 
     /// That of a new model.
     pub(crate) fn plan(&self) -> Result<Plan> {
+        if self.size.is_some() && self.config.has("encoding") {
+            return Err(Error::invalid(
+                "a size chooses the encoding, so the config must have none. Or give that `bits`",
+            ));
+        }
         Plan::new(Spent::default(), self.budget.unwrap_or_default())
     }
 }

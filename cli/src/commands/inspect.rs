@@ -57,6 +57,14 @@ impl Inspect {
                 let [low, high] = volume.bounds();
                 report.set("bounds", [low, high]).line("bounds", format_args!("{low:?} to {high:?}"));
             }
+            Ok(Task::Material) => {
+                let material = hashfield::Material::open(&self.path)?;
+                let ([width, height, mip_levels], names) =
+                    (material.size(), material.maps().map(|(name, _)| name.to_owned()));
+                report.fact("kind", "material").set("size", [width, height]).line("size", dimensions(&[width, height]));
+                report.fact("mip_levels", mip_levels).fact("channels", material.channels());
+                report.list("maps", "map", &names.collect::<Vec<_>>());
+            }
             Ok(Task::Nerf) if self.path.is_file() && files::extension(&self.path).starts_with("json") => {
                 self.json(&mut report)?
             }
@@ -166,7 +174,7 @@ impl Inspect {
                 surfaces::add_extent(report, summary.extent);
                 add_config(report, summary.config);
             }
-            Some(Task::Image | Task::Volume) => {
+            Some(Task::Image | Task::Volume | Task::Material) => {
                 let summary = fit::Summary::read(&self.path)?;
                 report.extend(&summary).parameters(summary.parameters);
                 add_training(report, summary.steps, summary.seconds, summary.resumable);

@@ -81,7 +81,7 @@ impl Mesh {
                 "--texture is for a model of photos, and a distance field has no colours",
             ));
         }
-        if matches!(task, Task::Image | Task::Volume) {
+        if task.is_flat() {
             let cause = format!("this is a model of {}, and only nerf, neus and sdf have a surface", task.input());
             return Err(Error::file(&self.model, cause));
         }

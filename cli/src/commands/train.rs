@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
+use hashfield::export::Compact;
 use hashfield::fit::{Fit, Signal};
+use hashfield::nerf::Nerf;
+use hashfield::sdf::Sdf;
 use hashfield::{Device, Error, FloatPicture, Result};
 
 use super::eval;
@@ -26,6 +29,7 @@ Examples:
   hashfield train lego/ --task neus -o surface.safetensors
   hashfield train statue.obj -o statue.safetensors --seconds 5 --eval
   hashfield train photo.png -o photo.safetensors --steps 1000
+  hashfield train brick/material.json -o brick.safetensors --size 400kB
   hashfield train scan.raw --dims 256x256x128 --dtype u16 -o scan.safetensors
 
 Without --steps or --seconds, training takes a minute. Ctrl-C, SIGTERM or SIGHUP stops it and saves the model. \
@@ -35,7 +39,7 @@ An earlier model of the same name is kept as MODEL.~1~.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Train {
-    /// Posed photos (a folder or its pose file), a mesh or point cloud (.obj, .ply, .stl, .glb, .gltf, .xyz), an image (.png, .jpg, .tif, .webp, .exr) or a volume (.nrrd, .nii, .tif, .vol, .npy, .raw)
+    /// Posed photos (a folder or its pose file), a mesh or point cloud (.obj, .ply, .stl, .glb, .gltf, .xyz), an image (.png, .jpg, .tif, .webp, .exr), a volume (.nrrd, .nii, .tif, .vol, .npy, .raw) or a material.json
     input: PathBuf,
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
@@ -72,6 +76,7 @@ impl Train {
             Task::Sdf => self.sdf(&run),
             Task::Image => self.fit(Task::Image, &FloatPicture::open(&self.input)?, &run),
             Task::Volume => self.fit(Task::Volume, &self.setup.reading.volume(&self.input)?, &run),
+            Task::Material => self.fit(task, &self.setup.material(&self.input, &run.outputs)?, &run),
         }?;
         run.outputs.report(&mut report);
         Ok(report)
@@ -99,7 +104,8 @@ impl Train {
         let score = |model: &Path| resuming::score_sdf(&device, model, &mesh);
         let mut report = self.train(&mut trainer, Task::Sdf, parameters, &device, run, score)?;
         if self.eval && !interrupt::is_requested() {
-            surfaces::add_scores(&mut report, trainer.model(), &mesh)?;
+            let decoded = self.setup.size.map(|_| Sdf::load(&device, &self.output)).transpose()?;
+            surfaces::add_scores(&mut report, decoded.as_ref().unwrap_or(trainer.model()), &mesh)?;
         }
         if self.profile && !interrupt::is_requested() {
             report.profile(&[("step", &trainer.profile()?)]);
@@ -123,7 +129,13 @@ impl Train {
             trainer.model().check(&scene)?.iter().for_each(|fault| log::warn!("{fault}"));
         }
         if self.eval && !interrupt::is_requested() {
-            eval::add_aligned_views(&mut report, trainer.model(), scene.test(), self.poses.align)?;
+            let decoded = self.setup.size.map(|_| Nerf::load(&device, &self.output)).transpose()?;
+            eval::add_aligned_views(
+                &mut report,
+                decoded.as_ref().unwrap_or(trainer.model()),
+                scene.test(),
+                self.poses.align,
+            )?;
         }
         if self.profile && !interrupt::is_requested() {
             let profile = trainer.profile(scene.test().first().unwrap_or(&scene.train()[0]).camera())?;
@@ -135,6 +147,20 @@ impl Train {
             report.profile(&[("step", &profile.step), ("occupancy", &profile.occupancy), ("frame", &profile.frame)]);
         }
         Ok(report)
+    }
+
+    /// Replaces the saved model by its compact file, if that has at `most` so many bytes.
+    fn compact(&self, most: u64, outputs: &Outputs) -> Result<()> {
+        outputs.write(&self.output, Kind::Model, |path| {
+            Compact::open(&self.output)?.save(path)?;
+            match path.metadata().map_err(|cause| Error::file(path, cause))?.len() {
+                bytes if bytes <= most => Ok(()),
+                bytes => Err(Error::file(
+                    path,
+                    format!("the model is saved whole, as its compact file has {bytes} bytes, not {most}"),
+                )),
+            }
+        })
     }
 
     /// Trains and saves. `score` gives the quality of a model file on the input.
@@ -156,6 +182,10 @@ impl Train {
         // A run that fails may have been saved on its way down.
         let settled = origin.map_or(Ok(()), |origin| origin.settle(outputs, !interrupt::is_requested(), score));
         trained.and(settled)?;
+        if let Some(most) = self.setup.size.filter(|_| !interrupt::is_requested()) {
+            self.compact(most, outputs)?;
+            report.file_size(&self.output)?;
+        }
         report.set("device_bytes", bytes).line("memory", format_args!("{:.0} MiB on the device", mebibytes(bytes)));
         Ok(report)
     }

@@ -1,5 +1,5 @@
-use hashfield::Mesh;
 use hashfield::demo::Demo;
+use hashfield::{ColorSpace, FloatPicture, Mesh};
 
 use crate::{Sandbox, number};
 
@@ -27,6 +27,70 @@ fn a_compact_model_is_small_scores_the_same_and_opens_in_every_command() {
     sandbox.json("render small.safetensors --orbit 1 -o views");
     sandbox.json("mesh small.safetensors -o small.ply --resolution 16");
     assert_eq!(sandbox.json("train scene --resume small.safetensors -o further --steps 2")["steps"], 62);
+}
+
+#[test]
+fn a_size_is_met_by_every_task_and_the_score_is_the_files() {
+    let sandbox = Sandbox::new();
+    let noise = |index: u32| (index.wrapping_mul(index).wrapping_mul(0x9e37_79b9) >> 24) as f32 / 255.0;
+    FloatPicture::new([128, 96], 3, ColorSpace::Srgb, (0..128 * 96 * 3).map(noise).collect())
+        .unwrap()
+        .save(sandbox.path("noise.png"))
+        .unwrap();
+    sandbox.write("noise_32x32x32_u8.raw", (0..1 << 15).map(|index| (255.0 * noise(index)) as u8).collect::<Vec<_>>());
+    sandbox.write("body.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n");
+    for (input, kilobytes) in
+        [("noise.png", 24.0), ("noise_32x32x32_u8.raw", 30.0), ("scene", 60.0), ("body.obj", 40.0)]
+    {
+        let is_body = input == "body.obj";
+        let line = format!("train {input} -o {input}.model --size {kilobytes}kB --steps 40 --batch 1024");
+        let report = sandbox.json(&if is_body { line } else { line + " --eval" });
+        let bytes = sandbox.read(&format!("{input}.model"));
+        assert!((500.0..=1000.0).contains(&(bytes.len() as f64 / kilobytes)) && version(&bytes) == '2', "{report}");
+        assert!(is_body || report["psnr"] == sandbox.json(&format!("eval {input}.model {input}"))["psnr"]);
+    }
+    sandbox.refuses("train noise.png -o noise.png.model --size 2kB", "noise.png.model", "takes at least");
+    sandbox.refuses("train scene -o scene.model --size 9kB", "scene.model", "takes at least");
+    sandbox.refuses(
+        "train noise.png -o scene.model --size 1MB --config field.json",
+        "scene.model",
+        "chooses the encoding",
+    );
+}
+
+#[test]
+fn a_materials_maps_come_back_in_their_own_units_and_a_weight_favours_one() {
+    let sandbox = Sandbox::new();
+    let heights = (0..16 * 12).map(|index| 100.0 * (index * index % 7) as f32 - 300.0).collect();
+    FloatPicture::new([16, 12], 1, ColorSpace::Data, heights).unwrap().save(sandbox.path("height map.exr")).unwrap();
+    let error = |weight: f64| {
+        let maps =
+            format!(r#"[{{"file": "photo.png"}}, {{"file": "height map.exr", "space": "data", "weight": {weight}}}]"#);
+        sandbox.write("material.json", format!(r#"{{"maps": {maps}, "wrap": true, "mip_levels": 2}}"#));
+        let report = sandbox.json("train material.json -o model --steps 200 --eval");
+        assert_eq!(sandbox.json("eval model material.json")["psnr"], report["psnr"]);
+        assert_eq!(sandbox.json("render model -o maps")["files"], 4);
+        [("maps/photo.png", "photo.png"), ("maps/height_map.exr", "height map.exr")].map(|(ours, truth)| {
+            let [ours, truth] = [ours, truth].map(|file| sandbox.picture(file));
+            ours.values().iter().zip(truth.values()).map(|(a, b)| (a - b).abs()).sum::<f32>()
+                / truth.values().len() as f32
+        })
+    };
+    let ([color, height], [_, neglected]) = (error(1.0), error(0.001));
+    assert!(color < 0.02 && height < 10.0 && neglected > 2.0 * height, "{color} {height} {neglected}");
+    assert_eq!(sandbox.results("maps"), ["height_map.exr", "height_map.mip1.exr", "photo.mip1.png", "photo.png"]);
+    assert_eq!(sandbox.json("inspect material.json")["channels"], 4);
+    sandbox.refuses("render model -o .", "photo.png", "did not write");
+
+    for (maps, words) in [
+        (r#"[{"file": "photo.png", "name": "../up"}]"#, "a map's name"),
+        (r#"[{"file": "photo.png"}, {"file": "scene/test/r_0.png"}]"#, "the map r_0: its size"),
+        (r#"[{"file": "photo.png", "weight": 0}]"#, "its weight is 0"),
+        ("[]", "maps: is empty"),
+    ] {
+        sandbox.write("material.json", format!(r#"{{"maps": {maps}}}"#));
+        sandbox.refuses("train material.json -o model", "model", words);
+    }
 }
 
 #[test]

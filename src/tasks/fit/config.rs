@@ -1,7 +1,10 @@
 //! Config files for fitted fields, and the defaults that fill their gaps.
 
+use super::domain::Domain;
+use super::{Account, Signal};
 use crate::config::Document;
 use crate::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer};
+use crate::tasks::sizing::Sizing;
 use crate::train::{Config, Kind};
 use crate::{DeviceInfo, Result};
 use serde_json::{Value, json};
@@ -59,7 +62,8 @@ impl FitConfig {
 
 /// A hash grid that ends at the signal's resolution, with the largest table that leaves the model fewer parameters
 /// than the signal has values, and fits one of the device's buffers.
-pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> Result<FieldConfig> {
+pub(super) fn defaults<S: Signal>(device: &DeviceInfo, domain: &Domain<S>) -> Result<FieldConfig> {
+    let (sides, channels) = (domain.size.as_ref(), domain.ranges.len());
     // A level of two vertices a side gives the same features at both centres of its last axis.
     let resolution = resolution(sides).max(4);
     let values = sides.iter().map(|&side| side as usize).product::<usize>() * channels;
@@ -68,7 +72,8 @@ pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> R
         .features(2)
         .base_resolution((resolution / 4).clamp(2, 16));
     let spec = |log2_entries| {
-        let encoding = Encoding::from(grid.clone().log2_hashmap_size(log2_entries)).reaching(resolution.into());
+        let encoding = S::encoding(&domain.label, domain.size, grid.clone().log2_hashmap_size(log2_entries))
+            .reaching(resolution.into());
         FieldSpec::new(sides.len(), encoding).network(Network::new(64, 2), channels)
     };
     let most = if device.is_gpu { MAX_LOG2_ENTRIES_ON_GPU } else { MAX_LOG2_ENTRIES_ON_CPU };
@@ -78,6 +83,35 @@ pub(super) fn defaults(device: &DeviceInfo, sides: &[u32], channels: usize) -> R
     config.loss = Loss::L2;
     config.optimizer = Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6));
     Ok(config)
+}
+
+impl<S: Signal> Account<S> {
+    /// The account with the encoding that fills a compact file of so many `bytes`, and unless it `has_network`, with the
+    /// widest that leaves the grid most of them.
+    pub(super) fn sized(mut self, device: &DeviceInfo, bytes: u64, has_network: bool) -> Result<Self> {
+        if !has_network {
+            let width = [64, 32].into_iter().find(|&width| 2 * 2 * width * width <= bytes / 8).unwrap_or(16);
+            self.config.network = Some(Network::new(width as usize, 2));
+        }
+        let Domain { size, label, ranges, .. } = &self.domain;
+        let sides = &size.as_ref()[..S::GRID_AXES];
+        let (resolution, samples) =
+            (resolution(sides).max(4), sides.iter().map(|&side| u64::from(side)).product::<u64>());
+        // With room for more features than the signal has values, finer ones are worth more than further ones.
+        let bits = (8 * bytes / (samples * ranges.len() as u64)).clamp(4, 8) as u32;
+        let grid = GridSpec::hash().levels(if device.is_gpu { 18 } else { 12 }).features(2).bits(bits);
+        let grid = grid.base_resolution((resolution / 4).clamp(2, 16));
+        let other_bytes = self.begin_checkpoint()?.contents_bytes();
+        let sizing = Sizing { grid, dimensions: sides.len(), resolution: resolution.into(), other_bytes };
+        let spec = self.config.spec()?;
+        let parameters = |encoding: &Encoding| {
+            let mut spec = spec.clone();
+            spec.encoding = encoding.clone();
+            spec.parameters()
+        };
+        self.config.encoding = sizing.fill(bytes, |grid| S::encoding(label, *size, grid), parameters)?;
+        Ok(self)
+    }
 }
 
 /// The longest side.

@@ -13,7 +13,7 @@ use super::raster::Raster;
 use super::{Account, Fit, Signal, config};
 use crate::tasks::thumbnail::Thumbnail;
 use crate::train::{RUN, Spent};
-use crate::{Field, FieldSpec, FloatPicture, Volume};
+use crate::{Field, FieldSpec, FloatPicture, Material, Volume};
 
 /// The keys of the metadata.
 const CONFIG: &str = "config";
@@ -45,7 +45,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Describes the model of a picture or of a volume, without a device.
+    /// Describes the model of a picture, a volume or a material, without a device.
     ///
     /// # Errors
     /// As [`Fit::load`].
@@ -56,6 +56,7 @@ impl Summary {
     pub(crate) fn of(checkpoint: &Checkpoint) -> Result<Self> {
         let summary = match checkpoint.kind() {
             Volume::KIND => Account::<Volume>::read(checkpoint)?.summary(),
+            Material::KIND => Account::<Material>::read(checkpoint)?.summary(),
             _ => Account::<FloatPicture>::read(checkpoint)?.summary(),
         };
         Ok(Self { resumable: checkpoint.metadata().contains_key(RUN), ..summary? })

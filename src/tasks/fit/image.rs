@@ -30,6 +30,7 @@ impl Signal for FloatPicture {}
 
 impl Raster for FloatPicture {
     const KIND: &'static str = "image";
+    const GRID_AXES: usize = 2;
     type Size = [u32; 2];
     type Label = Label;
 

@@ -11,7 +11,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A [`Volume`](crate::Volume) goes through the same calls. [`FitOptions`] makes a [`FitTrainer`], which trains step by
+//! A [`Volume`](crate::Volume) or a [`Material`](crate::Material) goes through the same calls. [`FitOptions`] makes a [`FitTrainer`], which trains step by
 //! step, with progress, checkpoints and a [`FitConfig`].
 
 mod config;
@@ -20,6 +20,7 @@ mod file;
 mod fills;
 mod identity;
 mod image;
+mod material;
 mod options;
 mod raster;
 mod samples;
@@ -55,7 +56,8 @@ use crate::{Array, Field, FieldConfig};
 /// The most values in one launch of a rendering.
 const CHUNK_VALUES: usize = 1 << 22;
 
-/// A field that stands for a [`FloatPicture`](crate::FloatPicture) or a [`Volume`](crate::Volume).
+/// A field that stands for a [`FloatPicture`](crate::FloatPicture), a [`Volume`](crate::Volume) or a
+/// [`Material`](crate::Material).
 pub struct Fit<S: Signal> {
     field: Field,
     account: Account<S>,

@@ -34,14 +34,16 @@ impl FitOptions {
         let plan = self.plan()?;
         let (size, label) = signal.shape();
         let samples = signal.samples(&label);
-        let channels = samples.channels;
-        let mut config =
-            self.config.over(defaults(device.info(), size.as_ref(), channels)?, resolution(size.as_ref()))?;
+        let domain = Domain::new(size, label, &samples);
+        let mut config = self.config.over(defaults(device.info(), &domain)?, resolution(size.as_ref()))?;
         config.seed = self.seed.unwrap_or(config.seed);
         let run = Run { seed: config.seed, batch: self.batch };
-        let (trainer, domain) = (Trainer::from_config(device, &config)?, Domain::new(size, label, &samples));
         let thumbnail = Some(identity::thumbnail(&domain, size, &samples));
-        let account = Account { config, domain, spent: plan.start, thumbnail };
+        let mut account = Account { config, domain, spent: plan.start, thumbnail };
+        if let Some(bytes) = self.size {
+            account = account.sized(device.info(), bytes, self.config.has("network"))?;
+        }
+        let trainer = Trainer::from_config(device, &account.config)?;
         assemble(trainer, account, (size, &samples), run, plan)
     }
 

@@ -7,15 +7,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::domain::{Coding, Domain, Spread};
+use crate::spec::{Encoding, GridSpec};
 
 /// What a field can be fitted to: a [`FloatPicture`](crate::FloatPicture), whose `Size` is `[u32; 2]`, or a
-/// [`Volume`](crate::Volume), whose `Size` is `[u32; 3]`.
+/// [`Volume`](crate::Volume) or a [`Material`](crate::Material), whose `Size` is `[u32; 3]`.
 pub trait Signal: Raster {}
 
 /// The workings of a [`Signal`]. No other crate can name it, and so none can add a signal.
 pub trait Raster: Sized {
     /// The task's name, and the kind of its checkpoints.
     const KIND: &'static str;
+    /// How many of its axes, from the first, the grid covers.
+    const GRID_AXES: usize;
     /// The samples along each axis, the fastest first.
     type Size: Copy + AsRef<[u32]> + Serialize + DeserializeOwned;
     /// What a rendering takes over from the original.
@@ -25,6 +28,11 @@ pub trait Raster: Sized {
 
     /// The number of samples at a size, if a signal can have it.
     fn count(size: Self::Size, channels: usize) -> Result<usize>;
+
+    /// The default encoding, with this grid.
+    fn encoding(_label: &Self::Label, _size: Self::Size, grid: GridSpec) -> Encoding {
+        grid.into()
+    }
 
     /// The values for a model with this label to fit.
     fn samples(&self, label: &Self::Label) -> Values<'_>;

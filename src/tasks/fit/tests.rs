@@ -102,9 +102,11 @@ fn an_interrupted_run_resumes_to_the_same_model() {
 fn the_default_model_fits_one_buffer() {
     let mut device = crate::DeviceInfo::new("wgpu", String::new(), String::new());
     device.is_gpu = true;
+    let voxel = Volume::new([1; 3], 1, vec![0.0]).unwrap();
+    let domain = Domain::<Volume>::new([1024; 3], voxel.bounds(), &voxel.samples(&voxel.bounds()));
     for (limit, expected) in [(i32::MAX as u32, 1 << 25..1 << 27), (1 << 25, 1 << 24..1 << 25)] {
         device.max_buffer_words = limit;
-        let parameters = config::defaults(&device, &[1024; 3], 1).unwrap().spec().unwrap().parameters().unwrap();
+        let parameters = config::defaults(&device, &domain).unwrap().spec().unwrap().parameters().unwrap();
         assert!(expected.contains(&parameters), "{parameters}");
     }
 }

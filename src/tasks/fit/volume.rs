@@ -10,6 +10,7 @@ impl Signal for Volume {}
 
 impl Raster for Volume {
     const KIND: &'static str = "volume";
+    const GRID_AXES: usize = 3;
     type Size = [u32; 3];
     /// Its bounds.
     type Label = [[f32; 3]; 2];

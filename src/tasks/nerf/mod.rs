@@ -33,6 +33,7 @@ mod render;
 mod schedule;
 mod settings;
 pub(super) mod shading;
+mod size;
 #[cfg(feature = "formats")]
 mod snapshot;
 mod split;

@@ -56,7 +56,10 @@ impl NerfOptions {
         let bounds = scene.bounds()?;
         let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
-        let recipe = self.recipe(&Situation::new(device.info(), &bounds, &views, plan.horizon), None)?;
+        let mut recipe = self.recipe(&Situation::new(device.info(), &bounds, &views, plan.horizon), None)?;
+        if let Some(bytes) = self.size {
+            recipe.architecture.encoding = recipe.sized_encoding(device.info(), scene, &bounds, bytes)?;
+        }
         scene.check()?.iter().for_each(|doubt| log::warn!("{doubt}"));
         let radiance = Radiance::new(&recipe.architecture)?;
         let cells = recipe.settings.cells(bounds.cascades())?;

@@ -2,6 +2,7 @@
 
 use crate::config::{Document, Section, Setting};
 use crate::spec::{Adam, Encoding, FieldSpec, GridSpec, Loss, Network, Optimizer, Precision, Wrapper};
+use crate::tasks::sizing::Sizing;
 use crate::train::{Config, Kind};
 use crate::{DeviceInfo, Result};
 use serde_json::{Value, json};
@@ -113,6 +114,21 @@ impl Recipe {
         // Cells much finer than a cloud would learn the edges of its patches.
         let resolution = affordable.min(spacing.map_or(f64::MAX, f64::recip)) as u32;
         Self::new(device.is_gpu, resolution.clamp(32, GPU_RESOLUTION), share)
+    }
+
+    /// The recipe with the encoding that fills a compact file of so many `bytes`.
+    pub fn sized(self, device: &DeviceInfo, bytes: u64) -> Result<Self> {
+        /// What the config and the thumbnail take at most.
+        const OTHER_BYTES: u64 = 4000;
+        let grid = GridSpec::hash().levels(if device.is_gpu { 12 } else { 6 }).features(2).base_resolution(8).bits(6);
+        let sizing = Sizing {
+            grid,
+            dimensions: 3,
+            resolution: self.settings.finest_resolution.into(),
+            other_bytes: OTHER_BYTES,
+        };
+        let with = |encoding: &Encoding| Self { encoding: encoding.clone(), ..self.clone() };
+        Ok(with(&sizing.fill(bytes, Encoding::from, |encoding| with(encoding).spec().parameters())?))
     }
 
     fn nominal() -> Self {

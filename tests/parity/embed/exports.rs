@@ -5,7 +5,7 @@ use std::path::Path;
 use hashfield::export::{Compact, Language, Shader};
 use hashfield::fit::{Budget, Fit};
 use hashfield::sdf::Sdf;
-use hashfield::{Array, Checkpoint, ColorSpace, Field, FieldSpec, FloatPicture, Mesh, Volume};
+use hashfield::{Array, Checkpoint, ColorSpace, Field, FieldSpec, FloatPicture, Material, Mesh, Volume};
 
 use super::{exported, near, random_field};
 use crate::support::{Outcome, Rng, Suite, Target};
@@ -26,7 +26,14 @@ fn cases() -> Vec<(&'static str, Make)> {
     let fields = exported().into_iter().zip([5, 8, 1, 16]);
     let fields = fields
         .map(|((name, spec), bits)| -> (_, Make) { (name, Box::new(move |path, it| field(&spec, bits, path, it))) });
-    fields.chain([("image", Box::new(image) as Make), ("volume", Box::new(volume)), ("sdf", Box::new(sdf))]).collect()
+    fields
+        .chain([
+            ("image", Box::new(image) as Make),
+            ("volume", Box::new(volume)),
+            ("material", Box::new(material)),
+            ("sdf", Box::new(sdf)),
+        ])
+        .collect()
 }
 
 pub fn add(suite: &mut Suite) {
@@ -89,6 +96,21 @@ fn volume(path: &Path, language: Language) -> Outcome<Case> {
     Fit::train(cpu, &volume, Budget::Steps(30))?.save(path)?;
     let (shader, inputs) = (compacted(path, 3, language)?, centres(4, &low, &high));
     Ok(Case { shader, inputs, expected: Fit::<Volume>::load(cpu, path)?.render([4; 3])?.values().into() })
+}
+
+/// It is asked for a tile other than the first.
+fn material(path: &Path, language: Language) -> Outcome<Case> {
+    let map = |seed| FloatPicture::new([8, 4], 1, ColorSpace::Data, Rng::new(seed).uniforms(32, -2.0, 3.0));
+    let material = Material::new("a", map(5)?, 1.0)?.with_map("b", map(6)?, 4.0)?.wrapping().with_mip_levels(2)?;
+    let cpu = Target::Cpu.device()?;
+    Fit::train(cpu, &material, Budget::Steps(30))?.save(path)?;
+    let shader = compacted(path, 4, language)?;
+    let inputs = (0..ROWS)
+        .flat_map(|row| [(row % 8) as f32 / 8.0 + 2.0625, (row / 8 % 4) as f32 / 4.0 - 0.875, (row / 32) as f32]);
+    let rendered = Fit::<Material>::load(cpu, path)?.render([8, 4, 2])?;
+    let expected =
+        (0..ROWS).flat_map(|row| rendered.maps().map(move |(_, levels)| levels[row / 32].values()[row % 32]));
+    Ok(Case { shader, inputs: inputs.collect(), expected: expected.collect() })
 }
 
 fn sdf(path: &Path, language: Language) -> Outcome<Case> {

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use hashfield::fit::{Fit, Signal};
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
-use hashfield::{Error, FloatPicture, Result, Volume};
+use hashfield::{Error, FloatPicture, Material, Result, Volume};
 
 use self::views::ViewArgs;
 use crate::args::{self, DeviceArgs, Size, name};
@@ -71,6 +71,7 @@ impl Render {
                 let formats = if picture.needs_exr() { [Exr, Png] } else { [Png, Exr] };
                 self.write(Task::Image, &formats, report, |path| picture.save(path))
             }
+            Task::Material => self.material(),
             Task::Volume => {
                 let (volume, report) = self.fit::<Volume, 3>(Task::Volume)?;
                 let formats = if volume.values_f64().is_some() { [Npy, Vol, Raw] } else { [Vol, Npy, Raw] };
@@ -86,12 +87,40 @@ impl Render {
         }
         let device = self.device.open()?;
         let model = Fit::<S>::load(&device, &self.model)?;
-        let size = self.size.as_ref().map_or(Ok(model.size()), |size| size.axes("--size"))?;
+        let mut size = model.size();
+        match (&self.size, task) {
+            (None, _) => {}
+            // Its third axis is the mip level.
+            (Some(given), Task::Material) => size[..2].copy_from_slice(&given.axes::<2>("--size")?),
+            (Some(given), _) => size = given.axes("--size")?,
+        }
         S::count(size, model.field().outputs())?;
         memory::check(&device, &size, model.field().outputs())?;
         let mut report = Report::on(&device);
         report.set("task", task).set("size", size.as_slice()).line("size", dimensions(&size));
         Ok((model.render(size)?, report))
+    }
+
+    /// Writes each map at each mip level into the folder.
+    fn material(&self) -> Result<Report> {
+        if files::is_named_as_file(&self.output) {
+            return Err(Error::file(&self.output, "a material's maps are written into a folder; end its name in /"));
+        }
+        let ((material, mut report), outputs) = (self.fit::<Material, 3>(Task::Material)?, self.outputs());
+        let mut pictures = Vec::new();
+        for (map, levels) in material.maps() {
+            let formats = if levels[0].needs_exr() { [Format::Exr, Format::Png] } else { [Format::Png, Format::Exr] };
+            let extension = name(self.format(Task::Material, &formats, self.format)?);
+            for (level, picture) in levels.iter().enumerate() {
+                let level = if level == 0 { String::new() } else { format!(".mip{level}") };
+                pictures.push((self.output.join(format!("{map}{level}.{extension}")), picture));
+            }
+        }
+        pictures.iter().try_for_each(|(path, _)| outputs.check(path, Kind::Result))?;
+        files::prepare_folder(&self.output)?;
+        pictures.iter().try_for_each(|(path, picture)| outputs.write(path, Kind::Result, |path| picture.save(path)))?;
+        outputs.report(report.fact("files", pictures.len()).path("output", &self.output));
+        Ok(report)
     }
 
     /// Saves a lone result: as the output if that is named like a file, or else inside it.

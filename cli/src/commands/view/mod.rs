@@ -65,8 +65,11 @@ impl View {
             let cause = format!("{option} is for training; to train this model further, view its input with --resume");
             return Err(Error::file(&self.path, cause));
         }
+        if self.setup.size.is_some() {
+            return Err(Error::invalid("--size is for `hashfield train`"));
+        }
         let task = if is_model { Task::of_model(&self.path)? } else { self.setup.task(&self.path)? };
-        if self.cameras.is_some() && matches!(task, Task::Image | Task::Volume) {
+        if self.cameras.is_some() && task.is_flat() {
             return Err(Error::file(&self.path, format!("--cameras is not for {}", task.input())));
         }
         check_display()?;

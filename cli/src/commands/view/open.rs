@@ -4,7 +4,7 @@ use glam::DVec3;
 use hashfield::fit::{Fit, Signal};
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
-use hashfield::{Bounds, Camera, Device, FloatPicture, Result, Scene, Volume};
+use hashfield::{Bounds, Camera, Device, FloatPicture, Material, Result, Scene, Volume};
 
 use super::View;
 use super::navigator::Navigator;
@@ -43,7 +43,7 @@ impl ViewSetup {
     }
 
     pub fn is_flat(&self) -> bool {
-        matches!(self.task, Task::Image | Task::Volume)
+        self.task.is_flat()
     }
 }
 
@@ -80,6 +80,7 @@ impl View {
             }
             Task::Image => self.load_fit::<FloatPicture>(task, device),
             Task::Volume => self.load_fit::<Volume>(task, device),
+            Task::Material => self.load_fit::<Material>(task, device),
         }
     }
 
@@ -111,6 +112,12 @@ impl View {
                 let picture = FloatPicture::open(&self.path)?;
                 let ((device, model), setup) =
                     (self.setup.fit(task, &picture)?, ViewSetup::flat(task, &picture.size()));
+                Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
+            }
+            Task::Material => {
+                let material = self.setup.material(&self.path, outputs)?;
+                let ((device, model), setup) =
+                    (self.setup.fit(task, &material)?, ViewSetup::flat(task, &material.size()));
                 Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
             }
             Task::Volume => {

@@ -18,6 +18,7 @@ use super::plot::Plot;
 use super::subject::{Layer, Shot};
 use super::worker::{Event, Link, Picture, Request};
 use crate::report::describe;
+use crate::task::Task;
 use crate::training::Progress;
 
 const PANEL_WIDTH: f32 = 250.0;
@@ -72,7 +73,7 @@ impl Window {
             layer: Layer::Color,
             is_cropped: false,
             crop: setup.extent,
-            slice: 0.5,
+            slice: if setup.task == Task::Material { 0.0 } else { 0.5 },
             shows_cameras: false,
             camera: 1,
             is_white: false,
