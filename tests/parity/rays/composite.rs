@@ -253,7 +253,8 @@ fn reports_visible_nan(bench: &Bench) -> Outcome {
     [(4 * kept - 4, 1), (4 * kept - 1, 1), (4 * kept, 0), (4 * 128 + 2, 0)].into_iter().try_for_each(|(word, met)| {
         let mut batch = pool.batch(Rows::fixed(3));
         batch.values[word] = f32::NAN.to_bits();
-        bench.expect_bits(&pool.run(bench, &batch, 400, None)?.met_nan, &[met])
+        let check = || bench.expect_bits(&pool.run(bench, &batch, 400, None)?.met_nan, &[met]);
+        bench.stage(format_args!("NaN in word {word}"), check)
     })
 }
 
