@@ -10,7 +10,6 @@ from typing import Any, Callable, TypeVar, cast
 import torch
 from torch import Tensor
 
-from . import _nvrtc
 from ._native import Kernel, Runner
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -25,7 +24,6 @@ class _Runners(dict[torch.device, Runner]):
 
 def _open(device: torch.device) -> Runner:
     if is_cuda(device):
-        _nvrtc.load()
         stream = functools.partial(torch._C._cuda_getCurrentRawStream, device.index)
         allocate = functools.partial(torch.empty, dtype=torch.int32, device=device)
         return Runner.cuda(device, device.index, stream, allocate)

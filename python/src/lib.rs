@@ -3,9 +3,24 @@
 mod error;
 mod kernels;
 mod runner;
+mod tasks;
 mod tensor;
 
-use pyo3::pymodule;
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `hashfield` command, whose name is the first of `arguments`, and gives its exit status.
+#[pyfunction]
+fn command(py: Python, arguments: Vec<OsString>) -> PyResult<u8> {
+    load_nvrtc(py)?;
+    Ok(py.detach(|| hashfield_cli::run(arguments)))
+}
+
+/// To be called before CUDA is opened.
+fn load_nvrtc(py: Python) -> PyResult<()> {
+    py.import("hashfield._nvrtc")?.call_method0("load").map(drop)
+}
 
 #[pymodule]
 mod _native {
@@ -20,11 +35,21 @@ mod _native {
         blend::{blend_backward, blend_terms, pixels, pixels_backward},
         field::{Field, spread_fault},
         grid::{box_distances, contraction, query_grid},
+        lens::undistort,
         march::{emit_samples, limit_blocks, mark_blocks, plan_rays, walk_blocks},
         packing::{compact_samples, regular_spans, spans_of_indices},
         resample::{invert_cdf, search_sorted},
         weights::{light_steps, light_steps_backward, visibility, weights, weights_backward},
     };
     #[pymodule_export]
-    use crate::runner::Runner;
+    use crate::tasks::{
+        camera::Camera,
+        device::Device,
+        models::{ImageFit, Nerf, Rendering, Sdf, VolumeFit, load},
+        scene::{Frame, Scene},
+        signals::{Image, Mesh, Volume},
+        trainer::Training,
+    };
+    #[pymodule_export]
+    use crate::{command, runner::Runner};
 }

@@ -55,6 +55,7 @@ impl Runner {
 
     #[staticmethod]
     fn cuda(py: Python, device: Py<PyAny>, ordinal: usize, stream: Py<PyAny>, allocate: Py<PyAny>) -> Result<Self> {
+        crate::load_nvrtc(py)?;
         let cuda = py.detach(|| hashfield_cuda::find_compiler().and_then(|()| ForeignCuda::new(ordinal)))?;
         Ok(Self { device, engine: Engine::Cuda { cuda, stream, allocate } })
     }

@@ -106,6 +106,33 @@ def test_a_limited_traversal_can_be_continued(device, step):
     assert found == [[0, 2, 3, 5], [6, 7], []]
 
 
+@pytest.mark.parametrize("cone", [0, 0.05])
+def test_many_rays_are_each_as_alone(device, cone):
+    grid = nerfacc.OccGridEstimator(UNIT, 8, levels=2).to(device)
+    grid.binaries = torch.rand(2, 8, 8, 8, device=device) < 0.3
+    origins, directions = torch.rand(2, 7, 3, device=device) - 0.4
+
+    def render(repeats):
+        rays = origins.repeat(repeats, 1), directions.repeat(repeats, 1)
+        indices, starts, ends = grid.sampling(*rays, render_step_size=0.05, cone_angle=cone)
+        shade = lambda *_: (ends[:, None].sin(), starts)  # noqa: E731
+        return torch.cat(nerfacc.rendering(starts, ends, indices, 7 * repeats, shade, None, ends.new_ones(1))[:3], 1)
+
+    assert render(1)[:, 1].any()
+    assert error(render(1000), render(1).repeat(1000, 1)) <= 1e-6
+
+
+def test_lenses_are_undone(device):
+    points, k = torch.rand(3, 50, 2, device=device) - 0.5, torch.rand(8, 3, 1, 1, device=device) / 10
+    r2, uv, p = points.square().sum(-1, keepdim=True), points.prod(-1, keepdim=True), torch.cat([k[2], k[3]], -1)
+    radial = (1 + k[0] * r2 + k[1] * r2**2 + k[4] * r2**3) / (1 + k[5] * r2 + k[6] * r2**2 + k[7] * r2**3)
+    seen = points * radial + 2 * p * uv + p.flip(-1) * (r2 + 2 * points**2)
+    assert error(nerfacc.cameras.opencv_lens_undistortion(seen, torch.cat(list(k), -1)), points) <= 1e-5
+    angle = r2.sqrt().atan()
+    seen = points / r2.sqrt() * angle * (1 + sum(k[i, 0] * angle ** (2 * i + 2) for i in range(4)))
+    assert error(nerfacc.cameras.opencv_lens_undistortion_fisheye(seen, k[:4, 0, 0, 0]), points) <= 1e-5
+
+
 def test_endless_marching_is_refused(device):
     rays = torch.ones(4, 3, device=device)
     with pytest.raises(ValueError, match="too many steps"):

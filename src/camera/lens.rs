@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::optics::{LensKind, Terms};
+use super::optics::{LensKind, Terms, unproject};
+use crate::Real;
 
 /// How a direction (x right, y down, z forward) maps to the image plane, which the focal lengths and the
 /// principal point then turn into pixels. Below, (u, v) = (x/z, y/z) and r² = u² + v².
@@ -46,6 +47,23 @@ pub enum Lens {
 }
 
 impl Lens {
+    /// In a kernel, the (u, v) that a [`FullOpenCv`](Self::FullOpenCv) lens with these coefficients takes to `point`.
+    pub fn undistort<'t>(
+        point: [Real<'t>; 2],
+        [k1, k2, k3, k4, k5, k6]: [Real<'t>; 6],
+        [p1, p2]: [Real<'t>; 2],
+    ) -> [Real<'t>; 2] {
+        let ([x, y, z], _) = unproject(LensKind::Distorted, &[k1, k2, k3, k1.constant(0.0), k4, k5, k6, p1, p2], point);
+        [x / z, y / z]
+    }
+
+    /// The same for a [`Fisheye`](Self::Fisheye).
+    pub fn undistort_fisheye<'t>(point: [Real<'t>; 2], k: [Real<'t>; 4]) -> [Real<'t>; 2] {
+        let terms = std::array::from_fn(|index| k.get(index).copied().unwrap_or(k[0].constant(0.0)));
+        let ([x, y, z], _) = unproject(LensKind::Fisheye, &terms, point);
+        [x / z, y / z]
+    }
+
     /// The simplest lens with the given radial and tangential coefficients.
     pub(crate) fn radial(k: [f64; 4], p: [f64; 2]) -> Self {
         if k == [0.0; 4] && p == [0.0; 2] { Self::Pinhole } else { Self::OpenCv { k, p } }

@@ -92,7 +92,7 @@ impl<I: Isa> Batch<'_, I> {
         }
     }
 
-    /// If the batch's columns are one unbroken run of words, the row where it starts.
+    /// If the batch's columns are one unbroken run of words, the row where it starts. That may be past the view's end.
     fn unbroken(&self, address: Address, columns: usize, first: u32) -> Option<usize> {
         let start = self.first.filter(|_| address.rows == ROWS && address.stride == columns)?;
         Some((start - first) as usize)
@@ -104,7 +104,8 @@ impl<I: Isa> Batch<'_, I> {
         isa.enable(
             #[inline(always)]
             move || {
-                let unbroken = start.map_or(&[][..], |start| words.as_chunks::<N>().0[start..].as_chunks::<WIDTH>().0);
+                let unbroken = start.and_then(|start| words.as_chunks::<N>().0.get(start..)).unwrap_or_default();
+                let unbroken = unbroken.as_chunks::<WIDTH>().0;
                 let last = (words.len() / address.stride - 1) as u32;
                 for index in 0..count {
                     let columns = match unbroken.get(index) {
@@ -151,7 +152,9 @@ impl<I: Isa> Batch<'_, I> {
                         |k| isa.load(&columns[k][index]),
                     ));
                     let lanes = (live - index * WIDTH).min(WIDTH);
-                    if let (Some(start), WIDTH) = (start, lanes) {
+                    if let (Some(start), WIDTH) = (start, lanes)
+                        && start + (index + 1) * WIDTH <= rows
+                    {
                         words[(start + index * WIDTH) * N..][..WIDTH * N].copy_from_slice(values.as_flattened());
                         continue;
                     }

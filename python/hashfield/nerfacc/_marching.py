@@ -190,8 +190,9 @@ def cull(
         return samples
     values = field(starts, ends, indices)
     expect("the field's densities or alphas", values, count)
-    packing, interval = Packing(starts, None, indices, n_rays), (starts, ends) if is_density else (None, None)
-    places, total = allocate(visibility(values.float(), *interval, packing, early_stop_eps, alpha_thre), "samples")
+    packing = Packing(starts, None, indices, n_rays)
+    near, far = (starts, ends) if is_density else (None, None)
+    places, total = allocate(visibility(values.float(), near, far, packing, early_stop_eps, alpha_thre), "samples")
     kept = Samples.empty(total, device)
     runners[device].run(
         kernel(_native.compact_samples),

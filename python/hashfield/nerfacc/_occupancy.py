@@ -39,7 +39,7 @@ def require_training(grid: torch.nn.Module) -> None:
 
 
 def choose_cells(occs: Tensor, binary: Tensor, warming_up: bool) -> Tensor:
-    """The cells of a grid to probe: all, or else a random quarter and as many occupied ones. None is marked invisible."""
+    """The visible cells of a grid to probe: all, or else a random quarter and as many occupied ones."""
     if warming_up:
         return (occs >= 0).nonzero()[:, 0]
     quarter, occupied = max(len(occs) // 4, 1), binary.flatten().nonzero()[:, 0]

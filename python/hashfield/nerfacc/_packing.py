@@ -87,6 +87,6 @@ class Packing:
         return torch.arange(len(self.spans), device=self.spans.device)[:, None].expand(-1, self._shape[-1])
 
     def scan(self, values: Tensor, partials: Tensor, *, affine: bool, start: float = 0, reverse: bool = False) -> None:
-        """Fills `partials` with each sample's `y` before its own step: `y + term`, or `term + factor · y` if `affine`."""
+        """Fills `partials` with `y` before each sample's step: to `term + y`, or if `affine` `term + factor · y`."""
         totals = values.new_empty(self.spans.shape[0])
         runners[values.device].scan(self.spans, values, totals, partials, affine=affine, start=start, reverse=reverse)

@@ -44,7 +44,7 @@ def traverse_grids(
         binaries: Bools `[M, x, y, z]`. A point belongs to the first grid whose box holds it.
         aabbs: `[M, 6]`.
         near_planes, far_planes: `[R]`; by default 0 and infinity.
-        step_size: A step at `t` is the larger of this and `t · cone_angle`. If it is not positive, each cell is one step.
+        step_size: A step at `t` is the larger of this and `t · cone_angle`. With 0, each cell is one step.
         traverse_steps_limit: The most samples on one ray.
         rays_mask: Bools `[R]`: the rays to step along.
         over_allocate, t_sorted, t_indices, hits: Not needed. The results always have their exact lengths.

@@ -28,7 +28,7 @@ def ray_aabb_intersect(
     """Where each ray (`[R, 3]`) enters and leaves each box (`[M, 6]`: its lowest corner, then its highest).
 
     Returns:
-        Two `[R, M]` of distances, clamped between the planes, and the bools of the hits. For one box of the shape `[6]`,
+        Two `[R, M]` of distances, clamped between the planes, and the bools of the hits. For one box `[6]`,
         as in version 0.3: two `[R]`, the first at least 0, and 1e10 for a miss.
     """
     boxes = aabb if aabbs is None else aabbs

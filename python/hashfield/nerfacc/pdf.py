@@ -109,7 +109,7 @@ class _Sorted:
 
 
 def _unfilled(counts: Tensor, like: Tensor) -> tuple[RayIntervals, RaySamples, Tensor]:
-    """Packed edges and samples for `counts`, without their values; and each ray's first sample, count and first edge."""
+    """Room for packed edges and samples; and each ray's first sample, count and first edge."""
     sample_info, edge_info = info_of_counts(counts), info_of_counts(counts + (counts > 0))
     sample_rays, edge_rays = torch.repeat_interleave(counts), torch.repeat_interleave(edge_info[:, 1])
     ranks = torch.arange(len(edge_rays), device=counts.device) - edge_info[edge_rays, 0]

@@ -32,8 +32,8 @@ def ray_marching(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """As `OccGridEstimator.sampling`, with distances, densities and alphas of the shape `[N, 1]`.
 
-    Rays run from `t_min` to `t_max`, or else through `scene_aabb`, and in any case between the planes. Without a `grid`,
-    all of space is occupied.
+    Rays run from `t_min` to `t_max`, or else through `scene_aabb`, and in any case between the planes. Without a
+    `grid`, all of space is occupied.
     """
     if sigma_fn is not None and alpha_fn is not None:
         raise ValueError("give `sigma_fn` or `alpha_fn`, not both")

@@ -25,7 +25,7 @@ class Module(torch.nn.Module):
     """A field, differentiable twice. A subclass describes it in `_native_tcnn_module`.
 
     Attributes:
-        params: The flat f32 parameters, in tiny-cuda-nn's order. They start on the current CUDA device, if there is one.
+        params: The flat f32 parameters, in tiny-cuda-nn's order. They start on the current CUDA device, if any.
         loss_scale: Has no effect, since each backward pass finds the scale that suits its gradients.
         jit_fusion: Has no effect, since fields are always fused.
     """

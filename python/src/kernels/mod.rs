@@ -6,6 +6,7 @@ pub mod adam;
 pub mod blend;
 pub mod field;
 pub mod grid;
+pub mod lens;
 pub mod march;
 pub mod packing;
 pub mod resample;

@@ -53,3 +53,14 @@ fn gathering_ahead_changes_nothing() -> Result<()> {
     assert!(results(ROWS)? == results(FEW)?);
     Ok(())
 }
+
+#[test]
+fn a_computed_row_that_is_the_rows_own_number_may_pass_the_end() -> Result<()> {
+    let (device, tape) = (crate::open(), Tape::new());
+    let at = |name| tape.row_at(tape.slot(name, 1), tape.row_number());
+    at("to").set_int(0, at("from").int(0));
+    let (from, to) = (device.upload("from", &[7u32, 8])?, device.zeros("to", 1001)?);
+    device.run(&[Op::rows(&tape.finish("copy")?, Count::fixed(5000), &[("from", &from), ("to", &to)])?])?;
+    assert_eq!(device.read::<u32>(&to)?.wait()?, [[7].as_slice(), &[8; 1000]].concat());
+    Ok(())
+}

@@ -112,8 +112,8 @@ class OccGridEstimator(AbstractEstimator):
     ) -> None:
         """Probes cells, if `n` divides `step`: all of them before `warmup_steps`, and some from then on.
 
-        A probed cell takes the larger of its decayed occupancy and what `occ_eval_fn` gives for a point (`[N, 3]`) in it,
-        which is usually the density times the step. It is occupied above `occ_thre`, or the mean if that is less.
+        A probed cell takes the larger of its decayed occupancy and what `occ_eval_fn` gives for a point in it: for
+        `[N, 3]`, usually the density times the step. It is occupied above `occ_thre`, or the mean if that is less.
         """
         _occupancy.require_training(self)
         if step % n == 0:
@@ -138,7 +138,7 @@ class OccGridEstimator(AbstractEstimator):
     def mark_invisible_cells(
         self, K: Tensor, c2w: Tensor, width: int, height: int, near_plane: float = 0.0, chunk: int = 32**3
     ) -> None:
-        """Sets the occupancy to −1, for good, where no camera sees a cell or one is nearer than `near_plane`; else to 0.
+        """Sets `occs` to −1, for good, where no camera sees a cell or one is nearer than `near_plane`; else to 0.
 
         Args:
             K: The intrinsics, `[C, 3, 3]` or `[1, 3, 3]`.

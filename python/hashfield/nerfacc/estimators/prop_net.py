@@ -99,7 +99,7 @@ class PropNetEstimator(AbstractEstimator):
 
 
 def get_proposal_requires_grad_fn(target: float = 5.0, num_steps: int = 1000) -> Callable[[int], bool]:
-    """Says at each step whether to train the proposals: often at first, and with gaps of `target` from `num_steps` on."""
+    """Says whether a step trains the proposals: often at first, and with gaps of `target` from `num_steps` on."""
     idle = 0
 
     def is_due(step: int) -> bool:
