@@ -1,4 +1,4 @@
-"""Trains a radiance field, plots how that went, and writes a mesh. Usage: radiance_field.py [PHOTOS] [SECONDS]"""
+"""Trains a radiance field, plots how that went, and writes a mesh. Usage: radiance_field.py [PHOTOS|demo] [SECONDS]"""
 
 import sys
 
@@ -6,7 +6,8 @@ import matplotlib.pyplot as plt
 
 import hashfield
 
-scene = hashfield.Scene.open(sys.argv[1]) if len(sys.argv) > 1 else hashfield.Scene.demo()
+photos = sys.argv[1] if len(sys.argv) > 1 else "demo"
+scene = hashfield.Scene.demo() if photos == "demo" else hashfield.Scene.open(photos)
 trainer = hashfield.Trainer(scene, seconds=float(sys.argv[2]) if len(sys.argv) > 2 else 15)
 history = list(trainer)
 nerf = trainer.finish()
