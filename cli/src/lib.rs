@@ -19,8 +19,10 @@ mod training;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::sync::Arc;
 
 use clap::{ArgAction, Parser, Subcommand};
+use hashfield::train::Peers;
 use hashfield::{Error, Result};
 
 use commands::{bench, demo, devices, eval, export, inspect, mesh, render, train};
@@ -91,6 +93,11 @@ impl Command {
 /// Runs a command line, whose first word is the program's name, and gives its exit status. It sets the process's logger and
 /// signal handlers, so call it once.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    run_among(arguments, None)
+}
+
+/// As [`run`]. With `peers`, which all get the same arguments, they train one model, and the first saves and reports it.
+pub fn run_among(arguments: impl IntoIterator<Item = OsString>, peers: Option<Arc<dyn Peers>>) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         // Asking for help or the version is an "error" that goes to stdout.
@@ -98,8 +105,16 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return u8::from(usage.print().is_err() || usage.use_stderr());
         }
     };
-    console::init(cli.quiet, cli.verbose);
-    match cli.command.run().and_then(|report| print(&report, cli.json).and(report.outcome())) {
+    let follows = peers.as_ref().is_some_and(|peers| peers.rank() > 0);
+    console::init(cli.quiet || follows, cli.verbose);
+    let report = |report: Report| print(&report, cli.json).and(report.outcome());
+    let outcome = match (cli.command, peers) {
+        (command, None) => command.run().and_then(report),
+        (Command::Train(train), Some(peers)) if follows => train.among(peers).and_then(|train| train.follow()),
+        (Command::Train(train), Some(peers)) => train.among(peers).and_then(|train| train.run()).and_then(report),
+        (_, Some(_)) => Err(Error::invalid("only `train` runs on several ranks")),
+    };
+    match outcome {
         Ok(()) => interrupt::status().unwrap_or(0),
         Err(error) => {
             log::error!("{error}");

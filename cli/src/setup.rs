@@ -1,11 +1,13 @@
 //! From the command line to a trainer of any task.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 use hashfield::fit::{FitConfig, FitOptions, FitTrainer, Signal};
 use hashfield::nerf::{NerfConfig, NerfTrainer, Split};
 use hashfield::sdf::{SdfConfig, SdfTrainer};
+use hashfield::train::Peers;
 use hashfield::{Device, Error, Material, Mesh, Result, Scene};
 
 use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
@@ -56,6 +58,8 @@ pub struct Setup {
     pub reading: InputArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
+    #[arg(skip)]
+    pub peers: Option<Arc<dyn Peers>>,
 }
 
 /// Applies the options that the builders of all tasks have.
@@ -73,6 +77,9 @@ macro_rules! configured {
         }
         if let Some(bytes) = $setup.size {
             options = options.size(bytes);
+        }
+        if let Some(peers) = &$setup.peers {
+            options = options.peers(peers.clone());
         }
         if $setup.warm_start {
             options = options.warm_start();

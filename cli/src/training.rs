@@ -92,6 +92,18 @@ pub fn run(trainer: &mut impl Trainer, saving: Option<Saving>) -> Result<Progres
     })
 }
 
+/// Trains for as long as the first of its peers does. When all are interrupted, that one stops between two steps and saves.
+pub fn follow(trainer: &mut impl Trainer) -> Result<()> {
+    let _deferral = Deferral::begin();
+    loop {
+        match trainer.advance() {
+            Ok(progress) if !progress.finished => {}
+            Err(error) if !interrupt::is_requested() => return Err(error),
+            _ => return Ok(()),
+        }
+    }
+}
+
 /// The last step that this run is known to have taken, and the last that it saved.
 #[derive(Clone, Copy, Default)]
 struct Marks {

@@ -75,7 +75,12 @@ impl View {
     /// # Panics
     /// If `T` is another backend's type. [`Device`](crate::Device) passes a backend only its own views.
     pub fn storage<T: Any>(&self) -> &T {
-        self.allocation.storage.downcast_ref().expect("the view belongs to this backend")
+        self.try_storage().expect("the view belongs to this backend")
+    }
+
+    /// The same, if it is a `T`.
+    pub fn try_storage<T: Any>(&self) -> Option<&T> {
+        self.allocation.storage.downcast_ref()
     }
 
     /// Which words it is, without keeping them alive.

@@ -7,14 +7,16 @@ mod tasks;
 mod tensor;
 
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 
-/// Runs the `hashfield` command, whose name is the first of `arguments`, and gives its exit status.
+/// Runs the `hashfield` command, whose name is the first of `arguments`, alone or among `peers`. Gives its exit status.
 #[pyfunction]
-fn command(py: Python, arguments: Vec<OsString>) -> PyResult<u8> {
+fn command(py: Python, arguments: Vec<OsString>, peers: Option<Bound<PyAny>>) -> PyResult<u8> {
     load_nvrtc(py)?;
-    Ok(py.detach(|| hashfield_cli::run(arguments)))
+    let peers = peers.map(tasks::peers::Peers::new).transpose()?;
+    Ok(py.detach(|| hashfield_cli::run_among(arguments, peers.map(|peers| Arc::new(peers) as _))))
 }
 
 /// To be called before CUDA is opened.

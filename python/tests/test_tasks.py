@@ -27,7 +27,10 @@ def test_a_scene_from_memory_is_learnt_saved_and_meshed(tmp_path):
     rendering = nerf.render(view.camera)
     assert np.abs(rendering.opacity - photo[..., 3] / 255).mean() < 0.1
     assert rendering.depth.shape == (32, 32)
-    assert len(nerf.mesh(32).triangles) > 100
+    mesh = nerf.mesh(32)
+    assert len(mesh.triangles) > 100
+    inside, outside = (nerf.query(mesh.positions + side * mesh.normals, -mesh.normals)[0] for side in (-0.05, 0.05))
+    assert np.median(inside) > np.median(outside)
 
     nerf.save(tmp_path / "scene.safetensors")
     loaded = hashfield.load(tmp_path / "scene.safetensors", "cpu")

@@ -40,6 +40,12 @@ impl Clock {
         }
     }
 
+    /// Notes that the queued steps are done, and took `seconds` by another clock than this one.
+    pub fn count(&mut self, seconds: f64) {
+        self.record(self.queued, seconds);
+        self.since = None;
+    }
+
     fn record(&mut self, steps: u64, seconds: f64) {
         self.measured = steps - self.done.steps;
         let pace = seconds / self.measured.max(1) as f64;

@@ -6,19 +6,26 @@
 mod budget;
 mod clock;
 mod options;
+mod peers;
 mod plan;
 mod progress;
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
+
+use web_time::Instant;
 
 pub use budget::{Budget, Spent};
 pub use options::{Config, Kind, Options};
+pub use peers::Peers;
+pub(crate) use peers::own_seed;
 pub use plan::{Plan, RUN};
 pub use progress::Progress;
 
 use self::clock::Clock;
+use self::peers::Link;
 use crate::graph::{Launch, Program};
 use crate::model::Training;
 use crate::{Array, Checkpoint, Readback, Result, Status};
@@ -93,6 +100,7 @@ pub struct TrainLoop<T: Task> {
     is_finished: bool,
     pending: VecDeque<Report>,
     progress: Progress<T::Metrics>,
+    link: Option<Link>,
 }
 
 impl<T: Task> TrainLoop<T> {
@@ -102,8 +110,17 @@ impl<T: Task> TrainLoop<T> {
     /// As [`run`](Self::run).
     pub fn new(task: T, plan: Plan) -> Result<Self> {
         let (clock, pending, progress) = (Clock::new(plan.start), VecDeque::new(), Progress::default());
-        let mut this = Self { task, plan, clock, is_finished: false, pending, progress };
+        let mut this = Self { task, plan, clock, is_finished: false, pending, progress, link: None };
         this.progress().map(|_| this)
+    }
+
+    /// The same loop as one of several `peers`, whose tasks have the same parameters and draw different samples. Each
+    /// [`step`](Self::step) then waits for them, and applies the mean of their gradients, so all must take the same steps.
+    ///
+    /// # Errors
+    /// If their models differ, or one cannot be reached.
+    pub fn among(self, peers: Arc<dyn Peers>) -> Result<Self> {
+        Ok(Self { link: Some(Link::new(peers, &self.task)?), ..self })
     }
 
     /// Trains until the budget is spent or `report`, which is called many times a second, breaks. It can be called
@@ -158,8 +175,10 @@ impl<T: Task> TrainLoop<T> {
 
     /// Queues one step, even past the budget. Never waits for it. The clock runs from here until a call that does.
     pub fn step(&mut self) -> Result<()> {
+        let start = Instant::now();
         self.begin_step()?;
-        self.task.step().run()
+        let Some(link) = &mut self.link else { return self.task.step().run() };
+        link.step(&self.task, start).map(|seconds| self.clock.count(seconds))
     }
 
     /// As [`step`](Self::step), with a call of `between` before the optimizer: see [`Program::run_around`].

@@ -3,8 +3,9 @@
 use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::{Budget, Plan, Spent};
+use super::{Budget, Peers, Plan, Spent, Task, TrainLoop};
 use crate::config::Document;
 use crate::{Error, Result};
 
@@ -73,6 +74,7 @@ pub struct Options<K> {
     pub(crate) batch: Option<u32>,
     pub(crate) warm_start: bool,
     pub(crate) size: Option<u64>,
+    pub(crate) peers: Option<Arc<dyn Peers>>,
     pub(crate) own: K,
 }
 
@@ -120,6 +122,22 @@ impl<K: Kind> Options<K> {
     #[must_use]
     pub fn warm_start(self) -> Self {
         Self { warm_start: true, ..self }
+    }
+
+    /// Trains [among](TrainLoop::among) `peers`, which have the same input and options. Each draws a whole
+    /// [batch](Self::batch) of its own, and holds only its share of a scene's photos, which therefore cannot be refined.
+    #[must_use]
+    pub fn peers(self, peers: Arc<dyn Peers>) -> Self {
+        Self { peers: Some(peers), ..self }
+    }
+
+    pub(crate) fn rank(&self) -> u32 {
+        self.peers.as_ref().map_or(0, |peers| peers.rank())
+    }
+
+    /// The loop for `task`.
+    pub(crate) fn train<T: Task>(&self, task: T, plan: Plan) -> Result<TrainLoop<T>> {
+        self.peers.iter().cloned().try_fold(TrainLoop::new(task, plan)?, TrainLoop::among)
     }
 
     /// That of a new model.

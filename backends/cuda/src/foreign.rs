@@ -74,6 +74,11 @@ impl ForeignCuda {
     }
 }
 
+/// Where `view` starts, if it is this backend's, for a framework to use it in place.
+pub fn address(view: &View) -> Option<CUdeviceptr> {
+    view.try_storage::<Memory>().map(|memory| memory.address + 4 * u64::from(view.offset()))
+}
+
 /// The thread's current context, or its lack of one, which is put back on drop. A framework takes it for its current device.
 struct Current(sys::CUcontext);
 

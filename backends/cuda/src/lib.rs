@@ -27,7 +27,7 @@ use hashfield_cuda_kernels::{Module, Target};
 pub use cudarc;
 use direct::Launcher;
 use driver::{Memory, Queue};
-pub use foreign::ForeignCuda;
+pub use foreign::{ForeignCuda, address};
 use nvrtc::Nvrtc;
 pub use shared::{CudaFunction, SharedCuda, SharedSlice};
 

@@ -1,6 +1,7 @@
 //! `hashfield train`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
@@ -8,6 +9,7 @@ use hashfield::export::Compact;
 use hashfield::fit::{Fit, Signal};
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
+use hashfield::train::Peers;
 use hashfield::{Device, Error, FloatPicture, Result};
 
 use super::eval;
@@ -80,6 +82,27 @@ impl Train {
         }?;
         run.outputs.report(&mut report);
         Ok(report)
+    }
+
+    /// The same as one of `peers`.
+    pub fn among(mut self, peers: Arc<dyn Peers>) -> Result<Self> {
+        if self.profile {
+            return Err(Error::invalid("--profile times one process, and cannot be used on several ranks"));
+        }
+        self.setup.peers = Some(peers);
+        Ok(self)
+    }
+
+    /// Takes the steps of the first of its peers, and writes nothing.
+    pub fn follow(&self) -> Result<()> {
+        let (Self { setup, input, .. }, outputs) = (self, Outputs::default());
+        match setup.task(input)? {
+            Task::Nerf | Task::Neus => training::follow(&mut setup.nerf(&setup.scene(input, &outputs)?)?.1),
+            Task::Sdf => training::follow(&mut setup.sdf(&surfaces::open(input)?)?.1),
+            task @ Task::Image => training::follow(&mut setup.fit(task, &FloatPicture::open(input)?)?.1),
+            task @ Task::Volume => training::follow(&mut setup.fit(task, &setup.reading.volume(input)?)?.1),
+            task @ Task::Material => training::follow(&mut setup.fit(task, &setup.material(input, &outputs)?)?.1),
+        }
     }
 
     fn fit<S: Signal>(&self, task: Task, signal: &S, run: &Run) -> Result<Report> {

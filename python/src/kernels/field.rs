@@ -6,9 +6,9 @@
 use hashfield::spec::Precision;
 use hashfield::{FieldConfig, FieldSpec};
 use hashfield_core::config::Document;
-use hashfield_core::field::{Columns, Cotangents, poison};
-use hashfield_core::kernel::{Cell, Gradients, Int, Real, Tape};
-use hashfield_core::model::{FieldModel, Layout, Parameters, Set, Weights};
+use hashfield_core::field::Cotangents;
+use hashfield_core::kernel::{Cell, Gradients, Int, Real, Tape, poison, poisoned};
+use hashfield_core::model::{FieldModel, Layout, Model, Set, Weights};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
@@ -83,7 +83,7 @@ impl Field {
     /// The flat f32 vector to start from.
     fn initial<'py>(&self, py: Python<'py>, seed: u32) -> Result<Bound<'py, PyByteArray>> {
         let flat = py.detach(|| {
-            let parameters = Parameters::new(&hashfield_cpu::open(), self.layout.clone(), Precision::F32, seed)?;
+            let parameters = Model::new(&hashfield_cpu::open(), self.layout.clone(), Precision::F32, seed)?;
             parameters.read_flat(Set::Training)?.wait()
         })?;
         Ok(PyByteArray::new(py, bytemuck::cast_slice(&flat)))
@@ -168,13 +168,13 @@ impl Field {
 
 /// Writes this row of the slot `name`: as f16 if `packed`, and as NaN if there is `poison`.
 fn store<'t>(tape: &'t Tape, name: &str, values: &[Real<'t>], packed: bool, poison: Int<'t>) {
+    let values = poisoned(values, poison);
     if !packed {
-        return Columns::dense(values.len()).store(tape, name, values, poison);
+        return tape.this(name, values.len() as u32).set_reals(0, &values);
     }
-    // The upper half of an f32 NaN is an f16 NaN.
-    let (row, poison) = (tape.this(name, values.len() as u32 / 2), poison | (poison >> 16));
-    let words: Vec<_> = values.chunks(2).map(|pair| pair[0].pack_halves(pair[1]) | poison).collect();
-    words.into_iter().zip(0..).for_each(|(word, column)| row.set_int(column, word));
+    let (row, words) =
+        (tape.this(name, values.len() as u32 / 2), values.chunks(2).map(|pair| pair[0].pack_halves(pair[1])));
+    words.collect::<Vec<_>>().into_iter().zip(0..).for_each(|(word, column)| row.set_int(column, word));
 }
 
 /// Fills `gradients`, eight to a row, with NaN if the backward pass of `state` met a value that is not finite. They hold

@@ -4,6 +4,7 @@ pub mod arrays;
 pub mod camera;
 pub mod device;
 pub mod models;
+pub mod peers;
 pub mod scene;
 pub mod signals;
 pub mod trainer;

@@ -36,7 +36,7 @@ pub fn load(py: Python, path: PathBuf, device: Option<Bound<PyAny>>) -> Result<M
             "sdf" => sdf::Sdf::load(&device, path)?.into(),
             "image" => fit::Fit::<FloatPicture>::load(&device, path)?.into(),
             "volume" => fit::Fit::<hashfield::Volume>::load(&device, path)?.into(),
-            _ => return Err(Error::file(path, format!("the model's kind is {kind}, which is no built-in task"))),
+            _ => return Err(Error::file(path, format!("the model's kind is {kind}, which Python cannot open"))),
         })
     })
 }
@@ -94,7 +94,7 @@ macro_rules! model {
                 Ok(py.detach(|| self.0.save(path))?)
             }
 
-            /// What `hashfield inspect --json` says of it.
+            /// Its size, the training that it has had, and its config.
             fn summary<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
                 plain(py, &py.detach(|| self.0.summary())?)
             }
@@ -112,6 +112,19 @@ model! {
         fn render(&self, py: Python, camera: Camera, crop: Crop, normals: bool, transparent: bool) -> Result<Rendering> {
             let (model, options) = (self.0.clone(), render_options(crop, normals, transparent));
             Rendering::new(py, &interruptible(py, move || model.render_with(&camera.0, &options))?)
+        }
+
+        /// The densities (`[N]`) and the sRGB colours (`[N, 3]`) at `points`, for rays along `directions`; both are `[N, 3]`.
+        fn query<'py>(
+            &self,
+            py: Python<'py>,
+            points: ArrayLike<f64>,
+            directions: ArrayLike<f64>,
+        ) -> Result<(Array<'py, f32>, Array<'py, f32>)> {
+            let (model, points, directions) = (self.0.clone(), rows("points", &points)?, rows("directions", &directions)?);
+            let found = interruptible(py, move || model.query(&points, &directions))?;
+            let (densities, colors): (Vec<_>, Vec<_>) = found.iter().map(|it| (it.density, it.color)).unzip();
+            Ok((array(py, &densities, &[found.len()])?, array_of_rows(py, &colors)?))
         }
 
         /// The mean `psnr` and `ssim` of `frames`, on black.

@@ -1,6 +1,7 @@
 //! Posed photos.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use hashfield::demo::Demo;
 use hashfield::{ColorSpace, Error};
@@ -69,14 +70,14 @@ impl Frame {
 /// Frames to train on, and frames that are held out.
 #[pyclass(frozen, from_py_object, module = "hashfield")]
 #[derive(Clone)]
-pub struct Scene(pub hashfield::Scene);
+pub struct Scene(pub Arc<hashfield::Scene>);
 
 #[pymethods]
 impl Scene {
     #[new]
     #[pyo3(signature = (train, test=Vec::new()))]
     fn new(train: Vec<Frame>, test: Vec<Frame>) -> Result<Self> {
-        Ok(Self(hashfield::Scene::new(unwrap(train), unwrap(test))?))
+        Ok(Self(hashfield::Scene::new(unwrap(train), unwrap(test))?.into()))
     }
 
     /// Opens a folder or a pose file in any format that the command takes. Photos are loaded when they are needed.
@@ -102,14 +103,14 @@ impl Scene {
         for skipped in &scene.report().skipped {
             log::warn!(target: "hashfield", "{} is skipped: {}", skipped.name, skipped.cause);
         }
-        Ok(Self(scene))
+        Ok(Self(scene.into()))
     }
 
     /// A ray-traced still life, in photos of `size` pixels a side.
     #[staticmethod]
     #[pyo3(signature = (size=128))]
     fn demo(py: Python, size: u32) -> Result<Self> {
-        interruptible(py, move || Demo::new().size(size).scene()).map(Self)
+        interruptible(py, move || Ok(Self(Demo::new().size(size).scene()?.into())))
     }
 
     #[getter]

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hashfield::fit::{FitConfig, FitOptions, FitTrainer};
-use hashfield::nerf::{Budget, NerfConfig, NerfTrainer};
-use hashfield::sdf::{SdfConfig, SdfTrainer};
+use hashfield::fit::{FitKind, FitTrainer};
+use hashfield::nerf::{NerfKind, NerfTrainer};
+use hashfield::sdf::{SdfKind, SdfTrainer};
+use hashfield::train::{Budget, Config, Kind, Options};
 use hashfield::{Error, FloatPicture};
 use pyo3::prelude::*;
 use serde_json::Value;
@@ -65,20 +66,15 @@ macro_rules! runs {
 }
 runs!(NerfTrainer, SdfTrainer, FitTrainer<FloatPicture>, FitTrainer<hashfield::Volume>);
 
-/// Starts or resumes a task from its default `$options`.
-macro_rules! start {
-    ($options:expr, $config:ty, $settings:ident, $device:ident, $subject:expr) => {{
-        let budgets = $settings.steps.map(Budget::Steps).into_iter().chain($settings.seconds.map(Budget::Seconds));
-        let config = $settings.config.as_deref().map(<$config>::parse).or($settings.config_file.map(<$config>::read));
-        let options = budgets.fold($options, |options, budget| options.budget(budget));
-        let options = config.transpose()?.into_iter().fold(options, |options, config| options.config(config));
-        let options = $settings.seed.into_iter().fold(options, |options, seed| options.seed(seed));
-        let options = $settings.batch.into_iter().fold(options, |options, batch| options.batch(batch));
-        Box::new(match $settings.resume {
-            Some(path) => options.resume(&$device, $subject, path)?,
-            None => options.start(&$device, $subject)?,
-        })
-    }};
+impl Settings {
+    fn options<K: Kind>(&self) -> hashfield::Result<Options<K>> {
+        let config = self.config.as_deref().map(Config::parse).or(self.config_file.as_ref().map(Config::read));
+        let budget = self.steps.map(Budget::Steps).or(self.seconds.map(Budget::Seconds));
+        let options = config.transpose()?.into_iter().fold(Options::new(), Options::config);
+        let options = budget.into_iter().fold(options, Options::budget);
+        let options = self.seed.into_iter().fold(options, Options::seed);
+        Ok(self.batch.into_iter().fold(options, Options::batch))
+    }
 }
 
 #[pyclass(frozen, module = "hashfield._native")]
@@ -96,12 +92,21 @@ impl Training {
         }
         let device = device::open(py, device)?;
         interruptible(py, move || {
-            let nerf = if settings.neus { NerfTrainer::options().neus() } else { NerfTrainer::options() };
+            // Each task's options have their own `start` and `resume`.
+            macro_rules! begin {
+                ($options:expr, $subject:expr) => {
+                    Box::new(match &settings.resume {
+                        Some(path) => $options.resume(&device, $subject, path)?,
+                        None => $options.start(&device, $subject)?,
+                    })
+                };
+            }
             let run: Box<dyn Run> = match subject {
-                Subject::Scene(scene) => start!(nerf, NerfConfig, settings, device, &scene.0),
-                Subject::Mesh(mesh) => start!(SdfTrainer::options(), SdfConfig, settings, device, &mesh.0),
-                Subject::Image(image) => start!(FitOptions::new(), FitConfig, settings, device, &*image.0),
-                Subject::Volume(volume) => start!(FitOptions::new(), FitConfig, settings, device, &*volume.0),
+                Subject::Scene(scene) if settings.neus => begin!(settings.options::<NerfKind>()?.neus(), &scene.0),
+                Subject::Scene(scene) => begin!(settings.options::<NerfKind>()?, &scene.0),
+                Subject::Mesh(mesh) => begin!(settings.options::<SdfKind>()?, &mesh.0),
+                Subject::Image(image) => begin!(settings.options::<FitKind>()?, &*image.0),
+                Subject::Volume(volume) => begin!(settings.options::<FitKind>()?, &*volume.0),
             };
             Ok(Self(Mutex::new(Some(run))))
         })

@@ -12,7 +12,7 @@ use super::samples::Draws;
 use super::trainer::{FitTask, Run};
 use super::{Account, FitKind, FitTrainer, Signal, identity};
 use crate::tasks::settings::check_batch;
-use crate::train::{Options, Plan, RUN};
+use crate::train::{Options, Plan, RUN, own_seed};
 use crate::{Field, Trainer};
 
 /// The default batch is the signal's number of samples, within these bounds.
@@ -44,7 +44,7 @@ impl FitOptions {
             account = account.sized(device.info(), bytes, self.config.has("network"))?;
         }
         let trainer = Trainer::from_config(device, &account.config)?;
-        assemble(trainer, account, (size, &samples), run, plan)
+        assemble(self, trainer, account, (size, &samples), run, plan)
     }
 
     /// As [`start`](Self::start), for the model in a file. The signal may have another size than before.
@@ -91,11 +91,12 @@ impl FitOptions {
             _ => Trainer::new(Field::from_checkpoint(device, &checkpoint)?, config.loss, &config.optimizer)?,
         };
         let account = Account { config, ..account }.resumed(&checkpoint, (size, label, &samples), self.warm_start)?;
-        assemble(trainer, account, (size, &samples), run, plan)
+        assemble(self, trainer, account, (size, &samples), run, plan)
     }
 }
 
 fn assemble<S: Signal>(
+    options: &FitOptions,
     trainer: Trainer,
     account: Account<S>,
     signal: (S::Size, &Values),
@@ -121,6 +122,6 @@ fn assemble<S: Signal>(
     let most = if device.info().is_gpu { on_gpu } else { MAX_BATCH_ON_CPU };
     let rows = run.batch.unwrap_or(count.clamp(MIN_BATCH, most).next_power_of_two());
     check_batch(rows, 1..=MAX_BATCH)?;
-    let draws = Draws { rows, seed: run.seed, step: account.spent.steps };
-    FitTrainer::new(FitTask::new(trainer, account, signal, draws, run)?, plan)
+    let draws = Draws { rows, seed: own_seed(run.seed, options.rank()), step: account.spent.steps };
+    options.train(FitTask::new(trainer, account, signal, draws, run)?, plan)
 }

@@ -77,7 +77,7 @@ impl Nerf {
         };
         copy.recipe.neus.iter_mut().for_each(|neus| (neus.eikonal, neus.points, neus.level_ramp) = (0.0, 0.0, 0.0));
         (copy.spent, copy.corrections) = (Spent::default(), None);
-        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, FieldSpec::DEFAULT_SEED));
+        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, FieldSpec::DEFAULT_SEED, 0));
         NerfTrainer::new(
             NerfTask::new(copy, training, &views, &[], run, horizon)?,
             Plan::new(Spent::default(), horizon)?,

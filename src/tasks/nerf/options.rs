@@ -79,8 +79,8 @@ impl NerfOptions {
             renderer: Mutex::default(),
         };
         let training = fresh_training(&mut model)?;
-        let run = Run::new(&model, seed);
-        NerfTrainer::new(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?, plan)
+        let (run, views) = (Run::new(&model, seed, self.rank()), self.own_share(views));
+        self.train(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?, plan)
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -129,7 +129,7 @@ impl NerfOptions {
             _ => fresh_training(&mut model)?,
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
-        let fresh = Run::new(&model, seed);
+        let fresh = Run::new(&model, seed, self.rank());
         let run = Run { cursor: saved.map_or(fresh.cursor, |run| run.cursor), ..fresh };
         let densities = match resumable {
             Some(checkpoint) => checkpoint.tensor(DENSITIES, &[cells.count() as usize])?,
@@ -141,15 +141,20 @@ impl NerfOptions {
                 .collect(),
         };
         let seen = views.seen(cells, model.recipe.settings.near);
-        NerfTrainer::new(
-            NerfTask::new(model, training, &views, &seen, run, plan.horizon)?.remembering(&densities)?,
-            plan,
-        )
+        let views = self.own_share(views);
+        self.train(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?.remembering(&densities)?, plan)
+    }
+
+    fn own_share(&self, views: Views) -> Views {
+        self.peers.iter().fold(views, |views, peers| views.share(peers.rank() as usize, peers.count() as usize))
     }
 
     fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
         let mut recipe = self.config.recipe(&situation.for_neus(self.own.is_neus), base)?;
         recipe.refine = self.own.refined.iter().fold(recipe.refine, |refine, &what| refine.with(what));
+        if recipe.refine.is_on() && self.peers.is_some() {
+            return Err(Error::invalid("photos cannot be refined by several ranks, each of which holds only some"));
+        }
         if let Some(batch) = self.batch {
             check_batch(batch, Settings::BATCHES)?;
             recipe.settings = Settings { batch, min_steps: 0, ..recipe.settings };

@@ -14,7 +14,7 @@ use crate::model::Training;
 use crate::rays::{Round, Survey};
 use crate::tasks::levels::ramp_levels;
 use crate::tasks::neus::points::Sightings;
-use crate::train::{Moment, RUN, SCHEDULE_INTERVAL, Spent, Task, TrainLoop};
+use crate::train::{Moment, RUN, SCHEDULE_INTERVAL, Spent, Task, TrainLoop, own_seed};
 use crate::{Array, Camera, Checkpoint, Error, Graph, Result};
 
 /// In a checkpoint, what the survey of the occupancy grid remembers.
@@ -35,6 +35,9 @@ pub(super) struct Run {
     pub is_gpu: bool,
     pub seed: u32,
     pub cursor: Cursor,
+    /// Among its peers, which draw other rays but probe the same cells.
+    #[serde(skip)]
+    pub rank: u32,
 }
 
 /// The words of a [`Control`] that later steps depend on.
@@ -46,11 +49,11 @@ pub(super) struct Cursor {
 }
 
 impl Run {
-    pub fn new(model: &Nerf, seed: u32) -> Self {
+    pub fn new(model: &Nerf, seed: u32, rank: u32) -> Self {
         let settings = &model.recipe.settings;
         let rays = settings.batch / settings.steps().to_cross(model.grid.cells());
         let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
-        Self { is_gpu: model.device().info().is_gpu, seed, cursor }
+        Self { is_gpu: model.device().info().is_gpu, seed, cursor, rank }
     }
 }
 
@@ -136,7 +139,7 @@ impl NerfTask {
         let (device, settings) = (model.device(), &model.recipe.settings);
         let Cursor { rays, drawn, mean_error } = run.cursor;
         let control = Control {
-            seed: run.seed,
+            seed: own_seed(run.seed, run.rank),
             frames: views.frames.len() as u32,
             backdrop: model.backdrop.map(Backdrop::color).unwrap_or_default(),
             near_step_cone: [settings.near, settings.step_length, settings.cone],

@@ -57,6 +57,16 @@ impl Views {
         Self { frames, cameras, distances: Vec::new(), has_surroundings: false, points }
     }
 
+    /// Every `count`-th of them, from number `rank` on. With more ranks than frames, some have the same one.
+    pub fn share(self, rank: usize, count: usize) -> Self {
+        fn every<T>(items: Vec<T>, rank: usize, count: usize) -> Vec<T> {
+            let first = rank % items.len();
+            items.into_iter().skip(first).step_by(count).collect()
+        }
+        let (frames, cameras) = (every(self.frames, rank, count), every(self.cameras, rank, count));
+        Self { frames, cameras, points: every(self.points, rank, count), ..self }
+    }
+
     /// The cells that may hold anything: those that a camera sees beyond `near`, and not far in front of its points.
     pub fn seen(&self, cells: Cells, near: f32) -> Vec<u32> {
         let clear =

@@ -45,7 +45,7 @@ impl SdfOptions {
         let thumbnail = Some(identity::thumbnail(mesh, &place));
         let model = Sdf { recipe, field, parameters, place, spent: plan.start, thumbnail, bvh: Default::default() };
         let is_gpu = device.info().is_gpu;
-        SdfTrainer::new(SdfTask::new(model, training, &solid, Run { is_gpu, seed })?, plan)
+        self.train(SdfTask::new(model, training, &solid, Run { is_gpu, seed }, self.rank())?, plan)
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -89,7 +89,7 @@ impl SdfOptions {
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
         let solid = solid(mesh, &model.place, Some(model.recipe.settings.room))?;
-        SdfTrainer::new(SdfTask::new(model, training, &solid, Run { is_gpu, seed })?, plan)
+        self.train(SdfTask::new(model, training, &solid, Run { is_gpu, seed }, self.rank())?, plan)
     }
 
     fn recipe(&self, base: Recipe) -> Result<Recipe> {

@@ -9,7 +9,7 @@ use crate::graph::{Launch, Program, Thread};
 use crate::model::Training;
 use crate::rays::{dot, length};
 use crate::tasks::levels::ramp_levels;
-use crate::train::{Moment, RUN, Spent, Task, TrainLoop};
+use crate::train::{Moment, RUN, Spent, Task, TrainLoop, own_seed};
 use crate::{Checkpoint, Graph, Real, Result, Stage};
 
 /// The slope of the default loss at the surface, which the gradient's terms are weighed against.
@@ -58,12 +58,12 @@ impl SdfTrainer {
 }
 
 impl SdfTask {
-    pub(super) fn new(mut model: Sdf, training: Training, solid: &Solid, run: Run) -> Result<Self> {
+    pub(super) fn new(mut model: Sdf, training: Training, solid: &Solid, run: Run, rank: u32) -> Result<Self> {
         let settings = model.recipe.settings;
         ramp_levels(&mut model.parameters, settings.level_ramp, 0.0)?;
         training.set_loss_weight(1.0 / settings.batch as f32)?;
         let graph = Graph::training(&training);
-        let batch = samples::draw(&graph, solid, &settings, run.seed)?;
+        let batch = samples::draw(&graph, solid, &settings, own_seed(run.seed, rank))?;
         graph.for_each("sdf_learn", &batch, |thread| add_loss(&model, thread, Sample::of(thread.row(&batch))))?;
         graph.backward(&[], &[])?;
         graph.apply()?;
