@@ -41,7 +41,7 @@ impl Film {
     }
 
     /// Writes the `frames`, on black, as they come. The file is replaced atomically. A video is H.264, or VP9 in a `.webm`,
-    /// and an odd side gains a pixel.
+    /// and an odd side repeats its last pixels.
     ///
     /// # Errors
     /// The first among the frames. Also if the extension is another, there is no frame, their sizes differ, ffmpeg is
@@ -86,11 +86,15 @@ impl Film {
         // A file, since ffmpeg would block on a pipe that nobody reads meanwhile.
         let mut complaints = file::stage(&target, ".log")?;
         let codec = if extension == "webm" { "libvpx-vp9 -crf 24 -b:v 0" } else { "libx264 -crf 17" };
+        // Colour is stored for pairs of pixels.
+        let (right, bottom) = (width % 2, height % 2);
         let arguments = format!(
             "-v error -y -f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {} -i - -c:v {codec} -pix_fmt yuv420p \
-             -vf pad=ceil(iw/2)*2:ceil(ih/2)*2,scale=out_color_matrix=bt709 \
+             -vf pad={}:{},fillborders=right={right}:bottom={bottom}:mode=smear,scale=out_color_matrix=bt709 \
              -colorspace bt709 -color_primaries bt709 -color_trc iec61966-2-1",
-            self.fps
+            self.fps,
+            width + right,
+            height + bottom
         );
         let mut command = Command::new("ffmpeg");
         command.args(arguments.split(' ')).arg(staged.path());

@@ -12,8 +12,8 @@ use glam::DVec3;
 use hashfield_core::{Error, Result, file};
 use zip::ZipArchive;
 
-use super::keys::Parsed;
 use super::locate::{Locator, entries, file_name, folder_of, image_folders};
+use super::values::Parsed;
 use super::{Listing, View, matrices, stated_cube, table};
 
 const MAX_ARCHIVE_BYTES: u64 = 1 << 30;

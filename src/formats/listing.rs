@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use glam::{DVec2, DVec3, UVec2};
 use hashfield_core::{Error, Result};
 
-use super::keys::Parsed;
 use super::locate::{Locator, folder_of};
 use super::masks::{Mask, photos_in};
 use super::picture::Header;
+use super::values::Parsed;
 use crate::data::scene::Hints;
 use crate::{Camera, Lens, Pose};
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use hashfield_core::{Error, Result, file};
 
-use super::keys::Parsed;
 use super::locate::{file_name, folder_of, image_folders};
 use super::masks::photos_in;
+use super::values::Parsed;
 use super::{Focal, Intrinsics, Listing, MAX_FILE_BYTES, View, table};
 use crate::Pose;
 use crate::data::scene::Depths;

@@ -4,7 +4,7 @@ use glam::{DMat3, DVec3};
 use hashfield_core::Result;
 
 use super::Intrinsics;
-use super::keys::Parsed;
+use super::values::Parsed;
 use crate::Pose;
 
 /// The most that a lens's skew, which no camera here has, may move a pixel.

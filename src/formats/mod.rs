@@ -7,7 +7,6 @@ mod colmap;
 mod companion;
 mod demo;
 mod idr;
-mod keys;
 mod listing;
 mod llff;
 mod locate;
@@ -22,6 +21,7 @@ mod scene;
 pub(crate) mod snapshot;
 mod table;
 mod transforms;
+mod values;
 mod volume;
 
 use std::path::{Path, PathBuf};

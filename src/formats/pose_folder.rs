@@ -7,9 +7,9 @@ use glam::DVec3;
 use hashfield_core::config::decode_text;
 use hashfield_core::{Error, Result, file};
 
-use super::keys::{Parsed, excerpt};
 use super::locate::{Locator, entries, file_name, file_stem, has_extension, image_folders};
 use super::pairs::pair_files;
+use super::values::{Parsed, excerpt};
 use super::{Intrinsics, Listing, MAX_FILE_BYTES, Split, View, matrices, stated_cube};
 use crate::Pose;
 use crate::data::scene::Hints;

@@ -2,7 +2,7 @@
 
 use npyz::{NpyFile, Order};
 
-use super::keys::Parsed;
+use super::values::Parsed;
 
 /// The rows of a table with `COLUMNS` columns.
 pub(super) fn rows<const COLUMNS: usize>(bytes: &[u8]) -> Parsed<Vec<[f64; COLUMNS]>> {

@@ -23,7 +23,7 @@ mod section;
 pub use document::Document;
 pub use field::FieldConfig;
 pub use json::{decode_text, parse_json, read_json};
-pub use section::{Place, Section, Setting};
+pub use section::{Place, Section, Setting, excerpt, number};
 
 use crate::spec::{Encoding, FieldSpec, Loss, Network, Optimizer};
 

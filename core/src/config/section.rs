@@ -1,6 +1,7 @@
 //! Typed access to JSON values that knows where each one stands, and which keys nobody asked for.
 
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
@@ -20,12 +21,13 @@ pub trait Setting: Sized {
 #[derive(Clone)]
 pub struct Place<'a> {
     path: String,
-    warnings: &'a RefCell<Vec<String>>,
+    /// Where warnings go, unless they are dropped.
+    warnings: Option<&'a RefCell<Vec<String>>>,
 }
 
 impl<'a> Place<'a> {
     pub(super) fn root(warnings: &'a RefCell<Vec<String>>) -> Self {
-        Self { path: String::new(), warnings }
+        Self { path: String::new(), warnings: Some(warnings) }
     }
 
     /// The path of keys that leads here, such as `encoding.nested[1]`.
@@ -45,16 +47,16 @@ impl<'a> Place<'a> {
 
     /// Records a warning about the value here.
     pub fn warn(&self, text: impl std::fmt::Display) {
-        self.warnings.borrow_mut().push(format!("{}: {text}", self.path));
+        self.warnings.iter().for_each(|warnings| warnings.borrow_mut().push(format!("{}: {text}", self.path)));
     }
 
     /// Reads the object here with `read`, then warns of each key that it did not ask for.
     pub fn object<T>(&self, value: &'a Value, read: impl FnOnce(&mut Section<'a>) -> Result<T>) -> Result<T> {
         let map = value.as_object().ok_or_else(|| self.mismatch(value, "an object"))?;
-        let mut section = Section { map, place: self.clone(), known: Vec::new() };
+        let mut section = Section::at(map, self.clone());
         let result = read(&mut section)?;
-        for key in map.keys().filter(|key| !section.known.contains(&key.as_str()) && !is_remark(key)) {
-            self.key(key).warn(format_args!("unknown key, ignored{}", suggestion(key, &section.known)));
+        for key in section.unasked().into_iter().filter(|key| !is_remark(key)) {
+            self.key(key).warn(format_args!("unknown key, ignored{}", suggestion(key, &section.known.borrow())));
         }
         Ok(result)
     }
@@ -80,7 +82,7 @@ impl<'a> Place<'a> {
         let shown = match value {
             Value::Array(_) => "an array".into(),
             Value::Object(_) => "an object".into(),
-            scalar => scalar.to_string().chars().take(60).collect::<String>(),
+            scalar => excerpt(&scalar.to_string()),
         };
         self.error(format!("is {shown}, but must be {expected}"))
     }
@@ -90,10 +92,21 @@ impl<'a> Place<'a> {
 pub struct Section<'a> {
     map: &'a Map<String, Value>,
     place: Place<'a>,
-    known: Vec<&'a str>,
+    known: RefCell<Vec<&'static str>>,
+    /// Whether [`rest`](Self::rest) has taken all other keys.
+    is_spent: bool,
 }
 
 impl<'a> Section<'a> {
+    fn at(map: &'a Map<String, Value>, place: Place<'a>) -> Self {
+        Self { map, place, known: RefCell::default(), is_spent: false }
+    }
+
+    /// The keys that nobody has asked for.
+    pub fn unasked(&self) -> Vec<&'a str> {
+        self.map.keys().map(String::as_str).filter(|key| !self.is_spent && !self.known.borrow().contains(key)).collect()
+    }
+
     /// Where the object stands.
     pub fn place(&self) -> &Place<'a> {
         &self.place
@@ -101,8 +114,7 @@ impl<'a> Section<'a> {
 
     /// The value of `key` as it stands, with its place.
     pub fn raw(&mut self, key: &'static str) -> Option<(&'a Value, Place<'a>)> {
-        let asked_before = self.known.contains(&key);
-        self.known.push(key);
+        let asked_before = self.ask(key);
         let (value, place) = (self.map.get(key)?, self.place.key(key));
         // JavaScript writes NaN as null, so this may be a value that was meant to count.
         if value.is_null() && !asked_before {
@@ -128,16 +140,114 @@ impl<'a> Section<'a> {
 
     /// The keys that nobody has asked for, which then count as read.
     pub fn rest(&mut self) -> Map<String, Value> {
-        let rest: Vec<_> =
-            self.map.iter().filter(|(key, _)| !self.known.contains(&key.as_str()) && !is_remark(key)).collect();
-        self.known.extend(rest.iter().map(|(key, _)| key.as_str()));
-        rest.into_iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+        let rest: Vec<_> = self.unasked().into_iter().filter(|key| !is_remark(key)).collect();
+        self.is_spent = true;
+        rest.into_iter().map(|key| (key.into(), self.map[key].clone())).collect()
     }
 
     /// What `otype` names among `choices`; the first of them if it is absent.
     pub fn otype<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
         self.raw("otype").map_or(Ok(choices[0].1), |(value, place)| place.choice(value, choices))
     }
+
+    /// Notes that `key` is known, and says whether it was before.
+    fn ask(&self, key: &'static str) -> bool {
+        let was_known = self.known.borrow().contains(&key);
+        self.known.borrow_mut().extend((!was_known).then_some(key));
+        was_known
+    }
+}
+
+/// For other tools' files, in which a bad value may cost only its frame. An error is a sentence that names the key, and nothing
+/// is warned of.
+impl<'a> Section<'a> {
+    /// The object at this `path` of keys, which is empty for a file's own.
+    pub fn of(map: &'a Map<String, Value>, path: &str) -> Self {
+        Self::at(map, Place { path: path.into(), warnings: None })
+    }
+
+    /// A key as messages spell it.
+    pub fn name(&self, key: &str) -> String {
+        join(&self.place.path, key)
+    }
+
+    /// Whether a key is present. That is no use of it.
+    pub fn has(&self, key: &str) -> bool {
+        self.map.contains_key(key)
+    }
+
+    /// The value of `key`, unless that is absent or `null`.
+    pub fn value(&self, key: &'static str) -> Option<&'a Value> {
+        self.ask(key);
+        self.map.get(key).filter(|value| !value.is_null())
+    }
+
+    /// The value of `key` as `convert` reads it, or an error that says what was `expected`.
+    pub fn read<T>(
+        &self,
+        key: &'static str,
+        expected: &str,
+        convert: impl FnOnce(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>, String> {
+        let refusal =
+            |value: &Value| format!("{} is {}; expected {expected}", self.name(key), excerpt(&value.to_string()));
+        self.value(key).map(|value| convert(value).ok_or_else(|| refusal(value))).transpose()
+    }
+
+    /// As [`read`](Self::read), for a key that must be present.
+    pub fn read_required<T>(
+        &self,
+        key: &'static str,
+        expected: &str,
+        convert: impl FnOnce(&'a Value) -> Option<T>,
+    ) -> Result<T, String> {
+        self.read(key, expected, convert)?.ok_or_else(|| format!("{} is missing", self.name(key)))
+    }
+
+    /// The elements of the array at `key`, each of which should be an object.
+    pub fn objects(&self, key: &'static str) -> Result<Option<Vec<Result<Self, String>>>, String> {
+        let element = |(index, value): (usize, &'a Value)| {
+            let path = format!("{}[{index}]", self.name(key));
+            value.as_object().map(|map| Self::of(map, &path)).ok_or_else(|| format!("{path} must be an object"))
+        };
+        Ok(self.read(key, "an array", Value::as_array)?.map(|list| list.iter().enumerate().map(element).collect()))
+    }
+
+    /// The object at `key`, which is empty if that is absent.
+    pub fn child(&self, key: &'static str) -> Result<Self, String> {
+        static EMPTY: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+        Ok(Self::of(self.read(key, "an object", Value::as_object)?.unwrap_or(&EMPTY), &self.name(key)))
+    }
+
+    /// The [`number`] at `key`.
+    pub fn number(&self, key: &'static str) -> Result<Option<f64>, String> {
+        self.read(key, "a finite number", number)
+    }
+
+    /// The same, if it is above zero.
+    pub fn positive(&self, key: &'static str) -> Result<Option<f64>, String> {
+        self.read(key, "a positive number", |value| number(value).filter(|&number| number > 0.0))
+    }
+
+    /// The string at `key`.
+    pub fn text(&self, key: &'static str) -> Result<Option<&'a str>, String> {
+        self.read(key, "a string", Value::as_str)
+    }
+
+    /// The truth value at `key`, which may be quoted or a number.
+    pub fn flag(&self, key: &'static str) -> Result<Option<bool>, String> {
+        self.read(key, "true or false", |value| match value {
+            Value::Bool(flag) => Some(*flag),
+            Value::String(text) if number(value).is_none() => text.trim().to_lowercase().parse().ok(),
+            _ => number(value).map(|number| number != 0.0),
+        })
+    }
+}
+
+/// The start of a text, for a message.
+pub fn excerpt(text: &str) -> String {
+    let (shown, more) = text.split_at(text.floor_char_boundary(60));
+    format!("{shown}{}", if more.is_empty() { "" } else { "…" })
 }
 
 /// Keys that people add as comments, or that editors use.
@@ -155,9 +265,9 @@ fn suggestion(word: &str, known: &[&str]) -> String {
     }
 }
 
-/// Numbers may be quoted, as shell scripts and YAML converters leave them.
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+/// A finite number. It may be quoted, as shell scripts and YAML converters leave them.
+pub fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number: &f64| number.is_finite())
 }
 
 impl Setting for f32 {

@@ -3,7 +3,7 @@
 use glam::DVec3;
 use rayon::prelude::*;
 
-use super::view::{View, Viewer};
+use super::view::View;
 use crate::Result;
 use crate::data::mesh::Surface;
 
@@ -23,9 +23,9 @@ pub(super) struct Fusion<'a> {
 }
 
 impl<'a> Fusion<'a> {
-    pub fn new(viewer: &Viewer, views: &'a [View]) -> Self {
+    pub fn new(views: &'a [View], extent: [DVec3; 2], cell: f64) -> Self {
         let views = (0..STRIDE).flat_map(|first| views.iter().skip(first).step_by(STRIDE)).collect();
-        Self { views, extent: viewer.extent, truncation: TRUNCATION * viewer.cell }
+        Self { views, extent, truncation: TRUNCATION * cell }
     }
 
     /// From −1 to 1. What every view has behind a surface is inside.

@@ -129,7 +129,7 @@ fn seen_surface(viewer: &Viewer, options: &MeshOptions) -> Result<Mesh> {
     let (model, views): (_, Vec<View>) = (viewer.model, viewer.depth_views()?);
     let mesh = match model.is_neus() || model.bounds().aabb_scale() == 1 || options.density.is_some() {
         true => model.mesh(options)?,
-        false => options.extract(&Fusion::new(viewer, &views))?.with_up(model.up()),
+        false => options.extract(&Fusion::new(&views, viewer.extent, viewer.cell))?.with_up(model.up()),
     };
     Ok(prune::keep_seen_parts(mesh, &views, viewer.cell))
 }

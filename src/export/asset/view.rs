@@ -65,11 +65,11 @@ impl<'a> Viewer<'a> {
 
 /// What a pinhole camera sees.
 pub(super) struct View {
-    camera: Camera,
+    pub camera: Camera,
     /// Premultiplied sRGB and opacity.
-    colors: Vec<[u8; 4]>,
+    pub colors: Vec<[u8; 4]>,
     /// Along each pixel's ray. Infinite where it meets nothing.
-    depths: Vec<f32>,
+    pub depths: Vec<f32>,
 }
 
 /// Where a point is in a view.

@@ -4,7 +4,7 @@ use glam::{DMat3, DQuat, DVec3, DVec4};
 
 use super::{Cameras, MAX_FRAMES, seeing, stops, vertical_fov};
 use crate::data::scene::USUAL_SCALE;
-use crate::formats::keys::{Keys, Parsed, numbers};
+use crate::formats::values::{Parsed, Section, numbers};
 use crate::{Bounds, Pose};
 
 /// The file does not say how long the video is. This is half a second at 30 frames a second.
@@ -19,7 +19,7 @@ struct Keyframe {
 }
 
 /// Frames along the cubic B-spline whose control points are the keyframes.
-pub(super) fn cameras(file: &Keys, bounds: Option<&Bounds>) -> Parsed<Cameras> {
+pub(super) fn cameras(file: &Section, bounds: Option<&Bounds>) -> Parsed<Cameras> {
     let stops = stops(file, "path", MAX_FRAMES / FRAMES_PER_KEYFRAME - 2)?;
     let keyframes: Vec<_> = stops.iter().map(keyframe).collect::<Parsed<_>>()?;
     let count = keyframes.len();
@@ -50,11 +50,11 @@ pub(super) fn cameras(file: &Keys, bounds: Option<&Bounds>) -> Parsed<Cameras> {
     Ok((0..frames).map(camera).collect())
 }
 
-fn keyframe(stop: &Keys) -> Parsed<Keyframe> {
+fn keyframe(stop: &Section) -> Parsed<Keyframe> {
     let quaternion = |value| DVec4::from(numbers(value)?).try_normalize();
     Ok(Keyframe {
-        rotation: stop.required("R", "a quaternion [x, y, z, w]", quaternion)?,
-        position: stop.required("T", "three numbers", numbers)?.into(),
+        rotation: stop.read_required("R", "a quaternion [x, y, z, w]", quaternion)?,
+        position: stop.read_required("T", "three numbers", numbers)?.into(),
         fov: vertical_fov(stop)?,
     })
 }

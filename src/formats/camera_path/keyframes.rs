@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Cameras, MAX_FRAMES, seeing, stops, vertical_fov};
 use crate::data::picture::MAX_SIDE;
-use crate::formats::keys::{Keys, Parsed, count, matrix, number};
+use crate::formats::values::{Parsed, Section, count, matrix, number};
 use crate::formats::{Intrinsics, matrices};
 use crate::{CameraPath, Keyframe, Pose};
 
@@ -27,7 +27,7 @@ impl CameraPath {
     }
 }
 
-pub(super) fn cameras(file: &Keys) -> Parsed<Cameras> {
+pub(super) fn cameras(file: &Section) -> Parsed<Cameras> {
     let side = |key| file.read(key, "a whole number from 1 to 65535", |value| count(value, MAX_SIDE));
     let (size, fps) = (side("w")?.zip(side("h")?).map(<[u32; 2]>::from), file.positive("fps")?.unwrap_or(FPS));
     let keyframes = stops(file, "keyframes", MAX_FRAMES)?.iter().map(keyframe).collect::<Parsed<_>>()?;
@@ -36,11 +36,11 @@ pub(super) fn cameras(file: &Keys) -> Parsed<Cameras> {
     Ok(frames.map(|frame| Ok((Intrinsics { size, ..seeing(frame.fov_y) }, frame.pose))).collect())
 }
 
-fn keyframe(stop: &Keys) -> Parsed<Keyframe> {
-    let values = stop.required("transform_matrix", "3 or 4 rows of 4 finite numbers", matrix)?;
+fn keyframe(stop: &Section) -> Parsed<Keyframe> {
+    let values = stop.read_required("transform_matrix", "3 or 4 rows of 4 finite numbers", matrix)?;
     let pose = matrices::pose(&values, Pose::from_opengl);
     Ok(Keyframe {
-        time: stop.required("time", "a number of seconds", number)?,
+        time: stop.read_required("time", "a number of seconds", number)?,
         pose: pose.map_err(|cause| format!("{}: {cause}", stop.name("transform_matrix")))?,
         fov_y: vertical_fov(stop)?,
     })

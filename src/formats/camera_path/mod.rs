@@ -10,7 +10,7 @@ use hashfield_core::config::read_json;
 use hashfield_core::{Error, Result};
 use serde_json::Value;
 
-use super::keys::{Keys, Parsed, number};
+use super::values::{Parsed, Section, number};
 use super::{Focal, Intrinsics, Listing, View};
 use crate::data::path::MAX_FRAMES;
 use crate::{Bounds, Pose};
@@ -26,7 +26,7 @@ pub(super) fn is_one(json: &Value) -> bool {
 pub(super) fn read(path: &Path, bounds: Option<&Bounds>) -> Result<Option<Listing>> {
     let json = read_json(path)?;
     let Some(object) = json.as_object().filter(|_| is_one(&json)) else { return Ok(None) };
-    let file = Keys::new(object, String::new());
+    let file = Section::of(object, "");
     let cameras = match (json["camera_path"].is_array(), json["path"].is_array()) {
         (true, _) => nerfstudio::cameras(&file, path),
         (_, true) => instant_ngp::cameras(&file, bounds),
@@ -39,7 +39,7 @@ pub(super) fn read(path: &Path, bounds: Option<&Bounds>) -> Result<Option<Listin
 }
 
 /// The objects in the array at `key`, of which there must be 1 to `most`.
-fn stops<'a>(file: &Keys<'a>, key: &'static str, most: usize) -> Parsed<Vec<Keys<'a>>> {
+fn stops<'a>(file: &Section<'a>, key: &'static str, most: usize) -> Parsed<Vec<Section<'a>>> {
     let stops = file.objects(key)?.unwrap_or_default();
     if !(1..=most).contains(&stops.len()) {
         return Err(format!("{key} has {} cameras; it must have 1 to {most}", stops.len()));
@@ -48,9 +48,9 @@ fn stops<'a>(file: &Keys<'a>, key: &'static str, most: usize) -> Parsed<Vec<Keys
 }
 
 /// Both viewers give the angle from the top of the picture to its bottom, in degrees.
-fn vertical_fov(stop: &Keys) -> Parsed<f64> {
+fn vertical_fov(stop: &Section) -> Parsed<f64> {
     let radians = |value| Some(number(value)?.to_radians()).filter(|&fov| Focal::of_angle(fov).is_some());
-    stop.required("fov", "an angle between 0 and 180 degrees", radians)
+    stop.read_required("fov", "an angle between 0 and 180 degrees", radians)
 }
 
 fn seeing(vertical_fov: f64) -> Intrinsics {

@@ -10,12 +10,12 @@ use serde_json::Value;
 
 use super::{Cameras, MAX_FRAMES, seeing, stops, vertical_fov};
 use crate::data::picture::MAX_SIDE;
-use crate::formats::keys::{Keys, Parsed, count, matrix};
 use crate::formats::locate::folder_of;
+use crate::formats::values::{Parsed, Section, count, matrix};
 use crate::formats::{Intrinsics, matrices};
 use crate::{Lens, Pose};
 
-pub(super) fn cameras(file: &Keys, path: &Path) -> Parsed<Cameras> {
+pub(super) fn cameras(file: &Section, path: &Path) -> Parsed<Cameras> {
     let side = |key| file.read(key, "a whole number from 1 to 65535", |value| count(value, MAX_SIDE));
     let size = side("render_width")?.zip(side("render_height")?).map(<[u32; 2]>::from);
     let lens = file.read("camera_type", "perspective, fisheye or equirectangular", |name| {
@@ -29,14 +29,14 @@ pub(super) fn cameras(file: &Keys, path: &Path) -> Parsed<Cameras> {
     let lens = lens.unwrap_or(Lens::Pinhole);
 
     // Only the viewer has keyframes to record.
-    let is_from_viewer = file.get("keyframes").and_then(Value::as_array).is_some_and(|list| !list.is_empty());
+    let is_from_viewer = file.value("keyframes").and_then(Value::as_array).is_some_and(|list| !list.is_empty());
     let frame = is_from_viewer.then(|| ViewerFrame::beside(path)).flatten();
-    let camera = |stop: &Keys| {
+    let camera = |stop: &Section| {
         let intrinsics = match Intrinsics::panorama(size, lens) {
             Some(panorama) => panorama,
             None => Intrinsics { size, lens, ..seeing(vertical_fov(stop)?) },
         };
-        let values = stop.required("camera_to_world", "3 or 4 rows of 4 finite numbers", matrix)?;
+        let values = stop.read_required("camera_to_world", "3 or 4 rows of 4 finite numbers", matrix)?;
         let pose = matrices::pose(&values, Pose::from_opengl)?;
         Ok((intrinsics, frame.as_ref().map_or(pose, |frame| frame.to_input(pose))))
     };

@@ -7,7 +7,7 @@ use std::path::Path;
 use hashfield_core::file;
 
 use super::model::{self, CameraModel, Image, Point};
-use crate::formats::keys::Parsed;
+use crate::formats::values::Parsed;
 use crate::formats::{Intrinsics, MAX_FILE_BYTES};
 
 /// The longest image name, in bytes.

@@ -13,8 +13,8 @@ use hashfield_core::{Error, Result};
 
 use self::model::{Image, Point};
 pub(super) use self::project::Model;
-use super::keys::Parsed;
 use super::locate::file_name;
+use super::values::Parsed;
 use super::{Listing, Unusable, View};
 use crate::data::scene::Depths;
 

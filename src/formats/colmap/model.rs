@@ -3,7 +3,7 @@
 use glam::{DMat3, DQuat, DVec3};
 
 use crate::data::picture::check_size;
-use crate::formats::keys::Parsed;
+use crate::formats::values::Parsed;
 use crate::formats::{Focal, Intrinsics};
 use crate::{Lens, Pose};
 

@@ -8,7 +8,7 @@ use hashfield_core::config::decode_text;
 use hashfield_core::file;
 
 use super::model::{self, CameraModel, Image, Point};
-use crate::formats::keys::{Parsed, excerpt};
+use crate::formats::values::{Parsed, excerpt};
 use crate::formats::{Intrinsics, MAX_FILE_BYTES};
 
 pub(super) fn cameras(path: &Path) -> Parsed<Vec<(u32, Intrinsics)>> {

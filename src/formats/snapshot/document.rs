@@ -7,7 +7,7 @@ use flate2::read::{GzDecoder, ZlibDecoder};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::formats::keys::Parsed;
+use crate::formats::values::Parsed;
 
 /// A file may unpack to this many bytes plus `MAX_RATIO` times its size. Only the density grid, of at most
 /// 32 MiB, and unused optimizer state compress well.

@@ -12,8 +12,8 @@ use hashfield_core::{Error, Result, file};
 use serde_json::Value;
 
 use self::document::Document;
-use super::keys::{Keys, Parsed, count, number, numbers};
 use super::transforms;
+use super::values::{Parsed, Section, count, number, numbers};
 use crate::data::scene::{MAX_AABB_SCALE, USUAL_SCALE};
 use crate::formats::MAX_FILE_BYTES;
 use crate::{Bounds, Camera, Lens, Orbit, Pose};
@@ -81,7 +81,7 @@ impl Snapshot {
             .as_ref()
             .and_then(Value::as_object)
             .ok_or("it is no instant-ngp snapshot: the key \"snapshot\" is missing")?;
-        let state = Keys::new(state, "snapshot.".to_owned());
+        let state = Section::of(state, "snapshot");
         state.read("version", "1", |version| (version == 1).then_some(()))?;
         state.read("mode", "\"nerf\", the only kind that can be opened", |mode| {
             mode.as_str()?.eq_ignore_ascii_case("nerf").then_some(())
@@ -94,7 +94,7 @@ impl Snapshot {
 
         let bounds = bounds(&nerf, &dataset)?;
         let binary = |key| state.read(key, "a binary", |index| binaries.get(usize::try_from(index.as_u64()?).ok()?));
-        let latent = nerf.get("extra_dims_opt").and_then(|all| all[0]["variable"].as_array());
+        let latent = nerf.value("extra_dims_opt").and_then(|all| all[0]["variable"].as_array());
         Ok(Self {
             parameters: parameters(&state, binary("params_binary")?.ok_or("snapshot.params_binary is missing")?)?,
             density_grid: density_grid(&state, binary("density_grid_binary")?.map_or(&[], Vec::as_slice), &bounds)?,
@@ -113,7 +113,7 @@ fn halves(bytes: &[u8]) -> Vec<f32> {
     bytes.as_chunks().0.iter().map(|&pair| f16::from_le_bytes(pair).to_f32()).collect()
 }
 
-fn parameters(state: &Keys, bytes: &[u8]) -> Parsed<Vec<f32>> {
+fn parameters(state: &Section, bytes: &[u8]) -> Parsed<Vec<f32>> {
     let width = state.read("params_type", "\"__half\" or \"float\"", |name| match name.as_str()? {
         "__half" | "half" => Some(2),
         "float" => Some(4),
@@ -138,7 +138,7 @@ fn parameters(state: &Keys, bytes: &[u8]) -> Parsed<Vec<f32>> {
     }
 }
 
-fn density_grid(state: &Keys, bytes: &[u8], bounds: &Bounds) -> Parsed<Vec<f32>> {
+fn density_grid(state: &Section, bytes: &[u8], bounds: &Bounds) -> Parsed<Vec<f32>> {
     state.read("density_grid_size", "128", |size| (size == GRID_SIZE).then_some(()))?;
     let expected = 2 * (bounds.cascades() * GRID_SIZE.pow(3)) as usize;
     if ![0, expected].contains(&bytes.len()) {
@@ -150,9 +150,9 @@ fn density_grid(state: &Keys, bytes: &[u8], bounds: &Bounds) -> Parsed<Vec<f32>>
     Ok(halves(bytes))
 }
 
-fn bounds(nerf: &Keys, dataset: &Keys) -> Parsed<Bounds> {
+fn bounds(nerf: &Section, dataset: &Section) -> Parsed<Bounds> {
     let aabb_scale =
-        |keys: &Keys| keys.read("aabb_scale", "a power of two from 1 to 128", |value| count(value, MAX_AABB_SCALE));
+        |keys: &Section| keys.read("aabb_scale", "a power of two from 1 to 128", |value| count(value, MAX_AABB_SCALE));
     let aabb_scale = aabb_scale(nerf)?.or(aabb_scale(dataset)?).ok_or("snapshot.nerf.aabb_scale is missing")?;
     let side = dataset.positive("scale")?.unwrap_or(USUAL_SCALE).recip();
     let offset = dataset.read("offset", "three numbers", numbers)?.map_or(DVec3::splat(0.5), DVec3::from);
@@ -161,10 +161,10 @@ fn bounds(nerf: &Keys, dataset: &Keys) -> Parsed<Bounds> {
     Ok(bounds.turned(DMat3::from_cols(DVec3::Z, DVec3::X, DVec3::Y)))
 }
 
-fn crop(state: &Keys, bounds: &Bounds) -> Parsed<Crop> {
+fn crop(state: &Section, bounds: &Bounds) -> Parsed<Crop> {
     let (corners, half) = (state.child("render_aabb")?, f64::from(bounds.aabb_scale()) / 2.0);
     // A box that was never set has infinite corners, which read as `null`.
-    let corner = |key, unset| corners.get(key).and_then(numbers).unwrap_or([unset; 3]);
+    let corner = |key, unset| corners.value(key).and_then(numbers).unwrap_or([unset; 3]);
     let to_local = state.read("render_aabb_to_local", "3 rows of 3 numbers", rows)?.unwrap_or(Pose::IDENTITY.axes);
     Ok(Crop { min: corner("min", 0.5 - half), max: corner("max", 0.5 + half), to_local })
 }
@@ -174,8 +174,8 @@ fn rows<const N: usize>(matrix: &Value) -> Option<[[f64; N]; 3]> {
 }
 
 /// The cameras in grid space. They only suggest views, so one that cannot be read is no reason to refuse a model.
-fn cameras<'a>(dataset: &Keys<'a>) -> impl Iterator<Item = Camera> + 'a {
-    let list = |key| dataset.get(key).and_then(Value::as_array).into_iter().flatten();
+fn cameras<'a>(dataset: &Section<'a>) -> impl Iterator<Item = Camera> + 'a {
+    let list = |key| dataset.value(key).and_then(Value::as_array).into_iter().flatten();
     list("xforms").zip(list("metadata")).filter_map(|(transform, metadata)| {
         let size = numbers::<2>(&metadata["resolution"])?;
         let lens = metadata["lens"].as_object().map_or(Ok(Lens::Pinhole), transforms::lens).ok()?;

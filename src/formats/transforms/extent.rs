@@ -4,10 +4,10 @@ use glam::DVec3;
 use serde_json::Value;
 
 use crate::data::scene::{Depths, Hints, MAX_AABB_SCALE};
-use crate::formats::keys::{Keys, Parsed, count, number, numbers};
 use crate::formats::stated_cube;
+use crate::formats::values::{Parsed, Section, count, number, numbers};
 
-pub(super) fn hints(file: &Keys) -> Parsed<Hints> {
+pub(super) fn hints(file: &Section) -> Parsed<Hints> {
     let power_of_two = |value| count(value, MAX_AABB_SCALE).filter(|n| n.is_power_of_two());
     // Neuralangelo's key of this name is the radius of its sphere, rounded: a length, where instant-ngp's is a ratio.
     let aabb_scale = match file.has("sphere_radius") || file.has("aabb_range") {
@@ -16,7 +16,7 @@ pub(super) fn hints(file: &Keys) -> Parsed<Hints> {
     };
     let triple = |value| number(value).map(DVec3::splat).or(numbers(value).map(DVec3::from));
     let (scale, offset) = (file.positive("scale")?, file.read("offset", "one number or three", triple)?);
-    let corners = |keys: &Keys| keys.read("aabb", "two different corners, [[x, y, z], [x, y, z]]", cube);
+    let corners = |keys: &Section| keys.read("aabb", "two different corners, [[x, y, z], [x, y, z]]", cube);
     // SDFStudio's box holds the subject, and the photos may show more.
     let hints = match (corners(file)?, corners(&file.child("scene_box")?)?) {
         (Some(whole), _) => Hints { aabb_scale: aabb_scale.or(Some(1)), ..whole },

@@ -4,11 +4,11 @@ use std::f64::consts::PI;
 
 use crate::Lens;
 use crate::data::picture::MAX_SIDE;
-use crate::formats::keys::{Keys, Parsed, count, matrix, number, numbers};
+use crate::formats::values::{Parsed, Section, count, matrix, number, numbers};
 use crate::formats::{Focal, Intrinsics, matrices};
 
 /// A frame's keys and the file's, in that order of priority.
-pub(super) struct Scopes<'a>(pub [&'a Keys<'a>; 2]);
+pub(super) struct Scopes<'a>(pub [&'a Section<'a>; 2]);
 
 impl<'a> Scopes<'a> {
     pub fn intrinsics(&self) -> Parsed<Intrinsics> {
@@ -47,7 +47,7 @@ impl<'a> Scopes<'a> {
 
     pub fn lens(&self) -> Parsed<Lens> {
         for (key, lens) in [("ftheta_p0", "f-theta"), ("orthographic", "orthographic")] {
-            if let Some(scope) = self.0.iter().find(|scope| scope.get(key).is_some_and(|value| value != false)) {
+            if let Some(scope) = self.0.iter().find(|scope| scope.value(key).is_some_and(|value| value != false)) {
                 return Err(format!("{}: the {lens} lens is not supported", scope.name(key)));
             }
         }
@@ -100,14 +100,14 @@ impl<'a> Scopes<'a> {
     }
 
     /// Reads both scopes, so that a value which is overridden is still checked and counts as known.
-    fn first<T>(&self, read: impl Fn(&Keys<'a>) -> Parsed<Option<T>>) -> Parsed<Option<T>> {
+    fn first<T>(&self, read: impl Fn(&Section<'a>) -> Parsed<Option<T>>) -> Parsed<Option<T>> {
         let [frame, file] = self.0.map(read);
         Ok(frame?.or(file?))
     }
 }
 
 /// The focal lengths that one scope gives, if it gives any.
-fn focal(scope: &Keys) -> Parsed<Option<[Option<Focal>; 2]>> {
+fn focal(scope: &Section) -> Parsed<Option<[Option<Focal>; 2]>> {
     let axis = |degrees, pixels, radians| {
         let angle =
             |key, expected, unit: f64| scope.read(key, expected, |value| Focal::of_angle(number(value)? * unit));

@@ -16,8 +16,8 @@ use hashfield_core::{Error, Result};
 use serde_json::{Map, Value};
 
 use self::intrinsics::Scopes;
-use super::keys::{Keys, Parsed, matrix};
 use super::locate::{file_name, folder_of};
+use super::values::{Parsed, Section, matrix};
 use super::{Listing, Mask, MaskKind, Split, Unusable, View, and_more, camera_path, matrices};
 use crate::data::scene::Hints;
 use crate::{Lens, Pose};
@@ -101,7 +101,7 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Document> {
     if camera_path::is_one(json) {
         return Err("this is a camera path, which has views to render (--cameras) and no photos".to_owned());
     }
-    let file = Keys::new(json.as_object().ok_or("expected an object with the key \"frames\"")?, String::new());
+    let file = Section::of(json.as_object().ok_or("expected an object with the key \"frames\"")?, "");
     let frames = file.objects("frames")?.ok_or("the key \"frames\" is missing")?;
     let has = |key: &&str| file.has(key) || frames.iter().flatten().any(|frame| frame.has(key));
     let dialect = DIALECTS.iter().find(|(_, keys)| keys.iter().any(has));
@@ -145,7 +145,7 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Document> {
     Ok(Document { format, views, hints, notes, may_have_masks })
 }
 
-fn view(frame: &Keys, file: &Keys, unnamed: &str, split: Split) -> Parsed<View> {
+fn view(frame: &Section, file: &Section, unnamed: &str, split: Split) -> Parsed<View> {
     let name = frame.text("file_path")?.or(frame.text("rgb_path")?).filter(|name| !name.trim().is_empty());
     let has_opencv_axes = file.flag("from_na")? == Some(true);
     let camera = Scopes([frame, file]).intrinsics().and_then(|lens| Ok((lens, pose(frame, has_opencv_axes)?)));
@@ -169,20 +169,20 @@ fn view(frame: &Keys, file: &Keys, unnamed: &str, split: Split) -> Parsed<View> 
 
 /// The lens that an object's keys describe.
 pub(super) fn lens(object: &Map<String, Value>) -> Parsed<Lens> {
-    let keys = Keys::new(object, String::new());
+    let keys = Section::of(object, "");
     Scopes([&keys, &keys]).lens()
 }
 
-fn pose(frame: &Keys, has_opencv_axes: bool) -> Parsed<Pose> {
+fn pose(frame: &Section, has_opencv_axes: bool) -> Parsed<Pose> {
     let keys = ["transform_matrix", "transform_matrix_start", "camtoworld"];
-    let key = keys.into_iter().find(|key| frame.get(key).is_some()).unwrap_or(keys[0]);
-    let values = frame.required(key, "3 or 4 rows of 4 finite numbers", matrix)?;
+    let key = keys.into_iter().find(|key| frame.value(key).is_some()).unwrap_or(keys[0]);
+    let values = frame.read_required(key, "3 or 4 rows of 4 finite numbers", matrix)?;
     let convention = if has_opencv_axes || key == "camtoworld" { Pose::from_opencv } else { Pose::from_opengl };
     matrices::pose(&values, convention).map_err(|cause| format!("{}: {cause}", frame.name(key)))
 }
 
 /// Applies nerfstudio's lists of which images belong to which split.
-fn apply_filename_lists(file: &Keys, views: &mut [View]) -> Parsed<()> {
+fn apply_filename_lists(file: &Section, views: &mut [View]) -> Parsed<()> {
     let list = |key| {
         file.read(key, "an array of file names", |value| {
             let names = value.as_array()?.iter().map(|name| Some(View::clean_name(name.as_str()?)));

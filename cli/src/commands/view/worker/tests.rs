@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use hashfield::fit::{Budget, FitOptions, Summary};
-use hashfield::{Backend, Camera, ColorSpace, FloatPicture};
+use hashfield::{Backend, Camera, CameraPath, ColorSpace, FloatPicture, Keyframe, Scene};
 
 use super::super::navigator::Navigator;
 use super::super::subject::{Fitted, Layer};
@@ -25,6 +25,26 @@ fn learner(steps: u64) -> Box<dyn Subject> {
     let picture = FloatPicture::new([2, 2], 1, ColorSpace::Srgb, vec![0.1, 0.9, 0.5, 0.3]).unwrap();
     let model = FitOptions::new().budget(Budget::Steps(steps)).start(&Backend::Cpu.open().unwrap(), &picture).unwrap();
     Box::new(Fitted { model, extent: [2.0, 2.0, 0.0] })
+}
+
+#[test]
+fn an_export_is_what_the_window_shows_and_replaces_no_file_of_the_users() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut worker, events) = by_hand(Box::new(Horizon), &folder.path().join("model"));
+    let path = CameraPath::new([0.0, 0.1].map(|time| Keyframe::of(&shot([4, 6]).camera, time)).into()).unwrap();
+    std::fs::write(folder.path().join("mine.png"), "mine").unwrap();
+    let mut export = |name: &str| {
+        let file = folder.path().join(name);
+        worker.handle(Request::Export(Export { file: file.clone(), shot: shot([4, 6]), path: Some(path.clone()) }));
+        matches!(events.try_recv(), Ok(Event::Saved(_))).then_some(file)
+    };
+    let picture = FloatPicture::open(export("view.png").unwrap()).unwrap();
+    assert_eq!(picture.values().iter().step_by(4 * 4).copied().collect::<Vec<_>>(), [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]);
+    let cameras = Scene::open_cameras(export("path.json").unwrap(), [1, 1]).unwrap();
+    assert_eq!((cameras.len(), cameras[3].1.pose), (4, shot([4, 6]).camera.pose));
+    assert!(export("film.gif").is_some());
+    assert_eq!(["mine.png", "mesh.glb", "notes.txt"].map(export), [None, None, None]);
+    assert_eq!(std::fs::read(folder.path().join("mine.png")).unwrap(), b"mine");
 }
 
 fn shot(size: [u32; 2]) -> Shot {
