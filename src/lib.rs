@@ -43,8 +43,8 @@
 //! backend is always there. `formats` adds the `open` and `save` of pictures, volumes, meshes and scenes, and
 //! `export` the module of that name.
 
-// Some of what the other modules offer serves only the readers.
-#![cfg_attr(not(feature = "formats"), allow(dead_code, unused_imports))]
+// Some of what the other modules offer serves only the readers and the exports.
+#![cfg_attr(not(feature = "export"), allow(dead_code, unused_imports))]
 
 mod camera;
 mod data;

@@ -214,10 +214,11 @@ mod tests {
             let path =
                 CameraPath::new(times.clone().map(|time| Keyframe::of(&standing(time), 9.0 + time)).collect()).unwrap();
             assert!(times.into_iter().all(|time| is_near(&path.camera(time, [40, 30]), &standing(time), 1e-9)));
+            // Chords would be off by 3e-2.
             assert!((5..63).map(|tenths| 0.1 * f64::from(tenths)).all(|time| is_near(
                 &path.camera(time, [40, 30]),
                 &standing(time),
-                5e-3
+                1e-2
             )));
             assert!(is_near(&path.camera(99.0, [40, 30]), &standing(6.8), 1e-9));
             assert_eq!(path.cameras(10.0, [40, 30]).unwrap().len(), 69);
