@@ -1,11 +1,11 @@
 // Generated, for reading only: the forward pass, L2 loss and backward pass of a 2D hash grid of two levels with an MLP of
 // 16 neurons. tests/parity/compile/samples.rs keeps it current.
 
-struct Params { end: u32, first: u32, live_at: u32, slot_inputs_at: u32, slot_inputs_words: u32, slot_targets_at: u32, slot_targets_words: u32, slot_tables_at: u32, slot_tables_words: u32, slot_state_at: u32, slot_state_words: u32, weights_at: u32, weights_words: u32, scratch_at: u32, scratch_words: u32 }
+struct Params { end: u32, first: u32, live_at: u32, slot_array_at: u32, slot_array_words: u32, slot_array1_at: u32, slot_array1_words: u32, slot_tables_at: u32, slot_tables_words: u32, slot_state_at: u32, slot_state_words: u32, weights_at: u32, weights_words: u32, scratch_at: u32, scratch_words: u32 }
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<uniform> live: array<vec4u, 16>;
-@group(0) @binding(2) var<storage, read> slot_inputs: array<vec2u>;
-@group(0) @binding(3) var<storage, read> slot_targets: array<u32>;
+@group(0) @binding(2) var<storage, read> slot_array: array<vec2u>;
+@group(0) @binding(3) var<storage, read> slot_array1: array<u32>;
 @group(0) @binding(4) var<storage, read> slot_tables: array<u32>;
 @group(0) @binding(5) var<storage, read_write> slot_state: array<atomic<u32>>;
 @group(0) @binding(6) var<storage, read> weights: array<vec4u>;
@@ -735,7 +735,7 @@ fn gather_4(position: vec4f, is_live: bool) {
 }
 fn load_input_7(panel: u32) { strip_0 = kept_0[panel]; }
 fn load_arguments_7(panel: u32) {  }
-fn formula_7(a0: f32) -> f32 { let v12 = a0; let v10 = 0e0f; let v13 = real_max(v12, v10); return v13; }
+fn formula_7(a0: f32) -> f32 { let v13 = a0; let v11 = 0e0f; let v14 = real_max(v13, v11); return v14; }
 fn finish_7(row: u32, vector: u32, product: vec4f) -> vec4f {
     let a0 = product;
     return vec4f(formula_7(a0.x), formula_7(a0.y), formula_7(a0.z), formula_7(a0.w));
@@ -909,7 +909,7 @@ var<private> own_1: u32;
 var<private> loaded_3: u32;
 fn load_input_51(panel: u32) { strip_3 = kept_3[panel]; }
 fn load_arguments_51(panel: u32) { restore_strip_1(panel); }
-fn formula_51(a0: f32, a1: f32) -> f32 { let v56 = a0; let v13 = a1; let v10 = 0e0f; let v24 = 1e0f; let v57 = v10 < v13; let v58 = select(v10, v24, v57); let v59 = v56 * v58; return v59; }
+fn formula_51(a0: f32, a1: f32) -> f32 { let v58 = a0; let v14 = a1; let v11 = 0e0f; let v25 = 1e0f; let v59 = v11 < v14; let v60 = select(v11, v25, v59); let v61 = v58 * v60; return v61; }
 fn finish_51(row: u32, vector: u32, product: vec4f) -> vec4f {
     let a0 = product;
     let a1 = strip_1[row];
@@ -1101,86 +1101,86 @@ fn before_rows() {
     loaded_4 = atomicLoad(&slot_state[params.slot_state_at + 18u]);
 }
 fn steps(row: u32, is_live: bool) {
-    let loaded_0 = slot_inputs[params.slot_inputs_at + row * 1u + 0u];
-    let v0 = from_bits(loaded_0.x);
-    let v1 = from_bits(loaded_0.y);
-    let loaded_1 = slot_targets[params.slot_targets_at + row * 1u + 0u];
-    let v2 = from_bits(loaded_1);
-    let v3 = true;
-    gather_4(vec4f(v0, v1, 0.0, 0.0), is_live);
-    let v6 = gathered_4[0];
-    let v7 = gathered_4[1];
-    let v8 = gathered_4[2];
-    let v9 = gathered_4[3];
-    let v10 = 0e0f;
+    let loaded_0 = slot_array[params.slot_array_at + row * 1u + 0u];
+    let v1 = from_bits(loaded_0.x);
+    let v2 = from_bits(loaded_0.y);
+    let loaded_1 = slot_array1[params.slot_array1_at + row * 1u + 0u];
+    let v3 = from_bits(loaded_1);
+    let v4 = true;
+    gather_4(vec4f(v1, v2, 0.0, 0.0), is_live);
+    let v7 = gathered_4[0];
+    let v8 = gathered_4[1];
+    let v9 = gathered_4[2];
+    let v10 = gathered_4[3];
+    let v11 = 0e0f;
     workgroupBarrier();
     if owns_row {
-        exchange[0u * PITCH + own_row] = select(vec4f(), vec4f(v6, v7, v8, v9), is_live);
-        exchange[1u * PITCH + own_row] = select(vec4f(), vec4f(v10, v10, v10, v10), is_live);
-        exchange[2u * PITCH + own_row] = select(vec4f(), vec4f(v10, v10, v10, v10), is_live);
-        exchange[3u * PITCH + own_row] = select(vec4f(), vec4f(v10, v10, v10, v10), is_live);
+        exchange[0u * PITCH + own_row] = select(vec4f(), vec4f(v7, v8, v9, v10), is_live);
+        exchange[1u * PITCH + own_row] = select(vec4f(), vec4f(v11, v11, v11, v11), is_live);
+        exchange[2u * PITCH + own_row] = select(vec4f(), vec4f(v11, v11, v11, v11), is_live);
+        exchange[3u * PITCH + own_row] = select(vec4f(), vec4f(v11, v11, v11, v11), is_live);
     }
     take_strip_0(); store_strip_0(0u);
     dense_7();
     dense_8();
     strip_2 = kept_2[0u]; share_strip_2();
-    let vector_v16 = exchange[0u * PITCH + own_row];
-    let v16 = vector_v16.x;
-    let v17 = is_finite(v0);
-    let v18 = v3 & v17;
-    let v19 = is_finite(v1);
-    let v20 = v18 & v19;
-    let v21 = 0u;
-    let v22 = 2143289344u;
-    let v23 = select(v22, v21, v20);
-    let v24 = 1e0f;
-    let v25 = v16 - v2;
-    let v26 = v25 * v25;
-    let v27 = to_bits(v26);
-    let v28 = v27 | v23;
-    let v29 = from_bits(v28);
-    let v30 = 16u;
-    let v31 = select(v30, v21, v20);
-    let v32 = v21 | v31;
-    let v33 = is_finite(v2);
-    let v34 = v3 & v33;
-    let v35 = 8u;
-    let v36 = select(v35, v21, v34);
-    let v37 = v32 | v36;
-    let v38 = is_finite(v16);
-    let v39 = v3 & v38;
-    let v40 = 4u;
-    let v41 = select(v40, v21, v39);
-    let v42 = v37 | v41;
-    let v43 = is_finite(v29);
-    let v44 = v3 & v43;
-    let v45 = 2u;
-    let v46 = select(v45, v21, v44);
-    let v47 = v42 | v46;
-    let v48 = select(v47, v21, v44);
-    if is_live { own_0 = combine(INT_OR, own_0, v48); }
-    let v49 = from_bits(loaded_2);
-    let v50 = v29 * v49;
-    if is_live { own_1 = combine(SUM, own_1, to_bits(v50)); }
-    let v51 = from_bits(loaded_3);
-    let v52 = v51 * v25;
-    let v53 = v52 + v52;
+    let vector_v17 = exchange[0u * PITCH + own_row];
+    let v17 = vector_v17.x;
+    let v18 = is_finite(v1);
+    let v19 = v4 & v18;
+    let v20 = is_finite(v2);
+    let v21 = v19 & v20;
+    let v22 = 0u;
+    let v23 = 2143289344u;
+    let v24 = select(v23, v22, v21);
+    let v25 = 1e0f;
+    let v26 = v17 - v3;
+    let v27 = v26 * v26;
+    let v28 = to_bits(v27);
+    let v29 = v28 | v24;
+    let v30 = from_bits(v29);
+    let v32 = 16u;
+    let v33 = select(v32, v22, v21);
+    let v34 = v22 | v33;
+    let v35 = is_finite(v3);
+    let v36 = v4 & v35;
+    let v37 = 8u;
+    let v38 = select(v37, v22, v36);
+    let v39 = v34 | v38;
+    let v40 = is_finite(v17);
+    let v41 = v4 & v40;
+    let v42 = 4u;
+    let v43 = select(v42, v22, v41);
+    let v44 = v39 | v43;
+    let v45 = is_finite(v30);
+    let v46 = v4 & v45;
+    let v47 = 2u;
+    let v48 = select(v47, v22, v46);
+    let v49 = v44 | v48;
+    let v50 = select(v49, v22, v46);
+    if is_live { own_0 = combine(INT_OR, own_0, v50); }
+    let v51 = from_bits(loaded_2);
+    let v52 = v30 * v51;
+    if is_live { own_1 = combine(SUM, own_1, to_bits(v52)); }
+    let v53 = from_bits(loaded_3);
+    let v54 = v53 * v26;
+    let v55 = v54 + v54;
     workgroupBarrier();
     if owns_row {
-        exchange[0u * PITCH + own_row] = select(vec4f(), vec4f(v53, 0.0, 0.0, 0.0), is_live);
+        exchange[0u * PITCH + own_row] = select(vec4f(), vec4f(v55, 0.0, 0.0, 0.0), is_live);
     }
     take_strip_3(); store_strip_3(0u);
     dense_51();
     dense_53();
     strip_5 = kept_5[0u]; share_strip_5();
-    let vector_v61 = exchange[0u * PITCH + own_row];
-    let v61 = vector_v61.x;
-    let v62 = vector_v61.y;
-    let v63 = vector_v61.z;
-    let v64 = vector_v61.w;
+    let vector_v63 = exchange[0u * PITCH + own_row];
+    let v63 = vector_v63.x;
+    let v64 = vector_v63.y;
+    let v65 = vector_v63.z;
+    let v66 = vector_v63.w;
     if is_live {
-        feed(0u, vec4f(v0, v1, 0.0, 0.0));
-        feed(1u, vec4f(v61, v62, v63, v64) * from_bits(loaded_4));
+        feed(0u, vec4f(v1, v2, 0.0, 0.0));
+        feed(1u, vec4f(v63, v64, v65, v66) * from_bits(loaded_4));
     }
 }
 fn after_rows(group: u32, thread: u32) {

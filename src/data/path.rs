@@ -210,18 +210,28 @@ mod tests {
                 standing(angle)
                     .with_pose(Pose::new(pose.rotation() * DMat3::from_diagonal([sign, 1.0, 1.0].into()), pose.eye()))
             };
-            let times = (0..16).map(|index| 0.45 * f64::from(index) + 0.05 * f64::from(index % 2));
+            let times = (0..16).map(|index| 0.45 * f64::from(index));
             let path =
                 CameraPath::new(times.clone().map(|time| Keyframe::of(&standing(time), 9.0 + time)).collect()).unwrap();
-            assert!(times.into_iter().all(|time| is_near(&path.camera(time, [40, 30]), &standing(time), 1e-9)));
-            // Chords would be off by 3e-2.
-            assert!((5..63).map(|tenths| 0.1 * f64::from(tenths)).all(|time| is_near(
-                &path.camera(time, [40, 30]),
-                &standing(time),
-                1e-2
-            )));
-            assert!(is_near(&path.camera(99.0, [40, 30]), &standing(6.8), 1e-9));
-            assert_eq!(path.cameras(10.0, [40, 30]).unwrap().len(), 69);
+            let is_on_circle = |time, tolerance| is_near(&path.camera(time, [40, 30]), &standing(time), tolerance);
+            assert!(times.into_iter().all(|time| is_on_circle(time, 1e-9)));
+            assert!((5..63).all(|tenths| is_on_circle(0.1 * f64::from(tenths), 5e-3)));
+            assert!(is_near(&path.camera(99.0, [40, 30]), &standing(6.75), 1e-9));
+            assert_eq!(path.cameras(20.0, [40, 30]).unwrap().len(), 136);
+        }
+    }
+
+    #[test]
+    fn at_uneven_times_it_passes_each_keyframe_with_the_mean_velocity_between_its_neighbours() {
+        let keyframes = [(0.0, 0.0), (0.4, 0.1), (0.9, 5.0), (1.2, 5.7), (2.0, 6.0)]
+            .map(|(angle, time)| Keyframe::of(&standing(angle), time));
+        let path = CameraPath::new(keyframes.into()).unwrap();
+        for [before, here, after] in keyframes.array_windows() {
+            let velocity = (after.pose.eye() - before.pose.eye()) / (after.time - before.time);
+            for step in [-1e-8, 1e-8] {
+                let moved = path.camera(here.time + step, [40, 30]).pose.eye() - here.pose.eye();
+                assert!((moved / step).abs_diff_eq(velocity, 1e-4), "{} at {} s", moved / step, here.time);
+            }
         }
     }
 
