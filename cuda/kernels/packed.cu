@@ -1,5 +1,5 @@
 // The parameters of a compact model, for function.cu: networks in f16, and grids as runs of codes.
-// core/src/checkpoint/packing.rs has their format. The calling thread works alone, and decodes only what it reads.
+// hashfield's docs/export.md has their format. The calling thread works alone, and decodes only what it reads.
 
 struct Half {
     unsigned short bits;

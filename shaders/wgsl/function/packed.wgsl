@@ -1,4 +1,4 @@
-// `parameters.wgsl` for a compact model: networks in f16, and grids as runs of codes. core/src/checkpoint/packing.rs has
+// `parameters.wgsl` for a compact model: networks in f16, and grids as runs of codes. hashfield's docs/export.md has
 // their format. The calling thread works alone, and decodes only what it reads.
 
 @group(0) @binding(0) var<storage, read> parameters: array<u32, $WORDS>;
