@@ -1,29 +1,24 @@
 //! The device-independent core of hashfield.
 
-pub mod backend;
 mod buffer;
 pub mod cache;
-pub mod check;
-pub mod checkpoint;
-pub mod config;
 mod device;
 pub mod disk;
 mod error;
 pub mod field;
 pub mod file;
 pub mod graph;
-pub mod grid;
 pub mod kernel;
 pub mod model;
-pub mod op;
 pub mod optimize;
 pub mod rays;
-pub mod spec;
 
-pub use backend::DeviceInfo;
 pub use buffer::View;
-pub use device::{Counters, Device, Prepared, Readback};
+pub use device::backend::DeviceInfo;
+pub use device::{Counters, Device, Prepared, Readback, backend, check, op};
 pub use error::{Error, Result};
+pub use kernel::grid;
+pub use model::{checkpoint, config, spec};
 
 /// A number that this process has not used before.
 fn unique() -> u64 {

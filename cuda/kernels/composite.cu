@@ -1,4 +1,4 @@
-// Front-to-back blending and its gradient, as core/src/op.rs defines them. A warp owns a ray and takes 32 of its
+// Front-to-back blending and its gradient, as core/src/device/op defines them. A warp owns a ray and takes 32 of its
 // samples at a time. A row of values or blends has WIDTH words: a thickness or an opacity, then the channels.
 
 constexpr int ROW_ALIGNMENT = WIDTH % 4 == 0 ? 4 : WIDTH % 2 == 0 ? 2 : 1;

@@ -1,5 +1,5 @@
 // Multiresolution grids (Müller et al. 2022): where a position falls, and the interpolation of its features.
-// core/src/grid.rs defines the levels, the weights and the index.
+// core/src/kernel/grid.rs defines the levels, the weights and the index.
 //
 // `G` describes a grid: D axes, F features, the interpolation's DEGREE, PERIODIC, and HALF for an f16 table.
 // A derivative is a byte per axis, the order along it. Bit `a` of a corner picks the upper vertex along axis `a`.

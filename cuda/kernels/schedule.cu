@@ -1,4 +1,4 @@
-// A ray's intervals, and the occupancy grid that picks among them. core/src/op.rs defines both. The calling thread
+// A ray's intervals, and the occupancy grid that picks among them. core/src/device/op defines both. The calling thread
 // works alone.
 
 struct Sampling {

@@ -1,4 +1,4 @@
-// The intervals of a ray, and the search for those whose middle is in an occupied cell. core/src/op.rs defines both.
+// The intervals of a ray, and the search for those whose middle is in an occupied cell. core/src/device/op defines both.
 // The calling thread works alone.
 
 struct Ray {

@@ -10,6 +10,7 @@
 mod binding;
 pub mod bins;
 mod derive;
+pub mod grid;
 mod lower;
 pub(crate) mod order;
 pub(crate) mod pack;

@@ -1,6 +1,8 @@
 //! Models: fields, networks and tables, with all their parameters in one vector.
 
 mod analytic;
+pub mod checkpoint;
+pub mod config;
 mod custom;
 mod encoding;
 mod field;
@@ -9,6 +11,7 @@ mod layout;
 mod loss;
 mod network;
 mod parameters;
+pub mod spec;
 mod table;
 mod weights;
 

@@ -1,7 +1,10 @@
 //! The checked front of a backend.
 
+pub mod backend;
+pub mod check;
 mod deterministic;
 mod fallback;
+pub mod op;
 mod packing;
 mod room;
 
