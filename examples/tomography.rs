@@ -50,7 +50,7 @@ fn main() -> Result<()> {
     for step in 0..=STEPS {
         program.run()?;
         if step % 50 == 0 {
-            let (pairs, count) = (densities.to_vec()?, samples.counts()?.wait()?.samples as usize);
+            let (pairs, count) = (densities.to_vec()?, samples.counts()?.wait()?.samples);
             let mean = pairs.chunks(2).take(count).map(|pair| (pair[0] - pair[1]).abs()).sum::<f32>() / count as f32;
             println!("step {step}: the density, which is from 0 to 2, is off by {mean:.3} on average");
         }

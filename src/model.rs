@@ -23,6 +23,7 @@
 //! ```
 
 pub use hashfield_core::model::{
-    Encode, Encoder, FieldModel, Layout, Mlp, Model, Role, Scalars, Set, Table, Tensor, Weights,
+    Choices, Constants, Encode, Encoder, Features, FieldModel, Layout, Mlp, Model, Role, Scalars, Set, Table, Tensor,
+    Weights,
 };
 pub use hashfield_core::optimize::Training;

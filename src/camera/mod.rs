@@ -48,13 +48,16 @@ pub struct Camera {
     pub lens: Lens,
     /// Where the camera stands and how it is turned.
     pub pose: Pose,
+    /// When the picture is taken, in any unit, if the scene moves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<f64>,
 }
 
 impl Camera {
     /// A camera at the origin, looking along +z, whose optical axis meets the middle of the picture.
     pub fn new(size: [u32; 2], focal: [f64; 2], lens: Lens) -> Self {
         let principal = size.map(|side| f64::from(side) / 2.0);
-        Self { size, focal, principal, lens, pose: Pose::IDENTITY }
+        Self { size, focal, principal, lens, pose: Pose::IDENTITY, time: None }
     }
 
     /// A pinhole camera with square pixels that sees `fov_x` radians from its left edge to its right.
@@ -72,6 +75,12 @@ impl Camera {
     #[must_use]
     pub fn with_pose(self, pose: Pose) -> Self {
         Self { pose, ..self }
+    }
+
+    /// The same camera at another time.
+    #[must_use]
+    pub fn at_time(self, time: f64) -> Self {
+        Self { time: Some(time), ..self }
     }
 
     /// The same view stretched over another number of pixels.
@@ -125,6 +134,8 @@ impl Camera {
             format!("the principal point is {:?}; it must be finite", self.principal)
         } else if !self.lens.terms().1.iter().all(|k| k.is_finite()) {
             format!("the lens is {:?}; its coefficients must be finite", self.lens)
+        } else if let Some(time) = self.time.filter(|time| !time.is_finite()) {
+            format!("the time is {time}; it must be finite")
         } else if !self.pose.is_rigid() {
             format!("the pose is {:?}; it must be finite, with orthonormal axes", self.pose)
         } else {

@@ -2,10 +2,11 @@
 //!
 //! It is a still life on a round chequered table, about 2.4 units wide, at the origin with +z up.
 
+mod moving;
 mod shapes;
 mod still_life;
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{PI, SQRT_2, TAU};
 
 use hashfield_core::Result;
 use rayon::prelude::*;
@@ -34,11 +35,12 @@ pub struct Demo {
     size: u32,
     train: usize,
     test: usize,
+    moves: bool,
 }
 
 impl Default for Demo {
     fn default() -> Self {
-        Self { size: 128, train: 56, test: 6 }
+        Self { size: 128, train: 56, test: 6, moves: false }
     }
 }
 
@@ -56,6 +58,12 @@ impl Demo {
     /// Sets the numbers of training and test views.
     pub fn views(self, train: usize, test: usize) -> Self {
         Self { train, test, ..self }
+    }
+
+    /// Shows another scene, in which a ball flies and a cube slides and turns, from time 0 to 1. Each view has a time of its
+    /// own.
+    pub fn moving(self) -> Self {
+        Self { moves: true, ..self }
     }
 
     /// Traces all views into memory.
@@ -81,11 +89,23 @@ impl Demo {
         let spiral = |i: usize| camera(golden_angle * i as f64, 0.02 + 0.93 * (i as f64 + 0.5) / self.train as f64);
         let ring =
             |i: usize| camera(TAU * i as f64 / self.test as f64 - 1.0, if i.is_multiple_of(2) { 0.45 } else { 0.6 });
-        [("train", (0..self.train).map(spiral).collect()), ("test", (0..self.test).map(ring).collect())]
+        let (mut train, mut test): (Vec<_>, Vec<_>) =
+            ((0..self.train).map(spiral).collect(), (0..self.test).map(ring).collect());
+        if self.moves {
+            // In an order that has nothing to do with the cameras' heights.
+            let shuffled = |i: usize| (i as f64 * SQRT_2).fract();
+            let rank = |i: usize| (0..self.train).filter(|&other| shuffled(other) < shuffled(i)).count();
+            (0..)
+                .zip(&mut train)
+                .for_each(|(i, it)| it.time = Some(rank(i) as f64 / self.train.saturating_sub(1).max(1) as f64));
+            (0..).zip(&mut test).for_each(|(i, it)| it.time = Some((f64::from(i) + 0.4) / self.test as f64));
+        }
+        [("train", train), ("test", test)]
     }
 }
 
-/// The demo scene through any camera, anti-aliased, on a transparent background.
+/// The demo scene through any camera, anti-aliased, on a transparent background. A camera with a time sees the
+/// [moving](Demo::moving) one.
 ///
 /// # Errors
 /// If the camera is [invalid](Camera::validate).
@@ -95,7 +115,10 @@ pub fn trace(camera: &Camera) -> Result<Picture> {
     let [width, height] = camera.size;
     let pixel = |i: u32| {
         let rays = SAMPLES.iter().filter_map(|[x, y]| camera.ray([f64::from(i % width) + x, f64::from(i / width) + y]));
-        let colors = rays.filter_map(|ray| scene.radiance(ray.origin.into(), ray.direction.into()));
+        let colors = rays.filter_map(|ray| match camera.time {
+            Some(time) => moving::radiance(ray.origin.into(), ray.direction.into(), time),
+            None => scene.radiance(ray.origin.into(), ray.direction.into()),
+        });
         let sum: glam::DVec4 = colors.map(|color| color.extend(1.0)).sum();
         (sum / SAMPLES.len() as f64).as_vec4().to_array()
     };

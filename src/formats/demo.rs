@@ -24,7 +24,10 @@ impl Demo {
             let entry = |frame: &Frame| {
                 let [x, y, z] = frame.camera().pose.to_opengl();
                 let stem = frame.name().trim_end_matches(".png");
-                json!({ "file_path": format!("./{stem}"), "transform_matrix": [x, y, z, [0, 0, 0, 1]] })
+                let mut entry =
+                    json!({ "file_path": format!("./{stem}"), "transform_matrix": [x, y, z, [0, 0, 0, 1]] });
+                frame.camera().time.into_iter().for_each(|time| entry["time"] = time.into());
+                entry
             };
             let poses =
                 json!({ "camera_angle_x": FIELD_OF_VIEW, "frames": frames.iter().map(entry).collect::<Vec<_>>() });

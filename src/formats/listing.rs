@@ -39,6 +39,7 @@ pub(crate) struct View {
     pub intrinsics: Intrinsics,
     /// Or why the view has no camera, as when tracking was lost.
     pub pose: Parsed<Pose>,
+    pub time: Option<f64>,
     /// The points that structure from motion found in the image.
     pub points: Vec<DVec3>,
 }
@@ -121,6 +122,7 @@ impl View {
             split: Split::Train,
             intrinsics: camera.as_ref().map_or(Intrinsics::UNKNOWN, |&(intrinsics, _)| intrinsics),
             pose: camera.map(|(_, pose)| pose),
+            time: None,
             points: Vec::new(),
         }
     }
@@ -142,7 +144,8 @@ impl View {
         });
         let mut camera = Camera::new(stated, [x.or(y), y.or(x)].map(Option::unwrap_or_default), lens);
         camera.principal = [0, 1].map(|i| principal[i].unwrap_or(camera.principal[i]));
-        let camera = if stated == size { camera } else { camera.resized(size) }.with_pose(pose);
+        let camera = if stated == size { camera } else { camera.resized(size) };
+        let camera = Camera { pose, time: self.time, ..camera };
         camera.validate().map(|()| camera)
     }
 }

@@ -17,3 +17,9 @@ pub(super) fn ramp_levels(model: &mut Model, ramp: f32, fraction: f32) -> Result
         _ => model.set_active_levels(Some(count)),
     }
 }
+
+/// How far the levels have come in, from 0 to 1.
+pub(super) fn ramp_progress(model: &Model) -> f32 {
+    let share = model.active_levels().map_or(1.0, |active| active / model.layout().levels().max(1) as f32);
+    ((share - FIRST_LEVELS) / (1.0 - FIRST_LEVELS)).clamp(0.0, 1.0)
+}

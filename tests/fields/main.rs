@@ -9,9 +9,11 @@ mod configs;
 mod failures;
 mod jet;
 mod losses;
+mod matrices;
 mod models;
 mod optimizers;
 mod reference;
+mod sparse;
 mod trees;
 
 use std::process::ExitCode;
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
         add(&mut suite);
     }
     arrays::add(&mut suite);
+    sparse::add(&mut suite);
     suite.run()
 }
 

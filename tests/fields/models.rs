@@ -6,7 +6,7 @@ use hashfield_core::Device;
 
 use crate::jet::Jet;
 use crate::support::{Outcome, Rng, Suite, close, ensure, equal, identical, refused};
-use crate::{near, random_array, random_field, reference, small_grid, small_spec};
+use crate::{near, random_array, random_field, reference, small_grid, small_spec, sparse};
 
 /// Of the largest element. A position's rounding, times a level's scale, is most of it.
 pub const F32_TOLERANCE: f64 = 2e-4;
@@ -63,6 +63,18 @@ fn encodings() -> Vec<(String, FieldSpec)> {
         ("grid-odd-tile", 3, GridSpec::tiled().levels(3).features(1).base_resolution(3).per_level_scale(2.0).into()),
         ("triplane", 3, Encoding::Triplane(dense.clone(), Reduction::Concatenation)),
         ("triplane-product", 3, Encoding::Triplane(dense, Reduction::Product)),
+        ("lattice-2d", 2, Encoding::Permutohedral(small_grid().interpolation(Interpolation::Smoothstep))),
+        ("lattice-8d", 8, Encoding::Permutohedral(small_grid().levels(1).boundary(Boundary::Clamp))),
+        ("octree", 3, sparse::tree(3).into()),
+        ("octree-summed", 3, sparse::tree(2).margin(0).reduction(Reduction::Sum).into()),
+        (
+            "sparse-parts",
+            4,
+            Encoding::concatenate([
+                Encoding::Octree(sparse::tree(2)).on(3),
+                Encoding::Permutohedral(small_grid()).on(1),
+            ]),
+        ),
         ("one-blob", 3, Encoding::concatenate([1, 2, 64].map(|bins| Encoding::OneBlob(bins).on(1)))),
         ("harmonics", 3, Encoding::SphericalHarmonics(8)),
         ("overlap", 3, Encoding::concatenate(overlap)),

@@ -6,7 +6,7 @@ use hashfield::{Field, Trainer};
 use hashfield_core::Device;
 
 use crate::support::{Outcome, Rng, Suite, close, ensure, refused};
-use crate::{near, random_array, random_field, small_grid, small_spec};
+use crate::{matrices, near, random_array, random_field, small_grid, small_spec};
 
 /// The flat vector of `small_spec(16)`, which has no padding: two matrices, then the table.
 const TENSORS: [(&str, usize); 3] = [("network.0.weight", 256), ("network.1.weight", 256), ("encoding.table", 576)];
@@ -19,6 +19,12 @@ pub fn add(suite: &mut Suite) {
         suite.on_every_device(&format!("optimizer/{name}"), move |device| check(device, &optimizer));
     }
     suite.on_every_device("optimizer/quantized", quantized);
+    suite.on_every_device("optimizer/impossible-parts", |device| {
+        let start = |optimizer| Trainer::new(Field::new(device, &small_spec(16))?, Loss::L2, optimizer);
+        let composite = |count, part| Optimizer::composite([(256, Optimizer::default()), (count, part)]);
+        refused(start(composite(300, Optimizer::default())), "nested[1].n_params_to_optimize: is 300")?;
+        refused(start(composite(256, Optimizer::default().ema(0.9))), "around the Composite")
+    });
     suite.on_every_device("optimizer/unknown-group", |device| {
         let optimizer = Optimizer::default().freeze("net");
         refused(
@@ -55,6 +61,8 @@ pub fn cases() -> Vec<(&'static str, Optimizer)> {
     let plain = || Optimizer::from(adam());
     let stairs = Decay::new(0.5).start(2).interval(2).end(5);
     let lookahead = || Wrapper::Lookahead { alpha: 0.3, steps: 3 };
+    let on_gradients = Shampoo::new(1e-2).identity(0.5).cg_on_momentum(false).frobenius_normalization(false);
+    let parts = [(256, Muon::new(0.02).into()), (256, Optimizer::from(Sgd::new(0.02)).decay(stairs)), (576, plain())];
     vec![
         ("adam", plain()),
         ("adam-l2", adam().l2_reg(0.5).non_matrix_l2_reg(0.2).non_matrix_learning_rate_factor(3.0).into()),
@@ -70,6 +78,11 @@ pub fn cases() -> Vec<(&'static str, Optimizer)> {
         ("groups", plain().freeze("network").group("network.1", 0.5).group("encoding", 2.0)),
         ("sgd", Sgd::new(0.02).l2_reg(0.5).into()),
         ("novograd", Novograd::new(0.1).beta2(0.8).relative_decay(0.1).into()),
+        ("muon", Muon::new(1e-2).relative_decay(0.5).into()),
+        ("shampoo", Shampoo::new(1e-2).identity(0.1).l2_reg(0.1).relative_decay(0.5).into()),
+        ("shampoo-on-gradients", Optimizer::from(on_gradients).wrap(Wrapper::Batched(2)).ema(0.8)),
+        ("composite", Optimizer::composite(parts).decay(stairs).ema(0.8)),
+        ("composite-with-a-rest", Optimizer::composite([(256, Novograd::new(0.1).into()), (256, plain())])),
         ("ema-decay", plain().decay(stairs).ema(0.8)),
         ("average", plain().wrap(Wrapper::Average(3))),
         ("lookahead", plain().wrap(lookahead())),
@@ -84,7 +97,7 @@ fn check(device: &Device, optimizer: &Optimizer) -> Outcome {
     let mut trainer = Trainer::new(random_field(device, &spec, rng)?, Loss::L2, optimizer)?;
     let mut weights: Vec<f64> = trainer.field().parameters()?.into_iter().map(f64::from).collect();
     let mut reference = Reference::new(optimizer, &weights);
-    for step in 0..9 {
+    for step in 0..if matches!(optimizer.rule, Rule::Shampoo(_)) { 12 } else { 9 } {
         // So few rows leave most of the table without a gradient.
         let (x, dy) = (random_array(device, 3, 3, rng)?, random_array(device, 3, 16, rng)?);
         let field = trainer.field();
@@ -127,6 +140,7 @@ struct Reference<'a> {
     spec: &'a Optimizer,
     updates: i32,
     moments: Vec<Moments>,
+    matrices: [matrices::Memory; 3],
     memories: Vec<Memory>,
 }
 
@@ -136,6 +150,7 @@ impl<'a> Reference<'a> {
         Self {
             spec,
             updates: 0,
+            matrices: Default::default(),
             moments: vec![Moments::default(); weights.len()],
             memories: vec![memory; spec.wrappers.len()],
         }
@@ -159,9 +174,8 @@ impl<'a> Reference<'a> {
                 .collect()
         };
         match self.spec.wrappers[inner] {
-            Wrapper::Decay(Decay { base, start, interval, end, .. }) => {
-                let stairs = (start..=end.min(done)).step_by(interval as usize).count();
-                return self.step(inner, weights, gradients, factor * f64::from(base).powi(stairs as i32));
+            ref decay @ Wrapper::Decay(_) => {
+                return self.step(inner, weights, gradients, factor * decayed(decay, done));
             }
             Wrapper::Batched(count) => {
                 self.memories[inner].history.push(gradients.to_vec());
@@ -196,17 +210,43 @@ impl<'a> Reference<'a> {
     fn update(&mut self, weights: &mut [f64], gradients: &[f64], factor: f64) {
         self.updates += 1;
         let mut start = 0;
-        for (name, length) in TENSORS {
+        for (index, (name, length)) in TENSORS.into_iter().enumerate() {
             let range = start..start + length;
             start = range.end;
             let group = self.spec.groups.iter().filter(|g| name.starts_with(&g.name)).max_by_key(|g| g.name.len());
-            let rate =
-                factor * f64::from(self.spec.rule.learning_rate() * group.map_or(1.0, |g| g.learning_rate_factor));
+            // In these trials a composite's parts are single tensors.
+            let (rule, decays) = match &self.spec.rule {
+                Rule::Composite(parts) if index >= parts.len() => continue,
+                Rule::Composite(parts) => (&parts[index].1.rule, &parts[index].1.wrappers[..]),
+                rule => (rule, &[][..]),
+            };
+            let factor =
+                decays.iter().fold(factor, |factor, wrapper| factor * decayed(wrapper, self.updates as u32 - 1));
+            let rate = factor * f64::from(rule.learning_rate() * group.map_or(1.0, |g| g.learning_rate_factor));
             let (matrix, norm) =
                 (name.starts_with("network"), gradients[range.clone()].iter().map(|g| g * g).sum::<f64>());
-            for at in range {
+            let (own, memory) = (&gradients[range.clone()], &mut self.matrices[index]);
+            let steps = match rule {
+                Rule::Muon(spec) if matrix => memory.muon(spec, own),
+                Rule::Shampoo(spec) if matrix => memory.shampoo(spec, self.updates, &weights[range.clone()], own),
+                _ => Vec::new(),
+            };
+            for (place, at) in range.enumerate() {
                 let (w, g, moments) = (&mut weights[at], gradients[at], &mut self.moments[at]);
-                match &self.spec.rule {
+                match rule {
+                    Rule::Muon(Muon { relative_decay, .. }) | Rule::Shampoo(Shampoo { relative_decay, .. })
+                        if matrix =>
+                    {
+                        *w -= rate * (f64::from(*relative_decay) * *w + steps[place]);
+                    }
+                    Rule::Muon(spec) => {
+                        let rest = Adam::new(0.0).beta2(0.99).epsilon(1e-15).relative_decay(spec.relative_decay);
+                        adam(&rest, false, rate, self.updates, w, g, moments);
+                    }
+                    Rule::Shampoo(spec) => {
+                        let rest = Adam::new(0.0).beta2(0.99).l2_reg(spec.l2_reg).relative_decay(spec.relative_decay);
+                        adam(&rest, true, rate, self.updates, w, g, moments);
+                    }
                     Rule::Adam(spec) => adam(spec, matrix, rate, self.updates, w, g, moments),
                     Rule::Sgd(spec) => *w -= rate * (g + f64::from(spec.l2_reg) * *w),
                     Rule::Novograd(spec) if matrix => {
@@ -222,6 +262,12 @@ impl<'a> Reference<'a> {
             }
         }
     }
+}
+
+/// What a wrapper multiplies the rate by, once so many steps are `done`.
+fn decayed(wrapper: &Wrapper, done: u32) -> f64 {
+    let &Wrapper::Decay(Decay { base, start, interval, end, .. }) = wrapper else { return 1.0 };
+    f64::from(base).powi((start..=end.min(done)).step_by(interval as usize).count() as i32)
 }
 
 fn adam(spec: &Adam, matrix: bool, rate: f64, step: i32, w: &mut f64, g: f64, moments: &mut Moments) {

@@ -7,6 +7,7 @@ use hashfield::FieldSpec;
 use hashfield::spec::*;
 
 use crate::jet::Jet;
+use crate::sparse;
 
 /// The outputs for one row.
 pub fn evaluate(spec: &FieldSpec, parameters: &[Jet], x: &[Jet]) -> Vec<Jet> {
@@ -94,11 +95,20 @@ fn padded(encoding: &Encoding, parameters: &mut &[Jet], x: &[Jet], width: usize)
             let ones = vec![1.0.into(); width.saturating_sub(degree * degree)];
             ones.into_iter().chain((0..degree as i32).flat_map(|l| (-l..=l).map(move |m| harmonic(x, l, m)))).collect()
         }
+        Encoding::Permutohedral(ref spec) => sparse::lattice(spec, parameters, x),
+        Encoding::Octree(ref spec) => sparse::octree(spec, parameters, x),
         Encoding::Empty => Vec::new(),
         Encoding::Composite(ref children, reduction) => composite(children, reduction, parameters, x, width),
         ref other => unimplemented!("{other:?}"),
     };
-    let filler = if matches!(encoding, Encoding::Grid(_) | Encoding::Triplane(..)) { 0.0 } else { 1.0 };
+    let filler = if matches!(
+        encoding,
+        Encoding::Grid(_) | Encoding::Triplane(..) | Encoding::Permutohedral(_) | Encoding::Octree(_)
+    ) {
+        0.0
+    } else {
+        1.0
+    };
     features.resize(width.max(features.len()), filler.into());
     features
 }

@@ -7,6 +7,7 @@ mod ball;
 mod captures;
 mod files;
 mod mistakes;
+mod moving;
 mod ordinary;
 mod samplers;
 mod training;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
     training::add(&mut suite);
     samplers::add(&mut suite);
     views::add(&mut suite);
+    moving::add(&mut suite);
     files::add(&mut suite);
     captures::add(&mut suite);
     ordinary::add(&mut suite);

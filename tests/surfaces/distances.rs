@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("sdf/soup", soup);
     on_cpu("sdf/beyond_the_cube", beyond_the_cube);
     on_cpu("sdf/own_points_and_rays", own_points_and_rays);
+    on_cpu("sdf/octree", octree);
     on_cpu("sdf/room", room);
     on_cpu("sdf/resuming", resuming);
     on_cpu("sdf/refusals", refusals);
@@ -99,6 +100,15 @@ fn own_points_and_rays(device: &Device) -> Outcome {
     let rays = Array::from_rows(device, &[[2.0, 5.5, 5.5, 1.0, 0.0, 0.0], [2.0, 5.5, 5.5, 0.0, 1.0, 0.0]])?;
     let hits = sdf.trace(&Rays::new(device, &rays)?)?;
     close("the hits", &hits.depths.to_vec()?, &[1.0, 3.0, 0.0, 0.0], 0.015, 0.0)
+}
+
+fn octree(device: &Device) -> Outcome {
+    let config = SdfConfig::parse(
+        r#"{ "encoding": { "otype": "Octree", "max_depth": 5 }, "sdf": { "finest_resolution": 32, "batch": 2048 } }"#,
+    )?;
+    let sdf = finish(options(300)?.config(config).start(device, &shapes::mesh()?)?)?;
+    at_most("the distance's error", errors(&sdf, 0.0)?[0], 3e-3)?;
+    at_most("1 - IoU", 1.0 - sdf.evaluate_on(&shapes::mesh()?, 1 << 14)?.iou, 0.05)
 }
 
 fn far_error(sdf: &Sdf) -> Result<f64> {

@@ -5,6 +5,7 @@ mod captures;
 mod endurance;
 mod fields;
 mod frame;
+mod moving;
 mod rays;
 mod scenes;
 mod surfaces;
@@ -41,6 +42,8 @@ pub enum Part {
     LegoMinute,
     /// PSNR and frame time
     Fox,
+    /// The PSNR of a ray-traced scene that moves, with motion and without
+    Moving,
     /// The IoU of a signed distance field, from a mesh and from a point cloud
     Armadillo,
     /// How much refinement wins back of what wrong poses cost lego
@@ -107,6 +110,7 @@ impl<'a> Sheet<'a> {
             (Part::Fields, false, _) => self.fields_without_gpu(),
             (Part::Large, true, _) => self.large_batches(),
             (Part::Calls, true, _) => self.calls(),
+            (Part::Moving, true, _) => self.moving(),
             (Part::Eikonal, true, _) => self.eikonal(),
             (Part::Frame, ..) if self.device.info().backend == "wgpu" => self.frame(),
             (Part::Frame, ..) => {

@@ -28,7 +28,7 @@ impl Field {
         device.owns(&parameters, name)?;
 
         let tape = Tape::new();
-        let weights = self.model.limit_levels(Weights::new(&tape, layout, false));
+        let weights = self.model.complete(Weights::new(&tape, layout, false));
         let inputs: Vec<_> = (0..self.inputs() as u32).map(|index| tape.argument(index)).collect();
         let (outputs, poison) = (self.parts.trace(&weights, &inputs), poison(&tape, &inputs));
         tape.set_results(&poisoned(&outputs, poison));

@@ -52,6 +52,11 @@ impl PackedFunction {
         check_name(name)?;
         let mut layout = Layout::restoring(checkpoint)?;
         let model = FieldModel::new(spec, &mut layout).map_err(|cause| checkpoint.error(cause))?;
+        if !layout.constant_values().is_empty()
+            || layout.tensors().iter().any(|it| it.role == Role::Table && it.grid.is_none())
+        {
+            return Err(checkpoint.error("a shader can hold grids and lattices, but no octree or table"));
+        }
         let (words, tables) = pack(checkpoint, &layout)?;
 
         let tape = Tape::new();

@@ -131,7 +131,9 @@ impl<'t> Sweep<'t> {
     }
 
     fn feature(&mut self, place: Value, derivative: Derivative, column: u32, adjoint: Real<'t>) {
-        self.features.entry(place).or_default().push((derivative, column, adjoint.value));
+        if derivative != Derivative::default() || !self.tape.0.borrow().resampled.contains(&place) {
+            self.features.entry(place).or_default().push((derivative, column, adjoint.value));
+        }
         let Node::Place(table, position) = self.node(place) else { unreachable!("a feature is read at a place") };
         for (axis, coordinate) in position.into_iter().enumerate().take(derivative.len()) {
             let mut higher = derivative;

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use super::{Int, Real, Slot, Table, Tape};
+use super::tape::Node;
+use super::{Int, Random, Real, Slot, Table, Tape, Type};
 use crate::grid::{GridLayout, Interpolation, Level};
 
 /// The most features that a grid has. A longer row is several vertices.
@@ -34,21 +35,65 @@ impl RowTable {
     pub fn row<'t>(self, tape: &'t Tape, index: Int<'t>) -> Vec<Real<'t>> {
         let Self { slot, offset, rows, columns } = self;
         let (index, features) = (index.min(rows - 1), MAX_FEATURES.min(1 << columns.trailing_zeros()));
-        let table = Table { slot, offset, half: false, layout: Arc::new(grid(rows * columns / features, features)) };
-        let trained = (0..columns / features).flat_map(|part| {
-            let vertex = index * (columns / features) + part;
-            match table.layout.dimensions {
-                1 => tape.grid(&table, &[vertex.to_real()]),
-                _ => tape.grid(&table, &[vertex % LINE, vertex / LINE].map(Int::to_real)),
-            }
-        });
+        let layout = Arc::new(GridLayout::of_rows(rows * columns / features, features));
+        let table = Table { slot, offset, half: false, layout };
+        let trained = (0..columns / features).flat_map(|part| tape.vertex(&table, index * (columns / features) + part));
         let loaded = |column: u32| tape.row_at(slot, index * columns + (offset + column)).real(0);
         trained.zip(0..).map(|(feature, column)| feature.with_value(loaded(column))).collect()
     }
 }
 
-fn grid(entries: u32, features: u32) -> GridLayout {
-    let (dimensions, factors) = if entries <= LINE { (1, [1, 0, 0, 0]) } else { (2, [1, LINE, 0, 0]) };
-    let level = Level { scale: 1.0, resolution: entries.min(LINE), entries, first: 0, hashed: false, factors };
-    GridLayout { dimensions, features, interpolation: Interpolation::Nearest, periodic: false, levels: vec![level] }
+impl Tape {
+    /// A row of a grid that was made [of rows](GridLayout::of_rows).
+    pub(crate) fn vertex<'t>(&'t self, table: &Table, index: Int<'t>) -> Vec<Real<'t>> {
+        match table.layout.dimensions {
+            1 => self.grid(table, &[index.to_real()]),
+            _ => self.grid(table, &[index % LINE, index / LINE].map(Int::to_real)),
+        }
+    }
+
+    /// As [`grid`](Self::grid), but on each level one vertex takes the features' whole gradient, with its weight as its
+    /// chance. Derivatives by the position stay exact.
+    pub(crate) fn stochastic_grid<'t>(&'t self, table: &Table, position: &[Real<'t>]) -> Vec<Real<'t>> {
+        let (layout, exact) = (&table.layout, self.grid(table, position));
+        // A level is looked up as a table of its own, which starts on a multiple of 8.
+        if layout.levels.iter().any(|level| !(level.first * layout.features).is_multiple_of(8)) {
+            return exact;
+        }
+        let place = self.record(Node::Place(table.clone(), position.iter().map(|x| x.value).collect()), Type::Real, 0);
+        self.0.borrow_mut().resampled.insert(place);
+        let mut random = Random::new(self.row_number(), &position.iter().map(|x| x.to_bits()).collect::<Vec<_>>());
+        let chosen = layout.levels.iter().flat_map(|level| {
+            let draw = random.uniform();
+            let vertex = |&x: &Real<'t>| {
+                let scaled = x.detach() * level.scale + 0.5;
+                scaled.floor() + draw.lt(layout.interpolation.weight(scaled - scaled.floor())).select(1.0, 0.0)
+            };
+            let levels = vec![Level { scale: 1.0, first: 0, ..*level }];
+            let own = Arc::new(GridLayout { interpolation: Interpolation::Nearest, levels, ..**layout });
+            let own = Table { offset: table.offset + level.first * layout.features, layout: own, ..*table };
+            self.grid(&own, &position.iter().map(vertex).collect::<Vec<_>>())
+        });
+        exact.into_iter().zip(chosen).map(|(exact, chosen)| (exact + chosen).with_value(exact)).collect()
+    }
+}
+
+impl Interpolation {
+    /// That of the upper vertex, at a `fraction` of the way to it.
+    pub(crate) fn weight(self, fraction: Real<'_>) -> Real<'_> {
+        match self {
+            Self::Nearest => fraction.constant(0.0),
+            Self::Linear => fraction,
+            Self::Smoothstep => fraction * fraction * (3.0 - 2.0 * fraction),
+        }
+    }
+}
+
+impl GridLayout {
+    /// A grid with a vertex for each of so many rows.
+    pub(crate) fn of_rows(entries: u32, features: u32) -> Self {
+        let (dimensions, factors) = if entries <= LINE { (1, [1, 0, 0, 0]) } else { (2, [1, LINE, 0, 0]) };
+        let level = Level { scale: 1.0, resolution: entries.min(LINE), entries, first: 0, hashed: false, factors };
+        Self { dimensions, features, interpolation: Interpolation::Nearest, periodic: false, levels: vec![level] }
+    }
 }

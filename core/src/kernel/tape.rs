@@ -1,7 +1,7 @@
 //! Recording a per-row program.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::binding::Bindings;
@@ -70,6 +70,8 @@ pub(super) struct Recording {
     pub slots: Vec<(String, u32)>,
     pub bindings: Bindings,
     pub slopes: Vec<Slope>,
+    /// The places whose undifferentiated features are trained through other places.
+    pub resampled: HashSet<Value>,
     /// What each row adds to the loss.
     pub losses: Vec<Value>,
     pub gradients: Option<Gradients>,

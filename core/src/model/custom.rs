@@ -62,6 +62,12 @@ pub trait Encode: Sized + Send + Sync + 'static {
     /// The number of features.
     fn width(&self) -> usize;
 
+    /// Roughly the largest slope of a feature, if its parameters differ by 1: a grid's finest resolution. It keeps
+    /// derivatives by the inputs within the range of f16.
+    fn steepness(&self) -> f32 {
+        1.0
+    }
+
     /// The features of one row of `inputs`.
     fn trace<'t>(&self, weights: &Weights<'_, 't>, inputs: &[Real<'t>]) -> Vec<Real<'t>>;
 }
@@ -71,10 +77,11 @@ type Make = fn(&Map<String, Value>, &mut Layout, &str, usize) -> Result<Custom>;
 
 static REGISTRY: Mutex<Vec<(&str, Make)>> = Mutex::new(Vec::new());
 
-/// An [`Encode`] in a layout.
+/// An [`Encode`] in a layout, or a built-in encoding that is written with the same public parts.
 #[derive(Clone)]
 pub(super) struct Custom {
     pub width: usize,
+    pub steepness: f32,
     trace: Arc<Trace>,
 }
 
@@ -84,10 +91,9 @@ impl Encoding {
         let make: Make = |config, layout, name, inputs| {
             let config = serde_json::from_value(config.clone().into()).map_err(|cause| Error::config(name, cause))?;
             let encoding = E::new(config, layout, name, inputs)?;
-            Ok(Custom {
-                width: encoding.width(),
-                trace: Arc::new(move |weights, inputs| encoding.trace(weights, inputs)),
-            })
+            Ok(Custom::of(encoding.width(), encoding.steepness(), move |weights, inputs| {
+                encoding.trace(weights, inputs)
+            }))
         };
         let mut registry = lock(&REGISTRY);
         registry.retain(|(otype, _)| *otype != E::OTYPE);
@@ -113,6 +119,14 @@ pub(crate) fn registered() -> Vec<&'static str> {
 }
 
 impl Custom {
+    pub fn of(
+        width: usize,
+        steepness: f32,
+        trace: impl for<'t> Fn(&Weights<'_, 't>, &[Real<'t>]) -> Vec<Real<'t>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { width, steepness, trace: Arc::new(trace) }
+    }
+
     pub fn new(
         otype: &str,
         config: &Map<String, Value>,

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use super::custom::Custom;
 use super::initialize::Start;
 use super::weights::Signature;
-use super::{Layout, Role, Weights, analytic};
+use super::{Layout, Role, Weights, analytic, octree, permutohedral};
 use crate::kernel::Real;
 use crate::spec::{Boundary, Child, Encoding, GridSpec, MAX_WIDTH, Reduction, require, within};
 use crate::{Error, Result};
 
 /// The range that a grid's features start in.
-const FEATURES: [f32; 2] = [-1e-4, 1e-4];
+pub(super) const FEATURES: [f32; 2] = [-1e-4, 1e-4];
 
 /// The same for planes that are multiplied, where the usual range would give no gradient (Fridovich-Keil et al. 2023).
 const FACTORS: [f32; 2] = [0.1, 0.5];
@@ -39,7 +39,8 @@ struct Node {
 
 #[derive(Clone, Debug)]
 enum Kind {
-    Grid(usize, Boundary),
+    /// Its tensor, and whether it is trained stochastically.
+    Grid(usize, Boundary, bool),
     Identity {
         scale: f32,
         offset: f32,
@@ -55,9 +56,9 @@ enum Kind {
 }
 
 /// A node's name as a part of the model, and its key in the config.
-struct Names {
-    part: String,
-    key: String,
+pub(super) struct Names {
+    pub part: String,
+    pub key: String,
 }
 
 impl Layout {
@@ -76,8 +77,11 @@ impl Layout {
 
     fn node(&mut self, names: &Names, spec: &Encoding, inputs: usize) -> Result<Node> {
         let leaf = |kind, width| Node { kind, width, alignment: 1 };
+        let custom = |custom: Custom| leaf(Kind::Custom(custom.clone()), custom.width);
         let node = match *spec {
-            Encoding::Triplane(..) | Encoding::SphericalHarmonics(_) if inputs != 3 => {
+            Encoding::Triplane(..) | Encoding::SphericalHarmonics(_) | Encoding::Octree(_) | Encoding::Codebook(..)
+                if inputs != 3 =>
+            {
                 return Err(Error::config(&names.key, format!("is given {inputs} inputs, but takes exactly 3")));
             }
             Encoding::Grid(ref grid) => self.grid(names, grid, inputs, FEATURES)?,
@@ -95,9 +99,11 @@ impl Layout {
             Encoding::OneBlob(bins) => leaf(Kind::OneBlob(bins), bins * inputs),
             Encoding::SphericalHarmonics(degree) => leaf(Kind::SphericalHarmonics(degree), degree * degree),
             Encoding::Empty => leaf(Kind::Empty, 0),
+            Encoding::Permutohedral(ref grid) => custom(permutohedral::lattice(self, names, grid, inputs)?),
+            Encoding::Octree(ref tree) => custom(octree::with_features(self, names, tree)?),
+            Encoding::Codebook(ref tree, bits) => custom(octree::with_codebook(self, names, tree, bits)?),
             Encoding::Custom { ref otype, ref config } => {
-                let custom = Custom::new(otype, config, self, &names.part, inputs)?;
-                leaf(Kind::Custom(custom.clone()), custom.width)
+                custom(Custom::new(otype, config, self, &names.part, inputs)?)
             }
             Encoding::Composite(ref children, reduction) => {
                 composite(names, self.children(names, children, inputs)?, reduction)?
@@ -131,7 +137,7 @@ impl Layout {
         self.tensors[tensor].bits = spec.bits;
         self.starts.push(Start::Uniform(tensor, range));
         Ok(Node {
-            kind: Kind::Grid(tensor, spec.boundary),
+            kind: Kind::Grid(tensor, spec.boundary, spec.stochastic_interpolation),
             width: spec.levels * spec.features,
             alignment: spec.features,
         })
@@ -192,7 +198,7 @@ impl Encoder {
 impl Node {
     fn steepness(&self, layout: &Layout) -> f32 {
         match self.kind {
-            Kind::Grid(tensor, _) => {
+            Kind::Grid(tensor, ..) => {
                 let levels = layout.tensors()[tensor].grid.iter().flat_map(|grid| &grid.levels);
                 levels.map(|level| level.scale).fold(0.0, f32::max)
             }
@@ -201,7 +207,7 @@ impl Node {
             Kind::OneBlob(bins) => bins as f32,
             Kind::SphericalHarmonics(degree) => (degree * degree) as f32,
             Kind::Empty => 0.0,
-            Kind::Custom(_) => 1.0,
+            Kind::Custom(ref custom) => custom.steepness,
             Kind::Composite(ref parts, _) => parts.iter().map(|(_, part)| part.steepness(layout)).fold(0.0, f32::max),
         }
     }
@@ -211,7 +217,9 @@ impl Node {
         let padding = |value| repeat_n(weights.tape.real(value), width - self.width);
         let each = inputs.iter().copied();
         match self.kind {
-            Kind::Grid(tensor, boundary) => grid(weights, tensor, boundary, inputs).chain(padding(0.0)).collect(),
+            Kind::Grid(tensor, boundary, is_stochastic) => {
+                grid(weights, tensor, boundary, is_stochastic, inputs).chain(padding(0.0)).collect()
+            }
             Kind::Identity { scale, offset } => each.map(|x| x * scale + offset).chain(padding(1.0)).collect(),
             Kind::Frequency(count) => each.flat_map(|x| analytic::frequency(x, count)).chain(padding(1.0)).collect(),
             Kind::TriangleWave(n) => each.flat_map(|x| analytic::triangle_wave(x, n)).chain(padding(1.0)).collect(),
@@ -246,17 +254,26 @@ fn grid<'t>(
     weights: &Weights<'_, 't>,
     tensor: usize,
     boundary: Boundary,
+    is_stochastic: bool,
     inputs: &[Real<'t>],
-) -> impl Iterator<Item = Real<'t>> + use<'t> {
-    let bound = |&x: &Real<'t>| match boundary {
-        Boundary::Spill => x,
-        Boundary::Clamp => x.clamp(0.0, 1.0),
-        Boundary::Wrap => x - x.floor(),
+) -> impl Iterator<Item = Real<'t>> {
+    let (table, position) = (weights.grid(tensor), boundary.applied(inputs));
+    let features = match is_stochastic {
+        true => weights.tape.stochastic_grid(&table, &position),
+        false => weights.tape.grid(&table, &position),
     };
-    let (table, active) = (weights.grid(tensor), weights.active_levels);
-    let features = weights.tape.grid(&table, &inputs.iter().map(bound).collect::<Vec<_>>());
-    features.into_iter().zip(0..).map(move |(feature, column)| match active {
-        Some(count) => feature * (count - (column / table.layout.features) as f32).clamp(0.0, 1.0),
-        None => feature,
-    })
+    let width = table.layout.features as usize;
+    features.into_iter().enumerate().map(move |(column, feature)| feature * weights.level_gain(column / width))
+}
+
+impl Boundary {
+    /// The position that is looked up for `inputs`.
+    pub(super) fn applied<'t>(self, inputs: &[Real<'t>]) -> Vec<Real<'t>> {
+        let bound = |&x: &Real<'t>| match self {
+            Self::Spill => x,
+            Self::Clamp => x.clamp(0.0, 1.0),
+            Self::Wrap => x - x.floor(),
+        };
+        inputs.iter().map(bound).collect()
+    }
 }

@@ -16,6 +16,9 @@ const ALIGNMENT: u32 = 8;
 pub(crate) const GRIDS: &str = "grids";
 pub(crate) const BITS: &str = "bits";
 
+/// The key of the names of the [`Choices`](super::Choices).
+pub(crate) const CHOICES: &str = "choices";
+
 /// What a tensor is for. The flat vector holds tensors in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -65,13 +68,19 @@ pub struct Layout {
     pub(super) tensors: Vec<Tensor>,
     words: u32,
     pub(super) starts: Vec<Start>,
+    pub(super) constants: Arc<Vec<f32>>,
+    /// The most levels that a part has said it has.
+    levels: usize,
+    /// The tables of which only each row's largest value matters to inference.
+    pub(super) choices: Vec<String>,
     /// Level tables from a checkpoint, which take the place of computed ones.
     pub(super) saved_grids: BTreeMap<String, GridLayout>,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { id: crate::unique(), tensors: Vec::new(), words: 0, starts: Vec::new(), saved_grids: BTreeMap::new() }
+        let (tensors, starts, constants, choices, saved_grids) = Default::default();
+        Self { id: crate::unique(), tensors, words: 0, starts, constants, levels: 0, choices, saved_grids }
     }
 }
 
@@ -97,9 +106,19 @@ impl Layout {
         self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(missing)
     }
 
-    /// The most levels that any of its grids has.
+    /// The most levels that any of its encodings has.
     pub fn levels(&self) -> usize {
-        self.tensors.iter().flat_map(|tensor| &tensor.grid).map(|grid| grid.levels.len()).max().unwrap_or(0)
+        self.tensors.iter().flat_map(|tensor| &tensor.grid).map(|grid| grid.levels.len()).fold(self.levels, usize::max)
+    }
+
+    /// Says that an encoding has so many [levels](super::Weights::level_gain), for tasks that bring them in gradually.
+    pub fn declare_levels(&mut self, count: usize) {
+        self.levels = self.levels.max(count);
+    }
+
+    /// All its [`Constants`](super::Constants), one after another.
+    pub fn constant_values(&self) -> &[f32] {
+        &self.constants
     }
 
     /// The length of the buffer, with its gaps. A multiple of 8.
@@ -157,6 +176,9 @@ impl Layout {
             self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.bits?))).collect();
         if !bits.is_empty() {
             checkpoint.set(BITS, &bits)?;
+        }
+        if !self.choices.is_empty() {
+            checkpoint.set(CHOICES, &self.choices)?;
         }
         let grids = self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.grid.as_deref()?)));
         checkpoint.set(GRIDS, &grids.collect::<BTreeMap<_, _>>())

@@ -24,6 +24,9 @@ const TRAINING: &str = "training.";
 /// In a checkpoint, the key of the number of active levels.
 pub(crate) const ACTIVE_LEVELS: &str = "active_levels";
 
+/// The words between the parameters and the constants.
+const HEADER: u32 = 4;
+
 /// One of the two sets of parameters. They are the same unless the optimizer averages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Set {
@@ -36,7 +39,7 @@ pub enum Set {
 /// The buffers of one set.
 #[derive(Clone)]
 struct Buffers {
-    /// The layout's words, then the number of active levels, which thus takes no slot of its own.
+    /// The layout's words, then the number of active levels and the constants, which thus take no slot of their own.
     values: View,
     /// The layout's words as f16, or nothing if no table is read in f16.
     half_copy: View,
@@ -156,11 +159,12 @@ impl Model {
             half_copy.into_iter().chain([slot]).for_each(|slot| tape.freeze(slot));
             tape.note_owner(self.version.clone());
         }
-        self.limit_levels(Weights { tape, layout: &self.layout, slot, half_copy, active_levels: None })
+        self.complete(Weights { tape, layout: &self.layout, slot, half_copy, active_levels: None, constants: None })
     }
 
-    /// Has `weights` heed the number of active levels, if it is limited.
-    pub(crate) fn limit_levels<'a, 't>(&self, weights: Weights<'a, 't>) -> Weights<'a, 't> {
+    /// Has `weights` find what follows the parameters: the constants, and the number of active levels if it is limited.
+    pub(crate) fn complete<'a, 't>(&self, weights: Weights<'a, 't>) -> Weights<'a, 't> {
+        let weights = Weights { constants: Some(self.layout.words() + HEADER), ..weights };
         match self.active_levels {
             Some(_) => weights.with_active_levels(weights.tape.first(weights.slot).real(self.layout.words())),
             None => weights,
@@ -194,7 +198,9 @@ impl Model {
     /// Queues a read of the flat vector.
     pub fn read_flat(&self, set: Set) -> Result<Readback<Vec<f32>>> {
         let layout = self.layout.clone();
-        self.device.read_with(&self.buffers(set).values, move |words| Ok(layout.flatten(bytemuck::cast_slice(&words))))
+        self.device.read_with(&self.buffers(set).values.slice(0, layout.words()), move |words| {
+            Ok(layout.flatten(bytemuck::cast_slice(&words)))
+        })
     }
 
     /// Queues a read of the tensor called `name`.
@@ -321,7 +327,10 @@ impl Buffers {
     /// The words of the values and of the half copy.
     fn sizes(layout: &Layout, half: bool) -> [u64; 2] {
         let is_copied = half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table);
-        [u64::from(layout.words()) + 4, if is_copied { u64::from(layout.words()) / 2 } else { 0 }]
+        [
+            u64::from(layout.words() + HEADER) + layout.constants.len() as u64,
+            if is_copied { u64::from(layout.words()) / 2 } else { 0 },
+        ]
     }
 
     fn bytes(layout: &Layout, half: bool) -> u64 {
@@ -331,6 +340,7 @@ impl Buffers {
     fn zeros(device: &Device, layout: &Layout, half: bool) -> Result<Self> {
         let (words, sizes) = (layout.words(), Self::sizes(layout, half));
         let values = device.zeros("the parameter vector", sizes[0])?;
+        device.write(&values.slice(words + HEADER, u32::MAX), &layout.constants)?;
         let half_copy = device.zeros("the f16 tables", sizes[1])?;
         let mut ops = Vec::new();
         if half_copy.words() > 0 {

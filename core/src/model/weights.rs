@@ -12,21 +12,29 @@ pub struct Weights<'a, 't> {
     /// Where grids are read from in f16, if they are.
     pub(super) half_copy: Option<Slot>,
     pub(super) active_levels: Option<Real<'t>>,
+    /// Where in `slot` the layout's constants start, unless they have a slot of their own.
+    pub(super) constants: Option<u32>,
 }
 
 impl<'a, 't> Weights<'a, 't> {
     /// For parameters that no [`Model`](super::Model) holds: those in the slot `parameters` of `tape`. With `half`, grids
-    /// are read from their f16 copy in the slot `tables`, and products may be rounded to f16.
+    /// are read from their f16 copy in the slot `tables`, and products may be rounded to f16. Any
+    /// [constants](Layout::constant_values) are in the slot `constants`.
     pub fn new(tape: &'t Tape, layout: &'a Layout, half: bool) -> Self {
         tape.allow_half(half);
         let (slot, half_copy) = (tape.slot(PARAMETERS, 1), half.then(|| tape.slot(TABLES, 1)));
-        Self { tape, layout, slot, half_copy, active_levels: None }
+        Self { tape, layout, slot, half_copy, active_levels: None, constants: None }
     }
 
     /// Only the first `count` levels of each grid give features; a fraction fades the next one in.
     #[must_use]
     pub fn with_active_levels(self, count: Real<'t>) -> Self {
         Self { active_levels: Some(count.detach()), ..self }
+    }
+
+    /// What multiplies the features of a level: 1 if it is active, 0 if it is not, and between for the one that fades in.
+    pub fn level_gain(&self, level: usize) -> Real<'t> {
+        self.active_levels.map_or(self.tape.real(1.0), |count| (count - level as f32).clamp(0.0, 1.0))
     }
 
     /// The thread that reads them.

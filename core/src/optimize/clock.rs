@@ -7,7 +7,7 @@ use super::plan::Plan;
 use super::state::{JUST_NOW, State, cell};
 use crate::Result;
 use crate::kernel::{Flag, Int, Kernel, Real, Tape};
-use crate::spec::{Rule, Wrapper};
+use crate::spec::{Decay, Rule, Wrapper};
 
 /// The loss scale multiplies one row's gradient. This is about what tiny-cuda-nn's fixed scale comes to at a batch
 /// of 2^18, so bad batches, however many, leave gradients no coarser than that library's.
@@ -102,13 +102,21 @@ impl Plan<'_> {
             let following = self.is_last(state, cell, period).select_int(0, next.int(cell) + 1);
             next.set_int(cell, self.acts(state, position).select_int(following, next.int(cell)));
         }
-        if let Rule::Novograd(novograd) = &self.spec.rule {
-            for norm in self.norms.clone() {
+        let (parts, segments) = (self.parts.clone(), self.segments.clone());
+        for (norm, segment) in self.norms.clone().into_iter().zip(segments.iter()) {
+            if let Rule::Novograd(novograd) = &parts[segment.part].rule {
                 let moment = self.second_moment(state, novograd, norm);
                 next.set_real(norm + 1, self.updates(state).select(moment, next.real(norm + 1)));
                 next.set_int(norm, state.tape.int(0));
             }
         }
+    }
+
+    /// What `decay` multiplies the rate by, after so many steps are `done`.
+    pub(super) fn decayed<'t>(&mut self, state: State<'t>, decay: Decay, done: Int<'t>) -> Real<'t> {
+        let [start, interval, end] = [decay.start, decay.interval, decay.end].map(|n| self.int(state, n));
+        let stairs = done.min(end).lt(start).select(0.0, ((done.min(end) - start) / interval).to_real() + 1.0);
+        (stairs * self.logarithm(state, decay.base)).exp()
     }
 
     fn derive(&mut self, next: &mut Changes) {
@@ -118,12 +126,7 @@ impl Plan<'_> {
         for (position, wrapper) in self.spec.wrappers.iter().enumerate() {
             let done = next.int(if self.is_inside_batch(position) { cell::UPDATES } else { cell::GOOD_STEPS });
             match *wrapper {
-                Wrapper::Decay(decay) => {
-                    let [start, interval, end] = [decay.start, decay.interval, decay.end].map(|n| self.int(state, n));
-                    let stairs =
-                        done.min(end).lt(start).select(0.0, ((done.min(end) - start) / interval).to_real() + 1.0);
-                    rate = rate * (stairs * self.logarithm(state, decay.base)).exp();
-                }
+                Wrapper::Decay(decay) => rate = rate * self.decayed(state, decay, done),
                 Wrapper::Ema(decay) => {
                     // The bias-corrected average: all of the first step, and 1 - decay of each in the long run.
                     let correction = 1.0 - ((done.to_real() + 1.0) * self.logarithm(state, decay)).exp();

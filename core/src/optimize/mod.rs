@@ -4,8 +4,11 @@
 //! launches for the usual optimizers: one over the parameters, and one row that advances the state.
 
 mod clock;
+mod matrices;
 mod mean;
+mod parts;
 mod plan;
+mod preconditioners;
 pub(crate) mod quantize;
 mod rules;
 mod stage;
@@ -19,12 +22,13 @@ pub use stage::Stage;
 pub(crate) use state::State;
 pub use state::Status;
 
+use self::matrices::Matrices;
 use self::plan::{Extra, Plan, Saved};
 use self::state::{GRADIENTS, KNOBS, STATE, cell};
 use crate::checkpoint::Checkpoint;
 use crate::model::{Model, Set, Version};
 use crate::op::{Call, Count, Op};
-use crate::spec::Optimizer;
+use crate::spec::{Optimizer, Rule};
 use crate::{Device, Error, Prepared, Readback, Result, View, lock};
 
 /// The key of the optimizer's spec in a checkpoint, and the first word in the names of its tensors.
@@ -39,6 +43,8 @@ pub struct Training {
     pub(crate) run: Run,
     /// The optimizer's own buffers.
     extras: Vec<(Extra, View)>,
+    /// What rules for matrices remember, each by its name in a checkpoint.
+    memories: Vec<(String, View)>,
     saved: Vec<Saved>,
     /// Recomputes the cells that follow from others, after the host has written some.
     derive: Prepared,
@@ -71,10 +77,12 @@ impl Training {
         let (device, words) = (model.device().clone(), model.layout().words());
         // Parameters keep their half copy if their device falls back to the CPU.
         let tabulates = device.info().backend == "cpu" && !model.has_half_copy();
-        let mut plan = Plan::new(model.layout(), spec, model.has_half_copy(), tabulates)?;
+        let layout = model.layout().clone();
+        let mut plan = Plan::new(&layout, spec, model.has_half_copy(), tabulates)?;
         let kernels = plan.kernels()?;
         let (tick, derive) = (plan.clock(true)?, plan.clock(false)?);
-        let Plan { cells, saved, extras, averages, corrections, .. } = plan;
+        let (gate, pooling) = (plan.gate()?, usize::from(plan.batched().is_some()).min(kernels.len()));
+        let Plan { cells, saved, extras, averages, corrections, parts, segments, .. } = plan;
 
         let tables = (cells.len() + corrections.as_ref().map_or(0, Vec::len)) as u64;
         let own = u64::from(words) + tables + extras.iter().map(|extra| extra.words(words)).sum::<u64>();
@@ -98,12 +106,25 @@ impl Training {
         views.extend(model.views(Set::Training));
         views.extend(extras.iter().map(|(extra, view)| (extra.name, view)));
         let op = |kernel, rows| Ok(Op::Rows(Count::fixed(rows), Call::new(kernel, &views)?));
-        let ops = kernels.iter().map(|kernel| op(kernel, words / 4)).chain([op(&tick, 1)]).collect::<Result<_>>()?;
+        let mut ops: Vec<_> =
+            kernels.iter().map(|kernel| op(kernel, words / 4)).chain([op(&tick, 1)]).collect::<Result<_>>()?;
+        let mut memories = Vec::new();
+        for (index, part) in
+            parts.iter().enumerate().filter(|(_, part)| matches!(part.rule, Rule::Muon(_) | Rule::Shampoo(_)))
+        {
+            let tensors = segments.iter().filter(|segment| segment.part == index).flat_map(|segment| segment.tensors);
+            let mut matrices = Matrices::new(&device, &tensors.collect::<Vec<_>>(), &gate, &views)?;
+            matrices.precondition(&part.rule)?;
+            ops.splice(pooling..pooling, matrices.ops);
+            memories.extend(
+                matrices.memories.into_iter().map(|(name, view)| (format!("{OPTIMIZER}.{index}.{name}"), view)),
+            );
+        }
         let derive = device.prepare(&[op(&derive, 1)?])?;
         derive.run()?;
         let (version, parameters) = (model.version().clone(), model.values(Set::Training).clone());
-        let run = Run { parameters, version, gradients, state, ops, loss_weight: Arc::default() };
-        Ok(Self { device, spec: spec.clone(), run, extras, saved, derive })
+        let run = Run { parameters, version, gradients, state, ops: ops.into(), loss_weight: Arc::default() };
+        Ok(Self { device, spec: spec.clone(), run, extras, memories, saved, derive })
     }
 
     /// Takes up the run that [`save`](Self::save) put in `checkpoint`, from which `model` was loaded.
@@ -122,6 +143,9 @@ impl Training {
                 };
                 training.device.write(&view.slice(copy * layout.words(), layout.words()), &words)?;
             }
+        }
+        for (name, view) in &training.memories {
+            training.device.write(view, &checkpoint.tensor::<f32>(name, &[view.words() as usize])?)?;
         }
         for Saved { name, cell, real } in &training.saved {
             let name = format!("{OPTIMIZER}.{name}");
@@ -155,6 +179,9 @@ impl Training {
                     false => checkpoint.insert_buffer::<f32>(&prefix, layout, cast_slice(words)),
                 }
             }
+        }
+        for (name, view) in &self.memories {
+            checkpoint.insert(name, &[view.words() as usize], &self.device.read::<f32>(view)?.wait()?);
         }
         let cells = self.device.read::<u32>(&self.run.state)?.wait()?;
         for Saved { name, cell, real } in &self.saved {

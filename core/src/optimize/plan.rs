@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::OPTIMIZER;
+use super::parts::{Part, Segment, divide};
 use super::state::{KNOBS, State, cell};
+use crate::Result;
 use crate::kernel::{Flag, Int, Kernel, Real, Row, Tape};
-use crate::model::{Layout, Role, Tensor};
+use crate::model::Layout;
 use crate::spec::{Optimizer, Rule, Wrapper};
-use crate::{Error, Result};
 
 /// The slot of the inference set, where an optimizer averages.
 pub(super) const AVERAGED: &str = "averaged";
@@ -58,14 +59,6 @@ pub(super) struct Saved {
     pub real: bool,
 }
 
-/// Consecutive tensors that the optimizer treats alike.
-pub(super) struct Segment<'a> {
-    /// The first of them.
-    pub tensor: &'a Tensor,
-    /// What their group multiplies the learning rate by.
-    pub factor: f32,
-}
-
 pub(super) struct Plan<'a> {
     pub spec: &'a Optimizer,
     /// Rows of [`LANES`] parameters.
@@ -79,6 +72,7 @@ pub(super) struct Plan<'a> {
     pub corrections: Option<Vec<f32>>,
     /// Whether inference has a set of its own.
     pub averages: bool,
+    pub parts: Arc<[Part]>,
     pub segments: Arc<[Segment<'a>]>,
     pub cells: Vec<u32>,
     pub saved: Vec<Saved>,
@@ -114,14 +108,16 @@ impl<'a> Plan<'a> {
         let saved = |real| move |(name, cell): (&str, u32)| Saved { name: name.into(), cell, real };
         let knob = |i| Saved { name: format!("knob.{i}"), cell: cell::FIRST_KNOB + i, real: true };
         let saved = ints.into_iter().map(saved(false)).chain(reals.into_iter().map(saved(true)));
+        let (parts, segments) = divide(layout, spec)?;
         Ok(Self {
             spec,
             rows: layout.words() / LANES as u32,
             half_copy,
-            tabulates,
+            tabulates: tabulates && parts.len() == 1,
             corrections: None,
             averages: spec.wrappers.iter().any(averages),
-            segments: segments(layout, spec)?.into(),
+            parts: parts.into(),
+            segments: segments.into(),
             cells,
             saved: saved.chain((0..KNOBS as u32).map(knob)).collect(),
             extras: Vec::new(),
@@ -139,20 +135,22 @@ impl<'a> Plan<'a> {
         if let Some((_, count)) = self.batched() {
             kernels.push(self.pool(count)?);
         }
-        if let Rule::Novograd(_) = self.spec.rule {
+        if self.parts.iter().any(|part| matches!(part.rule, Rule::Novograd(_))) {
             kernels.push(self.measure_norms()?);
         }
         let averagers: Vec<_> =
             self.spec.wrappers.iter().enumerate().filter(|(_, wrapper)| averages(wrapper)).collect();
-        if self.is_quantized() {
-            kernels.extend([self.update(None)?, self.quantize()?]);
-            kernels.extend(self.average(&averagers)?);
-        } else if let [(position, Wrapper::Ema(_))] = averagers[..] {
-            kernels.push(self.update(Some(position))?);
-        } else {
-            kernels.push(self.update(None)?);
-            kernels.extend(self.average(&averagers)?);
+        if let ([(position, Wrapper::Ema(_))], 1, false) = (&averagers[..], self.parts.len(), self.is_quantized()) {
+            kernels.push(self.update(0, Some(*position))?);
+            return Ok(kernels);
         }
+        for part in 0..self.parts.len() {
+            kernels.push(self.update(part, None)?);
+        }
+        if self.is_quantized() {
+            kernels.push(self.quantize()?);
+        }
+        kernels.extend(self.average(&averagers)?);
         Ok(kernels)
     }
 
@@ -180,7 +178,10 @@ impl<'a> Plan<'a> {
     /// This row of a new buffer.
     pub fn extra<'t>(&mut self, tape: &'t Tape, extra: Extra) -> Row<'t> {
         let row = tape.row(tape.slot(extra.name, if extra.narrow { 2 } else { 4 }));
-        self.extras.push(extra);
+        // Parts have different tensors, and share a buffer.
+        if self.extras.iter().all(|known| known.name != extra.name) {
+            self.extras.push(extra);
+        }
         row
     }
 
@@ -231,17 +232,4 @@ impl<'a> Plan<'a> {
 
 fn averages(wrapper: &Wrapper) -> bool {
     matches!(wrapper, Wrapper::Ema(_) | Wrapper::Average(_) | Wrapper::Lookahead { .. })
-}
-
-fn segments<'a>(layout: &'a Layout, spec: &Optimizer) -> Result<Vec<Segment<'a>>> {
-    if let Some(group) = spec.groups.iter().find(|group| !layout.tensors().iter().any(|t| t.is_in(&group.name))) {
-        let cause = format!("matches no tensor; there are {}", layout.names());
-        return Err(Error::config(format!("{OPTIMIZER}.groups.{}", group.name), cause));
-    }
-    let group = |tensor: &Tensor| spec.groups.iter().filter(|g| tensor.is_in(&g.name)).max_by_key(|g| g.name.len());
-    let class = |tensor: &Tensor| (tensor.role == Role::Network, tensor.bits, group(tensor).map(|group| &group.name));
-    let alike = |a: &Tensor, b: &Tensor| class(a) == class(b) && !matches!(spec.rule, Rule::Novograd(_));
-    let segment =
-        |run: &'a [Tensor]| Segment { tensor: &run[0], factor: group(&run[0]).map_or(1.0, |g| g.learning_rate_factor) };
-    Ok(layout.tensors().chunk_by(alike).map(segment).collect())
 }

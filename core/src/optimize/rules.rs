@@ -6,7 +6,8 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use super::plan::{AVERAGED, CORRECTIONS, Extra, LANES, Plan, Saved, Segment};
+use super::parts::{Part, Segment};
+use super::plan::{AVERAGED, CORRECTIONS, Extra, LANES, Plan, Saved};
 use super::state::{GRADIENTS, State, cell};
 use super::wrappers::towards;
 use crate::Result;
@@ -32,9 +33,12 @@ struct Lanes<'t> {
 }
 
 impl Plan<'_> {
-    /// Applies the rule and clears the gradients. `ema` is the position of a moving average to update on the way.
-    pub(super) fn update(&mut self, ema: Option<usize>) -> Result<Arc<Kernel>> {
-        let (tape, rule) = (&Tape::new(), &self.spec.rule);
+    /// Applies a part's rule and clears its gradients. `ema` is the position of a moving average to update on the way.
+    pub(super) fn update(&mut self, part: usize, ema: Option<usize>) -> Result<Arc<Kernel>> {
+        let (tape, Part { rule, factor: own, decays }) = (&Tape::new(), &self.parts[part].clone());
+        if self.parts.len() > 1 {
+            tape.guard(self.by_segment(tape, |_, _, segment| tape.real((segment.part == part).into())).gt(0.0));
+        }
         let state = State::on(tape);
         let [parameters, sums, averaged] = [PARAMETERS, GRADIENTS, AVERAGED].map(|name| tape.row(tape.slot(name, 4)));
         let gradients = sums.reals(0);
@@ -52,13 +56,18 @@ impl Plan<'_> {
         tape.guard(!(sparse & is_zero(bits)));
         sums.set_reals(0, &[tape.real(0.0); LANES]);
 
-        let factor = self.by_segment(tape, |plan, _, segment| plan.real(state, rate_factor(rule, segment)));
+        let factor = self.by_segment(tape, |plan, _, segment| plan.real(state, own * rate_factor(rule, segment)));
         tape.guard(self.updates(state) & factor.gt(0.0));
         let rate = state.cells.real(cell::RATE) * state.cells.real(cell::RATE_MULTIPLIER) * factor;
+        let rate =
+            decays.iter().fold(rate, |rate, &decay| rate * self.decayed(state, decay, state.cells.int(cell::UPDATES)));
         let lanes = Lanes { state, weights: parameters.reals(0), gradients, rate, sparse };
         let (label, weights) = match rule {
             Rule::Adam(adam) => ("adam", self.adam(adam, &lanes)),
             Rule::Novograd(novograd) => ("novograd", self.novograd(novograd, &lanes)),
+            Rule::Muon(muon) => ("muon", self.follow(&lanes, muon.relative_decay, 0.0)),
+            Rule::Shampoo(shampoo) => ("shampoo", self.follow(&lanes, shampoo.relative_decay, shampoo.absolute_decay)),
+            Rule::Composite(_) => unreachable!("a part has one rule"),
             Rule::Sgd(sgd) => {
                 let (l2, weights) = (self.real(state, sgd.l2_reg), lanes.weights);
                 ("sgd", from_fn(|i| weights[i] - rate * (gradients[i] + l2 * weights[i])))
@@ -72,6 +81,12 @@ impl Plan<'_> {
             averaged.set_reals(0, &towards(before, weights, step));
         }
         tape.finish(label)
+    }
+
+    /// For gradients that have been [replaced](super::matrices) by the steps to take.
+    fn follow<'t>(&mut self, lanes: &Lanes<'t>, relative: f32, absolute: f32) -> [Real<'t>; LANES] {
+        let decay = self.weight_decay(lanes.state, relative, absolute);
+        from_fn(|i| decay(lanes.weights[i], lanes.rate) - lanes.rate * lanes.gradients[i])
     }
 
     fn adam<'t>(&mut self, adam: &Adam, lanes: &Lanes<'t>) -> [Real<'t>; LANES] {
@@ -148,7 +163,10 @@ impl Plan<'_> {
         for (index, segment) in (0..).zip(self.segments.clone().iter()) {
             let (norm, moment) = (self.cell(0), self.cell(0));
             self.norms.push(norm);
-            self.saved.push(Saved { name: format!("second_moment.{}", segment.tensor.name), cell: moment, real: true });
+            // Another part may have a second moment for each parameter.
+            let name =
+                format!("{}.{}", if self.parts.len() == 1 { "second_moment" } else { "norm" }, segment.tensor.name);
+            self.saved.push(Saved { name, cell: moment, real: true });
             State::on(tape).cells.add_real(norm, own.equals(index).select(square, 0.0));
         }
         tape.finish("gradient_norms")
@@ -212,7 +230,7 @@ fn is_sparse(rule: &Rule, segment: &Segment) -> bool {
     match rule {
         Rule::Adam(adam) => adam.skip_zero_grad_non_matrix_params && segment.tensor.role != Role::Network,
         Rule::Novograd(_) => segment.tensor.role == Role::Table,
-        Rule::Sgd(_) => false,
+        _ => false,
     }
 }
 

@@ -41,7 +41,7 @@ impl Evidence {
         let sample: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PICTURES)).cloned().collect();
         let surroundings = Surroundings::of(&Frame::load_all(&sample)?);
         frames.iter_mut().for_each(|frame| frame.is_cut_out = surroundings.has_silhouettes);
-        let needs_points = surroundings.framing == Framing::Open && !have_points(&frames);
+        let needs_points = surroundings.framing == Framing::Open && !have_points(&frames) && !moves(&frames);
         let stated =
             needs_points.then(|| find_points(&mut frames)).flatten().map_or_else(OnceLock::new, OnceLock::from);
 
@@ -67,6 +67,9 @@ impl Evidence {
 
     /// A sentence on the capture's likeliest fault, if it has one.
     pub fn doubt(&self) -> Option<String> {
+        if moves(&self.frames) {
+            return None;
+        }
         doubts::doubt(&self.frames, self.stated(), self.depths.map(|depths| depths.typical), self.has_surroundings())
     }
 
@@ -99,6 +102,11 @@ impl Evidence {
         };
         self.frames.iter().filter_map(target).collect()
     }
+}
+
+/// Whether photos need not agree with each other, being of different times.
+fn moves(frames: &[Frame]) -> bool {
+    super::span(frames.iter().map(Frame::camera)).is_some()
 }
 
 /// Whether most of the frames come with points, which vouch for their cameras.

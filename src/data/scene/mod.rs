@@ -12,6 +12,7 @@ mod rig;
 mod stereo;
 mod surroundings;
 mod survey;
+mod times;
 
 use std::cmp::Ordering;
 use std::path::PathBuf;
@@ -31,6 +32,7 @@ pub use orbit::Orbit;
 pub(crate) use rig::quantile;
 pub(crate) use surroundings::BACKDROP_TOLERANCE;
 pub(crate) use survey::{CAMERA_DISTANCE, Hints, USUAL_SCALE};
+pub(crate) use times::{check_times, span};
 
 /// Posed pictures of one scene.
 ///
@@ -85,11 +87,12 @@ impl Scene {
     /// A scene of frames that the caller made.
     ///
     /// # Errors
-    /// If there is no frame at all.
+    /// If there is no frame at all, or only some have a [time](crate::Camera::time).
     pub fn new(train: Vec<Frame>, test: Vec<Frame>) -> Result<Self> {
         if train.is_empty() && test.is_empty() {
             return Err(Error::invalid("a scene needs at least one frame"));
         }
+        check_times(train.iter().chain(&test)).map_err(Error::invalid)?;
         let report = SceneReport { format: "memory", ..SceneReport::default() };
         Ok(Self::described([train, test], Hints::default(), report, Vec::new()))
     }

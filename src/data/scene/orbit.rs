@@ -30,6 +30,9 @@ pub struct Orbit {
     swing: Option<[f64; 2]>,
     /// Whether the cameras look away from the centre.
     outward: bool,
+    /// The first and the last time of a scene that moves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) times: Option<[f64; 2]>,
 }
 
 impl Orbit {
@@ -62,7 +65,7 @@ impl Orbit {
         };
         let radius = if outward { 0.0 } else { distance };
         let [center, up, front] = [center, up, front].map(Into::into);
-        Self { size, focal, center, up, front, radius, elevation, swing, outward }
+        Self { size, focal, center, up, front, radius, elevation, swing, outward, times: super::span(cameras) }
     }
 
     /// Which way is up, as the photos were held. Within a few degrees of an axis it is that axis, since poses from a
@@ -78,7 +81,7 @@ impl Orbit {
         (0..count).map(|i| self.camera(i as f64 / count as f64)).collect()
     }
 
-    /// The camera a fraction `t` of the way round.
+    /// The camera a fraction `t` of the way round and, if the scene moves, through its time.
     pub fn camera(&self, t: f64) -> Camera {
         let [center, up, front] = [self.center, self.up, self.front].map(DVec3::from);
         let (azimuth, elevation) = match self.swing {
@@ -92,6 +95,7 @@ impl Orbit {
         let top = up * elevation.cos() - level * elevation.sin();
         let turned = Pose::look_at([0.0; 3], forward.into(), top.into());
         let pose = Pose { position: (center + bearing * self.radius).into(), ..turned };
-        Camera::new(self.size, [self.focal; 2], Lens::Pinhole).with_pose(pose)
+        let time = self.times.map(|[first, last]| first + t * (last - first));
+        Camera { pose, time, ..Camera::new(self.size, [self.focal; 2], Lens::Pinhole) }
     }
 }

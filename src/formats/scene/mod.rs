@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 use self::photo::{ImageFile, same_shape};
 use super::picture::Header;
+use crate::data::scene::check_times;
 use crate::data::scene::{Convention, natural_order};
 use crate::formats::{self, Listing, Split, View, and_more};
 use crate::{Bounds, Camera, Frame, Scene, SceneReport, Skipped};
@@ -159,6 +160,7 @@ impl SceneOptions {
             report.notes.push(format!("{unused} validation views are not used, as there are test views"));
         }
         report.states_split = held_out.is_some();
+        check_times(train.iter().chain(&test)).map_err(Error::invalid)?;
         Ok(Scene::described([train, test], hints, report, files))
     }
 

@@ -149,7 +149,7 @@ fn view(frame: &Section, file: &Section, unnamed: &str, split: Split) -> Parsed<
     let name = frame.text("file_path")?.or(frame.text("rgb_path")?).filter(|name| !name.trim().is_empty());
     let has_opencv_axes = file.flag("from_na")? == Some(true);
     let camera = Scopes([frame, file]).intrinsics().and_then(|lens| Ok((lens, pose(frame, has_opencv_axes)?)));
-    let mut view = View { split, ..View::new(name.unwrap_or(unnamed), camera) };
+    let mut view = View { split, time: frame.number("time")?, ..View::new(name.unwrap_or(unnamed), camera) };
     let is_bad = frame.flag("is_bad")? == Some(true);
     if name.is_none() {
         view.image = Err(Unusable::Because("it has no file_path".to_owned()));

@@ -100,6 +100,7 @@ fn document(cameras: &[(String, Camera)]) -> Result<Value> {
         keys.retain(|key, _| !top.contains_key(key));
         keys.insert("file_path".to_owned(), name.as_str().into());
         keys.insert("transform_matrix".to_owned(), json!([x, y, z, [0, 0, 0, 1]]));
+        keys.extend(camera.time.map(|time| ("time".to_owned(), time.into())));
         frames.push(Value::Object(keys));
     }
     top.insert("frames".to_owned(), frames.into());

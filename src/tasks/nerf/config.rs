@@ -7,6 +7,7 @@ use crate::train::{Config, Kind};
 use serde_json::{Value, json};
 
 use super::defaults::Situation;
+use super::motion::Motion;
 use super::radiance::{Architecture, Radiance};
 use super::refine;
 use super::settings::Settings;
@@ -46,15 +47,18 @@ impl Kind for NerfKind {
 impl NerfConfig {
     /// Whether a document has a section that only a radiance field's config has.
     pub fn recognises(document: &Document) -> bool {
-        ["rgb_network", "dir_encoding", "nerf", "neus", "refine"].iter().any(|key| !document.value()[key].is_null())
+        ["rgb_network", "dir_encoding", "nerf", "neus", "refine", "motion"]
+            .iter()
+            .any(|key| !document.value()[key].is_null())
     }
 
-    /// How many parameters the model has for a scene in the unit cube, with large pictures, on a GPU.
+    /// How many parameters the model has for a scene in the unit cube, with large pictures, on a GPU. An octree that has yet
+    /// to get its cells adds next to none.
     ///
     /// # Errors
     /// If the model is too large to lay out.
     pub fn parameters(&self) -> Result<usize> {
-        Ok(Radiance::new(&self.recipe(&Situation::nominal(1), None)?.architecture)?.parameters())
+        Ok(Radiance::new(&self.recipe(&Situation::nominal(1), None)?.architecture.provisional()?)?.parameters())
     }
 
     pub(super) fn is_contracted(&self) -> bool {
@@ -101,6 +105,7 @@ impl Recipe {
             "optimizer": self.optimizer,
             "nerf": self.settings.write(),
         });
+        self.architecture.motion.iter().for_each(|motion| motion.write(&mut config));
         if let Some(neus) = self.neus {
             config["neus"] = neus.write();
         }
@@ -147,8 +152,9 @@ impl Recipe {
             surface: neus.map(|neus| neus.start()),
             is_contracted: settings.contraction,
             proposers: settings.proposers(situation.aabb_scale),
+            motion: Motion::read(root, base.architecture.motion, situation.is_gpu)?,
         };
-        Radiance::new(&architecture)?;
+        Radiance::new(&architecture.provisional()?)?;
         let refine = match root.raw("refine") {
             Some((value, place)) => place.object(value, |section| base.refine.read_keys(section))?,
             None => base.refine,

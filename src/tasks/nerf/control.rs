@@ -47,6 +47,8 @@ words! {
         MARCHED marched: u32,
         /// How many steps in a row had none.
         IDLE_STEPS idle_steps: u32,
+        /// In a scene that moves, how far from the middle moment photos are trained on.
+        WINDOW window: f32,
     }
 }
 

@@ -5,11 +5,12 @@ use crate::spec::{Adam, Encoding, GridSpec, Loss, Network, Optimizer, Precision}
 
 use super::Budget;
 use super::config::Recipe;
+use super::motion::Motion;
 use super::radiance::Architecture;
 use super::refine;
 use super::settings::{MAX_STEPS, Settings};
 use super::views::Views;
-use crate::data::scene::{CAMERA_DISTANCE, quantile};
+use crate::data::scene::{CAMERA_DISTANCE, quantile, span};
 use crate::rays::{Cells, Steps};
 use crate::tasks::neus;
 use crate::{Bounds, Camera};
@@ -67,6 +68,8 @@ pub(super) struct Situation {
     has_points: bool,
     /// Whether the cameras stand in the middle of the unit cube.
     is_inside: bool,
+    /// Whether the pictures are of different times.
+    pub moves: bool,
 }
 
 impl Situation {
@@ -83,6 +86,7 @@ impl Situation {
             has_surroundings: false,
             has_points: false,
             is_inside: false,
+            moves: false,
         }
     }
 
@@ -105,6 +109,7 @@ impl Situation {
             true => GPU_DETAIL * share.cbrt() * closeness,
             false => CPU_DETAIL * (core_seconds / CPU_CORE_SECONDS).cbrt() * closeness.sqrt(),
         };
+        let moves = span(&views.cameras).is_some();
         Self {
             is_gpu: device.is_gpu,
             is_neus: false,
@@ -114,7 +119,9 @@ impl Situation {
             share,
             distance,
             has_surroundings: views.has_surroundings,
-            has_points: views.frames.iter().any(|frame| !frame.points().is_empty()),
+            // Points say nothing of what moves in front of them.
+            has_points: !moves && views.frames.iter().any(|frame| !frame.points().is_empty()),
+            moves,
             is_inside: from_middle < INSIDE,
         }
     }
@@ -202,7 +209,8 @@ impl Situation {
                 _ => 128,
             },
             occupancy_threshold: 0.04,
-            occupancy_decay: if self.is_gpu { 0.95 } else { 0.8 },
+            // What moves is found in a cell only at some moments.
+            occupancy_decay: if self.is_gpu || self.moves { 0.95 } else { 0.8 },
             occupancy_interval: 16,
             occupancy_revisit: 8,
             occupancy_warmup: if self.is_gpu { 256 } else { 0 },
@@ -240,6 +248,7 @@ impl Situation {
             surface: self.is_neus.then(|| self.neus().start()),
             is_contracted: settings.contraction,
             proposers: settings.proposers(self.aabb_scale),
+            motion: self.moves.then(|| Motion::suiting(self.is_gpu)),
         };
         let adam = Optimizer::from(self.adam());
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.

@@ -168,6 +168,7 @@ impl Contents {
                 is_opaque,
                 split,
                 corrections,
+                moment: super::motion::MIDDLE,
                 renderer,
             },
             weights,

@@ -31,12 +31,7 @@ impl Nerf {
         let levels = Probe::new("nerf_level", self.device(), usize::MAX, |point| {
             let (thread, sign) = (point[0].thread(), if is_room { -1.0 } else { 1.0 });
             thread.expect_coherent_rows();
-            [self.radiance.level(
-                &self.parameters.weights(thread),
-                point,
-                [sign, density],
-                self.grid.is_occupied(point),
-            )]
+            [self.radiance.level(self.state(thread), point, [sign, density], self.grid.is_occupied(point))]
         })?;
         let mesh = options.extract(&Shape { model: self, levels, is_room })?.with_up(self.orbit.up());
         Ok(if is_room { mesh.inverted() } else { mesh })
@@ -83,7 +78,7 @@ impl Surface for Shape<'_> {
             let [x, y, z] = [x + depth * u, y + depth * v, z + depth * w];
             let zero = thread.real(0.0);
             let sample = Sample::new([x, y, z], [u, v, w], zero, zero);
-            let [_, color @ ..] = radiance.shade(&parameters.weights(thread), sample).values;
+            let [_, color @ ..] = radiance.shade(self.model.state(thread), sample).values;
             color
         })?;
         let row = |(&position, &normal): (&[f64; 3], &[f32; 3])| {

@@ -21,6 +21,8 @@ mod defaults;
 mod file;
 mod memory;
 mod mesh;
+mod motion;
+mod octree;
 mod options;
 mod photos;
 mod prior;
@@ -83,6 +85,8 @@ pub struct Nerf {
     is_opaque: bool,
     split: Option<Split>,
     corrections: Option<Corrections>,
+    /// The [moment](motion) that is shown unless a camera says otherwise.
+    moment: f32,
     /// Made for the first view, and kept for those that it suits.
     renderer: Mutex<Option<Renderer>>,
 }

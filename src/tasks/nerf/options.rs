@@ -15,7 +15,7 @@ use super::radiance::Radiance;
 use super::settings::Settings;
 use super::trainer::{DENSITIES, Run};
 use super::views::Views;
-use super::{Nerf, NerfKind, NerfTask, NerfTrainer, Refine, Split};
+use super::{Nerf, NerfKind, NerfTask, NerfTrainer, Refine, Split, motion, octree};
 use crate::rays::OccupancyGrid;
 use crate::tasks::settings::check_batch;
 use crate::train::{Options, Plan, RUN};
@@ -60,6 +60,12 @@ impl NerfOptions {
         if let Some(bytes) = self.size {
             recipe.architecture.encoding = recipe.sized_encoding(device.info(), scene, &bounds, bytes)?;
         }
+        if recipe.architecture.motion.is_some() && scene.orbit().times.is_none() {
+            return Err(Error::config("motion", "is given, but the frames are not of different times"));
+        }
+        let provisional = Radiance::new(&recipe.architecture.provisional()?)?;
+        let cells = &mut |depth| octree::cells(device, scene, &bounds, &provisional, depth);
+        recipe.architecture.encoding = recipe.architecture.encoding.around(cells)?;
         scene.check()?.iter().for_each(|doubt| log::warn!("{doubt}"));
         let radiance = Radiance::new(&recipe.architecture)?;
         let cells = recipe.settings.cells(bounds.cascades())?;
@@ -76,6 +82,7 @@ impl NerfOptions {
             radiance,
             bounds,
             spent: plan.start,
+            moment: motion::MIDDLE,
             renderer: Mutex::default(),
         };
         let training = fresh_training(&mut model)?;
@@ -118,7 +125,7 @@ impl NerfOptions {
             return Err(Error::file(
                 path,
                 "the config describes another model: on resuming, it cannot change the task, the encodings, the networks, \
-                 precision, density_bias, occupancy_resolution, contraction, proposals or proposal_resolution",
+                 precision, motion, density_bias, occupancy_resolution, contraction, proposals or proposal_resolution",
             ));
         }
 
@@ -164,7 +171,9 @@ impl NerfOptions {
 }
 
 pub(super) fn fresh_training(model: &mut Nerf) -> Result<Training> {
-    let training = Training::new(&mut model.parameters, &model.recipe.optimizer)?;
+    let (optimizer, motion) = (model.recipe.optimizer.clone(), model.recipe.architecture.motion.iter());
+    let optimizer = motion.fold(optimizer, |optimizer, motion| optimizer.group("motion_network", motion.settings.rate));
+    let training = Training::new(&mut model.parameters, optimizer)?;
     training.set_loss_scale(LOSS_SCALE)?;
     Ok(training)
 }

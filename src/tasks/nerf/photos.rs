@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::control::{self, Draw};
+use super::motion::MIDDLE;
 use super::prior;
 use super::stream::{self, IGNORED, Rota, Share, Stream};
 use crate::camera::device::CAMERA_WORDS;
@@ -120,13 +121,22 @@ impl Photos {
     }
 
     /// Has `graph` draw as many rays as `control` says, with room for `capacity`. Each part of the pixels has a kernel,
-    /// which takes the rays whose pixels it holds.
-    pub fn draw(&self, graph: &Graph, control: &Array, capacity: u32, grid: &OccupancyGrid) -> Result<Drawn> {
+    /// which takes the rays whose pixels it holds. Frames whose `moments` are outside the window get none.
+    pub fn draw(
+        &self,
+        graph: &Graph,
+        control: &Array,
+        capacity: u32,
+        grid: &OccupancyGrid,
+        moments: Option<&Array>,
+    ) -> Result<Drawn> {
         let (device, count) = (graph.device(), RowCount::at(control, control::RAYS)?);
         let rays = graph.import(&Array::zeros(device, capacity as usize, 8)?.counted(&count))?;
         let drawn = Drawn { rays, targets: Array::zeros_of(device, Element::U32, capacity as usize, 2)? };
         for part in &self.parts {
-            graph.for_each("nerf_draw", &drawn.rays, |thread| self.draw_ray(thread, control, part, grid, &drawn))?;
+            graph.for_each("nerf_draw", &drawn.rays, |thread| {
+                self.draw_ray(thread, control, part, (grid, moments), &drawn)
+            })?;
         }
         Ok(drawn)
     }
@@ -138,7 +148,7 @@ impl Photos {
         thread: Thread,
         control: &Array,
         (pixels, place): &(Array, Array),
-        grid: &OccupancyGrid,
+        (grid, moments): (&OccupancyGrid, Option<&Array>),
         drawn: &Drawn,
     ) {
         let state = thread.first(control);
@@ -160,7 +170,8 @@ impl Photos {
         let pixel = pixels.row(word % part.int(1)).int(0);
         let middle = [held % width, held / width].map(|index| index.to_real() + 0.5);
         let (direction, is_imaged) = camera.ray(middle);
-        let target = Target(is_imaged.select_int(pixel, IGNORED));
+        let is_due = |moments: &Array| (moments.row(index).real(0) - MIDDLE).abs().le(state.real(control::WINDOW));
+        let target = Target(moments.map_or(is_imaged, |it| is_imaged & is_due(it)).select_int(pixel, IGNORED));
 
         let [near, step, cone] = state.reals(control::NEAR_STEP_CONE);
         let ray = Ray::within(camera.position, direction, near, grid.extent(thread));
@@ -261,7 +272,7 @@ mod tests {
             photos.fill(&frames, 5, RAYS)?;
             assert_eq!(photos.parts.len(), parts);
             let graph = Graph::new(&device);
-            let Drawn { rays, targets } = photos.draw(&graph, &control, RAYS, &grid)?;
+            let Drawn { rays, targets } = photos.draw(&graph, &control, RAYS, &grid, None)?;
             let draw = graph.compile()?;
 
             let mut seen = BTreeSet::new();

@@ -59,7 +59,7 @@ impl Nerf {
             let [step, cone] = settings.render_steps().map(|x| thread.real(x));
             own.phased(thread.real(0.5), step, cone).only_if(own.near.lt(own.far)).words()
         })?;
-        Array::map("nerf_ray_results", &[&self.blend(&Rays::unchecked(&aimed)?, false)?], |blend| {
+        Array::map("nerf_ray_results", &[&self.blend(&Rays::unchecked(&aimed)?, false, None)?], |blend| {
             let depth = blend[0].gt(0.0).select(blend[4] / blend[0] / scale, 0.0);
             vec![blend[1], blend[2], blend[3], blend[0].min(1.0), depth]
         })
@@ -68,7 +68,7 @@ impl Nerf {
     fn in_grid<'t>(&self, position: Triple<'t>, direction: Triple<'t>) -> (Real<'t>, Triple<'t>) {
         let (thread, length) = (position[0].thread(), self.recipe.settings.step_length);
         let sample = Sample::new(position, direction, thread.real(0.0), thread.real(length));
-        let [thickness, color @ ..] = self.radiance.shade(&self.parameters.weights(thread), sample).values;
+        let [thickness, color @ ..] = self.radiance.shade(self.state(thread), sample).values;
         (self.grid.is_occupied(position).select(thickness * (self.bounds.scale() as f32 / length), 0.0), color)
     }
 

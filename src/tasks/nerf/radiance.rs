@@ -2,9 +2,10 @@
 
 use crate::Result;
 use crate::model::{Encoder, Layout, Mlp, Weights};
-use crate::spec::{Activation, Encoding, Network, Precision};
+use crate::spec::{Activation, Encoding, Network, OctreeCells, Precision};
 use crate::{Flag, Real};
 
+use super::motion::{Motion, Warp};
 use super::proposal::Proposer;
 use super::settings::Settings;
 use super::shading::{Density, Point, Shading};
@@ -43,6 +44,22 @@ pub(super) struct Architecture {
     pub is_contracted: bool,
     /// The finest resolution of each proposal network.
     pub proposers: Vec<u32>,
+    pub motion: Option<Motion>,
+}
+
+impl Architecture {
+    /// The same with a single point in each octree that has yet to get its cells.
+    pub fn provisional(&self) -> Result<Self> {
+        let encoding = self.encoding.clone().around(&mut |depth| OctreeCells::containing([[0.5; 3]], depth))?;
+        Ok(Self { encoding, ..self.clone() })
+    }
+}
+
+/// A model's parameters in a kernel, and the [moment](super::motion) that it is asked about.
+#[derive(Clone, Copy)]
+pub(super) struct State<'a, 't> {
+    pub weights: Weights<'a, 't>,
+    pub moment: Real<'t>,
 }
 
 /// The parts of an [`Architecture`], laid out.
@@ -54,6 +71,7 @@ pub(super) struct Radiance {
     rgb_network: Mlp,
     shading: Box<dyn Shading>,
     proposers: Vec<Proposer>,
+    warp: Option<Warp>,
     /// Of the cube that the encodings cover. None if they cover all of space.
     side: Option<f32>,
     density_bias: f32,
@@ -65,6 +83,8 @@ pub(super) struct Shade<'t> {
     pub values: [Real<'t>; 4],
     /// For a surface, its eikonal loss.
     pub eikonal: Option<Real<'t>>,
+    /// In a scene that moves, how far it was shifted.
+    pub shift: Option<Triple<'t>>,
 }
 
 impl Radiance {
@@ -75,7 +95,8 @@ impl Radiance {
     /// Adds the parts to an empty `layout`.
     pub fn within(mut layout: Layout, architecture: &Architecture) -> Result<Self> {
         let encoding = layout.encoding("encoding", &architecture.encoding, 3, PADDING)?;
-        let network = layout.network("network", &architecture.network, encoding.width(), FEATURES)?;
+        let passed_on = architecture.motion.as_ref().map_or(0, |motion| motion.settings.features as usize);
+        let network = layout.network("network", &architecture.network, encoding.width() + passed_on, FEATURES)?;
         let dir_encoding = layout.encoding("dir_encoding", &architecture.dir_encoding, 3, PADDING)?;
         let rgb_network =
             layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width(), 3)?;
@@ -85,9 +106,10 @@ impl Radiance {
         };
         let proposer = |(index, &resolution)| Proposer::new(&mut layout, index, resolution);
         let proposers = (0..).zip(&architecture.proposers).map(proposer).collect::<Result<_>>()?;
+        let warp = architecture.motion.as_ref().map(|motion| Warp::new(&mut layout, motion)).transpose()?;
         let side = (!architecture.is_contracted).then_some(architecture.aabb_scale as f32);
         let density_bias = architecture.density_bias;
-        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, shading, proposers, side, density_bias })
+        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, shading, proposers, warp, side, density_bias })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -96,10 +118,10 @@ impl Radiance {
     }
 
     /// What an occupancy survey finds at a point of grid space: the density, per unit of length, or what stands for it.
-    pub fn presence<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>, settings: &Settings) -> Real<'t> {
-        let (point, features) = self.point(weights, position);
+    pub fn presence<'t>(&self, state: State<'_, 't>, position: Triple<'t>, settings: &Settings) -> Real<'t> {
+        let (point, features) = self.point(state, position);
         // The field learns nothing where the proposals send no samples.
-        let proposed = self.proposers.last().map(|last| last.trace(weights, self.encoded(position)));
+        let proposed = self.proposers.last().map(|last| last.trace(&state.weights, self.encoded(position)));
         let raw = features[self.shading.density_output()];
         let density = self.activate(proposed.map_or(raw, |proposed| raw.min(proposed)));
         self.shading.presence(
@@ -114,12 +136,12 @@ impl Radiance {
     /// `density`.
     pub fn level<'t>(
         &self,
-        weights: &Weights<'_, 't>,
+        state: State<'_, 't>,
         position: Triple<'t>,
         [sign, density]: [f32; 2],
         is_occupied: Flag<'t>,
     ) -> Real<'t> {
-        let (point, _) = self.point(weights, position);
+        let (point, _) = self.point(state, position);
         let (level, is_modelled) = match self.shading.distance(point) {
             Some((distance, applies)) => (sign * distance, applies),
             None => (density.ln() + self.stretch(position).ln() - self.density_bias - point.raw, is_occupied),
@@ -127,24 +149,28 @@ impl Radiance {
         is_modelled.select(level, level.max(1.0))
     }
 
-    pub fn shade<'t>(&self, weights: &Weights<'_, 't>, sample: Sample<'t>) -> Shade<'t> {
-        let (point, mut features) = self.point(weights, sample.position);
+    pub fn shade<'t>(&self, state: State<'_, 't>, sample: Sample<'t>) -> Shade<'t> {
+        let (point, mut features) = self.point(state, sample.position);
         let by_density = self.thickness(features[self.shading.density_output()], sample);
         let (thickness, eikonal) = self.shading.thickness(point, sample, by_density, &mut features);
-        features.extend(self.dir_encoding.trace(weights, &sample.direction.map(|x| 0.5 * x + 0.5)));
-        let raw = self.rgb_network.trace(weights, &features);
+        features.extend(self.dir_encoding.trace(&state.weights, &sample.direction.map(|x| 0.5 * x + 0.5)));
+        let raw = self.rgb_network.trace(&state.weights, &features);
         let [red, green, blue] = [0, 1, 2].map(|channel| Activation::Sigmoid.trace(raw[channel]));
-        Shade { values: [thickness, red, green, blue], eikonal }
+        Shade {
+            values: [thickness, red, green, blue],
+            eikonal,
+            shift: self.shifted(state, sample.position).map(|it| it.0),
+        }
     }
 
     /// The unit normal at a point.
-    pub fn normal<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> Triple<'t> {
-        self.shading.normal(self.point(weights, position).0)
+    pub fn normal<'t>(&self, state: State<'_, 't>, position: Triple<'t>) -> Triple<'t> {
+        self.shading.normal(self.point(state, position).0)
     }
 
     /// A surface's signed distance at a point, and whether the point is where that applies.
-    pub fn distance<'t>(&self, weights: &Weights<'_, 't>, position: Triple<'t>) -> (Real<'t>, Flag<'t>) {
-        self.shading.distance(self.point(weights, position).0).expect("the model is a surface")
+    pub fn distance<'t>(&self, state: State<'_, 't>, position: Triple<'t>) -> (Real<'t>, Flag<'t>) {
+        self.shading.distance(self.point(state, position).0).expect("the model is a surface")
     }
 
     /// A sample's optical thickness by proposal network `index`.
@@ -153,13 +179,23 @@ impl Radiance {
     }
 
     /// With all the first network's outputs.
-    fn point<'a, 't>(&self, weights: &Weights<'a, 't>, position: Triple<'t>) -> (Point<'a, 't>, Vec<Real<'t>>) {
-        let features = self.network.trace(weights, &self.encoding.trace(weights, &self.encoded(position)));
-        (Point { weights: *weights, position, raw: features[0] }, features)
+    fn point<'a, 't>(&self, state: State<'a, 't>, position: Triple<'t>) -> (Point<'a, 't>, Vec<Real<'t>>) {
+        let (weights, mut point, mut passed_on) = (state.weights, self.encoded(position), Vec::new());
+        if let Some((shift, features)) = self.shifted(state, position) {
+            (point, passed_on) = ([0, 1, 2].map(|axis| point[axis] + shift[axis]), features);
+        }
+        let features = self.network.trace(&weights, &[self.encoding.trace(&weights, &point), passed_on].concat());
+        (Point { weights, position, raw: features[0] }, features)
+    }
+
+    /// What the motion gives, in the encodings' unit cube.
+    fn shifted<'t>(&self, state: State<'_, 't>, position: Triple<'t>) -> Option<(Triple<'t>, Vec<Real<'t>>)> {
+        let (shift, features) = self.warp.as_ref()?.trace(&state.weights, self.encoded(position), state.moment);
+        Some((shift.map(|x| x / self.side.unwrap_or(2.0)), features))
     }
 
     /// Where a point of grid space is in the encodings' unit cube.
-    fn encoded<'t>(&self, position: Triple<'t>) -> Triple<'t> {
+    pub fn encoded<'t>(&self, position: Triple<'t>) -> Triple<'t> {
         self.side.map_or_else(|| contract(position), |side| position.map(|x| x / side + (0.5 - 0.5 / side)))
     }
 

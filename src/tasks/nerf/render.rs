@@ -44,7 +44,8 @@ const RAYS: u32 = CAMERA_WORDS + 1;
 const NEAR_STEP_CONE: u32 = CAMERA_WORDS + 2;
 const CROP: u32 = CAMERA_WORDS + 5;
 const COLORS: u32 = CAMERA_WORDS + 11;
-const CHUNK_WORDS: u32 = COLORS + COLOR_VALUES as u32;
+const MOMENT: u32 = COLORS + COLOR_VALUES as u32;
+const CHUNK_WORDS: u32 = MOMENT + 1;
 
 /// What a camera sees of a model.
 #[derive(Clone, Debug)]
@@ -174,15 +175,17 @@ impl Nerf {
         Ok((rendering, time))
     }
 
-    /// Each ray's opacity; and its red, green and blue, or its normal, and its distance, each weighted by opacity.
-    pub(super) fn blend(&self, rays: &Rays, normals: bool) -> Result<Array> {
+    /// Each ray's opacity; and its red, green and blue, or its normal, and its distance, each weighted by opacity. A `chunk`
+    /// says at which moment.
+    pub(super) fn blend(&self, rays: &Rays, normals: bool, chunk: Option<&Array>) -> Result<Array> {
         if self.recipe.settings.proposals == 0 {
             let [step, cone] = self.recipe.settings.render_steps();
-            return rays
-                .render("nerf_render", &self.grid, Steps::new(step).cone(cone), CUTOFF, |it| shade(self, it, normals));
+            return rays.render("nerf_render", &self.grid, Steps::new(step).cone(cone), CUTOFF, |it| {
+                shade(self, it, normals, chunk)
+            });
         }
         let (samples, _) = self.propose(rays)?;
-        let values = samples.map("nerf_render", &[], |sample, _| shade(self, sample, normals))?;
+        let values = samples.map("nerf_render", &[], |sample, _| shade(self, sample, normals, chunk))?;
         Ok(samples.composite(&values, CUTOFF)?.sums().clone())
     }
 
@@ -228,12 +231,13 @@ impl Nerf {
         let camera = self.bounds.camera_to_grid(camera);
         let corrections = self.corrections.as_ref().filter(|_| self.recipe.refine.blend);
         let colors = corrections.map(|it| it.colors_for(&camera)).unwrap_or_default().map(f32::to_bits);
-        let camera = camera.to_words();
+        let (moment, camera) = (self.moment_of(&camera).to_bits(), camera.to_words());
         (0..rays).step_by(capacity as usize).try_fold(Duration::ZERO, |time, first| {
             let count = capacity.min(rays - first);
-            renderer
-                .chunk
-                .write_words(0, &[&camera[..], &[first, count], &marching, crop.as_flattened(), &colors].concat())?;
+            renderer.chunk.write_words(
+                0,
+                &[&camera[..], &[first, count], &marching, crop.as_flattened(), &colors, &[moment]].concat(),
+            )?;
             Ok(time + visit(renderer, first..first + count)?)
         })
     }
@@ -266,7 +270,7 @@ impl Renderer {
             (Graph::new(model.device()), Array::zeros_of(model.device(), Element::U32, 1, CHUNK_WORDS as usize)?);
         let rows = Rows::counted(capacity as usize, &RowCount::at(&chunk, RAYS)?);
         let rays = graph.map("nerf_aim", rows, |thread| aim(model, thread, &chunk, &lenses).words())?;
-        let blends = model.blend(&Rays::unchecked(&rays)?, normals)?;
+        let blends = model.blend(&Rays::unchecked(&rays)?, normals, Some(&chunk))?;
         if model.corrections.is_some() && model.recipe.refine.blend && !normals {
             graph.for_each("nerf_expose", &rays, |thread| expose(thread, &blends, &chunk))?;
         }
@@ -311,9 +315,10 @@ fn expose(thread: Thread, blends: &Array, chunk: &Array) {
 }
 
 /// Per sample: its thickness, its colour or normal, and its distance.
-fn shade<'t>(model: &Nerf, sample: Sample<'t>, normals: bool) -> Vec<Real<'t>> {
-    let weights = model.parameters.weights(sample.thread());
-    let [thickness, color @ ..] = model.radiance.shade(&weights, sample).values;
-    let [red, green, blue] = if normals { model.radiance.normal(&weights, sample.position) } else { color };
+fn shade<'t>(model: &Nerf, sample: Sample<'t>, normals: bool, chunk: Option<&Array>) -> Vec<Real<'t>> {
+    let thread = sample.thread();
+    let state = chunk.map_or(model.state(thread), |chunk| model.at_moment(thread.first(chunk).real(MOMENT)));
+    let [thickness, color @ ..] = model.radiance.shade(state, sample).values;
+    let [red, green, blue] = if normals { model.radiance.normal(state, sample.position) } else { color };
     vec![thickness, red, green, blue, sample.distance]
 }

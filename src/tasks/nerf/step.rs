@@ -4,7 +4,7 @@
 //! matter, and the backward pass visits only those.
 
 use super::control::{self, Draw, tally};
-use super::photos::{Drawn, Photos};
+use super::photos::{Drawn, Photos, frame_of};
 use super::refine::Refiner;
 use super::settings::Settings;
 use super::{Nerf, backdrop, prior};
@@ -60,6 +60,8 @@ pub(super) struct Step<'a> {
     pub control: &'a Array,
     pub refiner: Option<&'a Refiner>,
     pub sightings: Option<&'a Sightings>,
+    /// Each frame's, if the scene moves.
+    pub moments: Option<&'a Array>,
 }
 
 impl Step<'_> {
@@ -67,7 +69,7 @@ impl Step<'_> {
     pub fn compile(&self, training: &Training, photos: &Photos) -> Result<Program> {
         let (Self { model, control, refiner, .. }, graph) = (*self, Graph::training(training));
         let (settings, sizes) = (&model.recipe.settings, Sizes::of(&model.recipe.settings));
-        let drawn = photos.draw(&graph, control, sizes.rays, &model.grid)?;
+        let drawn = photos.draw(&graph, control, sizes.rays, &model.grid, self.moments)?;
         let rays = refiner.map_or(Ok(drawn.rays.clone()), |refiner| refiner.carry(&drawn.rays, control))?;
         let seed = control.slice_columns(control::SEED as usize..control::STEP as usize + 1)?;
         let rays = Rays::unchecked(&rays)?.jittered_by(&seed)?;
@@ -105,10 +107,16 @@ impl Step<'_> {
     /// A sample's thickness and colour. For the penalties: its log-distance, the square of that, and how far it is outside
     /// the range that the depth prior has for its ray.
     fn shade<'t>(&self, mut sample: Sample<'t>, drawn: &Drawn) -> Vec<Real<'t>> {
-        let (Nerf { radiance, parameters, recipe, .. }, thread) = (self.model, sample.thread());
+        let (Nerf { radiance, recipe, .. }, thread) = (self.model, sample.thread());
         // A pose is moved by where its samples lie, not by how view dependence would colour them.
         sample.direction = sample.direction.map(Real::detach);
-        let shade = radiance.shade(&parameters.weights(thread), sample);
+        let moment = self.moments.map_or(thread.real(0.0), |all| all.row(frame_of(self.control, sample.ray())).real(0));
+        let shade = radiance.shade(self.model.at_moment(moment), sample);
+        if let Some((shift, motion)) =
+            shade.shift.zip(recipe.architecture.motion.as_ref()).filter(|it| it.1.settings.stillness > 0.0)
+        {
+            thread.add_loss(motion.settings.stillness * sum(shift.map(Real::abs)));
+        }
         shade.eikonal.zip(recipe.neus).into_iter().for_each(|(eikonal, neus)| thread.add_loss(neus.eikonal * eikonal));
 
         // Rays crowd together near their camera, so space there would learn fastest, and fill with floaters (Philip and
@@ -175,12 +183,12 @@ impl Step<'_> {
 
     /// Pins a surface to its points.
     fn pin(&self, graph: &Graph) -> Result<()> {
-        let Nerf { radiance, parameters, recipe, .. } = self.model;
+        let Nerf { radiance, recipe, .. } = self.model;
         let Some((sightings, neus)) = self.sightings.zip(recipe.neus) else { return Ok(()) };
         graph.for_each("neus_points", recipe.settings.batch.div_ceil(SAMPLES_PER_PIN) as usize, |thread| {
             // They are not, but so few rows are best scattered directly too.
             thread.expect_coherent_rows();
-            let distance = |position| radiance.distance(&parameters.weights(thread), position);
+            let distance = |position| radiance.distance(self.model.state(thread), position);
             thread.add_loss(
                 neus.points * sightings.loss(thread, control::random(thread, self.control, Draw::Points), distance),
             );

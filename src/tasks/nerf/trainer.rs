@@ -8,11 +8,11 @@ use super::photos::Photos;
 use super::refine::Refiner;
 use super::step::Step;
 use super::views::Views;
-use super::{Budget, Metrics, Nerf, NerfOptions, Profile, Progress, memory};
-use crate::graph::Program;
+use super::{Budget, Metrics, Nerf, NerfOptions, Profile, Progress, memory, motion};
+use crate::graph::{Program, Random};
 use crate::model::Training;
 use crate::rays::{Round, Survey};
-use crate::tasks::levels::ramp_levels;
+use crate::tasks::levels::{ramp_levels, ramp_progress};
 use crate::tasks::neus::points::Sightings;
 use crate::train::{Moment, RUN, SCHEDULE_INTERVAL, Spent, Task, TrainLoop, own_seed};
 use crate::{Array, Camera, Checkpoint, Error, Graph, Result};
@@ -80,6 +80,8 @@ pub struct NerfTask {
     photos: Photos,
     refiner: Option<Refiner>,
     control: Array,
+    /// Each frame's, if the scene moves.
+    moments: Option<Vec<f32>>,
     step: Program,
     run: Run,
     /// How long a step may take, if the budget is a time that is to hold enough of them; and how long one does.
@@ -147,6 +149,7 @@ impl NerfTask {
             step: model.spent.steps as u32,
             drawn,
             mean_error,
+            window: motion::MIDDLE,
             ..Control::default()
         };
         let control = Array::from_words(device, size_of::<Control>() / 4, &[control])?;
@@ -155,7 +158,10 @@ impl NerfTask {
         let (survey, update) = (Survey::within(&model.grid, seen)?, Graph::training(&training));
         survey.record(&update, |position| {
             let thread = position[0].thread();
-            let presence = model.radiance.presence(&model.parameters.weights(thread), position, settings);
+            // A cell is occupied if it is at any moment. The point is drawn anew for each round.
+            let drawn = Random::new(position[0].to_bits(), &[position[1].to_bits()]).uniform();
+            let moment = motion::MIDDLE + (2.0 * drawn - 1.0) * thread.first(&control).real(control::WINDOW);
+            let presence = model.radiance.presence(model.at_moment(moment), position, settings);
             // A survey leaves a cell alone where it finds no number.
             thread.follows_a_fault().select_int(f32::NAN.to_bits(), presence.to_bits()).as_real_bits()
         })?;
@@ -163,7 +169,11 @@ impl NerfTask {
 
         let is_pinned = model.recipe.neus.is_some_and(|neus| neus.points > 0.0);
         let sightings = if is_pinned { Sightings::upload(device, &views.sightings())? } else { None };
-        let step = Step { model: &model, control: &control, refiner: refiner.as_ref(), sightings: sightings.as_ref() };
+        let moments: Option<Vec<_>> =
+            model.times().map(|_| views.cameras.iter().map(|it| model.moment_of(it)).collect());
+        let uploaded = moments.as_ref().map(|moments| Array::new(device, 1, moments)).transpose()?;
+        let (sightings, on_device) = (sightings.as_ref(), uploaded.as_ref());
+        let step = Step { model: &model, control: &control, refiner: refiner.as_ref(), sightings, moments: on_device };
         let (mut photos, step) =
             memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| step.compile(&training, photos))?;
         photos.fill(&views.frames, model.spent.steps, settings.batch / USUAL_RAY_SAMPLES as u32)?;
@@ -182,6 +192,7 @@ impl NerfTask {
             photos,
             refiner,
             control,
+            moments,
             step,
             run,
             allowance,
@@ -218,7 +229,9 @@ impl NerfTask {
             self.control.write_words(control::PRIOR as usize, &settings.penalties_at(steps, fraction))?;
         }
         self.refiner.iter().try_for_each(|refiner| refiner.follow_schedule(fraction))?;
-        self.model.follow_levels(fraction)
+        self.model.follow_levels(fraction)?;
+        let window = |moments| motion::window(moments, ramp_progress(&self.model.parameters));
+        self.moments.as_deref().map_or(Ok(()), |all| self.control.write_words(control::WINDOW as usize, &[window(all)]))
     }
 }
 
@@ -281,12 +294,13 @@ impl Task for NerfTask {
 }
 
 impl Nerf {
-    /// Brings the levels in, for a surface or for poses, as far as a `fraction` of the way to the horizon calls for.
+    /// Brings the levels in, for a surface, motion or poses, as far as a `fraction` of the way to the horizon calls for.
     fn follow_levels(&mut self, fraction: f32) -> Result<()> {
         let is_new = self.spent.steps == 0 || self.parameters.active_levels().is_some();
         let for_poses =
             Some(self.recipe.refine.level_ramp).filter(|&ramp| self.recipe.refine.poses && ramp > 0.0 && is_new);
-        let ramp = self.recipe.neus.map(|neus| neus.level_ramp).or(for_poses);
+        let for_motion = self.recipe.architecture.motion.as_ref().map(|motion| motion.settings.ramp);
+        let ramp = for_motion.or(self.recipe.neus.map(|neus| neus.level_ramp)).or(for_poses);
         ramp.map_or(Ok(()), |ramp| ramp_levels(&mut self.parameters, ramp, fraction))
     }
 }

@@ -1,7 +1,9 @@
 //! Config files for signed distance fields, and the defaults that fill their gaps.
 
+use super::Place;
+use crate::Mesh;
 use crate::config::{Document, Section, Setting};
-use crate::spec::{Adam, Encoding, FieldSpec, GridSpec, Loss, Network, Optimizer, Precision, Wrapper};
+use crate::spec::{Adam, Encoding, FieldSpec, GridSpec, Loss, Network, OctreeCells, Optimizer, Precision, Wrapper};
 use crate::tasks::sizing::Sizing;
 use crate::train::{Config, Kind};
 use crate::{DeviceInfo, Result};
@@ -129,6 +131,24 @@ impl Recipe {
         };
         let with = |encoding: &Encoding| Self { encoding: encoding.clone(), ..self.clone() };
         Ok(with(&sizing.fill(bytes, Encoding::from, |encoding| with(encoding).spec().parameters())?))
+    }
+
+    /// The recipe with any octree built around `mesh`.
+    pub fn around(self, mesh: &Mesh, place: &Place) -> Result<Self> {
+        let points: Vec<_> = mesh.positions().iter().map(|&point| place.grid_point(point.into()).as_vec3()).collect();
+        let cells = &mut |depth| {
+            let on_triangle = |triangle: &[u32; 3]| {
+                let [a, b, c] = triangle.map(|corner| points[corner as usize]);
+                let parts = (a.distance(b).max(a.distance(c)) * (2u32 << depth) as f32) as u32 + 1;
+                let row = move |i: u32| {
+                    (0..=parts - i).map(move |j| a + ((b - a) * i as f32 + (c - a) * j as f32) / parts as f32)
+                };
+                (0..=parts).flat_map(row)
+            };
+            let all = points.iter().copied().chain(mesh.triangles().iter().flat_map(on_triangle));
+            OctreeCells::containing(all.map(Into::into), depth)
+        };
+        Ok(Self { encoding: self.encoding.around(cells)?, ..self })
     }
 
     fn nominal() -> Self {

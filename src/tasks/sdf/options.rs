@@ -38,6 +38,7 @@ impl SdfOptions {
         base.settings.room = solid.facing.is_room();
         let recipe = self.recipe(base)?;
         let recipe = self.size.into_iter().try_fold(recipe, |recipe, bytes| recipe.sized(device.info(), bytes))?;
+        let recipe = recipe.around(mesh, &place)?;
         let (spec, mut layout) = (recipe.spec(), Layout::new());
         let field = FieldModel::new(&spec, &mut layout)?;
         let mut parameters = Model::new(device, layout, spec.precision, seed)?;

@@ -35,6 +35,9 @@ pub struct ViewArgs {
     /// Render N views on a smooth flight past the training photos
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=100_000), conflicts_with = "orbit")]
     fly: Option<u32>,
+    /// Show a scene that moves at this time [default: each camera's own, or else from the first to the last]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    time: Option<f64>,
     /// A film's frames in each second [default: 30]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     fps: Option<f64>,
@@ -62,6 +65,7 @@ impl ViewArgs {
             ("--cameras", self.cameras.is_some()),
             ("--orbit", self.orbit.is_some()),
             ("--fly", self.fly.is_some()),
+            ("--time", self.time.is_some()),
             ("--fps", self.fps.is_some()),
             ("--crop", self.crop.is_some()),
             ("--spp", self.spp.is_some()),
@@ -91,11 +95,13 @@ pub trait Viewed: Sized {
     fn orbit(&self, count: usize) -> Vec<Camera>;
     /// Those of its photos, as far as it knows them.
     fn cameras(&self) -> Vec<Camera>;
+    /// Its first and last, if it moves.
+    fn times(&self) -> Option<[f64; 2]>;
     fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering>;
 }
 
 macro_rules! viewed {
-    ($($model:ty: $cameras:expr),*) => {$(
+    ($($model:ty: $cameras:expr, $times:expr);*) => {$(
         impl Viewed for $model {
             fn load(device: &Device, path: &Path) -> Result<Self> {
                 Self::load(device, path)
@@ -113,13 +119,17 @@ macro_rules! viewed {
                 $cameras(self)
             }
 
+            fn times(&self) -> Option<[f64; 2]> {
+                $times(self)
+            }
+
             fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
                 self.render_with(camera, options)
             }
         }
     )*};
 }
-viewed!(Nerf: Nerf::cameras, Sdf: |_| Vec::new());
+viewed!(Nerf: Nerf::cameras, Nerf::times; Sdf: |_| Vec::new(), |_| None);
 
 impl Render {
     pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
@@ -244,7 +254,7 @@ impl Render {
 
     /// The views' names and cameras. They have no names, and are numbered, unless those of their photos tell them apart.
     fn cameras(&self, model: &impl Viewed, outputs: &Outputs) -> Result<(Option<Vec<String>>, Vec<Camera>)> {
-        let (names, cameras): (Vec<_>, Vec<_>) = match (&self.views.cameras, self.views.fly) {
+        let (names, mut cameras): (Vec<_>, Vec<_>) = match (&self.views.cameras, self.views.fly) {
             (Some(file), _) => {
                 let named = Scene::open_cameras_for(model.bounds(), file, model.orbit(1)[0].size)?;
                 outputs.reading([file]);
@@ -255,6 +265,14 @@ impl Render {
             (None, Some(count)) => (Vec::new(), self.flight(model, count)?),
             (None, None) => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
         };
+        let (times, last_view) = (model.times(), cameras.len().saturating_sub(1).max(1));
+        if self.views.time.is_some() && times.is_none() {
+            return Err(Error::file(&self.model, "--time was given, but this model does not move"));
+        }
+        for (view, camera) in cameras.iter_mut().enumerate() {
+            let played = times.map(|[first, last]| first + (last - first) * view as f64 / last_view as f64);
+            camera.time = self.views.time.or(camera.time).or(played);
+        }
         let distinct: HashSet<_> =
             names.iter().filter(|name| !name.is_empty()).map(|name| name.to_lowercase()).collect();
         let names = (distinct.len() == cameras.len()).then_some(names);

@@ -23,6 +23,8 @@ pub struct ViewSetup {
     /// The lowest and highest corners of the model's box, in the input's frame.
     pub extent: [[f64; 3]; 2],
     pub cameras: Vec<Camera>,
+    /// The first and the last, if the model moves.
+    pub times: Option<[f64; 2]>,
     bounds: Option<Bounds>,
 }
 
@@ -31,7 +33,11 @@ impl ViewSetup {
         let (center, side) = (DVec3::from(bounds.center()), bounds.scale().recip());
         let extent = [-0.5, 0.5].map(|half| (center + half * side * f64::from(bounds.aabb_scale())).into());
         let home = Navigator::around(center, side, [&orbit[0], &orbit[1]]);
-        Self { task, home, extent, cameras: Vec::new(), bounds: Some(*bounds) }
+        Self { task, home, extent, cameras: Vec::new(), times: None, bounds: Some(*bounds) }
+    }
+
+    fn of_photos(model: &Nerf) -> Self {
+        Self { times: model.times(), ..Self::in_space(Task::of_nerf(model), model.bounds(), &model.orbit(4)) }
     }
 
     fn flat(task: Task, size: &[u32]) -> Self {
@@ -39,7 +45,7 @@ impl ViewSetup {
         let extent = [[0.0; 3], [width, height, 0.0]];
         let mut home = Navigator::facing(width, height);
         home.zoom((FIRST_ASPECT * height / width).min(1.0), [0.0; 2]);
-        Self { task, home, extent, cameras: Vec::new(), bounds: None }
+        Self { task, home, extent, cameras: Vec::new(), times: None, bounds: None }
     }
 
     pub fn is_flat(&self) -> bool {
@@ -70,7 +76,7 @@ impl View {
         match task {
             Task::Nerf | Task::Neus => {
                 let model = Nerf::load(&device, &self.path)?;
-                let setup = ViewSetup::in_space(task, model.bounds(), &model.orbit(4));
+                let setup = ViewSetup::of_photos(&model);
                 Ok((device, Box::new(model), setup))
             }
             Task::Sdf => {
@@ -99,7 +105,7 @@ impl View {
                 let scene = self.setup.scene(&self.path, outputs)?;
                 let (device, trainer) = self.setup.nerf(&scene)?;
                 let model = trainer.model();
-                let mut setup = ViewSetup::in_space(Task::of_nerf(model), model.bounds(), &model.orbit(4));
+                let mut setup = ViewSetup::of_photos(model);
                 setup.cameras = scene.train().iter().map(|frame| *frame.camera()).collect();
                 Ok((device, Box::new(trainer), setup))
             }

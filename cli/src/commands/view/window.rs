@@ -160,7 +160,8 @@ impl Window {
         let Controls { layer, is_cropped, crop, slice, shows_cameras, is_white, .. } = self.controls;
         let (pixels, most) = (view.rect.size() * ui.pixels_per_point(), ui.input(|input| input.max_texture_side));
         let pixels = pixels * (most as f32 / pixels.max_elem()).min(1.0);
-        let camera = self.navigator.camera([pixels.x, pixels.y].map(|side| (side as u32).max(1)));
+        let mut camera = self.navigator.camera([pixels.x, pixels.y].map(|side| (side as u32).max(1)));
+        camera.time = self.setup.times.map(|[first, last]| first + f64::from(slice) * (last - first));
         let shot = Shot { camera, layer, crop: is_cropped.then_some(crop), slice };
         if self.asked.replace(shot) != Some(shot) {
             self.request(Request::Show(shot));

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use half::f16;
 
+use super::packing::{chosen, one_hot};
 use super::{Checkpoint, Coding, Run};
 use crate::grid::GridLayout;
-use crate::model::{BITS, GRIDS};
+use crate::model::{BITS, CHOICES, GRIDS};
 use crate::optimize::quantize;
 use crate::{Error, Result};
 
@@ -40,6 +41,7 @@ impl Checkpoint {
         }
         let grids: BTreeMap<String, GridLayout> = self.get(GRIDS)?;
         let trained: BTreeMap<String, u32> = self.get::<Option<_>>(BITS)?.unwrap_or_default();
+        let choices: Vec<String> = self.get::<Option<_>>(CHOICES)?.unwrap_or_default();
         for name in self.tensors.keys().cloned().collect::<Vec<_>>() {
             let shape = self.tensors[&name].shape.clone();
             let (values, coding) = match grids.get(&name) {
@@ -50,6 +52,11 @@ impl Checkpoint {
                         true => covering(values, 16, 0.0),
                         false => covering(values, bits.unwrap_or(DEFAULT_BITS), least_step),
                     })?
+                }
+                None if choices.contains(&name) => {
+                    let run =
+                        Coding::indices(&shape).ok_or_else(|| self.error(format!("{name} has no rows of options")))?;
+                    (one_hot(run, &chosen(run, &self.tensor(&name, &shape)?)).collect(), Coding::Choices)
                 }
                 None if name.ends_with(".weight") || name.ends_with(".bias") => {
                     let halves = self.tensor::<f32>(&name, &shape)?.into_iter().map(f16::from_f32);

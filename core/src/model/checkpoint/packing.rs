@@ -76,6 +76,27 @@ pub(super) enum Coding {
     Half,
     /// A code for each f32.
     Runs(Vec<Run>),
+    /// For each row, a code that says which of its values is 1. The others are 0.
+    Choices,
+}
+
+impl Coding {
+    /// The codes of [`Choices`](Self::Choices) in a tensor of this shape.
+    pub fn indices(shape: &[usize]) -> Option<Run> {
+        let &[rows, options @ (2 | 4 | 8 | 16 | 32 | 64)] = shape else { return None };
+        Some(Run { count: rows.try_into().ok()?, bits: options.ilog2(), low: 0.0, step: 1.0 })
+    }
+}
+
+/// The words of a `run` that names the first largest value of each row.
+pub(super) fn chosen(run: Run, logits: &[f32]) -> Vec<u32> {
+    let largest = |row: &[f32]| (0..row.len()).fold(0, |best, at| if row[at] > row[best] { at } else { best }) as f32;
+    run.pack(&logits.chunks(1 << run.bits).map(largest).collect::<Vec<_>>())
+}
+
+pub(super) fn one_hot(run: Run, words: &[u32]) -> impl Iterator<Item = f32> {
+    run.unpack(words)
+        .flat_map(move |index| (0..1u8 << run.bits).map(move |option| f32::from(f32::from(option) == index)))
 }
 
 /// What a tensor of bytes in a file decodes to, and how.
@@ -94,6 +115,10 @@ impl Packed {
             Coding::Exact => tensor.bytes.clone(),
             Coding::Half => values().into_iter().flat_map(|value| f16::from_f32(value).to_le_bytes()).collect(),
             Coding::Runs(runs) => pack(runs, &values()).into_iter().flat_map(u32::to_le_bytes).collect(),
+            Coding::Choices => {
+                let words = Coding::indices(&tensor.shape).into_iter().flat_map(|run| chosen(run, &values()));
+                words.flat_map(u32::to_le_bytes).collect()
+            }
         };
         let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
         encoder.write_all(&plain)?;
@@ -113,7 +138,9 @@ impl Packed {
     pub fn decode(&self, bytes: &[u8]) -> Result<Stored, Box<dyn std::error::Error>> {
         let count = self.shape.iter().try_fold(1usize, |count, &side| count.checked_mul(side));
         let count = count.filter(|&count| count < MAX_VALUES).ok_or("its shape is too large")?;
+        let indices = Coding::indices(&self.shape);
         let length = match (&self.coding, self.dtype) {
+            (Coding::Choices, Dtype::F32) => 4 * indices.ok_or("its shape has no rows of options")?.words(),
             (Coding::Exact, dtype) => count * dtype.bitsize() / 8,
             (Coding::Half, Dtype::F32) => 2 * count,
             (Coding::Runs(runs), Dtype::F32)
@@ -136,6 +163,10 @@ impl Packed {
         decoded.try_reserve_exact(count * self.dtype.bitsize() / 8)?;
         match &self.coding {
             Coding::Exact => decoded = plain,
+            Coding::Choices => {
+                let words = bytemuck::pod_collect_to_vec::<u8, u32>(&plain);
+                decoded.extend(indices.into_iter().flat_map(|run| one_hot(run, &words)).flat_map(f32::to_le_bytes));
+            }
             Coding::Half => {
                 decoded
                     .extend(plain.as_chunks().0.iter().flat_map(|&it| f16::from_le_bytes(it).to_f32().to_le_bytes()));

@@ -1,12 +1,15 @@
 //! The `encoding` section.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::section::named;
 use super::{Place, Section, Setting};
 use crate::Result;
 use crate::model::registered;
-use crate::spec::{Boundary, Child, Encoding, GridHash, GridKind, GridSpec, Interpolation, Reduction, require};
+use crate::spec::{
+    Boundary, Child, Encoding, GridHash, GridKind, GridSpec, Interpolation, OctreeCells, OctreeSpec, Reduction, require,
+};
 
 named!(GridKind { "Hash" => Hash, "Dense" => Dense, "Tiled" | "Tile" => Tiled });
 named!(GridHash { "CoherentPrime" => CoherentPrime, "Prime" => Prime, "ReversedPrime" => ReversedPrime });
@@ -23,6 +26,9 @@ const TYPES: &[(&str, Reader)] = &[
     ("DenseGrid", |s| grid(s, GridKind::Dense).map(Encoding::Grid)),
     ("TiledGrid", |s| grid(s, GridKind::Tiled).map(Encoding::Grid)),
     ("Triplane", |s| Ok(Encoding::Triplane(grid(s, GridKind::Dense)?, s.or("reduction", Reduction::default())?))),
+    ("Permutohedral", |s| grid(s, GridKind::Hash).map(Encoding::Permutohedral)),
+    ("Octree", |s| Ok(Encoding::Octree(OctreeSpec { bits: s.get("bits")?, ..octree(s)? }))),
+    ("Codebook", |s| Ok(Encoding::Codebook(octree(s)?, s.or("bits", 4)?))),
     ("Identity", |s| Ok(Encoding::Identity { scale: s.or("scale", 1.0)?, offset: s.or("offset", 0.0)? })),
     ("Frequency", |s| s.or("n_frequencies", 12).map(Encoding::Frequency)),
     ("TriangleWave", |s| s.or("n_frequencies", 12).map(Encoding::TriangleWave)),
@@ -43,6 +49,9 @@ impl Setting for Encoding {
     fn write(&self) -> Value {
         match self {
             Self::Grid(grid) => write_grid("Grid", grid),
+            Self::Permutohedral(grid) => write_grid("Permutohedral", grid),
+            Self::Octree(tree) => write_octree("Octree", tree, tree.bits),
+            Self::Codebook(tree, bits) => write_octree("Codebook", tree, Some(*bits)),
             Self::Triplane(grid, reduction) => {
                 let mut value = write_grid("Triplane", grid);
                 value["reduction"] = reduction.write();
@@ -122,12 +131,10 @@ fn grid(section: &mut Section, kind: GridKind) -> Result<GridSpec> {
         boundary: section.or("boundary", default.boundary)?,
         hash_function: section.or("hash", default.hash_function)?,
         bits: section.get("bits")?,
+        stochastic_interpolation: section.or("stochastic_interpolation", false)?,
     };
     if section.or("fixed_point_pos", false)? {
         return Err(section.place().key("fixed_point_pos").error("is not supported: positions are f32"));
-    }
-    if section.or("stochastic_interpolation", false)? {
-        section.place().key("stochastic_interpolation").warn("ignored: every vertex gets its exact gradient");
     }
     Ok(grid)
 }
@@ -161,7 +168,51 @@ fn write_grid(otype: &str, grid: &GridSpec) -> Value {
     if let Some(scale) = grid.per_level_scale {
         value["per_level_scale"] = scale.write();
     }
+    if grid.stochastic_interpolation {
+        value["stochastic_interpolation"] = true.into();
+    }
     if let Some(bits) = grid.bits {
+        value["bits"] = bits.into();
+    }
+    value
+}
+
+fn octree(section: &mut Section) -> Result<OctreeSpec> {
+    let default = OctreeSpec::new(section.or("max_depth", 7)?);
+    let mut tree = OctreeSpec {
+        levels: section.or("n_levels", default.levels)?,
+        features: section.or("n_features_per_level", default.features)?,
+        reduction: section.or("reduction", default.reduction)?,
+        margin: section.or("margin", default.margin)?,
+        ..default
+    };
+    Encoding::from(tree.clone()).validate(section.place().path())?;
+    if let Some((points, place)) = section.raw("points") {
+        let point = |value: &Value, place: &Place| {
+            <[f32; 3]>::try_from(place.array(value, f32::read)?).map_err(|_| place.mismatch(value, "three numbers"))
+        };
+        let cells = OctreeCells::containing(place.array(points, point)?, tree.max_depth);
+        tree.cells = Some(cells.map_err(|cause| place.error(cause))?);
+    } else if let Some(text) = section.get::<String>("cells")? {
+        let cells = BASE64_STANDARD.decode(text).ok().and_then(|masks| OctreeCells::from_masks(&masks));
+        tree.cells = Some(cells.ok_or_else(|| section.place().key("cells").error("is no octree in base64"))?);
+    }
+    Ok(tree)
+}
+
+fn write_octree(otype: &str, tree: &OctreeSpec, bits: Option<u32>) -> Value {
+    let mut value = json!({
+        "otype": otype,
+        "max_depth": tree.max_depth,
+        "n_levels": tree.levels,
+        "n_features_per_level": tree.features,
+        "reduction": tree.reduction.write(),
+        "margin": tree.margin,
+    });
+    if let Some(cells) = &tree.cells {
+        value["cells"] = BASE64_STANDARD.encode(cells.to_masks()).into();
+    }
+    if let Some(bits) = bits {
         value["bits"] = bits.into();
     }
     value

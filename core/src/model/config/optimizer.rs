@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Place, Section, Setting};
 use crate::Result;
-use crate::spec::{Adam, Decay, Novograd, Optimizer, Rule, Sgd, Wrapper};
+use crate::spec::{Adam, Decay, Muon, Novograd, Optimizer, Rule, Sgd, Shampoo, Wrapper};
 
 /// Reads and writes a rule whose fields are named like its keys.
 macro_rules! rule {
@@ -29,6 +29,9 @@ rule!(Novograd, "Novograd": learning_rate, beta1, beta2, epsilon, relative_decay
 rule!(Adam, "Adam": learning_rate, beta1, beta2, epsilon, l2_reg, non_matrix_l2_reg, non_matrix_learning_rate_factor,
     relative_decay, absolute_decay, gradient_clipping_magnitude, clipping_magnitude, adabound,
     optimize_matrix_params, optimize_non_matrix_params, skip_zero_grad_non_matrix_params);
+rule!(Muon, "Muon": learning_rate, momentum, beta1, beta2, epsilon, relative_decay);
+rule!(Shampoo, "Shampoo": learning_rate, beta1, beta2, beta3, beta_shampoo, epsilon, identity, l2_reg, relative_decay,
+    absolute_decay, cg_on_momentum, frobenius_normalization);
 
 type Reader = fn(&mut Section) -> Result<Optimizer>;
 
@@ -36,6 +39,13 @@ const TYPES: &[(&str, Reader)] = &[
     ("Adam", Adam::read),
     ("SGD", Sgd::read),
     ("Novograd", Novograd::read),
+    ("Muon", Muon::read),
+    ("Shampoo", Shampoo::read),
+    ("Composite", |s| {
+        let (parts, place) = s.raw("nested").ok_or_else(|| s.place().key("nested").error("is missing"))?;
+        let part = |part: &mut Section| Ok((part.required("n_params_to_optimize")?, optimizer(part)?));
+        place.array(parts, |value, place| place.object(value, part)).map(Optimizer::composite)
+    }),
     ("Ema", |s| {
         // The average is always kept in f32.
         s.get::<bool>("full_precision")?;
@@ -57,15 +67,7 @@ const TYPES: &[(&str, Reader)] = &[
     }),
 ];
 
-/// What tiny-cuda-nn has and this library does not, with what to use instead.
-const UNSUPPORTED: &[(&str, &str)] = &[("Shampoo", "use Adam"), ("Composite", "give parts their own rates in groups")];
-
 fn optimizer(section: &mut Section) -> Result<Optimizer> {
-    if let Some((Value::String(otype), place)) = section.raw("otype")
-        && let Some((name, advice)) = UNSUPPORTED.iter().find(|(name, _)| name.eq_ignore_ascii_case(otype))
-    {
-        return Err(place.error(format!("the {name} optimizer is not supported; {advice}")));
-    }
     let mut optimizer = section.otype(TYPES)?(section)?;
     if let Some((groups, place)) = section.raw("groups") {
         let named = groups.as_object().filter(|named| named.len() <= 1024);
@@ -96,6 +98,16 @@ impl Setting for Optimizer {
             Rule::Adam(rule) => rule.write(),
             Rule::Sgd(rule) => rule.write(),
             Rule::Novograd(rule) => rule.write(),
+            Rule::Muon(rule) => rule.write(),
+            Rule::Shampoo(rule) => rule.write(),
+            Rule::Composite(parts) => {
+                let part = |(count, part): &(usize, Self)| {
+                    let mut value = part.write();
+                    value["n_params_to_optimize"] = (*count).into();
+                    value
+                };
+                json!({ "otype": "Composite", "nested": parts.iter().map(part).collect::<Value>() })
+            }
         };
         let mut value = self.wrappers.iter().fold(rule, |nested, wrapper| match wrapper {
             Wrapper::Decay(decay) => json!({

@@ -1,6 +1,6 @@
 //! Encodings: what turns a row of inputs into the features that a network reads.
 
-use super::{MAX_WIDTH, join, require, within};
+use super::{MAX_WIDTH, OctreeCells, OctreeSpec, join, require, within};
 use crate::Result;
 use crate::grid::{COHERENT_PRIMES, GridShape, Interpolation, Storage};
 
@@ -27,6 +27,12 @@ pub enum Encoding {
     Grid(GridSpec),
     /// Three 2D grids, on the planes xy, xz and yz of 3 inputs.
     Triplane(GridSpec, Reduction),
+    /// As a hash grid, on a lattice of simplices, for 1 to 8 inputs. It reads n + 1 vertices on a level, and not 2ⁿ.
+    Permutohedral(GridSpec),
+    /// Trainable features on a sparse octree, for 3 inputs.
+    Octree(OctreeSpec),
+    /// An octree whose corners each choose from their level's dictionary, with an index of so many bits, from 1 to 6.
+    Codebook(OctreeSpec, u32),
     /// `scale * x + offset`.
     Identity {
         /// The factor.
@@ -89,12 +95,31 @@ impl Encoding {
 
     fn reach(&mut self, resolution: f64) {
         match self {
-            Self::Grid(grid) | Self::Triplane(grid, _) => {
+            Self::Grid(grid) | Self::Triplane(grid, _) | Self::Permutohedral(grid) => {
                 grid.per_level_scale.get_or_insert(grid.scale_to(resolution).max(1.0));
             }
             Self::Composite(children, _) => children.iter_mut().for_each(|child| child.encoding.reach(resolution)),
             _ => {}
         }
+    }
+
+    /// Builds every octree that has no cells around what `cells` gives for its depth. This is how a task fits one to its data.
+    ///
+    /// # Errors
+    /// Those of `cells`.
+    pub fn around(mut self, cells: &mut dyn FnMut(u32) -> Result<OctreeCells>) -> Result<Self> {
+        match &mut self {
+            Self::Octree(tree) | Self::Codebook(tree, _) if tree.cells.is_none() => {
+                tree.cells = Some(cells(tree.max_depth)?)
+            }
+            Self::Composite(children, _) => {
+                for child in children {
+                    child.encoding = std::mem::take(&mut child.encoding).around(cells)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(self)
     }
 
     /// Checks all that does not depend on the number of inputs. `path` is the encoding's key.
@@ -114,6 +139,23 @@ impl Encoding {
     fn validate_at(&self, path: &str, depth: usize) -> Result<()> {
         match *self {
             Self::Grid(ref grid) | Self::Triplane(ref grid, _) => grid.validate(path),
+            Self::Permutohedral(ref grid) => {
+                require(
+                    path,
+                    "type",
+                    format_args!("{:?}", grid.kind),
+                    grid.kind == GridKind::Hash,
+                    "Hash on a lattice",
+                )?;
+                require(path, "boundary", "Wrap", grid.boundary != Boundary::Wrap, "Spill or Clamp on a lattice")?;
+                require(path, "stochastic_interpolation", true, !grid.stochastic_interpolation, "false on a lattice")?;
+                grid.validate(path)
+            }
+            Self::Octree(ref tree) => tree.validate(path),
+            Self::Codebook(ref tree, bits) => {
+                require(path, "bits", "set on the octree", tree.bits.is_none(), "the codebook's own")?;
+                within(path, "bits", bits, 1..=6).and(tree.validate(path))
+            }
             Self::Identity { scale, offset } => {
                 require(path, "scale", scale, scale.is_finite(), "finite")?;
                 require(path, "offset", offset, offset.is_finite(), "finite")
@@ -158,6 +200,12 @@ impl Default for Encoding {
 impl From<GridSpec> for Encoding {
     fn from(grid: GridSpec) -> Self {
         Self::Grid(grid)
+    }
+}
+
+impl From<OctreeSpec> for Encoding {
+    fn from(tree: OctreeSpec) -> Self {
+        Self::Octree(tree)
     }
 }
 
@@ -251,6 +299,8 @@ pub struct GridSpec {
     pub hash_function: GridHash,
     /// Trains the features to be stored in this many bits each, from 1 to 8. Unset, they are reals.
     pub bits: Option<u32>,
+    /// Gives a level's whole gradient to one of the vertices around a point, drawn by their weights. Default false.
+    pub stochastic_interpolation: bool,
 }
 
 impl GridSpec {
@@ -267,6 +317,7 @@ impl GridSpec {
             boundary: Boundary::default(),
             hash_function: GridHash::CoherentPrime,
             bits: None,
+            stochastic_interpolation: false,
         }
     }
 
@@ -290,6 +341,7 @@ impl GridSpec {
         boundary: Boundary,
         hash_function: GridHash,
         bits: u32,
+        stochastic_interpolation: bool,
     }
 
     /// See [`Encoding::on`].
@@ -322,7 +374,7 @@ impl GridSpec {
     }
 
     /// The ratio between levels, given or by default.
-    fn scale(&self) -> f32 {
+    pub(crate) fn scale(&self) -> f32 {
         self.per_level_scale.unwrap_or(if self.kind == GridKind::Dense { self.scale_to(256.0) } else { 2.0 })
     }
 

@@ -19,7 +19,9 @@ mod encoding;
 mod field;
 mod loss;
 mod network;
+mod octree;
 mod optimizer;
+mod preconditioned;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -28,7 +30,10 @@ pub use encoding::{Boundary, Child, Encoding, GridHash, GridKind, GridSpec, Redu
 pub use field::{FieldSpec, Precision};
 pub use loss::Loss;
 pub use network::{Activation, Initialization, Network};
+pub(crate) use octree::Key;
+pub use octree::{OctreeCells, OctreeSpec};
 pub use optimizer::{Adam, Decay, Group, Novograd, Optimizer, Rule, Sgd, Wrapper};
+pub use preconditioned::{Muon, Shampoo};
 
 pub use crate::grid::Interpolation;
 use crate::{Error, Result};

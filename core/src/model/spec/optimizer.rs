@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{join, positive, require, within};
+use super::{Muon, Shampoo, join, positive, require, within};
 use crate::{Error, Result};
 
 /// How gradients become new parameters.
@@ -27,6 +27,12 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
+    /// An optimizer for each of some consecutive parts of the flat vector, given by their lengths. Parts hold whole tensors,
+    /// and what they leave is not trained. Each may have its own [decay](Self::decay), and no other wrapper or group.
+    pub fn composite(parts: impl IntoIterator<Item = (usize, Self)>) -> Self {
+        Self { rule: Rule::Composite(parts.into_iter().collect()), wrappers: Vec::new(), groups: Vec::new() }
+    }
+
     /// Wraps the optimizer in [`Wrapper::Decay`].
     #[must_use]
     pub fn decay(self, decay: Decay) -> Self {
@@ -102,6 +108,12 @@ pub enum Rule {
     Sgd(Sgd),
     /// See [`Novograd`].
     Novograd(Novograd),
+    /// See [`Muon`].
+    Muon(Muon),
+    /// See [`Shampoo`].
+    Shampoo(Shampoo),
+    /// See [`Optimizer::composite`].
+    Composite(Vec<(usize, Optimizer)>),
 }
 
 macro_rules! rules {
@@ -113,15 +125,18 @@ macro_rules! rules {
         }
     )*};
 }
-rules!(Adam, Sgd, Novograd);
+rules!(Adam, Sgd, Novograd, Muon, Shampoo);
 
 impl Rule {
-    /// The learning rate before any decay.
+    /// The learning rate before any decay. A composite's is 1, and multiplies those of its parts.
     pub fn learning_rate(&self) -> f32 {
         match self {
             Self::Adam(rule) => rule.learning_rate,
             Self::Sgd(rule) => rule.learning_rate,
             Self::Novograd(rule) => rule.learning_rate,
+            Self::Muon(rule) => rule.learning_rate,
+            Self::Shampoo(rule) => rule.learning_rate,
+            Self::Composite(_) => 1.0,
         }
     }
 
@@ -133,6 +148,25 @@ impl Rule {
             non_negative(path, &[("epsilon", epsilon), ("relative_decay", relative), ("absolute_decay", absolute)])
         };
         match self {
+            Self::Muon(muon) => fraction(path, "momentum", muon.momentum).and(Self::Adam(muon.adam()).validate(path)),
+            Self::Shampoo(shampoo) => shampoo.validate(path).and(Self::Adam(shampoo.adam()).validate(path)),
+            Self::Composite(parts) => {
+                require(
+                    path,
+                    "nested",
+                    format_args!("{} long", parts.len()),
+                    (1..=64).contains(&parts.len()),
+                    "from 1 to 64 long",
+                )?;
+                parts.iter().enumerate().try_for_each(|(index, (_, part))| {
+                    let path = join(path, &format!("nested[{index}]"));
+                    if !part.groups.is_empty() || part.wrappers.iter().any(|it| !matches!(it, Wrapper::Decay(_))) {
+                        let cause = "may be wrapped in ExponentialDecay alone; put other wrappers, and groups, around the Composite";
+                        return Err(Error::config(path, cause));
+                    }
+                    part.validate(&path)
+                })
+            }
             Self::Sgd(sgd) => non_negative(path, &[("l2_reg", sgd.l2_reg)]),
             Self::Novograd(r) => moments(r.beta1, r.beta2, r.epsilon, r.relative_decay, r.absolute_decay),
             Self::Adam(r) => {
@@ -345,10 +379,10 @@ pub struct Group {
     pub learning_rate_factor: f32,
 }
 
-fn non_negative(path: &str, values: &[(&str, f32)]) -> Result<()> {
+pub(super) fn non_negative(path: &str, values: &[(&str, f32)]) -> Result<()> {
     values.iter().try_for_each(|&(key, x)| require(path, key, x, x.is_finite() && x >= 0.0, "finite and not negative"))
 }
 
-fn fraction(path: &str, key: &str, value: f32) -> Result<()> {
+pub(super) fn fraction(path: &str, key: &str, value: f32) -> Result<()> {
     require(path, key, value, (0.0..1.0).contains(&value), "at least 0 and below 1")
 }
