@@ -67,6 +67,19 @@ def test_widths_that_leave_the_flat_vector_unaligned(device):
     assert error(*(torch.autograd.grad(y.sum(), model.params)[0] for y in (model(x), expected))) <= 1e-5
 
 
+@pytest.mark.parametrize(
+    "encoding", [{"otype": "Octree", "max_depth": 3}, {"otype": "Permutohedral", "log2_hashmap_size": 8}]
+)
+def test_encodings_that_tinycudann_lacks(device, encoding):
+    model = tcnn.Encoding(3, {**encoding, "n_levels": 2}, dtype=torch.float32).to(device)
+    model.params.data.uniform_(1, 2)
+    y = model(torch.rand(50, 3, device=device))
+    assert ((y >= 1) & (y <= 2)).all()
+    # They are linear in their parameters.
+    y.sum().backward()
+    assert error(model.params.grad @ model.params, y.sum()) <= 1e-5
+
+
 def test_a_write_through_data_takes_effect(device):
     model, x = small_model(device), torch.rand(8, 3, device=device)
     before = model(x)

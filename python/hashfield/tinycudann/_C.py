@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._torch import is_cuda
-from ._field import Field, field, structure
+from ._field import Field, field, floats, structure
 
 Config = Mapping[str, Any]
 
@@ -73,8 +73,7 @@ class Module:
     def initial_params(self, seed: int) -> Tensor:
         """The flat f32 vector to start from, on the current CUDA device if there is one."""
         words = structure(self._config).initial(int(seed) % 2**32)
-        params = torch.frombuffer(words, dtype=torch.float32) if words else torch.empty(0, dtype=torch.float32)
-        return params.to("cuda" if torch.cuda.is_available() else "cpu", copy=True)
+        return floats(words, "cuda" if torch.cuda.is_available() else "cpu")
 
     def fwd(self, x: Tensor, params: Tensor) -> tuple[Any, Tensor]:
         """A context for `bwd` and `bwd_bwd_input`, and the outputs."""

@@ -23,13 +23,14 @@ class Field:
 
     def __init__(self, config: str, half: bool, dtype: torch.dtype) -> None:
         self.native = native = structure(config)
-        self.key, self.half, self.dtype = (config, half, dtype), half, dtype
+        self.half, self.dtype = half, dtype
         self.inputs, self.outputs, self.words = native.inputs, native.outputs, native.words
         self._has_tables = half and native.has_grid
         self._is_aligned = native.words == native.parameters
         # Kernels address words, so only an even number of halves is read and written as such.
         self._packed = dtype == torch.float16 and self.outputs % 2 == 0
         self._stored = torch.float16 if self._packed else torch.float32
+        self._constants = functools.cache(lambda device: floats(native.constants(), device))
         self._forward = functools.cache(native.forward)
         self._measure = functools.cache(native.measure)
         self._backward = functools.cache(native.backward)
@@ -56,8 +57,8 @@ class Field:
     def forward(self, x: Tensor, params: Tensor, tables: Tensor | None) -> Tensor:
         rows, device = x.shape[0], x.device
         y = torch.empty((rows, self.outputs), dtype=self._stored, device=device)
-        forward = self._forward(self.half, self._packed)
-        runners[device].run(forward, rows, inputs=x, outputs=y, parameters=params, tables=tables)
+        forward, constants = self._forward(self.half, self._packed), self._constants(device)
+        runners[device].run(forward, rows, inputs=x, outputs=y, parameters=params, tables=tables, constants=constants)
         return y if self._stored == self.dtype else y.to(self.dtype)
 
     def backward(
@@ -82,6 +83,7 @@ class Field:
             state=state,
             parameters=params,
             tables=tables,
+            constants=self._constants(device),
             d_inputs=dx,
             gradients=dparams,
             d_d_outputs=ddy,
@@ -89,6 +91,12 @@ class Field:
         if dparams is not None:
             run(kernel(_native.spread_fault), self.words // 8, state=state, gradients=dparams)
         return dx, dparams, None if ddy is None else ddy.to(self.dtype)
+
+
+def floats(words: bytearray, device: torch.device | str) -> Tensor:
+    """The f32s in `words`, on `device`."""
+    values = torch.frombuffer(words, dtype=torch.float32) if words else torch.empty(0, dtype=torch.float32)
+    return values.to(device, copy=True)
 
 
 @functools.lru_cache(maxsize=256)

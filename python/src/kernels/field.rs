@@ -80,6 +80,11 @@ impl Field {
         hashfield_core::config::Setting::write(&self.spec).to_string()
     }
 
+    /// The f32s that kernels need in `constants`, such as an octree's nodes. Most fields have none.
+    fn constants<'py>(&self, py: Python<'py>) -> Bound<'py, PyByteArray> {
+        PyByteArray::new(py, bytemuck::cast_slice(self.layout.constant_values()))
+    }
+
     /// The flat f32 vector to start from.
     fn initial<'py>(&self, py: Python<'py>, seed: u32) -> Result<Bound<'py, PyByteArray>> {
         let flat = py.detach(|| {
