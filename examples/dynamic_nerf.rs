@@ -1,9 +1,9 @@
-//! Learns a scene that moves: one field warps each moment onto the first, and another holds that (Pumarola et al. 2021).
+//! Learns a scene that moves: one field warps each moment onto the middle one, and another holds that (Pumarola et al. 2021).
 
 use hashfield::graph::{Random, Thread};
 use hashfield::model::{FieldModel, Layout, Training};
 use hashfield::rays::{Cells, OccupancyGrid, Rays, Round, Steps, Survey, Triple, dot, unit};
-use hashfield::spec::{Adam, Encoding, GridSpec, Network, Precision};
+use hashfield::spec::{Adam, Encoding, GridSpec, Network, Optimizer, Precision};
 use hashfield::{Array, Backend, FieldSpec, Graph, Model, Real, Result};
 
 /// A random pixel of a film of a ball that flies by: its ray, its time, and its alpha and colour.
@@ -31,26 +31,29 @@ impl Moving {
     /// The density and the colour.
     fn at<'t>(&self, [x, y, z]: Triple<'t>, time: Real<'t>) -> [Real<'t>; 4] {
         let shift = self.warp.at(&self.model, &[x, y, z, time]);
-        let raw = self.scene.at(&self.model, &[x + time * shift[0], y + time * shift[1], z + time * shift[2]]);
+        let shift = [0, 1, 2].map(|axis| 0.2 * (time - 0.5) * shift[axis]);
+        let raw = self.scene.at(&self.model, &[x + shift[0], y + shift[1], z + shift[2]]);
         [raw[0].min(12.0).exp(), raw[1], raw[2], raw[3]]
     }
 }
 
 fn main() -> Result<()> {
     let device = Backend::Auto.open()?;
-    let (batch, length, steps) = if device.info().is_gpu { (1 << 15, 0.004, 2000) } else { (1 << 9, 0.02, 400) };
+    let (batch, length, steps) = if device.info().is_gpu { (1 << 14, 0.004, 2000) } else { (1 << 9, 0.02, 400) };
     let mut layout = Layout::new();
     let warp = layout.field("warp", &FieldSpec::new(4, Encoding::Frequency(2)).network(Network::new(64, 2), 3))?;
     let grid = Encoding::from(GridSpec::hash().levels(8).features(4)).reaching(1.0 / f64::from(length));
     let scene = layout.field("scene", &FieldSpec::new(3, grid).network(Network::new(64, 2), 4))?;
     let mut model = Model::new(&device, layout, Precision::F16, 1)?;
-    let training = Training::new(&mut model, Adam::new(5e-3))?;
+    let training =
+        Training::new(&mut model, Optimizer::from(Adam::new(1e-2).beta2(0.99).epsilon(1e-15)).group("warp", 0.2))?;
     let field = Moving { model, warp, scene };
 
     let (occupancy, graph) = (OccupancyGrid::full(&device, Cells::new(32, 1)?)?, Graph::training(&training));
     let pixels = graph.map("pixel", batch, pixel)?;
     let rays = Rays::new(&device, &pixels.slice_columns(0..6)?)?.within([0.0; 3], [1.0; 3])?;
-    let samples = rays.jittered_by(&graph.steps()?)?.march(&occupancy, Steps::new(length), 64 * batch)?;
+    let samples =
+        rays.jittered_by(&graph.steps()?)?.march(&occupancy, Steps::new(length), batch * (1.8 / length) as usize)?;
     let values = samples.map("shade", &[], |sample, _| {
         let [density, red, green, blue] = field.at(sample.position, pixels.row(sample.ray()).real(6));
         vec![density * sample.length, red, green, blue]
@@ -73,7 +76,11 @@ fn main() -> Result<()> {
         update.run()?;
         (0..16).try_for_each(|_| step.run())?;
         let (psnr, count) = (-10.0 * training.status()?.wait()?.loss.log10(), samples.counts()?.wait()?.samples);
-        println!("step {}: {psnr:.1} dB, {count} samples in {:.2?}", 16 * (round + 1), start.elapsed() / 16);
+        let (time, visible) = (start.elapsed() / 16, blend.visible_counts()?.to_vec()?.iter().sum::<f32>());
+        println!(
+            "step {}: {psnr:.1} dB in {time:.2?} a step, on {count} samples, {visible} of them visible",
+            16 * (round + 1)
+        );
     }
     Ok(())
 }

@@ -67,6 +67,7 @@ pub use data::mesh::{Mesh, MeshOptions};
 pub use data::path::{CameraPath, Keyframe};
 pub use data::picture::{ColorSpace, FloatPicture, Picture};
 pub use data::scene::{Bounds, Frame, Orbit, Scene, SceneReport, Skipped};
+pub use data::series::Series;
 pub use data::volume::Volume;
 pub use device::{Backend, DeviceListing, DeviceRequest, Tier, devices};
 #[cfg(feature = "formats")]

@@ -8,7 +8,7 @@ use hashfield::fit::{FitConfig, FitOptions, FitTrainer, Signal};
 use hashfield::nerf::{NerfConfig, NerfTrainer, Split};
 use hashfield::sdf::{SdfConfig, SdfTrainer};
 use hashfield::train::Peers;
-use hashfield::{Device, Error, Material, Mesh, Result, Scene};
+use hashfield::{Device, Error, Material, Mesh, Result, Scene, Series};
 
 use crate::args::{self, BudgetArgs, DeviceArgs, InputArgs};
 use crate::config::{self, Overrides};
@@ -146,6 +146,11 @@ impl Setup {
     pub fn material(&self, input: &Path, outputs: &Outputs) -> Result<Material> {
         outputs.training_on(Material::files_of(input)?);
         Material::open(input)
+    }
+
+    pub fn series(&self, input: &Path, outputs: &Outputs) -> Result<Series> {
+        outputs.training_on(Series::files_of(input)?);
+        Series::open(input)
     }
 
     pub fn sdf(&self, mesh: &Mesh) -> Result<(Device, SdfTrainer)> {

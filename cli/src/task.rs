@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use hashfield::Checkpoint;
 use hashfield::nerf::Nerf;
-use hashfield::{Error, Material, Mesh, Picture, Result, Volume};
+use hashfield::{Error, Material, Mesh, Picture, Result, Series, Volume};
 use serde::Serialize;
 
 use crate::files::extension;
@@ -21,6 +21,7 @@ pub enum Task {
     Sdf,
     Image,
     Volume,
+    Series,
     Material,
 }
 
@@ -33,6 +34,7 @@ impl Task {
             Self::Sdf => "sdf",
             Self::Image => "image",
             Self::Volume => "volume",
+            Self::Series => "series",
             Self::Material => "material",
         }
     }
@@ -48,19 +50,21 @@ impl Task {
             Self::Sdf => "a mesh or a point cloud",
             Self::Image => "an image",
             Self::Volume => "a volume",
+            Self::Series => "a series of volumes",
             Self::Material => "a material",
         }
     }
 
     /// Whether its model is a fitted signal, which has no surface and no cameras.
     pub fn is_flat(self) -> bool {
-        matches!(self, Self::Image | Self::Volume | Self::Material)
+        matches!(self, Self::Image | Self::Volume | Self::Series | Self::Material)
     }
 
     pub fn of_input(path: &Path) -> Result<Self> {
         let is_folder = path.metadata().map_err(|cause| Error::file(path, cause))?.is_dir();
         let is_llff = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("poses"));
         match extension(path).as_str() {
+            _ if is_folder && Series::recognises(path) => Ok(Self::Series),
             _ if is_folder => Ok(Self::Nerf),
             _ if Material::recognises(path) => Ok(Self::Material),
             "json" | "jsonc" | "json5" | "bin" | "txt" | "npz" => Ok(Self::Nerf),

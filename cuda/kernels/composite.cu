@@ -16,6 +16,14 @@ DEVICE Row load_row(const u32 *rows, u32 index) {
     return row;
 }
 
+DEVICE void store_row(float *to, const Row &row) {
+    UNROLL for (int first = 0; first < WIDTH; first += ROW_ALIGNMENT) {
+        Words<ROW_ALIGNMENT> words;
+        UNROLL for (int i = 0; i < ROW_ALIGNMENT; i++) words.at[i] = to_bits(row.at[first + i]);
+        store<ROW_ALIGNMENT>((u32 *)to + first, words);
+    }
+}
+
 // What the light does at this lane's sample.
 struct Passage {
     float before, after, weight;
@@ -80,10 +88,15 @@ extern "C" __global__ void composite_backward(u32 capacity, const u32 *live, con
             const float behind = remaining - inclusive_sum(passage.weight * score);
             remaining = __shfl_sync(ALL_LANES, behind, WARP - 1);
             if (i >= count) continue;
+            Row own = {passage.after * score - behind};
+            UNROLL for (int c = 1; c < WIDTH; c++) own.at[c] = passage.weight * gradient.at[c];
             float *to = d_values + u64(destination.start + i) * (WIDTH + compacts);
-            to[0] = passage.after * score - behind;
-            UNROLL for (int c = 1; c < WIDTH; c++) to[c] = passage.weight * gradient.at[c];
-            if (compacts) to[WIDTH] = from_bits(span.start + i);
+            if (!compacts) {
+                store_row(to, own);
+                continue;
+            }
+            UNROLL for (int c = 0; c < WIDTH; c++) to[c] = own.at[c];
+            to[WIDTH] = from_bits(span.start + i);
         }
     });
 }

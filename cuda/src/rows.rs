@@ -119,6 +119,7 @@ impl Assembly<'_> {
             match step {
                 Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => scalars.step(&mut batch, step),
                 Step::Gather(lookup) => grid::gather(self, &mut batch, lookups, lookup),
+                Step::Scatter(lookup) if grid::scatter_at_once(self, &mut batch, lookup) => {}
                 Step::Scatter(lookup) => scatters.push((lookups, lookup, grid::keep_terms(self, &mut batch, lookup))),
                 _ => batch.push_str(&tiles.steps[index]),
             }

@@ -4,7 +4,7 @@ use hashfield_core::op::{Composite, CompositeBackward, MAX_THICKNESS, Samples};
 
 use crate::Capabilities;
 use crate::launch::{Launch, MAX_GROUPS};
-use crate::shader::Element::{Real, Words};
+use crate::shader::Element::{Real, RealVector, Words};
 use crate::template::{Template, wgsl};
 
 const THREADS: u32 = 128;
@@ -29,21 +29,31 @@ pub(crate) fn backward(op: &CompositeBackward, capabilities: &Capabilities) -> V
             .read("kept", Words(1 + u32::from(op.compacts)), &op.kept)
             .read("blends", Real, &op.blends)
             .read("d_blends", Real, &op.d_blends)
-            .write("d_values", Words(1), &op.d_values)
+            .write("d_values", Words(if has_vectors(&op.samples) && !op.compacts { 4 } else { 1 }), &op.d_values)
     };
     launch(&op.samples, [true, op.compacts], capabilities).map(finish).into_iter().collect()
+}
+
+/// Whether rows are moved four words at a time.
+fn has_vectors(samples: &Samples) -> bool {
+    samples.channels % 4 == 3
 }
 
 fn launch(samples: &Samples, [backward, compacts]: [bool; 2], capabilities: &Capabilities) -> Option<Launch> {
     let Samples { count, spans, values, channels } = samples;
     let file = wgsl!("composite").flag("BACKWARD", backward).flag("COMPACTS", compacts).number("WIDTH", 1 + channels);
+    let vectors = has_vectors(samples);
+    let file = file
+        .flag("VECTORS", vectors)
+        .flag("VECTOR_GRADIENTS", vectors && !compacts)
+        .number("PARTS", (1 + channels) / 4);
     let label = if backward { "composite_backward" } else { "composite" };
     (count.capacity > 0).then(|| {
         by_lane_groups(Launch::new(label, count, 0..count.capacity, 1024), count.capacity, capabilities)
             .file(opacity())
             .file(file)
             .read("spans", Words(2), spans)
-            .read("values", Real, values)
+            .read("values", if vectors { RealVector } else { Real }, values)
     })
 }
 

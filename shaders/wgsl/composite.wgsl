@@ -8,9 +8,18 @@ const WIDTH = $WIDTH;
 fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
     var sample = array<f32, WIDTH>();
     if index < span.y {
-        #repeat column $WIDTH
-            sample[column] = values[params.values_at + (span.x + index) * WIDTH + column];
-        #end
+        #if VECTORS
+            #repeat part $PARTS
+                let four = values[params.values_at + (span.x + index) * $PARTS + part];
+                #repeat column 4u
+                    sample[4u * part + column] = four[column];
+                #end
+            #end
+        #else
+            #repeat column $WIDTH
+                sample[column] = values[params.values_at + (span.x + index) * WIDTH + column];
+            #end
+        #endif
     }
     return sample;
 }
@@ -47,12 +56,23 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
         #end
         let shades = prefix(weight * shade);
         if index < span.y {
-            let at = params.d_values_at + (destination.x + index) * STRIDE;
             let passed = exp(-(depth + depths.before + thickness));
             let own = passed * shade - (behind - shades.before - weight * shade);
+            var row: array<u32, WIDTH>;
             #repeat column $WIDTH
-                d_values[at + column] = to_bits(select(weight * gradient[column], own, column == 0u));
+                row[column] = to_bits(select(weight * gradient[column], own, column == 0u));
             #end
+            #if VECTOR_GRADIENTS
+                let at = params.d_values_at + (destination.x + index) * $PARTS;
+                #repeat part $PARTS
+                    d_values[at + part] = vec4u(row[4u * part], row[4u * part + 1u], row[4u * part + 2u], row[4u * part + 3u]);
+                #end
+            #else
+                let at = params.d_values_at + (destination.x + index) * STRIDE;
+                #repeat column $WIDTH
+                    d_values[at + column] = row[column];
+                #end
+            #endif
             #if COMPACTS
                 d_values[at + WIDTH] = span.x + index;
             #endif

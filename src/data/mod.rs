@@ -5,4 +5,5 @@ pub(crate) mod mesh;
 pub(crate) mod path;
 pub(crate) mod picture;
 pub(crate) mod scene;
+pub(crate) mod series;
 pub(crate) mod volume;

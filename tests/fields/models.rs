@@ -65,6 +65,11 @@ fn encodings() -> Vec<(String, FieldSpec)> {
         ("triplane-product", 3, Encoding::Triplane(dense, Reduction::Product)),
         ("lattice-2d", 2, Encoding::Permutohedral(small_grid().interpolation(Interpolation::Smoothstep))),
         ("lattice-8d", 8, Encoding::Permutohedral(small_grid().levels(1).boundary(Boundary::Clamp))),
+        (
+            "lattice-large",
+            3,
+            Encoding::Permutohedral(small_grid().levels(1).features(8).base_resolution(16).log2_hashmap_size(15)),
+        ),
         ("octree", 3, sparse::tree(3).into()),
         ("octree-summed", 3, sparse::tree(2).margin(0).reduction(Reduction::Sum).into()),
         (

@@ -8,7 +8,7 @@ use hashfield::export::Sheet;
 use hashfield::fit::{self, Fit, Signal};
 use hashfield::nerf::{Evaluation, Nerf};
 use hashfield::sdf::Sdf;
-use hashfield::{Error, FloatPicture, Frame, Material, Result, Scene};
+use hashfield::{Error, FloatPicture, Frame, Material, Result, Scene, Series};
 use serde_json::json;
 
 use crate::args::{DeviceArgs, InputArgs};
@@ -78,6 +78,7 @@ impl Eval {
                 format!("--sheet is for photos and images, and this is {}", input.input()),
             )),
             (Task::Sdf, _) => self.sdf(),
+            (task @ Task::Series, _) => Ok(self.fit(task, &Series::open(&self.input)?)?.1),
             (task @ Task::Material, _) => Ok(self.fit(task, &Material::open(&self.input)?)?.1),
             (task @ Task::Volume, _) => Ok(self.fit(task, &self.reading.volume(&self.input)?)?.1),
         }

@@ -57,6 +57,10 @@ impl Inspect {
                 let [low, high] = volume.bounds();
                 report.set("bounds", [low, high]).line("bounds", format_args!("{low:?} to {high:?}"));
             }
+            Ok(Task::Series) => {
+                let series = hashfield::Series::open(&self.path)?;
+                add_signal(&mut report, Task::Series, &series.size(), series.channels(), series.values());
+            }
             Ok(Task::Material) => {
                 let material = hashfield::Material::open(&self.path)?;
                 let ([width, height, mip_levels], names) =
@@ -174,7 +178,7 @@ impl Inspect {
                 surfaces::add_extent(report, summary.extent);
                 add_config(report, summary.config);
             }
-            Some(Task::Image | Task::Volume | Task::Material) => {
+            Some(Task::Image | Task::Volume | Task::Series | Task::Material) => {
                 let summary = fit::Summary::read(&self.path)?;
                 report.extend(&summary).parameters(summary.parameters);
                 add_training(report, summary.steps, summary.seconds, summary.resumable);

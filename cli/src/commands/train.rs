@@ -78,6 +78,7 @@ impl Train {
             Task::Sdf => self.sdf(&run),
             Task::Image => self.fit(Task::Image, &FloatPicture::open(&self.input)?, &run),
             Task::Volume => self.fit(Task::Volume, &self.setup.reading.volume(&self.input)?, &run),
+            Task::Series => self.fit(task, &self.setup.series(&self.input, &run.outputs)?, &run),
             Task::Material => self.fit(task, &self.setup.material(&self.input, &run.outputs)?, &run),
         }?;
         run.outputs.report(&mut report);
@@ -101,6 +102,7 @@ impl Train {
             Task::Sdf => training::follow(&mut setup.sdf(&surfaces::open(input)?)?.1),
             task @ Task::Image => training::follow(&mut setup.fit(task, &FloatPicture::open(input)?)?.1),
             task @ Task::Volume => training::follow(&mut setup.fit(task, &setup.reading.volume(input)?)?.1),
+            task @ Task::Series => training::follow(&mut setup.fit(task, &setup.series(input, &outputs)?)?.1),
             task @ Task::Material => training::follow(&mut setup.fit(task, &setup.material(input, &outputs)?)?.1),
         }
     }

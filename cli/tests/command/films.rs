@@ -120,3 +120,17 @@ fn a_sheet_starts_with_the_worst_view() {
     assert_eq!(first, truth.on_background([0.0; 3]).to_picture().pixels());
     sandbox.refuses("eval model scene --sheet scene/test/r_0.png", "scene/test/r_0.png", "this command reads");
 }
+
+#[test]
+fn a_scene_that_moves_is_played_or_held_at_a_time() {
+    let sandbox = trained();
+    sandbox.refuses("render model --orbit 1 --time 0.5 -o none", "none", "does not move");
+    hashfield::demo::Demo::new().moving().size(12).views(8, 1).write(sandbox.path("moving")).unwrap();
+    sandbox.json("train moving -o film --steps 30 --batch 1024");
+    let first = |folder: &str, options: &str| {
+        sandbox.json(&format!("render film --orbit 2 --layers color --format exr -o {folder} {options}"));
+        sandbox.picture(&format!("{folder}/color_0000.exr")).values().to_vec()
+    };
+    assert_eq!(first("played", ""), first("start", "--time 0"));
+    assert_ne!(first("start", "--time 0"), first("end", "--time 1"));
+}

@@ -49,3 +49,24 @@ fn a_config_and_its_overrides_decide_the_model() {
     assert!(output.status.success() && text(&output.stderr).contains("did you mean seed?"), "{output:?}");
     assert_eq!(sandbox.json("inspect model")["parameters"], 16 * 32 + 32 * 16);
 }
+
+#[test]
+fn a_folder_of_volumes_is_one_field_of_time() {
+    let sandbox = Sandbox::new();
+    let at = |time: f32| (0..6 * 5 * 4u8).map(|i| 10.0 * f32::from(i % 6) + 20.0 * time).collect::<Vec<_>>();
+    std::fs::create_dir(sandbox.path("scans")).unwrap();
+    for time in 0..4u8 {
+        let path = sandbox.path(&format!("scans/t{}.npy", 8 + time));
+        Volume::new([6, 5, 4], 1, at(time.into())).unwrap().save(path).unwrap();
+    }
+    let trained = sandbox.json("train scans -o model --steps 300 --batch 512 --eval");
+    assert!(trained["task"] == "series" && number(&trained, "psnr") >= 35.0, "{trained}");
+    assert_eq!(sandbox.json("eval model scans")["psnr"], trained["psnr"]);
+    assert_eq!(sandbox.json("inspect model")["size"], serde_json::json!([6, 5, 4, 4]));
+
+    assert_eq!(sandbox.json("render model -o out")["files"], 4);
+    let last = Volume::open(sandbox.path("out/volume_0003.vol")).unwrap();
+    assert!(last.values().iter().zip(at(3.0)).all(|(found, real)| (found - real).abs() <= 4.0), "{:?}", last.values());
+    Volume::new([6, 5, 3], 1, vec![0.0; 90]).unwrap().save(sandbox.path("scans/t12.npy")).unwrap();
+    sandbox.refuses("train scans -o other", "other", "volume 4 has the size");
+}

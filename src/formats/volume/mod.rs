@@ -7,6 +7,7 @@ mod nrrd;
 mod numpy;
 mod raw;
 mod scalar;
+mod series;
 mod stack;
 #[cfg(test)]
 mod tests;

@@ -56,6 +56,7 @@ impl Summary {
     pub(crate) fn of(checkpoint: &Checkpoint) -> Result<Self> {
         let summary = match checkpoint.kind() {
             Volume::KIND => Account::<Volume>::read(checkpoint)?.summary(),
+            crate::Series::KIND => Account::<crate::Series>::read(checkpoint)?.summary(),
             Material::KIND => Account::<Material>::read(checkpoint)?.summary(),
             _ => Account::<FloatPicture>::read(checkpoint)?.summary(),
         };

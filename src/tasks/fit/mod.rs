@@ -11,8 +11,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A [`Volume`](crate::Volume) or a [`Material`](crate::Material) goes through the same calls. [`FitOptions`] makes a [`FitTrainer`], which trains step by
-//! step, with progress, checkpoints and a [`FitConfig`].
+//! A [`Volume`](crate::Volume), a [`Series`](crate::Series) or a [`Material`](crate::Material) goes through the same calls.
+//! [`FitOptions`] makes a [`FitTrainer`], which trains step by step, with progress, checkpoints and a [`FitConfig`].
 
 mod config;
 mod domain;
@@ -24,6 +24,7 @@ mod material;
 mod options;
 mod raster;
 mod samples;
+mod series;
 #[cfg(test)]
 mod tests;
 mod trainer;

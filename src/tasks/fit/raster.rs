@@ -10,7 +10,8 @@ use super::domain::{Coding, Domain, Spread};
 use crate::spec::{Encoding, GridSpec};
 
 /// What a field can be fitted to: a [`FloatPicture`](crate::FloatPicture), whose `Size` is `[u32; 2]`, or a
-/// [`Volume`](crate::Volume) or a [`Material`](crate::Material), whose `Size` is `[u32; 3]`.
+/// [`Volume`](crate::Volume) or a [`Material`](crate::Material), whose `Size` is `[u32; 3]`; or a
+/// [`Series`](crate::Series), with `[u32; 4]`.
 pub trait Signal: Raster {}
 
 /// The workings of a [`Signal`]. No other crate can name it, and so none can add a signal.

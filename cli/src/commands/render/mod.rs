@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use hashfield::fit::{Fit, Signal};
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
-use hashfield::{Error, FloatPicture, Material, Result, Volume};
+use hashfield::{Error, FloatPicture, Material, Result, Series, Volume};
 
 use self::views::ViewArgs;
 use crate::args::{self, DeviceArgs, Size, name};
@@ -62,7 +62,7 @@ enum Format {
 
 impl Render {
     pub fn run(&self) -> Result<Report> {
-        use Format::{Exr, Npy, Png, Raw, Vol};
+        use Format::{Exr, Png};
         match Task::of_model(&self.model)? {
             task @ (Task::Nerf | Task::Neus) => self.views::<Nerf>(task),
             Task::Sdf => self.views::<Sdf>(Task::Sdf),
@@ -72,10 +72,10 @@ impl Render {
                 self.write(Task::Image, &formats, report, |path| picture.save(path))
             }
             Task::Material => self.material(),
+            Task::Series => self.series(),
             Task::Volume => {
                 let (volume, report) = self.fit::<Volume, 3>(Task::Volume)?;
-                let formats = if volume.values_f64().is_some() { [Npy, Vol, Raw] } else { [Vol, Npy, Raw] };
-                self.write(Task::Volume, &formats, report, |path| volume.save(path))
+                self.write(Task::Volume, &formats_of(&volume), report, |path| volume.save(path))
             }
         }
     }
@@ -120,6 +120,25 @@ impl Render {
         files::prepare_folder(&self.output)?;
         pictures.iter().try_for_each(|(path, picture)| outputs.write(path, Kind::Result, |path| picture.save(path)))?;
         outputs.report(report.fact("files", pictures.len()).path("output", &self.output));
+        Ok(report)
+    }
+
+    /// Writes each volume into the folder.
+    fn series(&self) -> Result<Report> {
+        if files::is_named_as_file(&self.output) {
+            return Err(Error::file(&self.output, "a series is written into a folder; end its name in /"));
+        }
+        let ((series, mut report), outputs) = (self.fit::<Series, 4>(Task::Series)?, self.outputs());
+        let volumes: Vec<_> = series.volumes().collect();
+        let extension = name(self.format(Task::Series, &formats_of(&volumes[0]), self.format)?);
+        let path = |index: usize| self.output.join(format!("volume_{index:04}.{extension}"));
+        (0..volumes.len()).try_for_each(|index| outputs.check(&path(index), Kind::Result))?;
+        files::prepare_folder(&self.output)?;
+        for (index, volume) in volumes.iter().enumerate() {
+            outputs.write(&path(index), Kind::Result, |path| volume.save(path))?;
+        }
+        outputs.end_sequence(volumes.len(), path);
+        outputs.report(report.fact("files", volumes.len()).path("output", &self.output));
         Ok(report)
     }
 
@@ -170,4 +189,10 @@ impl Render {
             format!("a model of {} cannot be rendered as {}: choose from {allowed}", task.input(), name(format));
         Err(Error::file(&self.model, cause))
     }
+}
+
+/// What a volume can be written as, the best first.
+fn formats_of(volume: &Volume) -> [Format; 3] {
+    use Format::{Npy, Raw, Vol};
+    if volume.values_f64().is_some() { [Npy, Vol, Raw] } else { [Vol, Npy, Raw] }
 }

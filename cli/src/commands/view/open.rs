@@ -4,7 +4,7 @@ use glam::DVec3;
 use hashfield::fit::{Fit, Signal};
 use hashfield::nerf::Nerf;
 use hashfield::sdf::Sdf;
-use hashfield::{Bounds, Camera, Device, FloatPicture, Material, Result, Scene, Volume};
+use hashfield::{Bounds, Camera, Device, FloatPicture, Material, Result, Scene, Series, Volume};
 
 use super::View;
 use super::navigator::Navigator;
@@ -45,7 +45,14 @@ impl ViewSetup {
         let extent = [[0.0; 3], [width, height, 0.0]];
         let mut home = Navigator::facing(width, height);
         home.zoom((FIRST_ASPECT * height / width).min(1.0), [0.0; 2]);
-        Self { task, home, extent, cameras: Vec::new(), times: None, bounds: None }
+        Self {
+            task,
+            home,
+            extent,
+            cameras: Vec::new(),
+            times: (task == Task::Series).then_some([0.0, 1.0]),
+            bounds: None,
+        }
     }
 
     pub fn is_flat(&self) -> bool {
@@ -86,6 +93,7 @@ impl View {
             }
             Task::Image => self.load_fit::<FloatPicture>(task, device),
             Task::Volume => self.load_fit::<Volume>(task, device),
+            Task::Series => self.load_fit::<Series>(task, device),
             Task::Material => self.load_fit::<Material>(task, device),
         }
     }
@@ -124,6 +132,11 @@ impl View {
                 let material = self.setup.material(&self.path, outputs)?;
                 let ((device, model), setup) =
                     (self.setup.fit(task, &material)?, ViewSetup::flat(task, &material.size()));
+                Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
+            }
+            Task::Series => {
+                let series = self.setup.series(&self.path, outputs)?;
+                let ((device, model), setup) = (self.setup.fit(task, &series)?, ViewSetup::flat(task, &series.size()));
                 Ok((device, Box::new(Fitted { model, extent: setup.extent[1] }), setup))
             }
             Task::Volume => {

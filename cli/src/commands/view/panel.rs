@@ -50,11 +50,11 @@ impl Window {
                 }
             });
         }
-        if self.setup.task == Task::Volume {
+        if matches!(self.setup.task, Task::Volume | Task::Series) {
             ui.add(Slider::new(&mut controls.slice, 0.0..=1.0).text("Slice"));
         }
         if self.setup.times.is_some() {
-            ui.add(Slider::new(&mut controls.slice, 0.0..=1.0).text("Time"));
+            ui.add(Slider::new(&mut controls.time, 0.0..=1.0).text("Time"));
         }
         if self.setup.task == Task::Material {
             ui.add(Slider::new(&mut controls.slice, 0.0..=1.0).text("Coarseness"));

@@ -150,14 +150,15 @@ fn sample(
     extent: [f64; 3],
     shot: &Shot,
 ) -> Result<Vec<Pixel>> {
-    let Camera { size, focal, principal, pose, .. } = shot.camera;
+    let Camera { size, focal, principal, pose, time, .. } = shot.camera;
     let [columns, rows] = [0, 1].map(|axis| {
         let offset = |pixel: u32| (f64::from(pixel) + 0.5 - principal[axis]) / focal[axis] * -pose.position[2];
         let places = (0..size[axis]).map(|pixel| ((pose.position[axis] + offset(pixel)) / extent[axis]) as f32);
         places.enumerate().filter(|(_, place)| (0.0..=1.0).contains(place)).collect::<Vec<_>>()
     });
     let covered = || rows.iter().flat_map(|row| columns.iter().map(move |column| (*column, *row)));
-    let inputs = covered().flat_map(|((_, x), (_, y))| [x, y, shot.slice].into_iter().take(axes));
+    let inputs =
+        covered().flat_map(|((_, x), (_, y))| [x, y, shot.slice, time.unwrap_or(0.0) as f32].into_iter().take(axes));
 
     let mut pixels = vec![[0.0; 4]; size[0] as usize * size[1] as usize];
     for (((x, _), (y, _)), color) in covered().zip(colors(&inputs.collect::<Vec<_>>())?) {

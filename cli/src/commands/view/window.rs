@@ -49,6 +49,8 @@ pub struct Controls {
     pub is_cropped: bool,
     pub crop: [[f64; 3]; 2],
     pub slice: f32,
+    /// From the first time to the last.
+    pub time: f64,
     pub shows_cameras: bool,
     /// The camera that was last looked through, from 1.
     pub camera: usize,
@@ -73,6 +75,7 @@ impl Window {
             layer: Layer::Color,
             is_cropped: false,
             crop: setup.extent,
+            time: 0.5,
             slice: if setup.task == Task::Material { 0.0 } else { 0.5 },
             shows_cameras: false,
             camera: 1,
@@ -157,11 +160,11 @@ impl Window {
         if is_playing {
             ui.ctx().request_repaint();
         }
-        let Controls { layer, is_cropped, crop, slice, shows_cameras, is_white, .. } = self.controls;
+        let Controls { layer, is_cropped, crop, slice, time, shows_cameras, is_white, .. } = self.controls;
         let (pixels, most) = (view.rect.size() * ui.pixels_per_point(), ui.input(|input| input.max_texture_side));
         let pixels = pixels * (most as f32 / pixels.max_elem()).min(1.0);
         let mut camera = self.navigator.camera([pixels.x, pixels.y].map(|side| (side as u32).max(1)));
-        camera.time = self.setup.times.map(|[first, last]| first + f64::from(slice) * (last - first));
+        camera.time = self.setup.times.map(|[first, last]| first + time * (last - first));
         let shot = Shot { camera, layer, crop: is_cropped.then_some(crop), slice };
         if self.asked.replace(shot) != Some(shot) {
             self.request(Request::Show(shot));
