@@ -25,12 +25,25 @@ const RADIANCE_CACHE: &str = r#"{
     "optimizer": {"otype": "Ema", "nested": {"otype": "ExponentialDecay", "nested": {"otype": "Adam"}}}
 }"#;
 
+/// The encodings that look single rows up, in tables large and small.
+const ROW_LOOKUPS: &str = r#"{
+    "encoding": {"otype": "Composite", "nested": [
+        {"otype": "Permutohedral", "n_dims_to_encode": 2, "n_levels": 2, "per_level_scale": 16},
+        {"otype": "Octree", "n_dims_to_encode": 3, "max_depth": 2, "n_levels": 1}]},
+    "network": {"n_neurons": 16, "n_hidden_layers": 1},
+    "optimizer": {"otype": "Muon"}
+}"#;
+
 const ROWS: usize = 100_000;
 
 pub fn all() -> Vec<Work> {
     vec![
         work("nerf", nerf),
         work("trainer", trainer),
+        work("row-lookups", |device| {
+            let mut trainer = Trainer::from_config(device, &FieldConfig::parse(ROW_LOOKUPS)?.inputs(5).outputs(1))?;
+            trainer.step(&Array::zeros(device, ROWS, 5)?, &Array::zeros(device, ROWS, 1)?)
+        }),
         work("self-check", |device| device.run(&hashfield_core::check::ops(device)?)),
         work("deterministic", |device| trainer(&device.clone().deterministic())),
     ]
