@@ -733,115 +733,23 @@ fn gather_4(position: vec4f, is_live: bool) {
 }
     }
 }
-fn load_input_7(panel: u32) { strip_0 = kept_0[panel]; }
-fn load_arguments_7(panel: u32) {  }
-fn formula_7(a0: f32) -> f32 { let v13 = a0; let v11 = 0e0f; let v14 = real_max(v13, v11); return v14; }
-fn finish_7(row: u32, vector: u32, product: vec4f) -> vec4f {
-    let a0 = product;
-    return vec4f(formula_7(a0.x), formula_7(a0.y), formula_7(a0.z), formula_7(a0.w));
-}
-
-var<private> sums_7: array<array<vec4f, 4u>, 1u>;
-
-fn fetch_7(at: u32) -> array<vec4u, 2u> {
-    var parts: array<vec4u, 2u>;
-{ const part = 0u;
-        parts[part] = weights[at + part * 1u * 4u];
-}
-{ const part = 1u;
-        parts[part] = weights[at + part * 1u * 4u];
-}
-    return parts;
-}
-
-fn unpack_7(parts: array<vec4u, 2u>) -> mat4x4f {
-    let low = unpack_pairs(parts[0]);
-    let high = unpack_pairs(parts[1]);
-    return mat4x4f(low[0], low[1], high[0], high[1]);
-}
-
-fn multiply_7(sweep: u32, panel: u32) {
-    const STEP = 2u * 1u * 4u;
-    let start = 0u + (sweep * 4u + panel * 4u) * STEP + lane_1();
-    let vectors = min(4u, 4u - panel * 4u);
-    var next: array<array<vec4u, 2u>, 1u>;
-{ const j = 0u;
-        next[j] = fetch_7(start + j * 4u);
-}
-    load_input_7(panel);
-    share_strip_0();
-    if !has_strips_1() {
-        return;
-    }
-    for (var vector = 0u; vector < rolled(vectors); vector++) {
-{ const j = 0u;
-            let block = unpack_7(next[j]);
-            next[j] = fetch_7(start + min(vector + 1u, vectors - 1u) * STEP + j * 4u);
-{ const i = 0u;
-                sums_7[j][i] = add_product(sums_7[j][i], block, exchange[vector * PITCH + top_1() + i]);
-}
-{ const i = 1u;
-                sums_7[j][i] = add_product(sums_7[j][i], block, exchange[vector * PITCH + top_1() + i]);
-}
-{ const i = 2u;
-                sums_7[j][i] = add_product(sums_7[j][i], block, exchange[vector * PITCH + top_1() + i]);
-}
-{ const i = 3u;
-                sums_7[j][i] = add_product(sums_7[j][i], block, exchange[vector * PITCH + top_1() + i]);
-}
-}
-    }
-}
-
-fn dense_7() {
-{ const sweep = 0u;
-        sums_7 = array<array<vec4f, 4u>, 1u>();
-{ const panel = 0u;
-            multiply_7(sweep, panel);
-}
-{ const j = 0u;
-            let panel = sweep * 1u + j;
-            let vector = panel * 4u + lane_1();
-            load_arguments_7(panel);
-{ const i = 0u;
-                var product = vec4f();
-                product = sums_7[j][i];
-                strip_1[i] = finish_7(i, vector, product);
-}
-{ const i = 1u;
-                var product = vec4f();
-                product = sums_7[j][i];
-                strip_1[i] = finish_7(i, vector, product);
-}
-{ const i = 2u;
-                var product = vec4f();
-                product = sums_7[j][i];
-                strip_1[i] = finish_7(i, vector, product);
-}
-{ const i = 3u;
-                var product = vec4f();
-                product = sums_7[j][i];
-                strip_1[i] = finish_7(i, vector, product);
-}
-            store_strip_1(panel);
-}
-}
-}
-fn load_input_8(panel: u32) { strip_1 = kept_1[panel]; }
+fn load_input_8(panel: u32) { strip_0 = kept_0[panel]; }
 fn load_arguments_8(panel: u32) {  }
+fn formula_8(a0: f32) -> f32 { let v14 = a0; let v11 = 0e0f; let v15 = real_max(v14, v11); return v15; }
 fn finish_8(row: u32, vector: u32, product: vec4f) -> vec4f {
-    return select(vec4f(), product, 4u * vector + vec4u(0u, 1u, 2u, 3u) < vec4u(1u));
+    let a0 = product;
+    return vec4f(formula_8(a0.x), formula_8(a0.y), formula_8(a0.z), formula_8(a0.w));
 }
 
-var<private> sums_8: array<array<vec4f, 2u>, 1u>;
+var<private> sums_8: array<array<vec4f, 4u>, 1u>;
 
 fn fetch_8(at: u32) -> array<vec4u, 2u> {
     var parts: array<vec4u, 2u>;
 { const part = 0u;
-        parts[part] = weights[at + part * 1u * 1u];
+        parts[part] = weights[at + part * 1u * 4u];
 }
 { const part = 1u;
-        parts[part] = weights[at + part * 1u * 1u];
+        parts[part] = weights[at + part * 1u * 4u];
 }
     return parts;
 }
@@ -853,27 +761,33 @@ fn unpack_8(parts: array<vec4u, 2u>) -> mat4x4f {
 }
 
 fn multiply_8(sweep: u32, panel: u32) {
-    const STEP = 2u * 1u * 1u;
-    let start = 32u + (sweep * 4u + panel * 4u) * STEP + lane_2();
+    const STEP = 2u * 1u * 4u;
+    let start = 0u + (sweep * 4u + panel * 4u) * STEP + lane_1();
     let vectors = min(4u, 4u - panel * 4u);
     var next: array<array<vec4u, 2u>, 1u>;
 { const j = 0u;
-        next[j] = fetch_8(start + j * 1u);
+        next[j] = fetch_8(start + j * 4u);
 }
     load_input_8(panel);
-    share_strip_1();
-    if !has_strips_2() {
+    share_strip_0();
+    if !has_strips_1() {
         return;
     }
     for (var vector = 0u; vector < rolled(vectors); vector++) {
 { const j = 0u;
             let block = unpack_8(next[j]);
-            next[j] = fetch_8(start + min(vector + 1u, vectors - 1u) * STEP + j * 1u);
+            next[j] = fetch_8(start + min(vector + 1u, vectors - 1u) * STEP + j * 4u);
 { const i = 0u;
-                sums_8[j][i] = add_product(sums_8[j][i], block, exchange[vector * PITCH + top_2() + i]);
+                sums_8[j][i] = add_product(sums_8[j][i], block, exchange[vector * PITCH + top_1() + i]);
 }
 { const i = 1u;
-                sums_8[j][i] = add_product(sums_8[j][i], block, exchange[vector * PITCH + top_2() + i]);
+                sums_8[j][i] = add_product(sums_8[j][i], block, exchange[vector * PITCH + top_1() + i]);
+}
+{ const i = 2u;
+                sums_8[j][i] = add_product(sums_8[j][i], block, exchange[vector * PITCH + top_1() + i]);
+}
+{ const i = 3u;
+                sums_8[j][i] = add_product(sums_8[j][i], block, exchange[vector * PITCH + top_1() + i]);
 }
 }
     }
@@ -881,23 +795,109 @@ fn multiply_8(sweep: u32, panel: u32) {
 
 fn dense_8() {
 { const sweep = 0u;
-        sums_8 = array<array<vec4f, 2u>, 1u>();
+        sums_8 = array<array<vec4f, 4u>, 1u>();
 { const panel = 0u;
             multiply_8(sweep, panel);
 }
 { const j = 0u;
             let panel = sweep * 1u + j;
-            let vector = panel * 1u + lane_2();
+            let vector = panel * 4u + lane_1();
             load_arguments_8(panel);
 { const i = 0u;
                 var product = vec4f();
                 product = sums_8[j][i];
-                strip_2[i] = finish_8(i, vector, product);
+                strip_1[i] = finish_8(i, vector, product);
 }
 { const i = 1u;
                 var product = vec4f();
                 product = sums_8[j][i];
-                strip_2[i] = finish_8(i, vector, product);
+                strip_1[i] = finish_8(i, vector, product);
+}
+{ const i = 2u;
+                var product = vec4f();
+                product = sums_8[j][i];
+                strip_1[i] = finish_8(i, vector, product);
+}
+{ const i = 3u;
+                var product = vec4f();
+                product = sums_8[j][i];
+                strip_1[i] = finish_8(i, vector, product);
+}
+            store_strip_1(panel);
+}
+}
+}
+fn load_input_9(panel: u32) { strip_1 = kept_1[panel]; }
+fn load_arguments_9(panel: u32) {  }
+fn finish_9(row: u32, vector: u32, product: vec4f) -> vec4f {
+    return select(vec4f(), product, 4u * vector + vec4u(0u, 1u, 2u, 3u) < vec4u(1u));
+}
+
+var<private> sums_9: array<array<vec4f, 2u>, 1u>;
+
+fn fetch_9(at: u32) -> array<vec4u, 2u> {
+    var parts: array<vec4u, 2u>;
+{ const part = 0u;
+        parts[part] = weights[at + part * 1u * 1u];
+}
+{ const part = 1u;
+        parts[part] = weights[at + part * 1u * 1u];
+}
+    return parts;
+}
+
+fn unpack_9(parts: array<vec4u, 2u>) -> mat4x4f {
+    let low = unpack_pairs(parts[0]);
+    let high = unpack_pairs(parts[1]);
+    return mat4x4f(low[0], low[1], high[0], high[1]);
+}
+
+fn multiply_9(sweep: u32, panel: u32) {
+    const STEP = 2u * 1u * 1u;
+    let start = 32u + (sweep * 4u + panel * 4u) * STEP + lane_2();
+    let vectors = min(4u, 4u - panel * 4u);
+    var next: array<array<vec4u, 2u>, 1u>;
+{ const j = 0u;
+        next[j] = fetch_9(start + j * 1u);
+}
+    load_input_9(panel);
+    share_strip_1();
+    if !has_strips_2() {
+        return;
+    }
+    for (var vector = 0u; vector < rolled(vectors); vector++) {
+{ const j = 0u;
+            let block = unpack_9(next[j]);
+            next[j] = fetch_9(start + min(vector + 1u, vectors - 1u) * STEP + j * 1u);
+{ const i = 0u;
+                sums_9[j][i] = add_product(sums_9[j][i], block, exchange[vector * PITCH + top_2() + i]);
+}
+{ const i = 1u;
+                sums_9[j][i] = add_product(sums_9[j][i], block, exchange[vector * PITCH + top_2() + i]);
+}
+}
+    }
+}
+
+fn dense_9() {
+{ const sweep = 0u;
+        sums_9 = array<array<vec4f, 2u>, 1u>();
+{ const panel = 0u;
+            multiply_9(sweep, panel);
+}
+{ const j = 0u;
+            let panel = sweep * 1u + j;
+            let vector = panel * 1u + lane_2();
+            load_arguments_9(panel);
+{ const i = 0u;
+                var product = vec4f();
+                product = sums_9[j][i];
+                strip_2[i] = finish_9(i, vector, product);
+}
+{ const i = 1u;
+                var product = vec4f();
+                product = sums_9[j][i];
+                strip_2[i] = finish_9(i, vector, product);
 }
             store_strip_2(panel);
 }
@@ -909,7 +909,7 @@ var<private> own_1: u32;
 var<private> loaded_3: u32;
 fn load_input_51(panel: u32) { strip_3 = kept_3[panel]; }
 fn load_arguments_51(panel: u32) { restore_strip_1(panel); }
-fn formula_51(a0: f32, a1: f32) -> f32 { let v58 = a0; let v14 = a1; let v11 = 0e0f; let v25 = 1e0f; let v59 = v11 < v14; let v60 = select(v11, v25, v59); let v61 = v58 * v60; return v61; }
+fn formula_51(a0: f32, a1: f32) -> f32 { let v58 = a0; let v15 = a1; let v11 = 0e0f; let v12 = 1e0f; let v59 = v11 < v15; let v60 = select(v11, v12, v59); let v61 = v58 * v60; return v61; }
 fn finish_51(row: u32, vector: u32, product: vec4f) -> vec4f {
     let a0 = product;
     let a1 = strip_1[row];
@@ -1113,6 +1113,7 @@ fn steps(row: u32, is_live: bool) {
     let v9 = gathered_4[2];
     let v10 = gathered_4[3];
     let v11 = 0e0f;
+    let v12 = 1e0f;
     workgroupBarrier();
     if owns_row {
         exchange[0u * PITCH + own_row] = select(vec4f(), vec4f(v7, v8, v9, v10), is_live);
@@ -1121,43 +1122,42 @@ fn steps(row: u32, is_live: bool) {
         exchange[3u * PITCH + own_row] = select(vec4f(), vec4f(v11, v11, v11, v11), is_live);
     }
     take_strip_0(); store_strip_0(0u);
-    dense_7();
     dense_8();
+    dense_9();
     strip_2 = kept_2[0u]; share_strip_2();
-    let vector_v17 = exchange[0u * PITCH + own_row];
-    let v17 = vector_v17.x;
-    let v18 = is_finite(v1);
-    let v19 = v4 & v18;
-    let v20 = is_finite(v2);
-    let v21 = v19 & v20;
-    let v22 = 0u;
-    let v23 = 2143289344u;
-    let v24 = select(v23, v22, v21);
-    let v25 = 1e0f;
-    let v26 = v17 - v3;
+    let vector_v18 = exchange[0u * PITCH + own_row];
+    let v18 = vector_v18.x;
+    let v19 = is_finite(v1);
+    let v20 = v4 & v19;
+    let v21 = is_finite(v2);
+    let v22 = v20 & v21;
+    let v23 = 0u;
+    let v24 = 2143289344u;
+    let v25 = select(v24, v23, v22);
+    let v26 = v18 - v3;
     let v27 = v26 * v26;
     let v28 = to_bits(v27);
-    let v29 = v28 | v24;
+    let v29 = v28 | v25;
     let v30 = from_bits(v29);
     let v32 = 16u;
-    let v33 = select(v32, v22, v21);
-    let v34 = v22 | v33;
+    let v33 = select(v32, v23, v22);
+    let v34 = v23 | v33;
     let v35 = is_finite(v3);
     let v36 = v4 & v35;
     let v37 = 8u;
-    let v38 = select(v37, v22, v36);
+    let v38 = select(v37, v23, v36);
     let v39 = v34 | v38;
-    let v40 = is_finite(v17);
+    let v40 = is_finite(v18);
     let v41 = v4 & v40;
     let v42 = 4u;
-    let v43 = select(v42, v22, v41);
+    let v43 = select(v42, v23, v41);
     let v44 = v39 | v43;
     let v45 = is_finite(v30);
     let v46 = v4 & v45;
     let v47 = 2u;
-    let v48 = select(v47, v22, v46);
+    let v48 = select(v47, v23, v46);
     let v49 = v44 | v48;
-    let v50 = select(v49, v22, v46);
+    let v50 = select(v49, v23, v46);
     if is_live { own_0 = combine(INT_OR, own_0, v50); }
     let v51 = from_bits(loaded_2);
     let v52 = v30 * v51;
