@@ -1,5 +1,5 @@
-// Carries y = factor * y + term along each ray, as core/src/device/op defines it. A warp owns one channel of one ray, and
-// takes 32 of its samples at a time.
+// Carries y = factor * y + term along each ray, as core/src/device/op defines it. A warp owns one channel of one ray,
+// and takes 32 of its samples at a time.
 //
 // A row of values is `stride` words: the terms, and then the factors if there is room. `partials` may be null.
 
