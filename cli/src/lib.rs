@@ -1,6 +1,6 @@
 //! The `hashfield` command.
 //!
-//! Each subcommand returns a [`Report`], which is all that reaches stdout. Progress, warnings and errors go to stderr.
+//! Each subcommand returns a `Report`, which is all that reaches stdout. Progress, warnings and errors go to stderr.
 
 mod args;
 mod commands;

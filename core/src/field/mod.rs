@@ -71,7 +71,7 @@ impl Field {
     /// A field with the initial parameters that the spec's seed gives.
     ///
     /// # Errors
-    /// [`Error::Config`] if the spec is impossible; others if the device has no room for it.
+    /// [`Error::Config`](crate::Error::Config) if the spec is impossible; others if the device has no room for it.
     pub fn new(device: &Device, spec: &FieldSpec) -> Result<Self> {
         let mut layout = Layout::new();
         let parts = FieldModel::new(spec, &mut layout)?;
@@ -81,7 +81,7 @@ impl Field {
     /// Loads what [`save`](Self::save) or [`Trainer::save`] wrote, on any device.
     ///
     /// # Errors
-    /// [`Error::File`] if the file is missing, damaged, of a newer format, or holds no field.
+    /// [`Error::File`](crate::Error::File) if the file is missing, damaged, of a newer format, or holds no field.
     pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
         Self::from_checkpoint(device, &Checkpoint::read(path)?)
     }
@@ -123,7 +123,7 @@ impl Field {
     /// Sets all parameters from a flat vector.
     ///
     /// # Errors
-    /// [`Error::Invalid`] unless it has [`FieldSpec::parameters`] finite values. Nothing is changed then.
+    /// [`Error::Invalid`](crate::Error::Invalid) unless it has [`FieldSpec::parameters`] finite values. Nothing is changed then.
     pub fn set_parameters(&mut self, flat: &[f32]) -> Result<()> {
         self.model.write_flat(flat)
     }
