@@ -124,7 +124,7 @@ fn a_sheet_starts_with_the_worst_view() {
 #[test]
 fn a_scene_that_moves_is_played_or_held_at_a_time() {
     let sandbox = trained();
-    sandbox.refuses("render model --orbit 1 --time 0.5 -o none", "none", "does not move");
+    sandbox.refuses("render model --orbit 1 --time 0.5 -o none", "model", "does not move");
     hashfield::demo::Demo::new().moving().size(12).views(8, 1).write(sandbox.path("moving")).unwrap();
     sandbox.json("train moving -o film --steps 30 --batch 1024");
     let first = |folder: &str, options: &str| {

@@ -68,5 +68,5 @@ fn a_folder_of_volumes_is_one_field_of_time() {
     let last = Volume::open(sandbox.path("out/volume_0003.vol")).unwrap();
     assert!(last.values().iter().zip(at(3.0)).all(|(found, real)| (found - real).abs() <= 4.0), "{:?}", last.values());
     Volume::new([6, 5, 3], 1, vec![0.0; 90]).unwrap().save(sandbox.path("scans/t12.npy")).unwrap();
-    sandbox.refuses("train scans -o other", "other", "volume 4 has the size");
+    sandbox.refuses("train scans -o model", "model", "volume 4 has the size");
 }
