@@ -46,7 +46,7 @@ impl Compact {
     /// If the model is a radiance field, or `name` is no identifier or is reserved.
     pub fn shader(&self, language: Language, name: &str) -> Result<Shader> {
         let (function, about) = match self.0.kind() {
-            "image" => self.signal(name, None)?,
+            "image" | "series" => self.signal(name, None)?,
             "volume" => {
                 self.signal(name, serde_json::from_value(self.0.get::<Value>("domain")?["label"].take()).ok())?
             }
@@ -84,7 +84,7 @@ impl Compact {
         })?;
         let about = match bounds {
             Some([low, high]) => format!("a volume's channels at a point between {low:?} and {high:?}"),
-            None => "an image's channels at a position from 0, at its top left corner, to 1".into(),
+            None => "the channels at a position from 0, which is an image's top left corner, to 1".into(),
         };
         Ok((function, about))
     }

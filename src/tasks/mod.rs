@@ -4,6 +4,7 @@ pub mod fit;
 mod levels;
 pub mod nerf;
 mod neus;
+mod octrees;
 mod probe;
 pub mod sdf;
 mod settings;

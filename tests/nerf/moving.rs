@@ -59,7 +59,8 @@ fn octree(device: &Device) -> Outcome {
     let config =
         NerfConfig::parse(r#"{ encoding: { otype: "Octree", max_depth: 5, n_levels: 3 }, nerf: { batch: 4096 } }"#)?;
     let (scene, folder) = (Ball::UNIT.scene()?, tempfile::tempdir()?);
-    train(device, &scene, options()?.config(config))?.save(folder.path().join("model"))?;
+    train(device, &scene, options()?.config(config.clone()))?.save(folder.path().join("model"))?;
+    options()?.config(config).resume(device, &scene, folder.path().join("model"))?.step()?;
     let model = Nerf::load(device, folder.path().join("model"))?;
     let (parameters, dense) = (model.summary()?.parameters, 4 * (33usize.pow(3) + 17usize.pow(3) + 9usize.pow(3)));
     ensure(parameters < dense * 2 / 3, || format!("{parameters} parameters, where a dense tree has {dense}"))?;

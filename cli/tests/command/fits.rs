@@ -64,6 +64,7 @@ fn a_folder_of_volumes_is_one_field_of_time() {
     assert_eq!(sandbox.json("eval model scans")["psnr"], trained["psnr"]);
     assert_eq!(sandbox.json("inspect model")["size"], serde_json::json!([6, 5, 4, 4]));
 
+    sandbox.json("export model -o series.wgsl");
     assert_eq!(sandbox.json("render model -o out")["files"], 4);
     let last = Volume::open(sandbox.path("out/volume_0003.vol")).unwrap();
     assert!(last.values().iter().zip(at(3.0)).all(|(found, real)| (found - real).abs() <= 4.0), "{:?}", last.values());

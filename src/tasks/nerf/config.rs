@@ -12,6 +12,7 @@ use super::radiance::{Architecture, Radiance};
 use super::refine;
 use super::settings::Settings;
 use crate::tasks::neus;
+use crate::tasks::octrees::inheriting;
 
 /// The finest resolution that instant-ngp gives a grid, per unit of length, and so what its config files expect.
 const CONVENTIONAL_RESOLUTION: u32 = 2048;
@@ -141,6 +142,7 @@ impl Recipe {
 
         let base = base.cloned().unwrap_or_else(|| situation.recipe(settings));
         let finest = f64::from(settings.finest_resolution) * f64::from(settings.encoded_side(situation.aabb_scale));
+        let encoding = encoding.map(|given| inheriting(given, &base.architecture.encoding));
         let architecture = Architecture {
             encoding: encoding.unwrap_or(base.architecture.encoding).reaching(finest),
             network: root.or("network", base.architecture.network)?,

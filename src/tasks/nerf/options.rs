@@ -64,7 +64,10 @@ impl NerfOptions {
             return Err(Error::config("motion", "is given, but the frames are not of different times"));
         }
         let provisional = Radiance::new(&recipe.architecture.provisional()?)?;
-        let cells = &mut |depth| octree::cells(device, scene, &bounds, &provisional, depth);
+        let cells = &mut |depth| match self.peers {
+            Some(_) => Err(Error::config("encoding.points", "is missing, and each process would find other cells")),
+            None => octree::cells(device, scene, &bounds, &provisional, depth),
+        };
         recipe.architecture.encoding = recipe.architecture.encoding.around(cells)?;
         scene.check()?.iter().for_each(|doubt| log::warn!("{doubt}"));
         let radiance = Radiance::new(&recipe.architecture)?;

@@ -10,6 +10,7 @@ use crate::{DeviceInfo, Result};
 use serde_json::{Value, json};
 
 use super::Budget;
+use crate::tasks::octrees::inheriting;
 use crate::tasks::settings::settings;
 
 /// The finest resolution on a GPU, which is also what instant-ngp's config files expect.
@@ -223,7 +224,8 @@ impl Recipe {
             None => self.settings,
         };
         let recipe = Self {
-            encoding: root.or("encoding", self.encoding)?.reaching(settings.finest_resolution.into()),
+            encoding: inheriting(root.or("encoding", self.encoding.clone())?, &self.encoding)
+                .reaching(settings.finest_resolution.into()),
             network: root.or("network", self.network)?,
             precision: root.or("precision", self.precision)?,
             loss: root.or("loss", self.loss)?,

@@ -90,7 +90,7 @@ fn impossible_values_are_refused_with_their_path() {
         (json!({ "network": { "n_neurons": 2048 } }), "network.n_neurons: is 2048"),
         (json!({ "network": { "initialization": "Sphere" } }), "network.initialization: is Sphere"),
         (json!({ "loss": { "otype": "RelativeL2Luminance" } }), "loss.otype: is RelativeL2Luminance"),
-        (json!({ "optimizer": { "otype": "shampoo" } }), "optimizer.otype: the Shampoo optimizer is not supported"),
+        (json!({ "optimizer": { "otype": "shampoo", "identity": 2 } }), "optimizer.identity: is 2"),
         (json!({ "optimizer": { "otype": "Ema", "nested": { "beta1": 1 } } }), "optimizer.nested.beta1: is 1"),
         (json!({ "optimizer": { "otype": "Ema", "nested": { "otype": "Ema" } } }), "optimizer.otype: is nested"),
     ];
