@@ -81,7 +81,7 @@ pub use hashfield_core::graph::{self, Array, Graph, RowCount, Snapshot};
 pub use hashfield_core::kernel::{Flag, Int, Lift, Real};
 pub use hashfield_core::optimize::{Stage, Status};
 pub use hashfield_core::spec::{self, FieldSpec};
-pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result, file};
+pub use hashfield_core::{Counters, Device, DeviceInfo, Error, Readback, Result, block_on, file};
 pub use model::Model;
 pub use tasks::{RenderOptions, fit, nerf, sdf};
 

@@ -15,6 +15,7 @@ pub mod rays;
 
 pub use buffer::View;
 pub use device::backend::DeviceInfo;
+pub use device::blocking::{block_on, cannot_block};
 pub use device::{Counters, Device, Prepared, Readback, backend, check, op};
 pub use error::{Error, Result};
 pub use kernel::grid;

@@ -7,7 +7,7 @@ mod wgpu;
 use std::fmt;
 use std::str::FromStr;
 
-use hashfield_core::{Device, Error, Result};
+use hashfield_core::{Device, Error, Result, block_on};
 use serde::Serialize;
 
 pub use self::listing::{DeviceListing, devices};
@@ -24,7 +24,7 @@ pub enum Backend {
     /// NVIDIA GPUs from Turing on. The driver is enough for the tasks' default models; any other needs NVRTC too, and
     /// gives [`Error::Unavailable`] without it.
     Cuda,
-    /// Any GPU, through Vulkan, Metal or DirectX 12.
+    /// Any GPU, through Vulkan, Metal, DirectX 12 or WebGPU.
     Wgpu,
     /// All of the processor's cores.
     Cpu,
@@ -123,14 +123,20 @@ impl DeviceRequest {
     /// # Errors
     /// [`Error::Unavailable`], with the cause, or [`Error::Invalid`] if the request contradicts itself.
     pub fn open(self) -> Result<Device> {
+        block_on(self.open_async())
+    }
+
+    /// As [`open`](Self::open), without waiting for a wgpu device: the way to WebGPU in a browser. A thread must finish
+    /// one before it begins another.
+    pub async fn open_async(self) -> Result<Device> {
         match (self.backend, self.index, self.tier) {
             (Backend::Wgpu, index, tier) | (Backend::Auto, index, tier @ Some(_)) => {
-                wgpu::open(index, tier, self.checks_again)
+                wgpu::open(index, tier, self.checks_again).await
             }
             (backend, _, Some(_)) => Err(Error::invalid(format!("wgpu has tiers, and {backend} has none"))),
             (Backend::Auto, Some(_), None) => Err(Error::invalid("each backend numbers its own devices, so name one")),
             (Backend::Auto, ..) if self.checks_again => Err(Error::invalid("name the backend that is to be checked")),
-            (Backend::Auto, None, None) => Ok(automatic()),
+            (Backend::Auto, None, None) => Ok(automatic().await),
             (Backend::Cuda, index, None) => cuda::open(index.unwrap_or(0), self.checks_again),
             (Backend::Cpu, None | Some(0), None) => Ok(hashfield_cpu::open()),
             (Backend::Cpu, Some(index), None) => Err(Error::unavailable("cpu", format!("there is no device {index}"))),
@@ -138,11 +144,11 @@ impl DeviceRequest {
     }
 }
 
-fn automatic() -> Device {
-    let without_cuda = || wgpu::open_hardware().inspect_err(passed_over).unwrap_or_else(|_| hashfield_cpu::open());
+async fn automatic() -> Device {
+    let or_cpu = |device: Result<Device>| device.inspect_err(passed_over).unwrap_or_else(|_| hashfield_cpu::open());
     match cuda::open(0, false) {
         Ok(device) if cuda::has_compiler() => device,
-        Ok(device) => device.or_else(without_cuda),
+        Ok(device) => device.or_else(move || or_cpu(block_on(wgpu::open_hardware()))),
         Err(error) => {
             // A GPU that opens and then fails its check is news to the user. One that is absent or too old is not.
             if cuda::is_present() {
@@ -150,7 +156,7 @@ fn automatic() -> Device {
             } else {
                 passed_over(&error)
             }
-            without_cuda()
+            or_cpu(wgpu::open_hardware().await)
         }
     }
 }

@@ -7,7 +7,7 @@ pub const SOFTWARE: &str = "it emulates a GPU, far more slowly than the cpu back
 #[cfg(feature = "wgpu")]
 mod adapters {
     use hashfield_core::{Device, Error, Result};
-    use hashfield_wgpu::{Adapter, adapters};
+    use hashfield_wgpu::{Adapter, adapters, adapters_async};
 
     use super::SOFTWARE;
     use crate::Tier;
@@ -16,8 +16,8 @@ mod adapters {
         adapters().len()
     }
 
-    pub fn open(index: Option<usize>, tier: Option<Tier>, checks_again: bool) -> Result<Device> {
-        let all = at_least(index.unwrap_or(0))?;
+    pub async fn open(index: Option<usize>, tier: Option<Tier>, checks_again: bool) -> Result<Device> {
+        let all = at_least(index.unwrap_or(0)).await?;
         let tier = tier.map(|tier| match tier {
             Tier::Baseline => hashfield_wgpu::Tier::Baseline,
             Tier::Native => hashfield_wgpu::Tier::Native,
@@ -27,32 +27,38 @@ mod adapters {
             all[index.unwrap_or(0)].renew_check();
         }
         match (index, tier) {
-            (None, None) => first_that_passes(&all),
-            _ => all[index.unwrap_or(0)].open_checked(tier),
+            (None, None) => first_that_passes(&all).await,
+            _ => all[index.unwrap_or(0)].open_checked_async(tier).await,
         }
     }
 
-    pub fn open_hardware() -> Result<Device> {
-        match &at_least(0)?[..] {
+    pub async fn open_hardware() -> Result<Device> {
+        match &at_least(0).await?[..] {
             [best, ..] if !best.is_hardware() => {
                 Err(Error::unavailable("wgpu", format!("the best adapter is {}, and {SOFTWARE}", best.name())))
             }
-            all => first_that_passes(all).inspect_err(|error| log::warn!("{error}")),
+            all => first_that_passes(all).await.inspect_err(|error| log::warn!("{error}")),
         }
     }
 
     /// Another GPU, or the same through another API, may stand in for the best. Software may not.
-    fn first_that_passes(all: &[Adapter]) -> Result<Device> {
-        let others = all[1..].iter().filter(|adapter| adapter.is_hardware());
-        others.fold(all[0].open_checked(None), |device, next| {
-            device.inspect_err(|error| log::warn!("{error}")).or_else(|_| next.open_checked(None))
-        })
+    async fn first_that_passes(all: &[Adapter]) -> Result<Device> {
+        let mut device = all[0].open_checked_async(None).await;
+        for next in all[1..].iter().filter(|adapter| adapter.is_hardware()) {
+            let Err(error) = device else { break };
+            log::warn!("{error}");
+            device = next.open_checked_async(None).await;
+        }
+        device
     }
 
     /// The adapters, if one of them has this index.
-    fn at_least(index: usize) -> Result<Vec<Adapter>> {
-        let all = adapters();
+    async fn at_least(index: usize) -> Result<Vec<Adapter>> {
+        let all = adapters_async().await;
         match all.len() {
+            0 if cfg!(target_family = "wasm") => {
+                Err(Error::unavailable("wgpu", "the browser offers no WebGPU adapter"))
+            }
             0 => Err(Error::unavailable("wgpu", "no Vulkan, Metal or DirectX 12 adapter was found")),
             count if index >= count => {
                 Err(Error::unavailable("wgpu", format!("there is no adapter {index}: {count} were found")))
@@ -73,11 +79,11 @@ mod adapters {
         0
     }
 
-    pub fn open(_: Option<usize>, _: Option<Tier>, _: bool) -> Result<Device> {
+    pub async fn open(_: Option<usize>, _: Option<Tier>, _: bool) -> Result<Device> {
         left_out("wgpu")
     }
 
-    pub fn open_hardware() -> Result<Device> {
+    pub async fn open_hardware() -> Result<Device> {
         left_out("wgpu")
     }
 }

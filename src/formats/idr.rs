@@ -4,7 +4,6 @@
 //! the one around the object.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -80,7 +79,7 @@ fn cameras(path: &Path) -> Parsed<(Vec<View>, Option<Sphere>)> {
     Ok((views, None))
 }
 
-type Archive = ZipArchive<BufReader<File>>;
+type Archive = ZipArchive<BufReader<file::Reader>>;
 
 /// Where in the archive each array is whose name is `prefix` and a number.
 fn numbered(archive: &Archive, prefix: &str) -> BTreeMap<u32, usize> {

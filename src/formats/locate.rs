@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Picture;
+use crate::file;
 
 /// The most leading folders of a listed path that are tried as belonging to another machine.
 const MAX_DEPTH: usize = 32;
@@ -26,7 +27,7 @@ impl Locator {
     pub fn find(&mut self, root: &Path, name: &str) -> Option<PathBuf> {
         let name = name.replace('\\', "/");
         let exact = root.join(&name);
-        if exact.exists() {
+        if file::exists(&exact) {
             return Some(exact);
         }
         let root = if name.starts_with('/') { Path::new("/") } else { root };
@@ -116,11 +117,11 @@ impl Locator {
     }
 
     fn file(&mut self, root: &Path, name: &str) -> Option<PathBuf> {
-        self.find(root, name).filter(|path| path.is_file())
+        self.find(root, name).filter(|path| file::is_file(path))
     }
 
     fn child(&mut self, folder: &Path, name: &str) -> Option<PathBuf> {
-        Some(folder.join(name)).filter(|exact| exact.exists()).or_else(|| self.entry(folder, name))
+        Some(folder.join(name)).filter(|exact| file::exists(exact)).or_else(|| self.entry(folder, name))
     }
 }
 
@@ -154,7 +155,7 @@ pub(super) fn folder_of(path: &Path) -> &Path {
 
 /// What a folder holds, in natural order and without hidden files. Empty if it cannot be read.
 pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let all = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let all = file::entries(folder).into_iter().flatten();
     let mut named: Vec<_> =
         all.map(|path| (file_name(&path), path)).filter(|(name, _)| !name.starts_with('.')).collect();
     named.sort_by(|a, b| natural_order(&a.0, &b.0));
@@ -181,6 +182,6 @@ pub(super) fn numbered_folders(project: &Path, word: &str) -> Vec<PathBuf> {
         rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('_').is_some_and(|k| k.parse::<u32>().is_ok()))
     };
     let mut folders = entries(project);
-    folders.retain(|path| is_conventional(&file_name(path).to_lowercase()) && path.is_dir());
+    folders.retain(|path| is_conventional(&file_name(path).to_lowercase()) && file::is_dir(path));
     folders
 }

@@ -27,7 +27,7 @@ mod volume;
 use std::path::{Path, PathBuf};
 
 use glam::DVec3;
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 use listing::{Focal, Intrinsics, Unusable};
 pub(crate) use listing::{Listing, Split, View, and_more};
@@ -69,13 +69,13 @@ const LAYOUTS: [Layout; 7] = [
 /// Reads the scene in a folder, or the one that a pose file belongs to. `images` is where the photos are.
 pub(crate) fn read(path: &Path, images: Option<&Path>) -> Result<Listing> {
     if let Some(images) = images {
-        std::fs::read_dir(images).map_err(|cause| Error::file(images, cause))?;
+        file::entries(images).map_err(|cause| Error::file(images, cause))?;
     }
-    if !std::fs::metadata(path).map_err(|cause| Error::file(path, cause))?.is_dir() {
+    if file::kind(path).map_err(|cause| Error::file(path, cause))? != file::Kind::Folder {
         return read_other_than_json(path, images)?
             .map_or_else(|| transforms::read(&files::with_siblings(path), images), Ok);
     }
-    std::fs::read_dir(path).map_err(|cause| Error::file(path, cause))?;
+    file::entries(path).map_err(|cause| Error::file(path, cause))?;
 
     // A folder often holds its poses in several formats, of which some name images that were not kept.
     let mut without_images = None;
@@ -94,7 +94,7 @@ pub(crate) fn read(path: &Path, images: Option<&Path>) -> Result<Listing> {
 /// As [`read`], but a JSON file stands for itself and not for its scene, and may be a camera path. `bounds` are those
 /// of the model that the cameras are for.
 pub(crate) fn read_cameras(path: &Path, bounds: Option<&Bounds>) -> Result<Listing> {
-    if !path.is_file() {
+    if !file::is_file(path) {
         return read(path, None);
     }
     match read_other_than_json(path, None)? {
@@ -150,12 +150,14 @@ fn no_poses(folder: &Path) -> Error {
     let is_scene = |inner: &&PathBuf| {
         let json = ["transforms.json", "transforms_train.json", "transform.json", "meta_data.json"];
         let others = ["sparse", "dense", "dslr", "pose", llff::FILE_NAME, "cameras.npz", "cameras_sphere.npz"];
-        json.iter().chain(&others).any(|name| inner.join(name).exists())
+        json.iter().chain(&others).any(|name| file::exists(&inner.join(name)))
     };
     let inside = entries(folder);
     let advice = if let Some(scene) = inside.iter().find(is_scene) {
         format!("Did you mean {}?", scene.display())
-    } else if let Some((app, _)) = RAW_EXPORTS.iter().find(|(_, paths)| paths.iter().all(|p| folder.join(p).exists())) {
+    } else if let Some((app, _)) =
+        RAW_EXPORTS.iter().find(|(_, paths)| paths.iter().all(|p| file::exists(&folder.join(p))))
+    {
         format!(
             "This looks like a raw export of {app}'s. nerfstudio converts it: \
              ns-process-data {} --data EXPORT --output-dir FOLDER",

@@ -73,7 +73,7 @@ pub(super) fn read(folder: &Path, images: Option<&Path>) -> Result<Option<Listin
 
 /// The scene that a file such as `intrinsics.txt` is part of.
 pub(super) fn folder_of_file(path: &Path) -> Option<&Path> {
-    let is_part = |folder: &&Path| ["pose", "poses"].iter().any(|name| folder.join(name).is_dir());
+    let is_part = |folder: &&Path| ["pose", "poses"].iter().any(|name| file::is_dir(&folder.join(name)));
     let folders = path.ancestors().skip(1).take(2).filter(|_| has_extension(path, &["txt"]));
     folders.map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder }).find(is_part)
 }
@@ -130,7 +130,7 @@ fn apply_splits(views: &mut [View]) {
 
 /// The numbers on each line that has any, as `numpy.savetxt` writes them with spaces or commas.
 fn rows(path: &Path) -> Parsed<Vec<Vec<f64>>> {
-    if path.metadata().is_ok_and(|about| about.len() > MAX_BYTES) {
+    if matches!(file::kind(path), Ok(file::Kind::File(length)) if length > MAX_BYTES) {
         return Err(format!("the file of a matrix may have at most {} KiB", MAX_BYTES >> 10));
     }
     let bytes = file::read(path, MAX_FILE_BYTES).map_err(|cause| cause.to_string())?;

@@ -1,7 +1,7 @@
 //! Asking a model about points that the host has.
 
 use crate::graph::Program;
-use crate::{Array, Device, Graph, Real, Result};
+use crate::{Array, Device, Graph, Real, Result, block_on};
 
 /// The most rows in one launch.
 const CHUNK: usize = 1 << 20;
@@ -29,11 +29,15 @@ impl<const IN: usize, const OUT: usize> Probe<IN, OUT> {
 
     /// The results for `rows`. Waits for the device.
     pub fn run(&self, rows: &[[f32; IN]]) -> Result<Vec<[f32; OUT]>> {
+        block_on(self.run_async(rows))
+    }
+
+    pub async fn run_async(&self, rows: &[[f32; IN]]) -> Result<Vec<[f32; OUT]>> {
         let mut results = Vec::with_capacity(rows.len());
         for chunk in rows.chunks(self.inputs.rows()) {
             self.inputs.write_words(0, chunk.as_flattened())?;
             self.program.run_with(&[(&self.inputs, &self.inputs.slice_rows(0..chunk.len())?)])?;
-            results.extend_from_slice(self.outputs.slice_rows(0..chunk.len())?.to_vec()?.as_chunks().0);
+            results.extend_from_slice(self.outputs.slice_rows(0..chunk.len())?.read()?.await?.as_chunks().0);
         }
         Ok(results)
     }

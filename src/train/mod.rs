@@ -28,7 +28,7 @@ use self::clock::Clock;
 use self::peers::Link;
 use crate::graph::{Launch, Program};
 use crate::model::Training;
-use crate::{Array, Checkpoint, Readback, Result, Status};
+use crate::{Array, Checkpoint, Readback, Result, Status, block_on};
 
 /// The steps between changes of a schedule.
 pub const SCHEDULE_INTERVAL: u64 = 8;
@@ -109,9 +109,14 @@ impl<T: Task> TrainLoop<T> {
     /// # Errors
     /// As [`run`](Self::run).
     pub fn new(task: T, plan: Plan) -> Result<Self> {
+        block_on(Self::new_async(task, plan))
+    }
+
+    /// As [`new`](Self::new), without blocking.
+    pub async fn new_async(task: T, plan: Plan) -> Result<Self> {
         let (clock, pending, progress) = (Clock::new(plan.start), VecDeque::new(), Progress::default());
         let mut this = Self { task, plan, clock, is_finished: false, pending, progress, link: None };
-        this.progress().map(|_| this)
+        this.progress_async().await.map(|_| this)
     }
 
     /// The same loop as one of several `peers`, whose tasks have the same parameters and draw different samples. Each
@@ -147,11 +152,16 @@ impl<T: Task> TrainLoop<T> {
     /// # Errors
     /// As [`run`](Self::run).
     pub fn advance(&mut self) -> Result<Progress<T::Metrics>> {
+        block_on(self.advance_async())
+    }
+
+    /// As [`advance`](Self::advance), without blocking.
+    pub async fn advance_async(&mut self) -> Result<Progress<T::Metrics>> {
         if !self.queue_slice()? || !self.task.training().device().info().is_gpu {
-            return self.progress();
+            return self.progress_async().await;
         }
         self.request()?;
-        self.wait_until(1)
+        self.receive_until(1).await
     }
 
     /// As [`advance`](Self::advance), for an event loop: it never waits, and gives nothing unless there is news.
@@ -164,7 +174,7 @@ impl<T: Task> TrainLoop<T> {
         if let Some((status, Report { steps, watched, .. })) =
             status.and_then(|it| Some((it, self.pending.pop_front()?)))
         {
-            self.receive(steps, watched, status)?;
+            block_on(self.receive(steps, watched, status))?;
         }
         // One slice runs while the next waits.
         if self.pending.len() < 2 && (self.queue_slice()? || (self.pending.is_empty() && !self.is_finished)) {
@@ -199,9 +209,14 @@ impl<T: Task> TrainLoop<T> {
     /// # Errors
     /// As [`run`](Self::run).
     pub fn progress(&mut self) -> Result<Progress<T::Metrics>> {
+        block_on(self.progress_async())
+    }
+
+    /// As [`progress`](Self::progress), without blocking.
+    pub async fn progress_async(&mut self) -> Result<Progress<T::Metrics>> {
         self.pending.clear();
         self.request()?;
-        self.wait_until(0)
+        self.receive_until(0).await
     }
 
     /// Saves the model with all that resuming needs, even after it has diverged: its parameters are then still its last
@@ -253,17 +268,20 @@ impl<T: Task> TrainLoop<T> {
     }
 
     /// Receives the oldest reports, until only so many are `left`.
-    fn wait_until(&mut self, left: usize) -> Result<Progress<T::Metrics>> {
+    async fn receive_until(&mut self, left: usize) -> Result<Progress<T::Metrics>> {
         while self.pending.len() > left
             && let Some(Report { steps, watched, status }) = self.pending.pop_front()
         {
-            self.receive(steps, watched, status.wait())?;
+            self.receive(steps, watched, status.await).await?;
         }
         Ok(self.progress.clone())
     }
 
-    fn receive(&mut self, steps: u64, watched: Vec<Readback<Vec<u32>>>, status: Result<Status>) -> Result<()> {
-        let watched = watched.into_iter().map(Readback::wait).collect::<Result<Vec<_>>>()?;
+    async fn receive(&mut self, steps: u64, reads: Vec<Readback<Vec<u32>>>, status: Result<Status>) -> Result<()> {
+        let mut watched = Vec::new();
+        for read in reads {
+            watched.push(read.await?);
+        }
         self.confirm(steps);
         let (Status { loss, skipped_steps, last_fault, .. }, Plan { start, horizon }) = (status?, self.plan);
         let (done, finished, metrics) = (self.clock.done(), self.is_finished, self.progress.metrics.clone());

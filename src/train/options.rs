@@ -136,8 +136,8 @@ impl<K: Kind> Options<K> {
     }
 
     /// The loop for `task`.
-    pub(crate) fn train<T: Task>(&self, task: T, plan: Plan) -> Result<TrainLoop<T>> {
-        self.peers.iter().cloned().try_fold(TrainLoop::new(task, plan)?, TrainLoop::among)
+    pub(crate) async fn train<T: Task>(&self, task: T, plan: Plan) -> Result<TrainLoop<T>> {
+        self.peers.iter().cloned().try_fold(TrainLoop::new_async(task, plan).await?, TrainLoop::among)
     }
 
     /// That of a new model.

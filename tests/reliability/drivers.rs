@@ -14,7 +14,7 @@ use crate::support::{Outcome, Suite, Target, close, ensure, equal};
 
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&[Target::Cpu, Target::Cuda], "self_check/passes", |target| {
-        let speed = check::examine(&target.open()?)?;
+        let speed = hashfield::block_on(check::examine(&target.open()?))?;
         ensure(speed > 0.0 && speed < 100.0, || format!("the speed is {speed}"))
     });
     #[cfg(feature = "wgpu")]

@@ -19,7 +19,8 @@ struct Helpers {
 
 fn helpers() -> Option<&'static ThreadPool> {
     static FIRST: OnceLock<Box<Helpers>> = OnceLock::new();
-    let process = std::process::id();
+    // A browser has no processes.
+    let process = if cfg!(unix) { std::process::id() } else { 0 };
     let start = || Box::new(Helpers { process, pool: start_pool(), of_child: OnceLock::new() });
     let mut helpers = FIRST.get_or_init(start);
     while helpers.process != process {

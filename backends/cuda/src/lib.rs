@@ -76,7 +76,7 @@ pub fn open_checked(ordinal: usize, anew: bool) -> Result<Device> {
     } else {
         record.forgive(tier)
     }
-    match record.speed(tier, || check::examine(&device)) {
+    match record.speed(tier, || hashfield_core::block_on(check::examine(&device))) {
         Ok(speed) => device_on(queue, Some(speed)),
         Err(error @ Error::Unavailable { .. }) => Err(error),
         Err(error) => Err(unavailable(format!("{name} cannot be used: {error}"))),

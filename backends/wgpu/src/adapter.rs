@@ -3,8 +3,11 @@
 use std::cmp::Reverse;
 use std::fmt;
 
+use hashfield_core::block_on;
 use hashfield_shaders::{Capabilities, Subgroups, WINDOW_WORDS};
 use wgpu::{CooperativeScalarType, DeviceType, DownlevelFlags, Features, Limits};
+
+use crate::IS_BROWSER;
 
 /// How much of a GPU the shaders use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,6 +64,11 @@ pub(crate) type Edit = fn(&str) -> String;
 
 /// The adapters that can run the baseline tier, best first: discrete, integrated, then software. Empty without a driver.
 pub fn adapters() -> Vec<Adapter> {
+    block_on(async { Ok(adapters_async().await) }).unwrap_or_default()
+}
+
+/// As [`adapters`], without blocking. A browser offers one, and each call's opens only one device.
+pub async fn adapters_async() -> Vec<Adapter> {
     let backends = wgpu::Instance::enabled_backend_features();
     if backends.is_empty() {
         return Vec::new();
@@ -69,7 +77,13 @@ pub fn adapters() -> Vec<Adapter> {
     // Debug builds would load validation layers wherever they are installed. `WGPU_VALIDATION=1` still does.
     descriptor.flags = wgpu::InstanceFlags::empty();
     let instance = wgpu::Instance::new(descriptor.with_env());
-    let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
+    let fastest =
+        wgpu::RequestAdapterOptions { power_preference: wgpu::PowerPreference::HighPerformance, ..Default::default() };
+    let found = match IS_BROWSER {
+        true => instance.request_adapter(&fastest).await.into_iter().collect(),
+        false => instance.enumerate_adapters(backends).await,
+    };
+    let mut adapters: Vec<_> = found
         .into_iter()
         .map(Adapter::new)
         .filter(|adapter| adapter.lack(&adapter.adapter.limits()).is_none())
@@ -127,12 +141,12 @@ impl Adapter {
         Self { edit: Some(edit), ..self.clone() }
     }
 
-    /// The name that its driver gives.
+    /// The name that its driver gives. A browser keeps that to itself.
     pub fn name(&self) -> String {
-        self.info.name.clone()
+        if self.info.name.is_empty() { "the browser's adapter".into() } else { self.info.name.clone() }
     }
 
-    /// `vulkan`, `metal` or `dx12`.
+    /// `vulkan`, `metal`, `dx12` or `webgpu`.
     pub fn api(&self) -> String {
         self.info.backend.to_string()
     }

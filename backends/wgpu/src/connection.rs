@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use hashfield_core::{Device, DeviceInfo, Error, Result};
+use hashfield_core::{Device, DeviceInfo, Error, Result, block_on};
 use wgpu::Features;
 
-use crate::adapter::{Adapter, MATRIX_FEATURES, NATIVE_FEATURES, Tier};
+use crate::IS_BROWSER;
+use crate::adapter::{Adapter, MATRIX_FEATURES, NATIVE_FEATURES, Tier, adapters_async};
 use crate::backend::WgpuBackend;
 use crate::gpu::Gpu;
 use crate::memory;
@@ -40,12 +41,12 @@ impl Adapter {
     /// # Errors
     /// If `tier` is above the adapter's own, or the driver refuses.
     pub fn open(&self, tier: Tier) -> Result<Device> {
-        Ok(Connection::open(self, tier)?.device(Choice::unchecked(tier)).0)
+        Ok(block_on(Connection::open(self, tier))?.device(Choice::unchecked(tier)).0)
     }
 }
 
 impl Connection {
-    pub fn open(adapter: &Adapter, tier: Tier) -> Result<Self> {
+    pub async fn open(adapter: &Adapter, tier: Tier) -> Result<Self> {
         let name = adapter.name();
         if tier > adapter.tier() {
             let cause = format!("{name} has the {} tier, not the {tier} tier", adapter.tier());
@@ -70,8 +71,10 @@ impl Connection {
             descriptor.experimental_features = experimental;
         }
         descriptor.required_features &= adapter.adapter.features();
-        let (device, queue) = pollster::block_on(adapter.adapter.request_device(&descriptor))
-            .map_err(|error| Error::unavailable("wgpu", format!("{name}: {error}")))?;
+        // A browser's adapter is spent once it has given a device.
+        let fresh = if IS_BROWSER { adapters_async().await.pop() } else { None };
+        let opened = fresh.as_ref().unwrap_or(adapter).adapter.request_device(&descriptor).await;
+        let (device, queue) = opened.map_err(|error| Error::unavailable("wgpu", format!("{name}: {error}")))?;
         Ok(Self { adapter: adapter.clone(), gpu: Arc::new(Gpu::new(device, queue)), tier })
     }
 

@@ -2,12 +2,15 @@
 
 use std::num::NonZeroU64;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use hashfield_core::{Error, Result, View};
 use hashfield_shaders::WINDOW_WORDS;
 use wgpu::{BufferUsages, ErrorFilter};
+
+use crate::IS_BROWSER;
+use crate::health::Health;
 
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
@@ -18,50 +21,60 @@ pub(crate) struct Gpu {
     pub buffers: AtomicU64,
     pub submissions: AtomicU64,
     pub waits: AtomicU64,
-    /// Why the device is lost, once it is. An application's device tells the application instead.
-    lost: Arc<OnceLock<String>>,
+    pub health: Arc<Health>,
 }
 
 impl Gpu {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let gpu = Self { is_shared: false, ..Self::borrowed(device, queue) };
-        let cause = gpu.lost.clone();
-        gpu.device.set_device_lost_callback(move |reason, message| {
-            cause.get_or_init(|| format!("the device is lost ({reason:?}): {message}"));
-        });
+        let health = gpu.health.clone();
+        gpu.device.set_device_lost_callback(move |reason, message| health.lose(reason, &message));
         gpu
     }
 
+    /// An application's device tells the application when it is lost.
     pub fn borrowed(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let [buffers, submissions, waits] = Default::default();
-        Self { device, queue, is_shared: true, buffers, submissions, waits, lost: Arc::default() }
+        Self { device, queue, is_shared: true, buffers, submissions, waits, health: Arc::default() }
     }
 
     /// Makes wgpu calls for `op`. wgpu would panic over an error that no scope catches.
     pub fn attempt<T>(&self, op: &str, calls: impl FnOnce() -> T) -> Result<T> {
-        self.scoped(calls, |error| Error::device(op, error)).and_then(|made| self.alive(op).map(|()| made))
+        self.scoped(op, None, calls)
     }
 
-    fn scoped<T>(&self, calls: impl FnOnce() -> T, describe: impl FnOnce(wgpu::Error) -> Error) -> Result<T> {
-        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+    /// The same for calls that may ask for so many `bytes`.
+    fn scoped<T>(&self, op: &str, bytes: Option<u64>, calls: impl FnOnce() -> T) -> Result<T> {
+        // In a browser, wgpu panics over an internal error that a scope does catch. What that spoils is invalid when used.
+        let internal = (!IS_BROWSER).then_some(ErrorFilter::Internal);
+        let filters = [Some(ErrorFilter::Validation), internal, Some(ErrorFilter::OutOfMemory)];
+        let mut scopes = filters.map(|filter| filter.map(|filter| self.device.push_error_scope(filter)));
         let made = calls();
         // Running out of memory causes validation errors, so it is the one to report.
-        let errors = scopes.into_iter().rev().map(|scope| pollster::block_on(scope.pop()));
-        errors.fold(None, Option::or).map_or(Ok(made), |error| Err(describe(error)))
+        scopes.reverse();
+        let (errors, label) = (scopes.map(|scope| scope.map(wgpu::ErrorScopeGuard::pop)), op.to_owned());
+        self.health.judge(async move {
+            for error in errors.into_iter().flatten() {
+                match (error.await, bytes) {
+                    (Some(wgpu::Error::OutOfMemory { .. }), Some(bytes)) => {
+                        return Err(Error::out_of_memory(label, bytes));
+                    }
+                    (Some(error), _) => return Err(Error::device(label, error)),
+                    (None, _) => {}
+                }
+            }
+            Ok(())
+        })?;
+        self.health.check(op).map(|()| made)
     }
 
-    fn alive(&self, op: &str) -> Result<()> {
-        self.lost.get().map_or(Ok(()), |cause| Err(Error::device(op, cause)))
-    }
-
-    /// Runs the callbacks of finished work, after waiting as `how` says.
+    /// Runs the callbacks of finished work, after waiting as `how` says. A browser does neither.
     pub fn poll(&self, op: &str, how: wgpu::PollType) -> Result<()> {
-        self.alive(op)?;
+        self.health.check(op)?;
         self.waits.fetch_add(how.is_wait().into(), Relaxed);
         // wgpu panics if it finds the device lost while polling.
         let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(how)));
-        self.alive(op)?;
+        self.health.check(op)?;
         match polled {
             Ok(status) => status.map(drop).map_err(|error| Error::device(op, error)),
             Err(_) => Err(Error::device(op, "the device stopped answering")),
@@ -77,12 +90,7 @@ impl Gpu {
         self.buffers.fetch_add(1, Relaxed);
         let (size, mapped_at_creation) = (4 * words, usage.contains(BufferUsages::MAP_WRITE));
         let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
-        let describe = |error| match error {
-            wgpu::Error::OutOfMemory { .. } => Error::out_of_memory(label, size),
-            error => Error::device(label, error),
-        };
-        let buffer = self.scoped(|| self.device.create_buffer(&descriptor), describe)?;
-        self.alive(label).map(|()| buffer)
+        self.scoped(label, Some(size), || self.device.create_buffer(&descriptor))
     }
 
     /// A buffer of zeros that shaders can bind, padded to whole [windows](window).

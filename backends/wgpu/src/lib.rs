@@ -1,4 +1,4 @@
-//! The wgpu backend of hashfield: every op as WGSL, on Vulkan, Metal and DX12.
+//! The wgpu backend of hashfield: every op as WGSL, on Vulkan, Metal, DX12 and WebGPU.
 //!
 //! `hashfield-shaders` says which dispatches an op is made of. This crate owns the device: it compiles their shaders,
 //! binds their memory, and submits them or records them into an application's encoder.
@@ -16,6 +16,7 @@ mod backend;
 mod connection;
 mod function;
 mod gpu;
+mod health;
 mod memory;
 mod painter;
 mod pipeline;
@@ -27,8 +28,11 @@ mod shared;
 mod subgroups;
 mod tiers;
 
-pub use adapter::{Adapter, Tier, adapters};
+pub use adapter::{Adapter, Tier, adapters, adapters_async};
 pub use function::WgslFunction;
 pub use painter::Painter;
 pub use shared::{Activity, SharedWgpu};
 pub use wgpu;
+
+/// There, nothing can wait, callbacks come from the event loop, and errors come late.
+const IS_BROWSER: bool = cfg!(target_family = "wasm");

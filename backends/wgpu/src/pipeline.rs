@@ -12,6 +12,7 @@ use hashfield_shaders::{Capabilities, Launch, Shader};
 use web_time::Instant;
 use wgpu::BufferBindingType::{Storage, Uniform};
 
+use crate::IS_BROWSER;
 use crate::adapter::{Adapter, Edit};
 use crate::gpu::Gpu;
 
@@ -65,7 +66,7 @@ fn compile_all<'a>(
     launches: &[&'a Launch],
     compile: impl Fn(&Launch) -> Result<Pipeline> + Sync,
 ) -> HashMap<&'a Shader, Result<Pipeline>> {
-    if launches.is_empty() {
+    if launches.is_empty() || IS_BROWSER {
         return HashMap::new();
     }
     let next = AtomicUsize::new(0);

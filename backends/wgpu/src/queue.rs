@@ -3,13 +3,15 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::thread::{self, ThreadId};
 
 use hashfield_core::backend::Pending;
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, cannot_block};
 use hashfield_shaders::Capabilities;
 use wgpu::BufferUsages;
 
+use crate::IS_BROWSER;
 use crate::gpu::Gpu;
 use crate::recording::{Pool, Recording};
 
@@ -152,11 +154,14 @@ impl Queue {
             encoder.copy_buffer_to_buffer(buffer, 4 * start, &staging, 0, 4 * words);
         })?;
         let mapped = Arc::new(OnceLock::new());
-        let outcome = mapped.clone();
+        let (outcome, health) = (mapped.clone(), gpu.health.clone());
         gpu.attempt("a read", || {
-            staging.map_async(wgpu::MapMode::Read, .., move |result| _ = outcome.set(result));
+            staging.map_async(wgpu::MapMode::Read, .., move |result| {
+                _ = outcome.set(result);
+                health.announce();
+            });
         })?;
-        Ok(Read { gpu, staging, submission, mapped })
+        Ok(Read { calls: gpu.health.calls(), gpu, staging, submission, mapped })
     }
 
     /// Submits what is waiting and then what `more` records, as part of `op`.
@@ -209,11 +214,24 @@ pub(crate) struct Read {
     staging: wgpu::Buffer,
     submission: wgpu::SubmissionIndex,
     mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
+    /// Those that came before it. If one has failed, its words mean nothing.
+    calls: u64,
+}
+
+impl Drop for Read {
+    fn drop(&mut self) {
+        // A browser would keep it until its next garbage collection.
+        if IS_BROWSER {
+            self.staging.destroy();
+        }
+    }
 }
 
 impl Read {
     fn take(&self) -> Result<Option<Vec<u32>>> {
-        let Some(mapped) = self.mapped.get() else { return Ok(None) };
+        let Some(mapped) = self.mapped.get().filter(|_| self.gpu.health.has_judged(self.calls)) else {
+            return Ok(None);
+        };
         mapped.as_ref().map_err(|error| Error::device("a read", error))?;
         let bytes = self.staging.get_mapped_range(..).map_err(|error| Error::device("a read", error))?;
         Ok(Some(bytemuck::pod_collect_to_vec(&bytes)))
@@ -232,8 +250,15 @@ impl Pending for Read {
             if let Some(words) = self.take()? {
                 return Ok(words);
             }
+            if IS_BROWSER {
+                return Err(cannot_block());
+            }
             // Another thread's poll has taken the callback, and is about to run it.
             std::thread::yield_now();
         }
+    }
+
+    fn wake_later(&self, waker: &Waker) {
+        self.gpu.health.wake_later(waker);
     }
 }

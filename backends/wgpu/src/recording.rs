@@ -4,12 +4,14 @@
 //! writes and reads are therefore copies within the encoder, from and to staging buffers that are used again.
 
 use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
 
 use hashfield_core::backend::Pending;
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, cannot_block};
 use web_time::{Duration, Instant};
 use wgpu::{BufferAsyncError, BufferUsages, MapMode};
 
+use crate::IS_BROWSER;
 use crate::backend::lock;
 use crate::gpu::Gpu;
 use crate::queue::Dispatch;
@@ -124,10 +126,11 @@ impl Recording {
                     });
                 }
                 Command::Read(from, delivery) => {
-                    let staging = delivery.staging.clone();
+                    let (staging, health) = (delivery.staging.clone(), self.gpu.health.clone());
                     encoder.copy_buffer_to_buffer(&from.buffer, from.start, &staging, 0, from.bytes);
                     encoder.map_buffer_on_submit(&staging, MapMode::Read, .., move |mapped| {
                         _ = delivery.mapped.set(mapped);
+                        health.announce();
                     });
                 }
             }
@@ -180,6 +183,9 @@ impl Pending for RecordedRead {
     }
 
     fn wait(mut self: Box<Self>) -> Result<Vec<u32>> {
+        if IS_BROWSER {
+            return self.poll()?.ok_or_else(cannot_block);
+        }
         self.gpu.poll(READ, wgpu::PollType::wait_indefinitely())?;
         let done = Instant::now();
         while done.elapsed() < DELIVERY {
@@ -189,5 +195,9 @@ impl Pending for RecordedRead {
             std::thread::sleep(DELIVERY / 1000);
         }
         Err(Error::invalid("a recorded read cannot be waited for until its encoder is submitted"))
+    }
+
+    fn wake_later(&self, waker: &Waker) {
+        self.gpu.health.wake_later(waker);
     }
 }

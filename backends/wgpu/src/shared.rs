@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use hashfield_core::graph::{Array, Element, RowCount};
-use hashfield_core::{Device, Error, Result, View};
+use hashfield_core::{Device, Error, Result, View, block_on};
 use hashfield_shaders::WINDOW_WORDS;
 
 use crate::adapter::{Adapter, MATRIX_FEATURES, NATIVE_FEATURES, compute_limits};
@@ -93,8 +93,13 @@ impl SharedWgpu {
     /// # Errors
     /// As `new`, and if the driver computes wrongly without any feature too.
     pub fn checked(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+        block_on(Self::checked_async(adapter, device, queue))
+    }
+
+    /// As [`checked`](Self::checked), without blocking. A thread must finish one before it begins another.
+    pub async fn checked_async(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let connection = Connection::borrow(adapter, device, queue)?;
-        connection.check().map(|choice| Self::on(&connection, choice))
+        connection.check().await.map(|choice| Self::on(&connection, choice))
     }
 
     fn on(connection: &Connection, choice: Choice) -> Self {

@@ -1,11 +1,11 @@
 //! Choosing the tier that a driver runs correctly, and fastest.
 
 use hashfield_core::check::{self, Record};
-use hashfield_core::{Device, Error, Result};
+use hashfield_core::{Device, Error, Result, block_on};
 
 use crate::adapter::{Adapter, Tier};
 use crate::connection::{Choice, Connection};
-use crate::subgroups;
+use crate::{IS_BROWSER, subgroups};
 
 /// A lower tier is taken if it is this many times as fast: more than timings differ by chance.
 const MARGIN: f32 = 1.25;
@@ -17,25 +17,30 @@ impl Adapter {
     /// # Errors
     /// [`Error::Unavailable`], with what the driver got wrong or refused.
     pub fn open_checked(&self, tier: Option<Tier>) -> Result<Device> {
+        block_on(self.open_checked_async(tier))
+    }
+
+    /// As [`open_checked`](Self::open_checked), without blocking. A thread must finish one before it begins another.
+    pub async fn open_checked_async(&self, tier: Option<Tier>) -> Result<Device> {
         if self.has_only_fxc() {
             log::warn!("{}: DirectX 12 gets slower kernels without dxcompiler.dll beside the program", self.name());
         }
-        if !check::is_wanted() || tier > Some(self.tier()) {
-            return self.open(tier.unwrap_or(self.tier()));
-        }
         let mut examiner = Examiner { adapter: self, connection: None };
-        let mut record = self.record(self.adapter.features(), &self.adapter.limits());
-        let choice = match tier {
-            Some(tier) => {
-                record.forgive(&tier.to_string());
-                let speed = record.speed(&tier.to_string(), || examiner.examine(tier));
-                let speed = speed.map_err(|error| unusable(&self.name(), tier, &error))?;
-                Choice { speed: Some(speed), ..Choice::unchecked(tier) }
-            }
-            None => choose(&self.name(), self.tier(), self.is_hardware(), &mut record, |tier| examiner.examine(tier))?,
+        let choice = match check::is_wanted() && tier <= Some(self.tier()) {
+            true => examiner.choose(tier).await?,
+            false => Choice::unchecked(tier.unwrap_or(self.tier())),
         };
-        let connection = examiner.connection.filter(|connection| connection.tier == choice.tier);
-        Ok(connection.map_or_else(|| Connection::open(self, choice.tier), Ok)?.device(choice).0)
+        let connection = match examiner.connection.filter(|connection| connection.tier == choice.tier) {
+            Some(connection) => connection,
+            None => Connection::open(self, choice.tier).await?,
+        };
+        Ok(connection.device(choice).0)
+    }
+
+    /// Whether a lower tier might be the faster. Software is for tests, and slow to check; and a browser's tiers differ only
+    /// in their limits.
+    fn has_rivals(&self) -> bool {
+        self.is_hardware() && !IS_BROWSER
     }
 
     /// Has [`open_checked`](Self::open_checked) check again, but for the tiers that have crashed a process.
@@ -53,16 +58,17 @@ impl Adapter {
 
 impl Connection {
     /// The best tier of an application's device.
-    pub fn check(&self) -> Result<Choice> {
+    pub async fn check(&self) -> Result<Choice> {
         if !check::is_wanted() {
             return Ok(Choice::unchecked(self.tier));
         }
         let mut record = self.adapter.record(self.gpu.device.features(), &self.gpu.device.limits());
-        choose(&self.adapter.name(), self.tier, self.adapter.is_hardware(), &mut record, |tier| self.examine(tier))
+        let examine = async |tier| self.examine(tier).await;
+        choose(&self.adapter.name(), self.tier, self.adapter.has_rivals(), &mut record, examine).await
     }
 
-    fn examine(&self, tier: Tier) -> Result<f32> {
-        let speed = check::examine(&self.device(Choice::unchecked(tier)).0)?;
+    async fn examine(&self, tier: Tier) -> Result<f32> {
+        let speed = check::examine(&self.device(Choice::unchecked(tier)).0).await?;
         let lanes = self.adapter.capabilities(&self.gpu.device, tier).subgroups;
         lanes.map_or(Ok(()), |lanes| subgroups::check(self, lanes)).map(|()| speed)
     }
@@ -75,27 +81,45 @@ struct Examiner<'a> {
 }
 
 impl Examiner<'_> {
-    fn examine(&mut self, tier: Tier) -> Result<f32> {
-        let open = self.connection.take().filter(|connection| connection.tier >= tier);
-        let connection = open.map_or_else(|| Connection::open(self.adapter, tier), Ok)?;
+    /// This `tier` or else the best, if it passes.
+    async fn choose(&mut self, tier: Option<Tier>) -> Result<Choice> {
+        let adapter = self.adapter;
+        let mut record = adapter.record(adapter.adapter.features(), &adapter.adapter.limits());
+        let mut examine = async |tier| self.examine(tier).await;
+        let Some(tier) = tier else {
+            return choose(&adapter.name(), adapter.tier(), adapter.has_rivals(), &mut record, examine).await;
+        };
+        record.forgive(&tier.to_string());
+        let speed = record.speed_async(&tier.to_string(), async || examine(tier).await).await;
+        let speed = speed.map_err(|error| unusable(&adapter.name(), tier, &error))?;
+        Ok(Choice { speed: Some(speed), ..Choice::unchecked(tier) })
+    }
+
+    async fn examine(&mut self, tier: Tier) -> Result<f32> {
+        let connection = match self.connection.take().filter(|connection| connection.tier >= tier) {
+            Some(connection) => connection,
+            None => Connection::open(self.adapter, tier).await?,
+        };
         // A device that fails may be lost, so it is not kept.
-        connection.examine(tier).inspect(|_| self.connection = Some(connection))
+        let speed = connection.examine(tier).await;
+        speed.inspect(|_| self.connection = Some(connection))
     }
 }
 
-/// The tier from `best` down that is right and, if it `has_rivals`, not slower than the next. Software has none: it is
-/// for tests, and slow to check. Logs why it stepped down.
-fn choose(
+/// The tier from `best` down that is right and, if it `has_rivals`, not slower than the next. Logs why it stepped down.
+async fn choose(
     name: &str,
     best: Tier,
     has_rivals: bool,
     record: &mut Record,
-    mut examine: impl FnMut(Tier) -> Result<f32>,
+    mut examine: impl AsyncFnMut(Tier) -> Result<f32>,
 ) -> Result<Choice> {
-    let mut speed_of = |record: &mut Record, tier: Tier| record.speed(&tier.to_string(), || examine(tier));
+    let mut speed_of = async |record: &mut Record, tier: Tier| {
+        record.speed_async(&tier.to_string(), async || examine(tier).await).await
+    };
     let (mut tier, mut reasons, mut is_faulty) = (best, Vec::new(), false);
     let speed = loop {
-        let (speed, below) = match (speed_of(record, tier), tier.below()) {
+        let (speed, below) = match (speed_of(record, tier).await, tier.below()) {
             (Ok(speed), Some(below)) if has_rivals => (speed, below),
             (Ok(speed), _) => break speed,
             (Err(error), None) => return Err(unusable(name, tier, &error)),
@@ -105,13 +129,13 @@ fn choose(
                 continue;
             }
         };
-        match speed_of(record, below) {
+        match speed_of(record, below).await {
             Ok(rival) if rival > MARGIN * speed => {
                 // It was timed first, perhaps before the GPU's clock had risen.
                 if record.has_news() {
                     record.forget(&tier.to_string());
                 }
-                match speed_of(record, tier) {
+                match speed_of(record, tier).await {
                     Ok(speed) if rival > MARGIN * speed => {
                         reasons.push(format!("the {tier} tier takes {:.1} times as long", rival / speed));
                     }
@@ -144,12 +168,13 @@ mod tests {
     /// The tier for a device whose timings, lowest tier first, come out so in turn. No timing is a wrong answer.
     fn chosen(timings: [&[f32]; 3]) -> Option<Tier> {
         let (mut record, mut left) = (Record::in_folder(None, &format!("{timings:?}")), timings.map(<[f32]>::iter));
-        let examine = |tier: Tier| left[tier as usize].next().copied().ok_or(check::failure("it errs"));
-        let first = choose("a GPU", Matrix, true, &mut record, examine).ok();
+        let examine = async |tier: Tier| left[tier as usize].next().copied().ok_or(check::failure("it errs"));
+        let first = block_on(choose("a GPU", Matrix, true, &mut record, examine)).ok();
         assert!(left.iter().skip(1).all(|left| left.len() == 0), "{timings:?}");
         drop(record);
         let mut record = Record::in_folder(None, &format!("{timings:?}"));
-        assert_eq!(choose("a GPU", Matrix, true, &mut record, |tier| panic!("{tier} is checked again")).ok(), first);
+        let again = choose("a GPU", Matrix, true, &mut record, async |tier| panic!("{tier} is checked again"));
+        assert_eq!(block_on(again).ok(), first);
         first.map(|choice| choice.tier)
     }
 

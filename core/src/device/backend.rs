@@ -5,6 +5,7 @@
 //! check on the host can see, an index or count that a buffer holds, the backend clamps.
 
 use std::any::Any;
+use std::task::Waker;
 use std::time::Duration;
 
 use crate::op::Op;
@@ -57,6 +58,11 @@ pub trait Pending: Send + Sync {
 
     /// Waits for the words.
     fn wait(self: Box<Self>) -> Result<Vec<u32>>;
+
+    /// Has `waker` woken when it is worth polling again. A native driver reports progress only when asked, so that is at once.
+    fn wake_later(&self, waker: &Waker) {
+        waker.wake_by_ref();
+    }
 }
 
 /// A read that was complete when it was made.
@@ -104,7 +110,7 @@ pub struct DeviceInfo {
     pub tier: String,
     /// Why the self-check kept it from a higher tier, if it did.
     pub stepped_down: Option<String>,
-    /// False for the CPU and for software Vulkan.
+    /// False for the CPU, and for software that imitates a GPU.
     pub is_gpu: bool,
     /// Whether f16 tables and products are worth having here. Every backend can read them.
     pub prefers_half: bool,

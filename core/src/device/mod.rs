@@ -1,6 +1,7 @@
 //! The checked front of a backend.
 
 pub mod backend;
+pub(crate) mod blocking;
 pub mod check;
 mod deterministic;
 mod fallback;
@@ -10,6 +11,7 @@ mod room;
 
 use std::any::Any;
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -71,9 +73,17 @@ impl Device {
         }
     }
 
-    /// Waits for all queued work, and reports its failure.
+    /// Waits for all queued work, and reports its failure. In a browser, it only starts that work.
     pub fn finish(&self) -> Result<()> {
         self.backend.finish()
+    }
+
+    /// As [`finish`](Self::finish), without blocking.
+    pub async fn finish_async(&self) -> Result<()> {
+        match poll_fn(|context| Poll::Ready(blocking::is_allowed(context))).await {
+            true => self.finish(),
+            false => self.read::<u32>(&self.zeros("a fence", 1)?)?.await.map(drop),
+        }
     }
 }
 
@@ -218,7 +228,7 @@ pub struct Readback<T> {
 }
 
 impl<T> Readback<T> {
-    /// Blocks until the value is there.
+    /// Blocks until the value is there. In a browser, it fails unless it is there already.
     pub fn wait(mut self) -> Result<T> {
         let (pending, convert) = self.take_state()?;
         convert(pending.wait()?)
@@ -258,13 +268,11 @@ impl<T> Future for Readback<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        self.try_take().transpose().map_or_else(
-            || {
-                // Native drivers report progress only when asked.
-                context.waker().wake_by_ref();
-                Poll::Pending
-            },
-            Poll::Ready,
-        )
+        if blocking::is_allowed(context) {
+            return Poll::Ready(Self { state: self.state.take() }.wait());
+        }
+        let value = self.try_take().transpose();
+        self.state.iter().for_each(|(pending, _)| pending.wake_later(context.waker()));
+        value.map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -180,8 +180,13 @@ impl Field {
 
     /// As [`save`](Self::save), into a checkpoint that holds more than the field.
     pub fn save_into(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        crate::block_on(self.save_into_async(checkpoint))
+    }
+
+    /// As [`save_into`](Self::save_into), without blocking.
+    pub async fn save_into_async(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.set(FIELD, &self.spec)?;
-        self.model.save(checkpoint)
+        self.model.save_async(checkpoint).await
     }
 
     fn assemble(spec: FieldSpec, parts: FieldModel, model: Model) -> Result<Self> {

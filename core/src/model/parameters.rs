@@ -10,7 +10,7 @@ use crate::checkpoint::Checkpoint;
 use crate::kernel::{Real, Tape, Thread};
 use crate::op::{Call, Count, Op};
 use crate::spec::Precision;
-use crate::{Device, Error, Prepared, Readback, Result, View, unique};
+use crate::{Device, Error, Prepared, Readback, Result, View, block_on, unique};
 
 /// The slot of the f32 parameters.
 pub(crate) const PARAMETERS: &str = "parameters";
@@ -254,18 +254,23 @@ impl Model {
 
     /// Puts the inference set and the grids' level tables in `checkpoint`. Waits for the device.
     pub fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        block_on(self.save_async(checkpoint))
+    }
+
+    /// As [`save`](Self::save), without blocking.
+    pub async fn save_async(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.layout.save(checkpoint)?;
         checkpoint.set(ACTIVE_LEVELS, &self.active_levels)?;
-        self.save_set(Set::Inference, "", checkpoint)
+        self.save_set(Set::Inference, "", checkpoint).await
     }
 
     /// Adds the training set, if it is one of its own.
     pub(crate) fn save_training(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        self.averaged.as_ref().map_or(Ok(()), |_| self.save_set(Set::Training, TRAINING, checkpoint))
+        self.averaged.as_ref().map_or(Ok(()), |_| block_on(self.save_set(Set::Training, TRAINING, checkpoint)))
     }
 
-    fn save_set(&self, set: Set, prefix: &str, checkpoint: &mut Checkpoint) -> Result<()> {
-        checkpoint.insert_buffer(prefix, &self.layout, &self.device.read::<f32>(&self.buffers(set).values)?.wait()?);
+    async fn save_set(&self, set: Set, prefix: &str, checkpoint: &mut Checkpoint) -> Result<()> {
+        checkpoint.insert_buffer(prefix, &self.layout, &self.device.read::<f32>(&self.buffers(set).values)?.await?);
         Ok(())
     }
 

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use glam::{DVec3, UVec3, Vec3};
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, block_on};
 use rayon::prelude::*;
 
 use super::Mesh;
@@ -40,9 +40,9 @@ pub(crate) trait Surface {
     /// Whether cavities are real. Photos say nothing of an object's inside.
     fn has_cavities(&self) -> bool;
     /// For each point, a number that passes through zero at the surface and is negative inside.
-    fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>>;
+    async fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>>;
     /// The colours of vertices with these normals, or none.
-    fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>>;
+    async fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>>;
 }
 
 impl MeshOptions {
@@ -99,10 +99,14 @@ impl MeshOptions {
     }
 
     pub(crate) fn extract(&self, surface: &impl Surface) -> Result<Mesh> {
+        block_on(self.extract_async(surface))
+    }
+
+    pub(crate) async fn extract_async(&self, surface: &impl Surface) -> Result<Mesh> {
         self.validate()?;
         let extent = self.crop.map_or_else(|| surface.extent(), |crop| crop.map(DVec3::from));
         let lattice = Lattice::new(extent, self.resolution.unwrap_or(Self::RESOLUTION));
-        let mut mesh = lattice.follow(surface, lattice.search(surface)?)?;
+        let mut mesh = lattice.follow(surface, lattice.search(surface).await?).await?;
         if self.min_piece > 0.0 || !surface.has_cavities() {
             mesh.remove_pieces(self.min_piece, !surface.has_cavities());
         }
@@ -111,7 +115,7 @@ impl MeshOptions {
             log::warn!("the model has no surface between {low:.4} and {high:.4}: the mesh is empty");
         }
         mesh.normals = normals(&mesh, lattice.cell.max_element());
-        mesh.colors = surface.colors(&mesh.positions, &mesh.normals)?;
+        mesh.colors = surface.colors(&mesh.positions, &mesh.normals).await?;
         Ok(mesh)
     }
 }
@@ -145,10 +149,10 @@ impl Lattice {
     }
 
     /// The levels at `offsets` from each tile's corner, tile by tile. They are infinite beyond the box.
-    fn levels(&self, surface: &impl Surface, tiles: &[UVec3], offsets: &[UVec3]) -> Result<Vec<f32>> {
+    async fn levels(&self, surface: &impl Surface, tiles: &[UVec3], offsets: &[UVec3]) -> Result<Vec<f32>> {
         let indices = || tiles.par_iter().flat_map_iter(|tile| offsets.iter().map(move |o| tile * TILE + o));
         let points: Vec<_> = indices().map(|index| self.position(index.as_dvec3())).collect();
-        let mut levels = surface.levels(&points)?;
+        let mut levels = surface.levels(&points).await?;
         levels.par_chunks_mut(offsets.len()).zip(tiles).for_each(|(levels, tile)| {
             for (level, offset) in levels.iter_mut().zip(offsets) {
                 let index = tile * TILE + offset;
@@ -161,14 +165,14 @@ impl Lattice {
     }
 
     /// Tiles with points on both sides of the surface.
-    fn search(&self, surface: &impl Surface) -> Result<Vec<UVec3>> {
+    async fn search(&self, surface: &impl Surface) -> Result<Vec<UVec3>> {
         let stride = 1 << (self.cells.max_element() / SEARCH_RESOLUTION).clamp(1, TILE / 4).ilog2();
         let offsets: Vec<_> = cube(TILE / stride + 1).map(|point| point * stride).collect();
         let last = self.cells / TILE;
         let tiles: Vec<_> = cube(last.max_element() + 1).filter(|t| t.cmple(last).all()).collect();
         let mut found = Vec::new();
         for wave in tiles.chunks(WAVE / offsets.len()) {
-            let levels = self.levels(surface, wave, &offsets)?;
+            let levels = self.levels(surface, wave, &offsets).await?;
             let each = wave.iter().zip(levels.chunks(offsets.len()));
             found.extend(each.filter(|(_, own)| is_mixed(own.iter().copied())).map(|(tile, _)| tile));
         }
@@ -176,13 +180,13 @@ impl Lattice {
     }
 
     /// The surface in the `pending` tiles, and all that is connected to it.
-    fn follow(&self, surface: &impl Surface, mut pending: Vec<UVec3>) -> Result<Mesh> {
+    async fn follow(&self, surface: &impl Surface, mut pending: Vec<UVec3>) -> Result<Mesh> {
         let offsets: Vec<_> = cube(SIDE).collect();
         let mut known: HashSet<_> = pending.iter().copied().collect();
         let (mut mesh, mut seams) = (Mesh::default(), HashMap::new());
         while !pending.is_empty() {
             let wave = pending.split_off(pending.len().saturating_sub(WAVE / offsets.len()));
-            let levels = self.levels(surface, &wave, &offsets)?;
+            let levels = self.levels(surface, &wave, &offsets).await?;
             let patches: Vec<_> = levels.par_chunks(offsets.len()).map(Patch::new).collect();
             for (tile, patch) in wave.into_iter().zip(patches) {
                 if mesh.triangles.len() + patch.triangles.len() > i32::MAX as usize {
@@ -290,10 +294,10 @@ mod tests {
         fn has_cavities(&self) -> bool {
             true
         }
-        fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
+        async fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
             Ok(points.iter().map(|&point| self.0(point) as f32).collect())
         }
-        fn colors(&self, _: &[[f64; 3]], _: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
+        async fn colors(&self, _: &[[f64; 3]], _: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
             Ok(Vec::new())
         }
     }
@@ -321,7 +325,7 @@ mod tests {
     #[test]
     fn the_surface_is_followed_from_one_tile_into_all() {
         let (lattice, ball) = (Lattice::new([DVec3::ZERO, DVec3::ONE], 48), Formula(|p| ball(p, 0.5, 0.4)));
-        let mesh = lattice.follow(&ball, vec![UVec3::new(0, 1, 1)]).unwrap();
+        let mesh = block_on(lattice.follow(&ball, vec![UVec3::new(0, 1, 1)])).unwrap();
         assert_manifold(&mesh);
         assert!((mesh.volume() / (4.0 / 3.0 * std::f64::consts::PI * 0.064) - 1.0).abs() <= 0.005);
     }

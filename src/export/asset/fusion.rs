@@ -58,11 +58,11 @@ impl Surface for Fusion<'_> {
         true
     }
 
-    fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
+    async fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
         Ok(points.par_iter().map(|&point| self.level(point)).collect())
     }
 
-    fn colors(&self, _: &[[f64; 3]], _: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
+    async fn colors(&self, _: &[[f64; 3]], _: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
         Ok(Vec::new())
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Cameras, MAX_FRAMES, seeing, stops, vertical_fov};
 use crate::data::picture::MAX_SIDE;
+use crate::file;
 use crate::formats::locate::folder_of;
 use crate::formats::values::{Parsed, Section, count, matrix};
 use crate::formats::{Intrinsics, matrices};
@@ -53,7 +54,7 @@ struct ViewerFrame {
 impl ViewerFrame {
     /// That of the scene beside a path. The viewer saves paths in the scene's folder `camera_paths`.
     fn beside(path: &Path) -> Option<Self> {
-        let folder = std::path::absolute(folder_of(path)).ok()?;
+        let folder = file::absolute(folder_of(path)).ok()?;
         let project = folder.parent().filter(|_| folder.ends_with("camera_paths")).unwrap_or(&folder);
         let frame = read_json(project.join("transforms.json")).ok().and_then(|scene| Self::of(&scene));
         if frame.is_none() {

@@ -1,6 +1,5 @@
 //! `cameras.bin`, `images.bin` and `points3D.bin`: a count, then that many little-endian records.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -43,7 +42,7 @@ pub(super) fn points(path: &Path) -> Parsed<Vec<Point>> {
 /// Nothing is allocated on the strength of a count, so a false one just runs into the end of the file.
 fn records<T>(path: &Path, what: &str, record: impl Fn(&mut Reader) -> Parsed<T>) -> Parsed<Vec<T>> {
     let file = file::open(path, MAX_FILE_BYTES).map_err(|cause| cause.to_string())?;
-    let left = file.metadata().map_err(|cause| cause.to_string())?.len();
+    let left = file.length();
     let mut reader = Reader { file: BufReader::new(file), left };
     let count = reader.u64()?;
     let mut records = Vec::new();
@@ -57,7 +56,7 @@ fn records<T>(path: &Path, what: &str, record: impl Fn(&mut Reader) -> Parsed<T>
 }
 
 struct Reader {
-    file: BufReader<File>,
+    file: BufReader<file::Reader>,
     left: u64,
 }
 

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 use self::model::{Image, Point};
 pub(super) use self::project::Model;
@@ -40,10 +40,10 @@ pub(super) fn read(models: &[Model], images: Option<&Path>) -> Result<Listing> {
         return Err(Error::file(model.file("images"), "it lists no image"));
     }
 
-    let has_points = model.file("points3D").is_file();
+    let has_points = file::is_file(&model.file("points3D"));
     let points = if has_points { model.read("points3D", binary::points, text::points)? } else { Vec::new() };
     let files = ["cameras", "images", "points3D"].map(|stem| model.file(stem));
-    let files = files.into_iter().filter(|file| file.is_file()).collect();
+    let files = files.into_iter().filter(|path| file::is_file(path)).collect();
     let format = if model.binary { "COLMAP (binary)" } else { "COLMAP (text)" };
     let mut listing = Listing::new(format, files, views(model, listed, &points)?)?;
     if models.len() > 1 {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 use crate::Picture;
 use crate::formats::locate::{Found, Locator, entries, file_name, folder_of, image_folders, is_image};
@@ -45,8 +45,9 @@ impl Model {
             return Vec::new();
         }
         let models = Self::below(project, |path| image_folders(path).is_empty()).into_iter();
-        let whole = models.filter(|model| model.file("cameras").is_file() && model.file("images").is_file());
-        whole.map(|model| Self { project: std::path::absolute(project).ok(), ..model }).collect()
+        let whole =
+            models.filter(|model| file::is_file(&model.file("cameras")) && file::is_file(&model.file("images")));
+        whole.map(|model| Self { project: file::absolute(project).ok(), ..model }).collect()
     }
 
     /// The model that a file such as `cameras.bin` is part of.
@@ -71,7 +72,8 @@ impl Model {
     fn at(folder: &Path, binary: bool) -> Option<Self> {
         let model = Self { folder: folder.to_owned(), binary, project: None };
         // One of the two is enough to say which is missing, but any folder may have an `images.txt`.
-        (model.file("cameras").is_file() || is_model_folder(folder) && model.file("images").is_file()).then_some(model)
+        (file::is_file(&model.file("cameras")) || is_model_folder(folder) && file::is_file(&model.file("images")))
+            .then_some(model)
     }
 
     pub(super) fn file(&self, stem: &str) -> PathBuf {
@@ -82,7 +84,7 @@ impl Model {
     /// The model's folder and those above it, up to the project: the first that is not named for a model.
     pub(super) fn ancestry(&self) -> Vec<PathBuf> {
         let has_name = self.folder.file_name().is_some();
-        let start = if has_name { std::path::absolute(&self.folder) } else { self.folder.canonicalize() };
+        let start = if has_name { file::absolute(&self.folder) } else { file::canonical(&self.folder) };
         let start = start.unwrap_or_else(|_| self.folder.clone());
         let is_inner = |folder: &Path| match &self.project {
             Some(project) => folder != project,
@@ -100,7 +102,7 @@ impl Model {
         let mut usual: Vec<_> = ancestry.iter().flat_map(|folder| image_folders(folder)).collect();
         usual.extend_from_slice(&ancestry);
         // Gaussian splatting's converter keeps the model of `input` in `distorted`, and undistorts both into the project.
-        let is_converted = |project: &Path| project.join("distorted/sparse").is_dir();
+        let is_converted = |project: &Path| file::is_dir(&project.join("distorted/sparse"));
         if project.ends_with("distorted") {
             usual.push(project.with_file_name("input"));
         }
@@ -144,7 +146,7 @@ fn likeliest(project: &Path, mut candidates: Vec<Found>) -> Result<PathBuf> {
 }
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {
-    entries(folder).into_iter().filter(|path| path.is_dir()).collect()
+    entries(folder).into_iter().filter(|path| file::is_dir(path)).collect()
 }
 
 fn is_named(path: &Path, words: &[&str]) -> bool {

@@ -86,7 +86,7 @@ impl Header {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || -> Fallible<Self> {
             let mut file = BufReader::new(file::open(path, MAX_FILE_BYTES)?);
-            let bytes = file.get_ref().metadata()?.len();
+            let bytes = file.get_ref().length();
             match sniff(file.fill_buf()?)? {
                 ImageFormat::OpenExr => openexr::Contents::read(file, bytes)?.header(),
                 ImageFormat::Tiff => Tiff::new(Pages::survey(file)?, bytes)?.header(),

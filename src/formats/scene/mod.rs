@@ -8,7 +8,7 @@ mod save;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 use rayon::prelude::*;
 
 use self::photo::{ImageFile, same_shape};
@@ -236,7 +236,7 @@ fn pictured(views: &[View]) -> Vec<Frame> {
 
 /// The views that have an image, each image once. One that is listed for testing is never kept for training.
 fn usable(views: Vec<View>, skipped: &mut Vec<Skipped>) -> Vec<(View, PathBuf)> {
-    let identity = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    let identity = |path: &PathBuf| file::canonical(path).unwrap_or_else(|_| path.clone());
     let mut splits = HashMap::new();
     for view in &views {
         if let Ok(image) = &view.image {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use hashfield_core::Result;
 use hashfield_core::config::read_json;
 
+use crate::file;
 use crate::formats::locate::{Locator, entries, file_name, folder_of, image_folders};
 use crate::formats::masks::mask_folders;
 use crate::formats::{Split, only_file};
@@ -47,7 +48,7 @@ pub(in crate::formats) fn find(folder: &Path) -> Result<Files> {
 pub(in crate::formats) fn find_scannetpp(folder: &Path) -> Files {
     let cameras = [folder.to_owned(), folder.join("dslr"), folder.join("iphone")];
     let mut files = cameras.iter().flat_map(|camera| SCANNETPP.map(|[name, ..]| camera.join("nerfstudio").join(name)));
-    alone(files.find(|path| path.is_file() && scannetpp_folders(path).is_some()))
+    alone(files.find(|path| file::is_file(path) && scannetpp_folders(path).is_some()))
 }
 
 /// SDFStudio's pose file, whose name other programs use too.
@@ -88,11 +89,11 @@ pub(super) fn folders(path: &Path) -> [Vec<PathBuf>; 2] {
 }
 
 fn scannetpp_folders(path: &Path) -> Option<[PathBuf; 2]> {
-    let folder = folder_of(path).canonicalize().ok().filter(|folder| folder.ends_with("nerfstudio"))?;
+    let folder = file::canonical(folder_of(path)).ok().filter(|folder| folder.ends_with("nerfstudio"))?;
     let pairs = SCANNETPP.iter().filter(|[name, ..]| path.ends_with(name));
     pairs
         .map(|&[_, photos, masks]| [photos, masks].map(|name| folder.with_file_name(name)))
-        .find(|pair| pair[0].is_dir())
+        .find(|pair| file::is_dir(&pair[0]))
 }
 
 fn conventional(folder: &Path) -> Files {

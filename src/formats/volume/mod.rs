@@ -12,7 +12,6 @@ mod stack;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
@@ -137,12 +136,12 @@ fn write(volume: &Volume, path: &Path) -> Result<()> {
 }
 
 /// A file and its length.
-fn open(path: &Path) -> Result<(BufReader<File>, u64)> {
-    let opened = file::open(path, MAX_BYTES).and_then(|file| Ok((file.metadata()?.len(), file)));
+fn open(path: &Path) -> Result<(BufReader<file::Reader>, u64)> {
+    let opened = file::open(path, MAX_BYTES).map(|file| (file.length(), file));
     opened.map(|(length, file)| (BufReader::new(file), length)).map_err(|cause| Error::file(path, cause))
 }
 
-fn parse_file(path: &Path, parse: impl FnOnce(BufReader<File>, u64) -> Result<Volume>) -> Result<Volume> {
+fn parse_file(path: &Path, parse: impl FnOnce(BufReader<file::Reader>, u64) -> Result<Volume>) -> Result<Volume> {
     let (file, length) = open(path)?;
     parse(file, length).map_err(|cause| Error::file(path, cause))
 }

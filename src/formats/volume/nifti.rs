@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 use super::Scalar::{self, F32, F64, I16, I32, I64};
 use super::layout::{Axis, Encoding, Layout};
@@ -97,7 +97,10 @@ pub(super) fn parse(file: impl BufRead, path: &Path) -> Result<Volume> {
 
 /// The file with the voxels of a `.hdr` file.
 pub(super) fn data_file(header: &Path) -> Option<PathBuf> {
-    ["img", "img.gz", "IMG"].into_iter().map(|extension| header.with_extension(extension)).find(|path| path.is_file())
+    ["img", "img.gz", "IMG"]
+        .into_iter()
+        .map(|extension| header.with_extension(extension))
+        .find(|path| file::is_file(path))
 }
 
 fn inflated<'a>(mut file: impl BufRead + 'a) -> Result<Box<dyn Read + 'a>> {

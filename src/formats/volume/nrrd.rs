@@ -1,7 +1,6 @@
 //! Teem's NRRD: lines of `field: value`, then a blank one and the data, or the name of the file that has it.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::str::FromStr;
@@ -9,7 +8,7 @@ use std::str::FromStr;
 use bzip2::bufread::MultiBzDecoder;
 use encoding_rs::UTF_8;
 use flate2::bufread::MultiGzDecoder;
-use hashfield_core::{Error, Result};
+use hashfield_core::{Error, Result, file};
 
 use super::layout::{Axis, Encoding, Layout};
 use super::{Scalar, open, spaced, unreadable};
@@ -21,7 +20,7 @@ const MAX_HEADER_BYTES: u64 = 1 << 24;
 /// The fields, by their names in lower case and without spaces.
 struct Header(HashMap<String, String>);
 
-pub(super) fn parse(mut file: BufReader<File>, path: &Path) -> Result<Volume> {
+pub(super) fn parse(mut file: BufReader<file::Reader>, path: &Path) -> Result<Volume> {
     let header = Header::read(&mut file)?;
     let (layout, spacing) = header.layout()?;
     if let Some(name) = header.get("datafile") {

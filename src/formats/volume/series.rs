@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::data::scene::natural_order;
-use crate::{Error, Result, Series, Volume};
+use crate::{Error, Result, Series, Volume, file};
 
 impl Series {
     /// Reads the [files](Self::files_of) of a folder.
@@ -22,8 +22,7 @@ impl Series {
     /// If the folder cannot be listed.
     pub fn files_of(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
         let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let listed = std::fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut files: Vec<PathBuf> = listed.map_err(|cause| Error::file(folder.as_ref(), cause))?;
+        let mut files = file::entries(folder.as_ref()).map_err(|cause| Error::file(folder.as_ref(), cause))?;
         files.retain(|path| {
             !name(path).starts_with('.') && !name(path).starts_with("poses") && Volume::recognises(path)
         });
@@ -35,13 +34,14 @@ impl Series {
 
     /// Whether a folder holds several volumes, and neither photos nor folders, as a capture with some arrays does.
     pub fn recognises(folder: impl AsRef<Path>) -> bool {
-        let (volumes, entries) = (Self::files_of(&folder).map_or(0, |files| files.len()), std::fs::read_dir(&folder));
-        let is_capture = |entry: std::fs::DirEntry| {
-            entry.path().is_dir()
+        let (volumes, entries) =
+            (Self::files_of(&folder).map_or(0, |files| files.len()), file::entries(folder.as_ref()));
+        let is_capture = |entry: &PathBuf| {
+            file::is_dir(entry)
                 || crate::Picture::READS.iter().any(|it| {
-                    !it.starts_with("tif") && entry.path().extension().is_some_and(|own| own.eq_ignore_ascii_case(it))
+                    !it.starts_with("tif") && entry.extension().is_some_and(|own| own.eq_ignore_ascii_case(it))
                 })
         };
-        volumes > 1 && entries.is_ok_and(|entries| !entries.flatten().any(is_capture))
+        volumes > 1 && entries.is_ok_and(|entries| !entries.iter().any(is_capture))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::Checkpoint;
-use crate::{Device, Result};
+use crate::{Device, Result, block_on};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -98,6 +98,12 @@ impl<S: Signal> Account<S> {
         Ok(checkpoint)
     }
 
+    /// One with the `field` too.
+    pub async fn checkpoint(&self, field: &Field) -> Result<Checkpoint> {
+        let mut checkpoint = self.begin_checkpoint()?;
+        field.save_into_async(&mut checkpoint).await.map(|()| checkpoint)
+    }
+
     fn summary(&self) -> Result<Summary> {
         let Domain { ranges, codings, fills, .. } = &self.domain;
         Ok(Summary {
@@ -124,8 +130,11 @@ impl<S: Signal> Fit<S> {
     /// # Errors
     /// [`Error::File`](crate::Error::File) if the file is missing, damaged, or holds another kind of model.
     pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
-        let checkpoint = Checkpoint::read(path)?;
-        Ok(Self { account: Account::read(&checkpoint)?, field: Field::from_checkpoint(device, &checkpoint)? })
+        Self::from_checkpoint(device, &Checkpoint::read(path)?)
+    }
+
+    pub(crate) fn from_checkpoint(device: &Device, checkpoint: &Checkpoint) -> Result<Self> {
+        Ok(Self { account: Account::read(checkpoint)?, field: Field::from_checkpoint(device, checkpoint)? })
     }
 
     /// Saves what rendering needs; [`FitTrainer::save`](super::FitTrainer::save) adds the optimizer's state. The file is
@@ -134,9 +143,12 @@ impl<S: Signal> Fit<S> {
     /// # Errors
     /// [`Error::File`](crate::Error::File) if it cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut checkpoint = self.account.begin_checkpoint()?;
-        self.field.save_into(&mut checkpoint)?;
-        checkpoint.write(path)
+        block_on(self.to_checkpoint())?.write(path)
+    }
+
+    /// What [`save`](Self::save) writes, in memory and without blocking.
+    pub async fn to_checkpoint(&self) -> Result<Checkpoint> {
+        self.account.checkpoint(&self.field).await
     }
 
     /// Describes the model.

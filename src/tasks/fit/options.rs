@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::Checkpoint;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, block_on};
 
 use super::config::{defaults, resolution};
 use super::domain::Domain;
@@ -31,6 +31,11 @@ impl FitOptions {
     /// # Errors
     /// If an option is impossible, the config does not suit the signal, or the device has too little memory.
     pub fn start<S: Signal>(&self, device: &Device, signal: &S) -> Result<FitTrainer<S>> {
+        block_on(self.start_async(device, signal))
+    }
+
+    /// As [`start`](Self::start), and in a browser too.
+    pub async fn start_async<S: Signal>(&self, device: &Device, signal: &S) -> Result<FitTrainer<S>> {
         let plan = self.plan()?;
         let (size, label) = signal.shape();
         let samples = signal.samples(&label);
@@ -44,7 +49,7 @@ impl FitOptions {
             account = account.sized(device.info(), bytes, self.config.has("network"))?;
         }
         let trainer = Trainer::from_config(device, &account.config)?;
-        assemble(self, trainer, account, (size, &samples), run, plan)
+        assemble(self, trainer, account, (size, &samples), run, plan).await
     }
 
     /// As [`start`](Self::start), for the model in a file. The signal may have another size than before.
@@ -91,15 +96,15 @@ impl FitOptions {
             _ => Trainer::new(Field::from_checkpoint(device, &checkpoint)?, config.loss, &config.optimizer)?,
         };
         let account = Account { config, ..account }.resumed(&checkpoint, (size, label, &samples), self.warm_start)?;
-        assemble(self, trainer, account, (size, &samples), run, plan)
+        block_on(assemble(self, trainer, account, (size, &samples), run, plan))
     }
 }
 
-fn assemble<S: Signal>(
+async fn assemble<S: Signal>(
     options: &FitOptions,
     trainer: Trainer,
     account: Account<S>,
-    signal: (S::Size, &Values),
+    signal: (S::Size, &Values<'_>),
     run: Run,
     plan: Plan,
 ) -> Result<FitTrainer<S>> {
@@ -123,5 +128,5 @@ fn assemble<S: Signal>(
     let rows = run.batch.unwrap_or(count.clamp(MIN_BATCH, most).next_power_of_two());
     check_batch(rows, 1..=MAX_BATCH)?;
     let draws = Draws { rows, seed: own_seed(run.seed, options.rank()), step: account.spent.steps };
-    options.train(FitTask::new(trainer, account, signal, draws, run)?, plan)
+    options.train(FitTask::new(trainer, account, signal, draws, run)?, plan).await
 }

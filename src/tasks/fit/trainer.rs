@@ -52,6 +52,11 @@ impl<S: Signal> FitTrainer<S> {
         self.task().account.colors(self.field(), positions)
     }
 
+    /// As [`Fit::to_checkpoint`], after the queued steps.
+    pub async fn model_checkpoint(&self) -> Result<Checkpoint> {
+        self.task().account.checkpoint(self.field()).await
+    }
+
     /// Ends training, and frees the signal and the optimizer's state.
     pub fn into_model(self) -> Fit<S> {
         let FitTask { trainer, account, .. } = self.into_task();

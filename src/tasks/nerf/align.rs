@@ -2,10 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use crate::{Error, Result};
+use crate::{Error, Result, block_on};
 
 use super::defaults::Situation;
-use super::file::Contents;
 use super::options::fresh_training;
 use super::settings::Settings;
 use super::trainer::Run;
@@ -50,9 +49,7 @@ impl Nerf {
     /// A trainer for a copy of the model, which learns nothing but the poses of `frames`.
     fn frozen(&self, frames: Vec<Frame>) -> Result<NerfTrainer> {
         let (device, horizon) = (self.device(), Budget::Steps(STEPS));
-        let mut checkpoint = self.begin_checkpoint()?;
-        self.parameters.save(&mut checkpoint)?;
-        let (mut copy, _) = Contents::of(checkpoint)?.upload(device)?;
+        let mut copy = Self::from_checkpoint(device, block_on(self.to_checkpoint())?)?;
         let views = Views::new(frames, &self.bounds);
         let batch = Situation::new(device.info(), &self.bounds, &views, horizon).settings().batch;
         let pixels: u64 = views.cameras.iter().map(|camera| photos::runs(camera, 1)).sum();

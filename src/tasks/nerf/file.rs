@@ -5,14 +5,14 @@ use std::sync::Mutex;
 
 use crate::Checkpoint;
 use crate::model::{Layout, Model};
-use crate::{Device, Result};
+use crate::{Device, Result, block_on};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::backdrop::Backdrop;
 use super::config::Recipe;
 use super::radiance::Radiance;
-use super::refine::{Corrections, Learnt};
+use super::refine::Learnt;
 use super::{Nerf, RefinedView, Split};
 use crate::rays::OccupancyGrid;
 use crate::train::{RUN, Spent};
@@ -185,15 +185,23 @@ impl Nerf {
         Ok(Contents::read(path.as_ref())?.upload(device)?.0)
     }
 
+    pub(crate) fn from_checkpoint(device: &Device, checkpoint: Checkpoint) -> Result<Self> {
+        Ok(Contents::of(checkpoint)?.upload(device)?.0)
+    }
+
     /// Saves what rendering needs; [`NerfTrainer::save`](super::NerfTrainer::save) adds the optimizer's state. The file
     /// is replaced atomically. Waits for the device.
     ///
     /// # Errors
     /// [`Error::File`](crate::Error::File) if it cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut checkpoint = self.begin_checkpoint()?;
-        self.parameters.save(&mut checkpoint)?;
-        checkpoint.write(path)
+        block_on(self.to_checkpoint())?.write(path)
+    }
+
+    /// What [`save`](Self::save) writes, in memory and without blocking.
+    pub async fn to_checkpoint(&self) -> Result<Checkpoint> {
+        let mut checkpoint = self.begin_checkpoint().await?;
+        self.parameters.save_async(&mut checkpoint).await.map(|()| checkpoint)
     }
 
     /// Describes the model. Waits for the device.
@@ -203,7 +211,7 @@ impl Nerf {
     }
 
     /// A checkpoint with all but the parameters.
-    pub(super) fn begin_checkpoint(&self) -> Result<Checkpoint> {
+    pub(super) async fn begin_checkpoint(&self) -> Result<Checkpoint> {
         let mut checkpoint = Checkpoint::new(if self.is_neus() { NEUS } else { NERF });
         self.backdrop.iter().try_for_each(|backdrop| checkpoint.set(BACKDROP, backdrop))?;
         checkpoint.set(OPAQUE, &self.is_opaque)?;
@@ -211,16 +219,18 @@ impl Nerf {
         checkpoint.set(BOUNDS, &self.bounds)?;
         checkpoint.set(ORBIT, &self.orbit)?;
         self.spent.save(&mut checkpoint)?;
-        self.learnt()?.save(&mut checkpoint)?;
+        if let Some(corrections) = &self.corrections {
+            corrections.read().await?.save(&mut checkpoint)?;
+        }
         self.split.iter().try_for_each(|split| split.save(&mut checkpoint))?;
-        let bits = self.read_bits()?;
+        let bits = self.grid.bits()?.await?;
         checkpoint.insert(BITS, &[bits.len()], &bits);
         Ok(checkpoint)
     }
 
     /// The photos' corrections, of which there may be none. Waits for the device.
     pub(super) fn learnt(&self) -> Result<Learnt> {
-        self.corrections.as_ref().map_or(Ok(Learnt::default()), Corrections::read)
+        self.corrections.as_ref().map_or(Ok(Learnt::default()), |corrections| block_on(corrections.read()))
     }
 
     pub(super) fn read_bits(&self) -> Result<Vec<u32>> {

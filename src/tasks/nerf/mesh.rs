@@ -1,6 +1,6 @@
 //! A model's surface as a mesh.
 
-use crate::{Error, Result};
+use crate::{Error, Result, block_on};
 use glam::{DVec3, Vec3};
 use rayon::prelude::*;
 
@@ -21,6 +21,11 @@ impl Nerf {
     /// # Errors
     /// If an option is [invalid](MeshOptions::validate), or is a density and the model is a NeuS.
     pub fn mesh(&self, options: &MeshOptions) -> Result<Mesh> {
+        block_on(self.mesh_async(options))
+    }
+
+    /// As [`mesh`](Self::mesh), without blocking.
+    pub async fn mesh_async(&self, options: &MeshOptions) -> Result<Mesh> {
         options.validate()?;
         if options.density.is_some() && self.is_neus() {
             return Err(Error::invalid("a density was given, but a NeuS's surface is the zero of its distance"));
@@ -33,7 +38,7 @@ impl Nerf {
             thread.expect_coherent_rows();
             [self.radiance.level(self.state(thread), point, [sign, density], self.grid.is_occupied(point))]
         })?;
-        let mesh = options.extract(&Shape { model: self, levels, is_room })?.with_up(self.orbit.up());
+        let mesh = options.extract_async(&Shape { model: self, levels, is_room }).await?.with_up(self.orbit.up());
         Ok(if is_room { mesh.inverted() } else { mesh })
     }
 }
@@ -61,13 +66,13 @@ impl Surface for Shape<'_> {
         self.is_room
     }
 
-    fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
+    async fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
         let rows: Vec<_> = points.par_iter().map(|&point| self.grid_point(point)).collect();
-        Ok(self.levels.run(&rows)?.into_flattened())
+        Ok(self.levels.run_async(&rows).await?.into_flattened())
     }
 
     /// What a camera that faces each vertex squarely sees there.
-    fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
+    async fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
         const CHUNK: usize = 1 << 18;
         let Nerf { parameters, radiance, bounds, .. } = self.model;
         let probe = Probe::new("nerf_color", parameters.device(), CHUNK, |[x, y, z, u, v, w]| {
@@ -89,7 +94,7 @@ impl Surface for Shape<'_> {
         };
         let mut colors = Vec::with_capacity(positions.len());
         for (positions, normals) in positions.chunks(CHUNK).zip(normals.chunks(CHUNK)) {
-            let shaded = probe.run(&positions.iter().zip(normals).map(row).collect::<Vec<_>>())?;
+            let shaded = probe.run_async(&positions.iter().zip(normals).map(row).collect::<Vec<_>>()).await?;
             colors.extend(shaded.into_iter().map(|color| color.map(|x| (255.0 * x).round() as u8)));
         }
         Ok(colors)

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use crate::model::Model;
 use crate::model::Training;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, block_on};
 
 use super::backdrop::Backdrop;
 use super::config::Recipe;
@@ -51,6 +51,11 @@ impl NerfOptions {
     /// If an option is impossible, a picture cannot be loaded, or the device has too little memory.
     /// [`Error::Diverged`] if no training camera faces the scene's box.
     pub fn start(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
+        block_on(self.start_async(device, scene))
+    }
+
+    /// As [`start`](Self::start), and in a browser too.
+    pub async fn start_async(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
         let plan = self.plan()?;
         let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
         let bounds = scene.bounds()?;
@@ -90,7 +95,7 @@ impl NerfOptions {
         };
         let training = fresh_training(&mut model)?;
         let (run, views) = (Run::new(&model, seed, self.rank()), self.own_share(views));
-        self.train(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?, plan)
+        self.train(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?, plan).await
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -152,7 +157,8 @@ impl NerfOptions {
         };
         let seen = views.seen(cells, model.recipe.settings.near);
         let views = self.own_share(views);
-        self.train(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?.remembering(&densities)?, plan)
+        let task = NerfTask::new(model, training, &views, &seen, run, plan.horizon)?.remembering(&densities)?;
+        block_on(self.train(task, plan))
     }
 
     fn own_share(&self, views: Views) -> Views {

@@ -4,7 +4,7 @@ mod holes;
 mod resident;
 
 use std::ops::{Add, Div, Mul, Range, Rem};
-use std::sync::PoisonError;
+use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use web_time::Instant;
@@ -18,7 +18,8 @@ use crate::camera::device::CAMERA_WORDS;
 use crate::graph::{Element, Launch, Program, Rows, Thread};
 use crate::rays::{DeviceCamera, LensKinds, Ray, Rays, Sample, Steps};
 use crate::{
-    Array, Camera, ColorSpace, Error, FloatPicture, Frame, Graph, Real, RenderOptions, Result, RowCount, metrics,
+    Array, Camera, ColorSpace, Error, FloatPicture, Frame, Graph, Real, RenderOptions, Result, RowCount, block_on,
+    metrics,
 };
 
 /// The transmittance at which a ray ends.
@@ -88,7 +89,7 @@ impl Nerf {
     /// # Errors
     /// If the camera is [invalid](Camera::validate), or the crop is no box.
     pub fn render_with(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
-        Ok(self.render_timed(camera, options)?.0)
+        Ok(block_on(self.render_timed(camera, options))?.0)
     }
 
     /// How long the device takes to render a view, without compiling and without the copy to the host. A GPU that has
@@ -97,7 +98,7 @@ impl Nerf {
     /// # Errors
     /// As [`render`](Self::render).
     pub fn time_frame(&self, camera: &Camera) -> Result<Duration> {
-        self.in_chunks(camera, &RenderOptions::new(), |renderer, _| renderer.run(self))
+        block_on(self.in_chunks(camera, &RenderOptions::new(), async |renderer, _| renderer.run(self).await))
     }
 
     /// Renders each frame's view and compares it with the frame's picture. Waits for the device.
@@ -105,6 +106,11 @@ impl Nerf {
     /// # Errors
     /// If there are no frames, or a picture cannot be loaded.
     pub fn evaluate(&self, frames: &[Frame]) -> Result<Evaluation> {
+        block_on(self.evaluate_async(frames))
+    }
+
+    /// As [`evaluate`](Self::evaluate), without blocking.
+    pub async fn evaluate_async(&self, frames: &[Frame]) -> Result<Evaluation> {
         if frames.is_empty() {
             return Err(Error::invalid("there are no frames to evaluate on"));
         }
@@ -112,7 +118,7 @@ impl Nerf {
         let mut means = Evaluation { psnr: 0.0, ssim: 0.0, views: frames.len(), ms_per_frame: 0.0 };
         let count = frames.len() as f64;
         for frame in frames {
-            let (rendering, time) = self.render_timed(frame.camera(), &RenderOptions::new())?;
+            let (rendering, time) = self.render_timed(frame.camera(), &RenderOptions::new()).await?;
             let staged = self.backdrop.map(|behind| rendering.color.on_background(behind.color()));
             let scores = metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
             means.psnr += scores.psnr / count;
@@ -125,7 +131,7 @@ impl Nerf {
     /// What each launch of a frame takes, over all its chunks.
     pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<Launch>> {
         let mut launches: Vec<Launch> = Vec::new();
-        self.in_chunks(camera, &RenderOptions::new(), |renderer, _| {
+        block_on(self.in_chunks(camera, &RenderOptions::new(), async |renderer, _| {
             for (index, (label, time)) in renderer.program.profile(&[])?.into_iter().enumerate() {
                 match launches.get_mut(index) {
                     Some((_, total)) => *total += time,
@@ -133,18 +139,18 @@ impl Nerf {
                 }
             }
             Ok(Duration::ZERO)
-        })?;
+        }))?;
         Ok(launches)
     }
 
-    fn render_timed(&self, camera: &Camera, options: &RenderOptions) -> Result<(Rendering, Duration)> {
+    async fn render_timed(&self, camera: &Camera, options: &RenderOptions) -> Result<(Rendering, Duration)> {
         camera.validate()?;
         let [width, height] = camera.size;
         let pixels = width as usize * height as usize;
         let (mut color, mut opacity, mut depth) = (vec![[0.0; 4]; pixels], vec![0.0; pixels], vec![0.0; pixels]);
-        let time = self.in_chunks(camera, options, |renderer, rays| {
-            let time = renderer.run(self)?;
-            let blends = renderer.blends.slice_rows(0..rays.len())?.to_vec()?;
+        let visit = async |renderer: &mut Renderer, rays: Range<u32>| {
+            let time = renderer.run(self).await?;
+            let blends = renderer.blends.slice_rows(0..rays.len())?.read()?.await?;
             for (ray, &[alpha, red, green, blue, distance]) in rays.zip(blends.as_chunks().0) {
                 let [x, y] = pixel_of(ray, width.div_ceil(TILE));
                 if x < width && y < height {
@@ -156,7 +162,8 @@ impl Nerf {
                 }
             }
             Ok(time)
-        })?;
+        };
+        let time = self.in_chunks(camera, options, visit).await?;
         if options.normals {
             let to_input = self.bounds.rotation().transpose().as_mat3();
             for pixel in &mut color {
@@ -201,11 +208,11 @@ impl Nerf {
     }
 
     /// Sets the renderer up for each run of the camera's rays in turn, and adds up what `visit` returns for them.
-    fn in_chunks(
+    async fn in_chunks(
         &self,
         camera: &Camera,
         options: &RenderOptions,
-        mut visit: impl FnMut(&mut Renderer, Range<u32>) -> Result<Duration>,
+        mut visit: impl AsyncFnMut(&mut Renderer, Range<u32>) -> Result<Duration>,
     ) -> Result<Duration> {
         camera.validate()?;
         let device = self.device();
@@ -220,26 +227,31 @@ impl Nerf {
         let (lenses, normals) = (LensKinds::of([camera]), options.normals);
         let crop = options.grid_box(&self.bounds)?.map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
 
-        let mut cached = self.renderer.lock().unwrap_or_else(PoisonError::into_inner);
         let suits = |old: &Renderer| old.capacity >= capacity && old.lenses == lenses && old.normals == normals;
-        let renderer = match cached.take().filter(suits) {
-            Some(renderer) => cached.insert(renderer),
-            None => cached.insert(Renderer::new(self, capacity, lenses, normals)?),
-        };
+        let kept = self.kept_renderer().take().filter(suits);
+        let mut renderer = kept.map_or_else(|| Renderer::new(self, capacity, lenses, normals), Ok)?;
         let [step, cone] = settings.render_steps();
         let marching = [settings.near, step, cone].map(f32::to_bits);
         let camera = self.bounds.camera_to_grid(camera);
         let corrections = self.corrections.as_ref().filter(|_| self.recipe.refine.blend);
         let colors = corrections.map(|it| it.colors_for(&camera)).unwrap_or_default().map(f32::to_bits);
         let (moment, camera) = (self.moment_of(&camera).to_bits(), camera.to_words());
-        (0..rays).step_by(capacity as usize).try_fold(Duration::ZERO, |time, first| {
+        let mut time = Duration::ZERO;
+        for first in (0..rays).step_by(capacity as usize) {
             let count = capacity.min(rays - first);
             renderer.chunk.write_words(
                 0,
                 &[&camera[..], &[first, count], &marching, crop.as_flattened(), &colors, &[moment]].concat(),
             )?;
-            Ok(time + visit(renderer, first..first + count)?)
-        })
+            time += visit(&mut renderer, first..first + count).await?;
+        }
+        *self.kept_renderer() = Some(renderer);
+        Ok(time)
+    }
+
+    /// That of the last view. Whoever renders takes it, so that no lock is held while the device works.
+    fn kept_renderer(&self) -> MutexGuard<'_, Option<Renderer>> {
+        self.renderer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -281,12 +293,12 @@ impl Renderer {
     }
 
     /// Renders the chunk, and says how long that took.
-    fn run(&self, model: &Nerf) -> Result<Duration> {
+    async fn run(&self, model: &Nerf) -> Result<Duration> {
         let device = model.device();
-        device.finish()?;
+        device.finish_async().await?;
         let start = Instant::now();
         self.program.run()?;
-        device.finish()?;
+        device.finish_async().await?;
         Ok(start.elapsed())
     }
 }

@@ -15,7 +15,7 @@ use crate::rays::{Round, Survey};
 use crate::tasks::levels::{ramp_levels, ramp_progress};
 use crate::tasks::neus::points::Sightings;
 use crate::train::{Moment, RUN, SCHEDULE_INTERVAL, Spent, Task, TrainLoop, own_seed};
-use crate::{Array, Camera, Checkpoint, Error, Graph, Result};
+use crate::{Array, Camera, Checkpoint, Error, Graph, Result, block_on};
 
 /// In a checkpoint, what the survey of the occupancy grid remembers.
 pub(super) const DENSITIES: &str = "occupancy.densities";
@@ -248,7 +248,7 @@ impl Task for NerfTask {
 
     fn checkpoint(&self) -> Result<Checkpoint> {
         let Control { rays, drawn, mean_error, .. } = Control::of(&self.control.read_words()?.wait()?);
-        let (mut checkpoint, densities) = (self.model.begin_checkpoint()?, self.survey.densities()?);
+        let (mut checkpoint, densities) = (block_on(self.model.begin_checkpoint())?, self.survey.densities()?);
         checkpoint.set(RUN, &Run { cursor: Cursor { rays, drawn, mean_error }, ..self.run })?;
         checkpoint.insert(DENSITIES, &[densities.len()], &densities);
         self.training.save(&self.model.parameters, &mut checkpoint).map(|()| checkpoint)

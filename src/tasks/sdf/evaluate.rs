@@ -1,6 +1,6 @@
 //! How well a field matches a mesh or a point cloud.
 
-use crate::{Error, Result};
+use crate::{Error, Result, block_on};
 use glam::{DVec3, UVec3};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -80,7 +80,7 @@ fn iou(field: &impl Surface, solid: &Solid, place: &Place, cells: u32) -> Result
             points.iter().map(truth).collect::<Vec<_>>()
         };
         let truths: Vec<_> = points.par_chunks(CELL_POINTS as usize).enumerate().flat_map_iter(truths).collect();
-        for (level, truth) in field.levels(&points)?.into_iter().zip(truths) {
+        for (level, truth) in block_on(field.levels(&points))?.into_iter().zip(truths) {
             both += u64::from(level < 0.0 && truth);
             either += u64::from(level < 0.0 || truth);
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::Checkpoint;
 use crate::model::{FieldModel, Layout, Model};
-use crate::{Device, Result};
+use crate::{Device, Result, block_on};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -78,9 +78,13 @@ impl Sdf {
     /// # Errors
     /// [`Error::File`](crate::Error::File) if it cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        block_on(self.to_checkpoint())?.write(path)
+    }
+
+    /// What [`save`](Self::save) writes, in memory and without blocking.
+    pub async fn to_checkpoint(&self) -> Result<Checkpoint> {
         let mut checkpoint = self.begin_checkpoint()?;
-        self.parameters.save(&mut checkpoint)?;
-        checkpoint.write(path)
+        self.parameters.save_async(&mut checkpoint).await.map(|()| checkpoint)
     }
 
     /// A checkpoint's field, its cube, and whether it is a room.
@@ -94,7 +98,7 @@ impl Sdf {
         Summary::new(&self.recipe, &self.place, self.spent)
     }
 
-    pub(super) fn from_checkpoint(device: &Device, checkpoint: &Checkpoint) -> Result<Self> {
+    pub(crate) fn from_checkpoint(device: &Device, checkpoint: &Checkpoint) -> Result<Self> {
         let (recipe, place, spent) = account(checkpoint)?;
         let (spec, mut layout) = (recipe.spec(), Layout::restoring(checkpoint)?);
         let field = FieldModel::new(&spec, &mut layout).map_err(|cause| checkpoint.error(cause))?;

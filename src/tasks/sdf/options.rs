@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::Checkpoint;
 use crate::model::Training;
 use crate::model::{FieldModel, Layout, Model};
-use crate::{Device, Result};
+use crate::{Device, Result, block_on};
 use glam::DVec3;
 
 use super::config::{Recipe, Settings};
@@ -28,6 +28,11 @@ impl SdfOptions {
     /// # Errors
     /// If an option is impossible, the input has no surface, or the device has too little memory.
     pub fn start(&self, device: &Device, mesh: &Mesh) -> Result<SdfTrainer> {
+        block_on(self.start_async(device, mesh))
+    }
+
+    /// As [`start`](Self::start), and in a browser too.
+    pub async fn start_async(&self, device: &Device, mesh: &Mesh) -> Result<SdfTrainer> {
         let plan = self.plan()?;
         let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
         let (stray_share, room) = self.config.body()?;
@@ -46,7 +51,7 @@ impl SdfOptions {
         let thumbnail = Some(identity::thumbnail(mesh, &place));
         let model = Sdf { recipe, field, parameters, place, spent: plan.start, thumbnail, bvh: Default::default() };
         let is_gpu = device.info().is_gpu;
-        self.train(SdfTask::new(model, training, &solid, Run { is_gpu, seed }, self.rank())?, plan)
+        self.train(SdfTask::new(model, training, &solid, Run { is_gpu, seed }, self.rank())?, plan).await
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -90,7 +95,7 @@ impl SdfOptions {
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
         let solid = solid(mesh, &model.place, Some(model.recipe.settings.room))?;
-        self.train(SdfTask::new(model, training, &solid, Run { is_gpu, seed }, self.rank())?, plan)
+        block_on(self.train(SdfTask::new(model, training, &solid, Run { is_gpu, seed }, self.rank())?, plan))
     }
 
     fn recipe(&self, base: Recipe) -> Result<Recipe> {

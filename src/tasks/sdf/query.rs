@@ -1,6 +1,6 @@
 //! Distances, normals and meshes of a field, in the input's frame.
 
-use crate::{Error, Result};
+use crate::{Error, Result, block_on};
 use glam::{DVec3, Vec3};
 use rayon::prelude::*;
 
@@ -99,24 +99,20 @@ impl Sdf {
     /// # Errors
     /// If an option is [invalid](MeshOptions::validate), or is a density.
     pub fn mesh(&self, options: &MeshOptions) -> Result<Mesh> {
+        block_on(self.mesh_async(options))
+    }
+
+    /// As [`mesh`](Self::mesh), without blocking.
+    pub async fn mesh_async(&self, options: &MeshOptions) -> Result<Mesh> {
         if options.density.is_some() {
             return Err(Error::invalid("a density was given, but a distance field's surface is its zero"));
         }
-        let mesh = options.extract(&self.surface()?)?;
+        let mesh = options.extract_async(&self.surface()?).await?;
         Ok(if self.recipe.settings.room { mesh.inverted() } else { mesh })
     }
 
     pub(super) fn surface(&self) -> Result<impl Surface> {
-        self.zero(SURFACE_ROWS)
-    }
-
-    /// Whether a point of the input's frame is within what the surface encloses.
-    pub(super) fn encloses(&self, point: DVec3) -> Result<bool> {
-        Ok(self.zero(1)?.levels(&[point])?[0] < 0.0)
-    }
-
-    fn zero(&self, rows: usize) -> Result<Zero<'_>> {
-        let probe = Probe::new("sdf_distance", self.parameters.device(), rows, |point| [self.distance(point)])?;
+        let probe = Probe::new("sdf_distance", self.parameters.device(), SURFACE_ROWS, |point| [self.distance(point)])?;
         Ok(Zero { model: self, probe })
     }
 }
@@ -140,13 +136,13 @@ impl Surface for Zero<'_> {
         true
     }
 
-    fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
+    async fn levels(&self, points: &[DVec3]) -> Result<Vec<f32>> {
         let place = &self.model.place;
         let row = |&point: &DVec3| within(place.grid_point(point)).as_vec3().to_array();
-        Ok(self.probe.run(&points.par_iter().map(row).collect::<Vec<_>>())?.into_flattened())
+        Ok(self.probe.run_async(&points.par_iter().map(row).collect::<Vec<_>>()).await?.into_flattened())
     }
 
-    fn colors(&self, _: &[[f64; 3]], _: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
+    async fn colors(&self, _: &[[f64; 3]], _: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
         Ok(Vec::new())
     }
 }

@@ -32,12 +32,13 @@ const INSIDE: u32 = 6;
 const WALK_WORDS: usize = 8;
 /// A pixel: RGBA and distance.
 const PIXEL_WORDS: usize = 5;
-/// The words of a view are the camera, then the first pixel of the chunk, the corners of the box, the ambient light, and
-/// the sign of the distance where the camera is.
+/// The words of a view are the camera, then the first pixel of the chunk, the corners of the box, the ambient light, the
+/// length of the grid's unit in the input's frame, and the sign of the distance where the camera is.
 const FIRST_PIXEL: u32 = CAMERA_WORDS;
 const CORNERS: u32 = CAMERA_WORDS + 1;
 const LIGHT: u32 = CAMERA_WORDS + 7;
-const SIGN: u32 = CAMERA_WORDS + 8;
+const UNIT: u32 = CAMERA_WORDS + 8;
+const SIGN: u32 = CAMERA_WORDS + 9;
 
 impl Sdf {
     /// Renders the view of a camera that stands in the input's frame. A pixel's colour is its normal, with x, y and z
@@ -61,21 +62,17 @@ impl Sdf {
         let mut words = Vec::new();
         for first in (0..count).step_by(tracer.pixels.rows()) {
             tracer.view.write_words(FIRST_PIXEL as usize, &[first])?;
-            tracer.aim.run()?;
-            (0..ROUNDS).try_for_each(|_| tracer.round.run())?;
-            tracer.shade.run()?;
-            words.extend(tracer.pixels.to_vec()?);
+            words.extend(tracer.run()?.to_vec()?);
         }
         let pixels = &words.as_chunks::<PIXEL_WORDS>().0[..count as usize];
         let colors = pixels.iter().flat_map(|pixel| &pixel[..4]).copied().collect();
-        let layer = |column: usize, scale: f64| {
-            let values = pixels.iter().map(|pixel| (f64::from(pixel[column]) / scale) as f32);
-            FloatPicture::new(camera.size, 1, ColorSpace::Data, values.collect())
+        let layer = |column: usize| {
+            FloatPicture::new(camera.size, 1, ColorSpace::Data, pixels.iter().map(|pixel| pixel[column]).collect())
         };
         Ok(Rendering {
             color: FloatPicture::new(camera.size, 4, ColorSpace::Srgb, colors)?,
-            opacity: layer(3, 1.0)?,
-            depth: layer(4, self.place.bounds.scale())?,
+            opacity: layer(3)?,
+            depth: layer(4)?,
         })
     }
 
@@ -107,23 +104,30 @@ impl Tracer {
         let (device, lenses) = (model.parameters.device(), LensKinds::of([camera]));
         let [low, high] = model.place.search_box().map(|corner| model.place.grid_point(corner));
         let crop = options.grid_box(&model.place.bounds)?;
-        let (low, high, eye) = (low.max(crop[0]), high.min(crop[1]), DVec3::from(camera.pose.position));
-        let is_in_box = model.place.grid_point(eye).cmpge(low).all() && model.place.grid_point(eye).cmple(high).all();
-        let sign: f32 = if is_in_box && model.encloses(eye)? { -1.0 } else { 1.0 };
+        let (low, high) = (low.max(crop[0]), high.min(crop[1]));
         let corners = [low, high].map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
         let light = f32::to_bits(if options.normals { 1.0 } else { AMBIENT });
+        let unit = f32::to_bits(model.place.bounds.scale().recip() as f32);
         let camera = model.place.bounds.camera_to_grid(camera).to_words();
-        let view = [&camera[..], &[0], corners.as_flattened(), &[light, sign.to_bits()]].concat();
+        let view = [&camera[..], &[0], corners.as_flattened(), &[light, unit, 0]].concat();
         let (walks, walking) =
             (Array::zeros(device, rays as usize, WALK_WORDS)?, Array::zeros(device, rays as usize, 1)?);
         let state = Walkers { model, lenses, view: Array::from_words(device, view.len(), &view)?, walks, walking };
 
         let [aim, round, shade] = [(); 3].map(|()| Graph::new(device));
+        aim.for_each("sdf_side", 1, |thread| state.find_side(thread))?;
         aim.for_each("sdf_aim", &state.walks, |thread| state.aim(thread))?;
         let listed = round.import(&state.walking)?.nonzero()?;
         round.for_each("sdf_walk", &listed, |thread| state.walk(thread, &listed))?;
         let pixels = shade.map("sdf_shade", &state.walks, |thread| state.shade(thread))?;
         Ok(Self { view: state.view, pixels, aim: aim.compile()?, round: round.compile()?, shade: shade.compile()? })
+    }
+
+    /// Queues the chunk's work, and gives its pixels.
+    fn run(&self) -> Result<&Array> {
+        self.aim.run()?;
+        (0..ROUNDS).try_for_each(|_| self.round.run())?;
+        self.shade.run().map(|()| &self.pixels)
     }
 }
 
@@ -141,6 +145,18 @@ impl Walkers<'_> {
     /// Where a ray is.
     fn position<'t>(&self, thread: Thread<'t>, walk: Row<'t>) -> Triple<'t> {
         Ray::new(DeviceCamera::load(thread.first(&self.view), &self.lenses).position, walk.reals(0)).at(walk.real(AT))
+    }
+
+    /// Once: whether the camera is within what the surface encloses.
+    fn find_side(&self, thread: Thread) {
+        let view = thread.first(&self.view);
+        let eye = DeviceCamera::load(view, &self.lenses).position;
+        let [x, y, z] = [0, 1, 2].map(|axis| {
+            let [low, high] = [CORNERS, CORNERS + 3].map(|corner| view.real(corner + axis as u32));
+            low.le(eye[axis]) & eye[axis].le(high)
+        });
+        let is_enclosed = x & y & z & self.model.distance(eye.map(|x| x.clamp(0.0, 1.0))).lt(0.0);
+        view.set_real(SIGN, is_enclosed.select(-1.0, 1.0));
     }
 
     /// Per ray: from the camera through the centre of a pixel, to where it enters the box.
@@ -184,6 +200,6 @@ impl Walkers<'_> {
         let light = ambient + (1.0 - ambient) * dot(normal, walk.reals(0)).abs().min(1.0);
         let [red, green, blue] = normal.map(|x| (0.5 + 0.5 * x).clamp(0.0, 1.0) * light);
         let is_hit = walk.real(AT).le(walk.real(FAR));
-        [red, green, blue, thread.real(1.0), walk.real(AT)].map(|x| is_hit.select(x, 0.0)).into()
+        [red, green, blue, thread.real(1.0), walk.real(AT) * view.real(UNIT)].map(|x| is_hit.select(x, 0.0)).into()
     }
 }

@@ -43,11 +43,11 @@ pub fn failure(cause: impl ToString) -> Error {
     Error::device(OP, cause)
 }
 
-/// Checks `device`, and gives its [speed](crate::DeviceInfo::speed). Waits for it.
+/// Checks `device`, and gives its [speed](crate::DeviceInfo::speed).
 ///
 /// # Errors
 /// [`Error::Device`], which names the first thing that it got wrong or refused.
-pub fn examine(device: &Device) -> Result<f32> {
+pub async fn examine(device: &Device) -> Result<f32> {
     let field = Field::new(device)?;
     let (ops, questions): (Vec<_>, Vec<_>) =
         [field.grid()?, field.network()?, questions::rays(device)?].into_iter().unzip();
@@ -55,10 +55,11 @@ pub fn examine(device: &Device) -> Result<f32> {
     device.run(&ops)?;
     let questions: Vec<_> = questions.into_iter().flatten().collect();
     let reads = questions.iter().map(|question| device.read::<f32>(&question.view)).collect::<Result<Vec<_>>>()?;
-    let answers = reads.into_iter().map(|read| read.wait()).collect::<Result<Vec<_>>>()?;
-    questions.iter().zip(&answers).try_for_each(|(question, answers)| grade(question, answers))?;
-    let speed = rows_per_second(device, |rows| field.step(rows))? / H100_ROWS_PER_SECOND;
-    field.check_overflow().map(|()| speed)
+    for (question, read) in questions.iter().zip(reads) {
+        grade(question, &read.await?)?;
+    }
+    let speed = rows_per_second(device, |rows| field.step(rows)).await? / H100_ROWS_PER_SECOND;
+    field.check_overflow().await.map(|()| speed)
 }
 
 /// The ops of [`examine`], for a backend that ships its kernels compiled.
@@ -81,23 +82,29 @@ fn grade(Question { subject, expected, .. }: &Question, answers: &[f32]) -> Resu
     }
 }
 
-fn rows_per_second(device: &Device, step: impl Fn(u32) -> Result<Vec<Op>>) -> Result<f32> {
+async fn rows_per_second(device: &Device, step: impl Fn(u32) -> Result<Vec<Op>>) -> Result<f32> {
     let [mut rows, most] = TIMED_ROWS;
+    let start = Instant::now();
+    device.finish_async().await?;
+    // A browser takes milliseconds to say even that nothing is queued.
+    let long_enough = LONG_ENOUGH.max(4 * start.elapsed());
     loop {
         let program = device.prepare(&step(rows)?)?;
-        let time = |runs: u32| {
+        let time = async |runs: u32| {
             let start = Instant::now();
             (0..runs).try_for_each(|_| program.run())?;
-            device.finish().map(|()| start.elapsed() / runs)
+            device.finish_async().await.map(|()| (start.elapsed() / runs).max(Duration::from_micros(1)))
         };
         // The first run also clears new buffers.
-        let once = time(1)?.min(time(1)?);
-        if once < LONG_ENOUGH && rows < most {
+        let mut best = time(1).await?.min(time(1).await?);
+        if best < long_enough && rows < most {
             rows *= 4;
             continue;
         }
-        let runs = (LONG_ENOUGH.div_duration_f32(once) as u32).clamp(1, 100);
-        let best = (0..TIMINGS).try_fold(once, |best, _| time(runs).map(|time| time.min(best)))?;
+        let runs = (long_enough.div_duration_f32(best) as u32).clamp(1, 100);
+        for _ in 0..TIMINGS {
+            best = best.min(time(runs).await?);
+        }
         return Ok(rows as f32 / best.as_secs_f32());
     }
 }

@@ -148,20 +148,20 @@ impl Field {
     }
 
     /// Both halves raise the fault if their gradients overflow, and not before. This spoils their sums.
-    pub fn check_overflow(&self) -> Result<()> {
+    pub async fn check_overflow(&self) -> Result<()> {
         let (device, parts) = (&self.device, [&self.grid, &self.network]);
-        let expect = |fault: u32, otherwise: &str| {
-            parts.iter().try_for_each(|part| {
-                match device.read::<u32>(&part.state.slice(FAULT, 1))?.wait()? == [fault] {
-                    true => Ok(()),
-                    false => Err(failure(otherwise)),
+        let expect = async |fault: u32, otherwise: &str| {
+            for part in parts {
+                if device.read::<u32>(&part.state.slice(FAULT, 1))?.await? != [fault] {
+                    return Err(failure(otherwise));
                 }
-            })
+            }
+            Ok(())
         };
-        expect(0, "it takes finite gradients for an overflow")?;
+        expect(0, "it takes finite gradients for an overflow").await?;
         parts.iter().try_for_each(|part| device.write(&part.state.slice(GAIN, 1), &[1e30f32]))?;
         device.run(&self.step(NETWORK_ROWS as u32)?)?;
-        expect(1, "it overlooks gradients that are not finite")
+        expect(1, "it overlooks gradients that are not finite").await
     }
 }
 

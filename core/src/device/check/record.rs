@@ -11,7 +11,7 @@ use web_time::{Duration, Instant, SystemTime};
 
 use super::OP;
 use crate::disk::{self, Digest};
-use crate::{Error, Result};
+use crate::{Error, Result, block_on};
 
 const CRASHED: &str = "an earlier process ended in the middle of it";
 
@@ -77,6 +77,11 @@ impl Record {
     /// # Errors
     /// Why it failed. Only an [`Error::Device`] is remembered: memory, say, may be short just for now.
     pub fn speed(&mut self, tier: &str, examine: impl FnOnce() -> Result<f32>) -> Result<f32> {
+        block_on(self.speed_async(tier, async || examine()))
+    }
+
+    /// As [`speed`](Self::speed), without blocking.
+    pub async fn speed_async(&mut self, tier: &str, examine: impl AsyncFnOnce() -> Result<f32>) -> Result<f32> {
         let now = SystemTime::now();
         let retry = match self.verdicts().get(tier) {
             None => Some(now + PROBATION),
@@ -87,7 +92,7 @@ impl Record {
         };
         self.set(tier, Some(Verdict::Unfinished { retry }));
         let start = Instant::now();
-        let outcome = examine();
+        let outcome = examine().await;
         let verdict = match outcome.clone() {
             Ok(speed) => {
                 log::info!("{tier} passed the self-check in {:.0?}, with a speed of {speed:.2e}", start.elapsed());

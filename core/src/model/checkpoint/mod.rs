@@ -78,6 +78,10 @@ pub struct Checkpoint {
     path: PathBuf,
 }
 
+fn is_safetensors(bytes: &[u8]) -> bool {
+    bytes.get(4..9) == Some(b"\0\0\0\0{")
+}
+
 impl Checkpoint {
     /// An empty checkpoint of a `kind` of model, such as `field` or `nerf`.
     pub fn new(kind: &str) -> Self {
@@ -94,7 +98,7 @@ impl Checkpoint {
     pub fn sniff(path: impl AsRef<Path>) -> bool {
         let mut start = [0; 9];
         let is_read = file::open(path.as_ref(), u64::MAX).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-        is_read && start[4..] == *b"\0\0\0\0{"
+        is_read && is_safetensors(&start)
     }
 
     /// Whether the file's header is that of a hashfield model, of any version. The tensors are not read.
@@ -113,14 +117,28 @@ impl Checkpoint {
     /// [`Error::File`] if it is missing, of another format, truncated, damaged, or of a newer version.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        let unreadable = |cause| Error::file(path, cause);
+        // Of what is no model, and may be huge, only the start is read.
+        let mut bytes = Vec::new();
+        file::open(path, MAX_BYTES).and_then(|file| file.take(9).read_to_end(&mut bytes)).map_err(unreadable)?;
+        if is_safetensors(&bytes) {
+            bytes = file::read(path, MAX_BYTES).map_err(unreadable)?;
+        }
+        Self::from_bytes(&bytes, path)
+    }
+
+    /// Reads the contents of a file, which errors call `name`.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
+    pub fn from_bytes(bytes: &[u8], name: impl AsRef<Path>) -> Result<Self> {
+        let path = name.as_ref();
         let refuse = |cause: String| Error::file(path, cause);
-        file::open(path, MAX_BYTES).map_err(|cause| Error::file(path, cause))?;
-        if !Self::sniff(path) {
+        if !is_safetensors(bytes) {
             return Err(refuse("not a hashfield model, nor any safetensors file".into()));
         }
-        let bytes = file::read(path, MAX_BYTES).map_err(|cause| Error::file(path, cause))?;
         let damaged = |cause: &dyn std::fmt::Display| refuse(format!("the model is truncated or damaged: {cause}"));
-        let (_, index) = SafeTensors::read_metadata(&bytes).map_err(|cause| damaged(&cause))?;
+        let (_, index) = SafeTensors::read_metadata(bytes).map_err(|cause| damaged(&cause))?;
         let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
         let header = header.ok_or_else(|| refuse("a safetensors file, but not a hashfield model".into()))?;
         let header: Value = serde_json::from_str(header).map_err(|cause| damaged(&cause))?;
@@ -134,7 +152,7 @@ impl Checkpoint {
         let store = |(name, view): (String, TensorView)| {
             (name, Stored { dtype: view.dtype(), shape: view.shape().into(), bytes: view.data().into() })
         };
-        let tensors = SafeTensors::deserialize(&bytes).map_err(|cause| damaged(&cause))?.tensors();
+        let tensors = SafeTensors::deserialize(bytes).map_err(|cause| damaged(&cause))?.tensors();
         let tensors = tensors.into_iter().map(store).collect();
         let mut checkpoint = Self { kind, metadata, tensors, codings: BTreeMap::new(), path: path.into() };
         if crc32.is_some_and(|expected| expected != checkpoint.crc32(&packed, &checkpoint.tensors.iter().collect())) {
@@ -155,10 +173,19 @@ impl Checkpoint {
     /// [`Error::File`] if the folder is missing or cannot be written.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        self.replace(path).map_err(|cause| Error::file(path, format!("cannot write the model: {cause}")))
+        let written = self.encode().and_then(|bytes| Ok(file::replace(path, |file| file.write_all(&bytes))?));
+        written.map_err(|cause| Error::file(path, format!("cannot write the model: {cause}")))
     }
 
-    fn replace(&self, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    /// The contents of the file that [`write`](Self::write) makes.
+    ///
+    /// # Errors
+    /// If a tensor's shape is not that of its values.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.encode().map_err(|cause| self.error(format!("cannot write the model: {cause}")))
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
         let encode = |(name, coding): (_, &Coding)| Ok((name, Packed::encode(&self.tensors[name], coding)?));
         let encoded = self.codings.iter().map(encode).collect::<std::io::Result<Vec<(&String, _)>>>()?;
         let encoded = encoded.iter().filter(|(_, (packed, _))| packed.is_needed());
@@ -175,8 +202,7 @@ impl Checkpoint {
         let views = tensors
             .into_iter()
             .map(|(name, t)| TensorView::new(t.dtype, t.shape.clone(), &t.bytes).map(|view| (name, view)));
-        let bytes = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?;
-        Ok(file::replace(path, |file| file.write_all(&bytes))?)
+        Ok(safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(header))?)
     }
 
     /// Of the `tensors` as the file has them.
@@ -251,6 +277,11 @@ impl Checkpoint {
     /// The tensor called `name`, which must have this type and shape.
     pub fn tensor<T: Element>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {
         self.bytes::<T>(name, shape).map(bytemuck::pod_collect_to_vec)
+    }
+
+    /// Each tensor's name, and its values as little-endian bytes.
+    pub fn raw_tensors(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.bytes.as_slice()))
     }
 
     fn bytes<T: Element>(&self, name: &str, shape: &[usize]) -> Result<&[u8]> {

@@ -81,8 +81,8 @@ fn inherit(mut value: Value, path: Option<&Path>, visited: &mut Vec<PathBuf>) ->
         }
     };
     let parent = path.and_then(Path::parent).unwrap_or(Path::new("")).join(parent);
-    visited.extend(path.and_then(|path| path.canonicalize().ok()));
-    if parent.canonicalize().is_ok_and(|parent| visited.contains(&parent)) {
+    visited.extend(path.and_then(|path| crate::file::canonical(path).ok()));
+    if crate::file::canonical(&parent).is_ok_and(|parent| visited.contains(&parent)) {
         return Err(Error::config("parent", format!("{} is its own ancestor, which makes a cycle", parent.display())));
     }
     if visited.len() > MAX_ANCESTORS {

@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 128;
 pub fn read_json(path: impl AsRef<Path>) -> Result<Value> {
     let path = path.as_ref();
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
+    crate::file::stream(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::file(path, cause))?;
     if bytes.len() as u64 > MAX_BYTES {

@@ -119,9 +119,8 @@ impl Learnt {
 }
 
 impl Corrections {
-    /// Waits for the device.
-    pub fn read(&self) -> Result<Learnt> {
-        Ok(Learnt { photos: self.photos.clone(), states: states(&self.rows.to_vec()?).collect() })
+    pub async fn read(&self) -> Result<Learnt> {
+        Ok(Learnt { photos: self.photos.clone(), states: states(&self.rows.read()?.await?).collect() })
     }
 
     /// Takes note of what the rows held.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{FIRST_RAY, Nerf, RAYS, Renderer, TILE, pixel_of};
 use crate::graph::{Columns, Program, Rows, Thread};
 use crate::rays::DeviceCamera;
-use crate::{Array, Camera, Graph, RenderOptions, Result, RowCount};
+use crate::{Array, Camera, Graph, RenderOptions, Result, RowCount, block_on};
 
 /// The words of the input's frame are the rotation from the grid's axes to its own, column by column, and the grid's scale.
 const SCALE: u32 = 9;
@@ -33,7 +33,7 @@ impl Nerf {
     pub fn render_into(&self, camera: &Camera, options: &RenderOptions, pixels: &mut Array) -> Result<()> {
         pixels.expect("pixels", camera.size[0] as usize * camera.size[1] as usize, pixels.columns().clamp(4, 5))?;
         pixels.unshare()?;
-        let visit = |renderer: &mut Renderer, _| {
+        let visit = async |renderer: &mut Renderer, _| {
             let placement = match renderer.placement.take().filter(|old| old.layout == pixels.layout()) {
                 Some(placement) => placement,
                 None => self.placement(renderer, pixels)?,
@@ -42,7 +42,7 @@ impl Nerf {
             let Placement { pixels: own, program, .. } = renderer.placement.insert(placement);
             program.run_with(&[(own, pixels)]).map(|()| Duration::ZERO)
         };
-        self.in_chunks(camera, options, visit).map(drop)
+        block_on(self.in_chunks(camera, options, visit)).map(drop)
     }
 
     fn placement(&self, renderer: &Renderer, like: &Array) -> Result<Placement> {

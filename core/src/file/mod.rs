@@ -1,35 +1,20 @@
-//! Reading a file within a limit, and writing one so that a failure loses nothing.
+//! Reading a file within a limit, from a disk or from memory, and writing one so that a failure loses nothing.
+
+mod mounted;
+mod read;
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+pub use self::mounted::VirtualFolder;
+pub(crate) use self::read::stream;
+pub use self::read::{Kind, Reader, absolute, canonical, entries, exists, is_dir, is_file, kind, open, read};
+
 /// How the name of a file that is still being written begins.
 const STAGED: &str = ".hashfield";
-
-/// Opens a regular file of at most `limit` bytes, a whole number of GiB. A pipe or a device could block or never end.
-pub fn open(path: &Path, limit: u64) -> io::Result<File> {
-    match path.metadata()? {
-        about if about.is_dir() => Err(io::Error::other("this is a folder, not a regular file")),
-        about if !about.is_file() => Err(io::Error::other("this is not a regular file")),
-        about if about.len() > limit => Err(io::Error::other(format!(
-            "it has {} bytes, and a file of this kind may have at most {} GiB",
-            about.len(),
-            limit >> 30
-        ))),
-        _ => File::open(path),
-    }
-}
-
-/// The contents of a file that [`open`] accepts.
-pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (open(path, limit)?, Vec::new());
-    bytes.try_reserve_exact(usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX))?;
-    file.take(limit).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
 
 /// The absolute path of the file that writing to `path` makes or changes: through links, even to a file that is yet to be.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
