@@ -123,35 +123,33 @@ template <class Body> DEVICE void for_each_by_warp(u32 count, Body body) {
 }
 constexpr float MAX_THICKNESS = 64.0f;
 enum { TOTAL_SAMPLES = 0, TOTAL_RAYS = 1, TOTAL_WANTED = 2 };
+constexpr u32 ROW_SCRATCH_COLUMNS = 8;
 // The frame of a per-row kernel: the loop over rows, reductions, and where gradients go.
 //
-// Blocks are persistent. Each takes every gridDim.x-th batch of blockDim.x rows, a thread to a row, so that weights are
-// loaded and sums are flushed once a block, and the host need not know how many rows are live.
+// Blocks are persistent. They loop over batches of rows, a thread to a row, so that weights are loaded and sums are
+// flushed once a block, and the host need not know how many rows are live.
 
 extern __shared__ __align__(16) u32 dynamic_shared[];
 
-// Calls `body(row, alive)` in every thread of the block, for each of its batches. A dead thread repeats the last row.
-template <class Body> DEVICE void for_each_batch(u32 count, Body body) {
-    for (u32 first = blockIdx.x * blockDim.x; first < count; first += gridDim.x * blockDim.x) {
-        const u32 row = first + threadIdx.x;
-        body(min(row, count - 1), row < count);
+// Calls `body(row, alive, warp_row)` in every thread, for each batch of ROWS rows that falls to it and the neighbours
+// with which it works. A dead thread repeats the last row; `warp_row` is its warp's first, live or not. Batches go
+// round the blocks, so that few rows still reach every multiprocessor.
+template <u32 ROWS, class Body> DEVICE void for_each_batch(u32 count, Body body) {
+    for (u32 first = (threadIdx.x / ROWS * gridDim.x + blockIdx.x) * ROWS; first < count;
+         first += gridDim.x * blockDim.x) {
+        const u32 row = first + threadIdx.x % ROWS;
+        body(min(row, count - 1), row < count, row - lane());
     }
 }
 
-// The same where warps never meet. They take their 32 rows in turn across blocks, so that few rows still reach every
-// multiprocessor, and a warp with no rows left stops.
-template <class Body> DEVICE void for_each_warp_batch(u32 count, Body body) {
-    for (u32 first = (warp() * gridDim.x + blockIdx.x) * WARP; first < count; first += gridDim.x * blockDim.x) {
-        const u32 row = first + lane();
-        body(min(row, count - 1), row < count);
-    }
+// Values that pass from one launch of an op to the next lie in ROW_SCRATCH_COLUMNS scratch columns of one word a row. N
+// columns in a row may hold N `words` a row instead. All are cut into pieces of 128 rows, so that a row's are at
+// constant offsets: else the compiler would keep the address of each in registers.
+DEVICE u32 *scratch_at(u32 *spilled, u32 column, u32 row = 0, u32 words = 1) {
+    return spilled + u64(row / 128) * (128 * ROW_SCRATCH_COLUMNS) + row % 128 * words + 128 * column;
 }
 
-// Values that pass from one launch of an op to the next lie in scratch columns of one word a row. N scratch columns in
-// a row may hold N words a row instead.
-DEVICE u32 *scratch_column(u32 *spilled, u32 capacity, u32 index) {
-    return spilled + u64((capacity + 31) & ~31u) * index;
-}
+DEVICE u32 *scratch_end(u32 *spilled, u32 capacity) { return scratch_at(spilled, 0, (capacity + 127) / 128 * 128); }
 
 // Combines `value` over the block, and calls `commit` with the result in one thread, unless it is zero.
 template <class T, class Combine, class Commit> DEVICE void block_reduce(T value, Combine combine, Commit commit) {
@@ -183,6 +181,8 @@ struct Gradients {
     u32 *sums;
     float factor;
     u32 *fault;
+    // Whether the sums have exact.cu's format.
+    bool is_exact = false;
     // Zero until a contribution is not finite.
     float poison = 0.0f;
 
@@ -199,10 +199,13 @@ struct Gradients {
             poison = fmaf(v[i], 0.0f, poison);
         }
 #ifdef EXACT
-        UNROLL for (int i = 0; i < N; i++) {
-            if (!add_exactly(sums, index + i, v[i])) poison = from_bits(0x7f800000u);
+        if (is_exact) {
+            UNROLL for (int i = 0; i < N; i++) {
+                if (!add_exactly(sums, index + i, v[i])) poison = from_bits(0x7f800000u);
+            }
+            return;
         }
-#else
+#endif
         float *to = (float *)sums + index;
 #if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
         if constexpr (N == 2) {
@@ -212,7 +215,6 @@ struct Gradients {
         } else
 #endif
             UNROLL for (int i = 0; i < N; i++) atomicAdd(to + i, v[i]);
-#endif
     }
 
     // As `add`, where zeros are common.
@@ -396,9 +398,10 @@ template <class G> struct Paired {
 
 // Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied
 // to shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`,
-// which is looked up as a `Place`. `features` gets F halves a row.
-template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ahead(const u32 *table, Level level, u32 count, u32 *features, Locate place) {
-    constexpr int WORDS = G::F / 2;
+// which is looked up as a `Place`. `features` gets the scratch columns of each derivative in turn, as halves if ROUNDED.
+template <class G, class Place, bool STAGED, bool ROUNDED, int N, class Locate>
+DEVICE void gather_ahead(const u32 *table, Level level, const u32 (&derivatives)[N], u32 count, u32 *features, Locate place) {
+    constexpr int WORDS = G::F / 2, KEPT = ROUNDED ? WORDS : G::F;
     if (blockIdx.x * blockDim.x >= count) return;
     table += level.first * WORDS;
     level.first = 0;
@@ -416,10 +419,15 @@ template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ah
         for (auto next = place(min(row, count - 1)); row - lane() < count; row += stride) {
             const Place here(next);
             next = place(min(row + stride, count - 1));
-            const auto sums = here.gather(table, level, {0u});
-            Words<WORDS> words;
-            UNROLL for (int i = 0; i < WORDS; i++) words.at[i] = pack_halves(sums.at[0][2 * i], sums.at[0][2 * i + 1]);
-            if (row < count) store(features + u64(row) * WORDS, words);
+            const auto sums = here.gather(table, level, derivatives);
+            UNROLL for (int n = 0; n < N; n++) {
+                Words<KEPT> words;
+                UNROLL for (int i = 0; i < KEPT; i++) {
+                    if constexpr (ROUNDED) words.at[i] = pack_halves(sums.at[n][2 * i], sums.at[n][2 * i + 1]);
+                    else words.at[i] = to_bits(sums.at[n][i]);
+                }
+                if (row < count) store(scratch_at(features, n * KEPT, row, KEPT), words);
+            }
         }
     });
 }
@@ -446,9 +454,9 @@ template <class G, int N> struct Scatter {
     template <int V> METHOD Row<V> fetch(u32 index, u32 row, u32 feature) const {
         Row<V> fetched = {};
         if (row >= count) return fetched;
-        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(scratch_column(spilled, capacity, axis)[row]);
+        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(*scratch_at(spilled, axis, row));
         UNROLL for (int n = 0; n < N; n++) {
-            fetched.slopes[n] = load<V>(scratch_column(spilled, capacity, G::D + (index * N + n) * G::F) + u64(row) * G::F + feature);
+            fetched.slopes[n] = load<V>(scratch_at(spilled, G::D + (index * N + n) * G::F, row, G::F) + feature);
         }
         return fetched;
     }
@@ -592,14 +600,15 @@ template <class G, int N> DEVICE void scatter_privatised(const Scatter<G, N> &sc
 //
 // Everything is cut into 16×16 fragments of four 8×8 blocks: top left, bottom left, top right, bottom right. Lane
 // 4g + t holds columns 2t and 2t + 1 of row g of each. In shared memory a block is 128 contiguous bytes, row by row,
-// which ldmatrix reads either way round without bank conflicts. A *unit* is 16 columns of a warp's 32 rows, two
-// fragments; each warp has an arena of units, in which the generated code places its tiles.
+// which ldmatrix reads either way round without bank conflicts, and a matrix's blocks lie column by column. A *unit* is
+// 16 columns of a warp's 32 rows, two fragments; each warp has an arena of units, in which the generated code places
+// its tiles.
 //
 // All lanes take part in every function, and all threads of the block in `Outer`.
 
 using Fragment = Words<4>;
 
-constexpr u32 FRAGMENT_WORDS = 128, UNIT_WORDS = 256;
+constexpr u32 BLOCK_WORDS = 32, FRAGMENT_WORDS = 128, UNIT_WORDS = 256;
 
 constexpr int units(int width) { return (width + 15) / 16; }
 
@@ -633,10 +642,26 @@ struct Right {
     u32 at[4];
 };
 
-// The fragment at `from`, or its transpose, as a `Fragment` or a `Right`.
-template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(const u32 *from, bool swap_middle) {
-    const u32 block = lane() / 8, source = swap_middle ? block / 2 + block % 2 * 2 : block;
-    const u32 address = shared_address(from + source * WARP + lane() % 8 * 4);
+// A matrix in shared memory that is HEIGHT fragments high.
+template <int HEIGHT> struct Blocks {
+    // From a block to the one below it, and to the one on its right.
+    static constexpr u32 DOWN = BLOCK_WORDS, ACROSS = 2 * HEIGHT * BLOCK_WORDS;
+    u32 *start;
+
+    METHOD u32 *corner(u32 down, u32 across) const { return start + 2 * (down * DOWN + across * ACROSS); }
+
+    // This lane's 16 bytes of a fragment, for ldmatrix and stmatrix.
+    METHOD u32 lane_address(u32 down, u32 across, bool swap_middle) const {
+        const u32 low = lane() / 8 % 2, high = lane() / 16;
+        return shared_address(corner(down, across) + (swap_middle ? high * DOWN + low * ACROSS : low * DOWN + high * ACROSS) + lane() % 8 * 4);
+    }
+};
+
+// A tile in an arena.
+using Parked = Blocks<2>;
+
+// A fragment or its transpose, as a `Fragment` or a `Right`.
+template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(u32 address) {
     Operand f;
     if constexpr (TRANSPOSED) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -652,16 +677,21 @@ template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(const u32 *
     return f;
 }
 
-template <bool TRANSPOSED> DEVICE Fragment load_left(const u32 *from) { return load_blocks<Fragment, TRANSPOSED>(from, TRANSPOSED); }
-template <bool TRANSPOSED> DEVICE Right load_right(const u32 *from) { return load_blocks<Right, TRANSPOSED>(from, !TRANSPOSED); }
+template <bool TRANSPOSED, int HEIGHT> DEVICE Fragment load_left(Blocks<HEIGHT> from, u32 down, u32 across) {
+    return load_blocks<Fragment, TRANSPOSED>(from.lane_address(down, across, TRANSPOSED));
+}
 
-DEVICE void store_fragment(u32 *to, const Fragment &f) {
+template <bool TRANSPOSED, int HEIGHT> DEVICE Right load_right(Blocks<HEIGHT> from, u32 down, u32 across) {
+    return load_blocks<Right, TRANSPOSED>(from.lane_address(down, across, !TRANSPOSED));
+}
+
+DEVICE void store_fragment(Parked to, u32 down, u32 across, const Fragment &f) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to + 4 * lane())),
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to.lane_address(down, across, false)),
                  "r"(f.at[0]), "r"(f.at[1]), "r"(f.at[2]), "r"(f.at[3])
                  : "memory");
 #else
-    UNROLL for (int block = 0; block < 4; block++) to[block * WARP + lane()] = f.at[block];
+    UNROLL for (int block = 0; block < 4; block++) to.corner(down, across)[block % 2 * to.DOWN + block / 2 * to.ACROSS + lane()] = f.at[block];
 #endif
 }
 
@@ -688,15 +718,15 @@ DEVICE void multiply_add(Sums &sums, const Fragment &a, const Right &b) {
 template <int WIDTH> DEVICE void park(u32 *to, const Tile<WIDTH> &tile) {
     __syncwarp();
     UNROLL for (int u = 0; u < units(WIDTH); u++) {
-        UNROLL for (int m = 0; m < 2; m++) store_fragment(to + u * UNIT_WORDS + m * FRAGMENT_WORDS, tile.at[u][m]);
+        UNROLL for (int m = 0; m < 2; m++) store_fragment({to}, m, u, tile.at[u][m]);
     }
     __syncwarp();
 }
 
-template <int WIDTH> DEVICE Tile<WIDTH> fetch(const u32 *from) {
+template <int WIDTH> DEVICE Tile<WIDTH> fetch(u32 *from) {
     Tile<WIDTH> tile;
     UNROLL for (int u = 0; u < units(WIDTH); u++) {
-        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_left<false>(from + u * UNIT_WORDS + m * FRAGMENT_WORDS);
+        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_left<false>(Parked{from}, m, u);
     }
     return tile;
 }
@@ -716,19 +746,30 @@ template <int WIDTH> DEVICE Tile<WIDTH> unspill(const u32 *from) {
     return tile;
 }
 
-// Parks a tile of which each lane has one row. A dead row is zero.
-template <int WIDTH> DEVICE void pack(u32 *to, const float (&row)[WIDTH], bool alive) {
+// Parks UNITS units, from `first` on, of a tile of which each lane has one row. A dead row is zero.
+template <int UNITS, int WIDTH> DEVICE void pack(u32 *to, const float (&row)[WIDTH], bool alive, int first = 0) {
     __syncwarp();
-    to += lane() / 16 * FRAGMENT_WORDS + lane() % 16 * 4;
-    UNROLL for (int first = 0; first < 16 * units(WIDTH); first += 8) {
+    UNROLL for (int block = 0; block < 2 * UNITS; block++) {
         Words<4> words;
         UNROLL for (int i = 0; i < 4; i++) {
-            const int c = first + 2 * i;
+            const int c = 16 * first + 8 * block + 2 * i;
             words.at[i] = alive && c < WIDTH ? pack_halves(row[c], c + 1 < WIDTH ? row[c + 1] : 0.0f) : 0;
         }
-        store(to + first / 16 * UNIT_WORDS + first % 16 * 8, words);
+        store(to + block * Parked::ACROSS + 4 * lane(), words);
     }
     __syncwarp();
+}
+
+// The same into registers, through UNITS units of `stage`.
+template <int UNITS, int WIDTH> DEVICE Tile<WIDTH> pack_through(u32 *stage, const float (&row)[WIDTH], bool alive) {
+    Tile<WIDTH> tile;
+    UNROLL for (int first = 0; first < units(WIDTH); first += UNITS) {
+        pack<UNITS>(stage, row, alive, first);
+        UNROLL for (int i = 0; i < 2 * UNITS; i++) {
+            if (first + i / 2 < units(WIDTH)) tile.at[first + i / 2][i % 2] = load_left<false>(Parked{stage}, i % 2, i / 2);
+        }
+    }
+    return tile;
 }
 
 // Hands each lane its row of unit `u`, unrounded, through two units of `stage`. The XOR spreads the banks.
@@ -748,33 +789,20 @@ template <int WIDTH> DEVICE void unpack(u32 *stage, int u, const Sums (&sums)[2]
 
 // ---- Weights. `fragment(n, k)` has 16 outputs from 16n on as its rows, and 16 inputs from 16k on as its columns.
 
-// A matrix in shared memory, fragment by fragment. One copy serves both directions.
-template <int COLUMNS, bool TRANSPOSED> struct Resident {
-    const u32 *fragments;
-
-    METHOD Right fragment(int n, int k) const {
-        const int index = TRANSPOSED ? k * units(COLUMNS) + n : n * units(COLUMNS) + k;
-        return load_right<TRANSPOSED>(fragments + index * FRAGMENT_WORDS);
-    }
+// A matrix in shared memory. One copy serves both directions.
+template <int ROWS, bool TRANSPOSED> struct Resident : Blocks<units(ROWS)> {
+    METHOD Right fragment(int n, int k) const { return load_right<TRANSPOSED>(*this, TRANSPOSED ? k : n, TRANSPOSED ? n : k); }
 };
 
-// The weights of one fragment of a matrix or its transpose, which has `across` fragments in a row.
-DEVICE Fragment weights_of(const u32 *parameters, const Matrix &matrix, bool transposed, u32 across, u32 fragment) {
-    Sums weights;
-    UNROLL for (int i = 0; i < 8; i++) {
-        const u32 output = fragment / across * 16 + row_of(i), input = fragment % across * 16 + column_of(i);
-        weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
-    }
-    return narrow(weights);
-}
-
-// Fills a `Resident`, with the whole block. A barrier must follow.
-template <int WARPS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
-    const u32 across = units(matrix.columns), fragments = units(matrix.rows) * across;
-    UNROLL_BY(4) for (u32 first = 0; first < fragments; first += WARPS) {
-        const u32 fragment = first + warp();
-        const Fragment weights = weights_of(parameters, matrix, false, across, fragment);
-        if (fragments % WARPS == 0 || fragment < fragments) store_fragment(to + fragment * FRAGMENT_WORDS, weights);
+// Fills a `Resident`, with the whole block. A barrier must follow. A warp takes four rows of a fragment at a time, which
+// costs the fewest cache lines and bank conflicts together.
+template <int ROWS, int COLUMNS, int THREADS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
+    constexpr u32 WORDS = units(ROWS) * units(COLUMNS) * FRAGMENT_WORDS;
+    UNROLL_BY(8) for (u32 first = 0; first < WORDS; first += THREADS) {
+        const u32 turn = first / WARP + warp();
+        const u32 row = turn / units(COLUMNS) * 4 + lane() / 8, column = turn % units(COLUMNS) * 16 + lane() % 8 * 2;
+        const u32 pair = pack_halves(matrix.at(parameters, row, column), matrix.at(parameters, row, column + 1));
+        if (WORDS % THREADS == 0 || turn * WARP < WORDS) to[column / 8 * Blocks<units(ROWS)>::ACROSS + 4 * row + column % 8 / 2] = pair;
     }
 }
 
@@ -792,21 +820,62 @@ template <int INPUTS> struct Streamed {
 DEVICE void make_streamed(u32 *to, const u32 *parameters, const Matrix &matrix, bool transposed) {
     const u32 inputs = units(transposed ? matrix.rows : matrix.columns);
     for_each_by_warp(units(matrix.rows) * units(matrix.columns), [&](u32 fragment) {
-        const Fragment f = weights_of(parameters, matrix, transposed, inputs, fragment);
+        Sums weights;
+        UNROLL for (int i = 0; i < 8; i++) {
+            const u32 output = fragment / inputs * 16 + row_of(i), input = fragment % inputs * 16 + column_of(i);
+            weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
+        }
+        const Fragment f = narrow(weights);
         store<4>(to + fragment * FRAGMENT_WORDS + 4 * lane(), {f.at[0], f.at[2], f.at[1], f.at[3]});
     });
 }
 
 // ---- Making tiles.
 
+// Finishes the sums of a fragment in unit `u`, each as `then(sum, others...)`, and rounds them. Columns past the width
+// are zero.
+template <int WIDTH, class Then, class... Others> DEVICE Fragment finish(Sums &sums, int u, Then then, const Others &...others) {
+    UNROLL for (int i = 0; i < 8; i++) {
+        sums.at[i] = WIDTH % 16 == 0 || 16 * u + column_of(i) < WIDTH ? then(sums.at[i], element(others, i)...) : 0.0f;
+    }
+    return narrow(sums);
+}
+
+// A ReLU and its backward pass commute with rounding, so they work on two halves at once, in a third of the
+// instructions. They leave the sums unfinished.
+struct Relu {};
+struct ReluBackward {};
+
+DEVICE Fragment where_positive(Fragment values, const Fragment &tested) {
+    UNROLL for (int i = 0; i < 4; i++) {
+        u32 mask;
+        asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(mask) : "r"(tested.at[i]), "r"(0));
+        values.at[i] &= mask;
+    }
+    return values;
+}
+
+template <int WIDTH> DEVICE Fragment finish(Sums &sums, int, Relu) {
+    Fragment f = narrow(sums);
+#if __CUDA_ARCH__ >= 800
+    UNROLL for (int i = 0; i < 4; i++) asm("max.f16x2 %0, %0, %1;" : "+r"(f.at[i]) : "r"(0));
+    return f;
+#else
+    return where_positive(f, f);
+#endif
+}
+
+template <int WIDTH> DEVICE Fragment finish(Sums &sums, int, ReluBackward, const Fragment &output) {
+    return where_positive(narrow(sums), output);
+}
+
 // Drops a tile's first STEP units, and moves the rest forward.
 template <int STEP, int WIDTH> DEVICE void shift(Tile<WIDTH> &tile) {
     UNROLL for (int u = 0; u + STEP < units(WIDTH); u++) tile.at[u][0] = tile.at[u + STEP][0], tile.at[u][1] = tile.at[u + STEP][1];
 }
 
-// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then(sum, others...)`
-// finishes each element from those of the `others`, and `also(u, sums)` sees the result before it is rounded. Columns
-// past the width are zero.
+// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then` and the
+// `others` finish it, and `also(u, sums)` sees the result before it is rounded.
 //
 // STEP units are unrolled. Registers have no run-time index, so in a real loop the tiles shift past a fixed window:
 // wide layers then compile several times faster, and fit the instruction cache.
@@ -819,13 +888,7 @@ DEVICE Tile<WIDTH> make_tile(Start start, Then then, Also also, Others... others
             const int u = first + step;
             Sums sums[2] = {};
             start(u, sums);
-            UNROLL for (int m = 0; m < 2; m++) {
-                UNROLL for (int i = 0; i < 8; i++) {
-                    const bool inside = WIDTH % 16 == 0 || 16 * u + column_of(i) < WIDTH;
-                    sums[m].at[i] = inside ? then(sums[m].at[i], element(others.at[step][m], i)...) : 0.0f;
-                }
-                tile.at[units(WIDTH) - STEP + step][m] = narrow(sums[m]);
-            }
+            UNROLL for (int m = 0; m < 2; m++) tile.at[units(WIDTH) - STEP + step][m] = finish<WIDTH>(sums[m], u, then, others.at[step][m]...);
             also(u, sums);
         }
         (shift<STEP>(others), ...);
@@ -866,20 +929,20 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
 
     // `left` and `right` are parked in the first warp's arena, and every `arena` words from there on. A barrier must
     // come first, and another before they are overwritten.
-    METHOD void add(const u32 *left, const u32 *right, u32 arena) {
+    METHOD void add(u32 *left, u32 *right, u32 arena) {
         const u32 first = warp() / GROUP * GROUP * arena;
         add_groups<GROUP>(left + first, right + first, arena);
     }
 
     // The same for the rows of COUNT arenas, whichever warp this is.
-    template <int COUNT> METHOD void add_groups(const u32 *left, const u32 *right, u32 arena) {
+    template <int COUNT> METHOD void add_groups(u32 *left, u32 *right, u32 arena) {
         constexpr u32 ONES = 0x3c003c00;
         UNROLL_BY(4) for (int step = 0; step < 2 * COUNT; step++) {
-            const u32 rows = step / 2 * arena + step % 2 * FRAGMENT_WORDS;
+            const Parked lefts = {left + step / 2 * arena}, rights = {right + step / 2 * arena};
             Right b[WIDE];
-            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
+            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(rights, step % 2, min(left_edge() + x, units(COLUMNS) - 1u));
             UNROLL for (int y = 0; y < HIGH; y++) {
-                const Fragment a = load_left<true>(left + rows + min(top() + y, units(ROWS) - 1u) * UNIT_WORDS);
+                const Fragment a = load_left<true>(lefts, step % 2, min(top() + y, units(ROWS) - 1u));
                 UNROLL for (int x = 0; x < WIDE; x++) multiply_add(weights[y][x], a, b[x]);
                 if (BIAS) multiply_add(biases[y], a, {ONES, ONES, ONES, ONES});
             }
@@ -909,7 +972,125 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
         }
     }
 };
-constexpr u32 ROW_SCRATCH_COLUMNS = 8;
+// Hopper's products for matrix.cu (PTX manual, "Asynchronous Warpgroup Level Matrix Multiply-Accumulate Instructions").
+//
+// Four warps, a *warpgroup*, multiply 16 rows each by one matrix, which the tensor cores read from shared memory
+// themselves. That takes a quarter of the traffic of mma.sync, and a sixteenth of its instructions. Operands and sums
+// in registers lie as they do there, so tiles are the same. All four warps take part in every function.
+
+constexpr u32 WARPGROUP = 4;
+
+// The descriptor of 16 inputs in shared memory, unswizzled: how many words apart its blocks are, along the inputs and
+// along the outputs.
+DEVICE u64 describe(const u32 *start, u32 along_inputs, u32 along_outputs) {
+    return u64(along_outputs / 4) << 32 | (shared_address(start) % (1 << 18) / 16 + (along_inputs / 4 << 16));
+}
+
+// The descriptor of the same matrix from so many words on.
+DEVICE u64 advance(u64 descriptor, u32 words) { return descriptor >> 32 << 32 | (u32(descriptor) + words / 4); }
+
+// An instruction names each of its sums, and its other operands are numbered after those.
+#define SUMS_16 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define SUMS_32 SUMS_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define SUMS_48 SUMS_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define SUMS_64 SUMS_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define SUMS_128                                                                                                       \
+    SUMS_64 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"                         \
+            ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define FOUR(at) "+f"((at)[0]), "+f"((at)[1]), "+f"((at)[2]), "+f"((at)[3])
+#define UNIT(u) FOUR(sums[u].at), FOUR(sums[u].at + 4)
+#define WGMMA(N, adds)                                                                                                 \
+    "{ .reg .pred p; setp.ne.u32 p, %" #adds ", 0; wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" SUMS_##N  \
+        "}, "
+#define FOR_EACH_WIDTH(INSTRUCTION)                                                                                    \
+    if constexpr (UNITS == 1) INSTRUCTION(16, 8, 9, 10, 11, 12, 13, 14, UNIT(0));                                      \
+    if constexpr (UNITS == 2) INSTRUCTION(32, 16, 17, 18, 19, 20, 21, 22, UNIT(0), UNIT(1));                           \
+    if constexpr (UNITS == 3) INSTRUCTION(48, 24, 25, 26, 27, 28, 29, 30, UNIT(0), UNIT(1), UNIT(2));                  \
+    if constexpr (UNITS == 4) INSTRUCTION(64, 32, 33, 34, 35, 36, 37, 38, UNIT(0), UNIT(1), UNIT(2), UNIT(3));         \
+    if constexpr (UNITS == 8)                                                                                          \
+    INSTRUCTION(128, 64, 65, 66, 67, 68, 69, 70, UNIT(0), UNIT(1), UNIT(2), UNIT(3), UNIT(4), UNIT(5), UNIT(6), UNIT(7))
+
+// Starts `sums = a · bᵀ`, or `+=` if it `adds`. A block of `b` has a row for each output, unless it is TRANSPOSED.
+template <bool TRANSPOSED, int UNITS>
+DEVICE void start_product(Sums (&sums)[UNITS], const Fragment &a, u64 b, bool adds) {
+#define FROM_REGISTERS(N, P, A0, A1, A2, A3, B, T, ...)                                                                \
+    asm volatile(WGMMA(N, P) "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", p, 1, 1, %" #T "; }"                  \
+                 : __VA_ARGS__                                                                                         \
+                 : "r"(u32(adds)), "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "l"(b),                     \
+                   "n"(int(TRANSPOSED)))
+    FOR_EACH_WIDTH(FROM_REGISTERS);
+}
+
+// Starts `sums += aᵀ · b`.
+template <int UNITS> DEVICE void start_outer_product(Sums (&sums)[UNITS], u64 a, u64 b) {
+#define FROM_MEMORY(N, P, A, B, _3, _4, _5, _6, ...)                                                                   \
+    asm volatile(WGMMA(N, P) "%" #A ", %" #B ", p, 1, 1, 1, 1; }" : __VA_ARGS__ : "r"(1), "l"(a), "l"(b))
+    FOR_EACH_WIDTH(FROM_MEMORY);
+}
+
+// Keeps the compiler from moving a use of `sums` across this point.
+template <int UNITS> DEVICE void pin(Sums (&sums)[UNITS]) {
+    UNROLL for (int u = 0; u < UNITS; u++) asm volatile("" : UNIT(u));
+}
+
+// Products start between these two.
+DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+template <int UNITS> DEVICE void await_products(Sums (&sums)[UNITS]) {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    pin(sums);
+}
+
+// A barrier after which tensor cores see what the block has written to shared memory.
+DEVICE void publish() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    __syncthreads();
+}
+
+// As `dense`, STEP units at a time: first for the upper half of each warp's rows, and then for the lower. Starting one
+// product before the last is finished gains nothing, since the block's other warpgroups fill the gap.
+template <int WIDTH, int STEP, int INPUTS, int ROWS, bool TRANSPOSED, class Then, class Also, class... Others>
+DEVICE Tile<WIDTH> warpgroup_dense(Resident<ROWS, TRANSPOSED> weights, const u32 *parameters, const Matrix &matrix,
+                                   const Tile<INPUTS> &input, Then then, Also also, const Others &...others) {
+    constexpr u32 ALONG_INPUTS = TRANSPOSED ? weights.DOWN : weights.ACROSS, ALONG_OUTPUTS = TRANSPOSED ? weights.ACROSS : weights.DOWN;
+    const u64 corner = describe(weights.start, ALONG_INPUTS, ALONG_OUTPUTS);
+    Sums all[2][units(WIDTH) / STEP][STEP];
+    Tile<WIDTH> tile;
+    UNROLL for (int m = 0; m < 2; m++) {
+        UNROLL for (int first = 0; first < units(WIDTH); first += STEP) {
+            Sums(&sums)[STEP] = all[m][first / STEP];
+            UNROLL for (int i = 0; i < 8 * STEP; i++) sums[i / 8].at[i % 8] = matrix.bias_at(parameters, 16 * (first + i / 8) + column_of(i % 8));
+            if (matrix.has_bias) pin(sums);
+            begin_products();
+            UNROLL for (int k = 0; k < units(INPUTS); k++) {
+                const u64 b = advance(corner, 2 * (k * ALONG_INPUTS + first * ALONG_OUTPUTS));
+                start_product<TRANSPOSED>(sums, input.at[k][m], b, k > 0 || matrix.has_bias);
+            }
+            await_products(sums);
+            UNROLL for (int u = first; u < first + STEP; u++) tile.at[u][m] = finish<WIDTH>(sums[u - first], u, then, others.at[u][m]...);
+        }
+    }
+    UNROLL for (int u = 0; u < units(WIDTH); u++) also(u, {all[0][u / STEP][u % STEP], all[1][u / STEP][u % STEP]});
+    return tile;
+}
+
+// An `Outer` without a bias, of which each warp has one unit's rows and at most four units' columns.
+template <int ROWS, int COLUMNS, int WARPS, int ACROSS> struct WarpgroupOuter : Outer<ROWS, COLUMNS, false, WARPS, units(ROWS), ACROSS> {
+    METHOD void add(u32 *left, u32 *right, u32 arena) {
+        constexpr int GROUP = units(ROWS) * ACROSS;
+        // As the same number in all lanes, or the descriptors would be made in each of them.
+        const u32 leader = __shfl_sync(ALL_LANES, warp() / WARPGROUP * WARPGROUP, 0), first = leader / GROUP * GROUP * arena;
+        const u64 a = describe(left + first + leader % units(ROWS) * UNIT_WORDS, Parked::DOWN, Parked::ACROSS);
+        const u64 b = describe(right + first + leader / units(ROWS) % ACROSS * this->WIDE * UNIT_WORDS, Parked::DOWN, Parked::ACROSS);
+        pin(this->weights[0]);
+        begin_products();
+        UNROLL for (int step = 0; step < 2 * GROUP; step++) {
+            const u32 rows = step / 2 * arena + step % 2 * 2 * Parked::DOWN;
+            start_outer_product(this->weights[0], advance(a, rows), advance(b, rows));
+        }
+        await_products(this->weights[0]);
+    }
+};
 // Generated from here on.
 __constant__ Level LEVELS1[] = {{/*=*/1.5e1f, /*=*/16u, /*=*/256u, /*=*/0u, /*=*/false, {/*=*/1u, /*=*/16u, /*=*/0u, /*=*/0u}}, {/*=*/3.1e1f, /*=*/32u, /*=*/1024u, /*=*/256u, /*=*/false, {/*=*/1u, /*=*/32u, /*=*/0u, /*=*/0u}}};
 struct Grid1 {
@@ -925,8 +1106,8 @@ static constexpr bool PERIODIC = false, HALF = true;
 extern "C" __global__ void __launch_bounds__(1024, 1) train_gather1(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows) {
 const u32 count = live_rows(capacity, live);
 u32 *const spilled = scratch + 32;
-Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0};
-gather_ahead<Grid1, Alone<Grid1>, true>(s_tables + /*=*/0, LEVELS1[blockIdx.y], count, scratch_column(spilled, capacity, 0 + blockIdx.y * 1), [&](u32 row) {
+Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
+gather_ahead<Grid1, Alone<Grid1>, true, true>(s_tables + /*=*/0, LEVELS1[blockIdx.y], {0x0u}, count, scratch_at(spilled, 0 + blockIdx.y * 1), [&](u32 row) {
 const auto words0 = load<2>(s_array + row * 2 + 0);
 const float v1 = from_bits(words0.at[0]);
 const float v2 = from_bits(words0.at[1]);
@@ -937,38 +1118,40 @@ return Alone<Grid1>{{v1, v2}};
 extern "C" __global__ void __launch_bounds__(128, 2) train_main(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows) {
 const u32 count = live_rows(capacity, live);
 u32 *const spilled = scratch + 32;
-Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0};
+Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
 if (blockIdx.x * 128 >= count) return;
-make_resident<4>(dynamic_shared + 0, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0});
-make_resident<4>(dynamic_shared + 128, s_parameters, Matrix{/*=*/2816, 1, 16, false, /*=*/0});
+make_resident<16, 16, 128>(dynamic_shared + 0, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0});
+make_resident<1, 16, 128>(dynamic_shared + 128, s_parameters, Matrix{/*=*/2816, 1, 16, false, /*=*/0});
 constexpr u32 ARENA = 1024;
 u32 *const arenas = dynamic_shared + 256, *const arena = arenas + warp() * ARENA;
-__syncthreads();
+publish();
 Outer<1, 16, false, 4, 1, 1> sums0;
 Outer<16, 16, false, 4, 1, 1> sums1;
 u32 total0 = 0;
 float total1 = 0;
-for_each_batch(count, [&](u32 row, bool alive) {
+for_each_batch<128>(count, [&](u32 row, bool alive, u32 warp_row) {
 const auto words0 = load<2>(s_array + row * 2 + 0);
 const float v1 = from_bits(words0.at[0]);
+if (alive) store<1>(scratch_at(spilled, 2, row, 1), {to_bits(v1)});
 const float v2 = from_bits(words0.at[1]);
+if (alive) store<1>(scratch_at(spilled, 3, row, 1), {to_bits(v2)});
 const auto words1 = load<1>(s_array1 + row * 1 + 0);
 const float v3 = from_bits(words1.at[0]);
 const bool v4 = true;
-const auto level1_0 = load<1>(scratch_column(spilled, capacity, 0) + u64(row) * 1);
-const float v7 = from_half(level1_0.at[0]);
-const float v8 = from_high_half(level1_0.at[0]);
-const auto level1_1 = load<1>(scratch_column(spilled, capacity, 1) + u64(row) * 1);
-const float v9 = from_half(level1_1.at[0]);
-const float v10 = from_high_half(level1_1.at[0]);
 const float v11 = 0e0f;
 const float v12 = 1e0f;
-pack(arena + 0 * UNIT_WORDS, {v7, v8, v9, v10, v11, v11, v11, v11, v11, v11, v11, v11, v11, v11, v11, v11}, alive);
+const auto features1_0 = load<1>(scratch_at(spilled, 0, row, 1));
+const float v7 = from_half(features1_0.at[0]);
+const float v8 = from_high_half(features1_0.at[0]);
+const auto features1_1 = load<1>(scratch_at(spilled, 1, row, 1));
+const float v9 = from_half(features1_1.at[0]);
+const float v10 = from_high_half(features1_1.at[0]);
+pack<1>(arena + 0 * UNIT_WORDS, {v7, v8, v9, v10, v11, v11, v11, v11, v11, v11, v11, v11, v11, v11, v11, v11}, alive);
 const auto fetched1 = fetch<16>(arena + 0 * UNIT_WORDS);
-const auto t1 = dense<16, 1>(Resident<16, false>{dynamic_shared + 0}, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0}, fetched1, [](float a0) { const float v14 = a0; const float v11 = 0e0f; const float v15 = real_max(v14, v11); return v15; }, [&](int u, const Sums (&sums)[2]) {  });
+const auto t1 = warpgroup_dense<16, 1>(Resident<16, false>{{dynamic_shared + 0}}, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0}, fetched1, Relu{}, [&](int u, const Sums (&sums)[2]) {  });
 park(arena + 1 * UNIT_WORDS, t1);
 float row2[1];
-const auto t2 = dense<1, 1>(Resident<16, false>{dynamic_shared + 128}, s_parameters, Matrix{/*=*/2816, 1, 16, false, /*=*/0}, t1, [](float sum) { return sum; }, [&](int u, const Sums (&sums)[2]) { unpack(arena + 2 * UNIT_WORDS, u, sums, row2); });
+const auto t2 = warpgroup_dense<1, 1>(Resident<1, false>{{dynamic_shared + 128}}, s_parameters, Matrix{/*=*/2816, 1, 16, false, /*=*/0}, t1, [](float sum) { return sum; }, [&](int u, const Sums (&sums)[2]) { unpack(arena + 2 * UNIT_WORDS, u, sums, row2); });
 const float v18 = row2[0];
 const bool v19 = is_finite(v1);
 const bool v20 = v4 & v19;
@@ -1010,26 +1193,24 @@ const auto words3 = load<1>(s_state + /*=*/13);
 const float v53 = from_bits(words3.at[0]);
 const float v54 = v53 * v26;
 const float v55 = v54 + v54;
-pack(arena + 2 * UNIT_WORDS, {v55}, alive);
-__syncthreads();
+pack<1>(arena + 2 * UNIT_WORDS, {v55}, alive);
+publish();
 sums0.add(arenas + 2 * UNIT_WORDS, arenas + 1 * UNIT_WORDS, ARENA);
 const auto fetched2 = fetch<1>(arena + 2 * UNIT_WORDS);
 const auto fetched3 = fetch<16>(arena + 1 * UNIT_WORDS);
-const auto t4 = dense<16, 1>(Resident<16, true>{dynamic_shared + 128}, s_parameters, Matrix{/*=*/2816, 1, 16, false, /*=*/0}, fetched2, [](float a0, float a1) { const float v58 = a0; const float v15 = a1; const float v11 = 0e0f; const float v12 = 1e0f; const bool v59 = v11 < v15; const float v60 = v59 ? v12 : v11; const float v61 = v58 * v60; return v61; }, [&](int u, const Sums (&sums)[2]) {  }, fetched3);
+const auto t4 = warpgroup_dense<16, 1>(Resident<1, true>{{dynamic_shared + 128}}, s_parameters, Matrix{/*=*/2816, 1, 16, false, /*=*/0}, fetched2, ReluBackward{}, [&](int u, const Sums (&sums)[2]) {  }, fetched3);
 park(arena + 3 * UNIT_WORDS, t4);
-__syncthreads();
+publish();
 sums1.add(arenas + 3 * UNIT_WORDS, arenas + 0 * UNIT_WORDS, ARENA);
-__syncthreads();
+publish();
 float row5[16];
-const auto t5 = dense<16, 1>(Resident<16, true>{dynamic_shared + 0}, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0}, t4, [](float sum) { return sum; }, [&](int u, const Sums (&sums)[2]) { unpack(arena + 0 * UNIT_WORDS, u, sums, row5); });
+const auto t5 = warpgroup_dense<16, 1>(Resident<16, true>{{dynamic_shared + 0}}, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0}, t4, [](float sum) { return sum; }, [&](int u, const Sums (&sums)[2]) { unpack(arena + 0 * UNIT_WORDS, u, sums, row5); });
 const float v63 = row5[0];
 const float v64 = row5[1];
 const float v65 = row5[2];
 const float v66 = row5[3];
-if (alive) store<1>(scratch_column(spilled, capacity, 2) + u64(row) * 1, {to_bits(v1)});
-if (alive) store<1>(scratch_column(spilled, capacity, 3) + u64(row) * 1, {to_bits(v2)});
-if (alive) store<2>(scratch_column(spilled, capacity, 4) + u64(row) * 2, {to_bits(v63), to_bits(v64)});
-if (alive) store<2>(scratch_column(spilled, capacity, 6) + u64(row) * 2, {to_bits(v65), to_bits(v66)});
+if (alive) store<2>(scratch_at(spilled, 4, row, 2), {to_bits(v63), to_bits(v64)});
+if (alive) store<2>(scratch_at(spilled, 6, row, 2), {to_bits(v65), to_bits(v66)});
 });
 sums0.flush(gradients, Matrix{/*=*/2816, 1, 16, false, /*=*/0});
 sums1.flush(gradients, Matrix{/*=*/2560, 16, 16, false, /*=*/0});
@@ -1040,16 +1221,16 @@ reduce_sum(s_state + /*=*/2, total1);
 extern "C" __global__ void __launch_bounds__(1024, 1) train_scatter_privatised2(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows) {
 const u32 count = live_rows(capacity, live);
 u32 *const spilled = scratch + 32;
-Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0};
-const Scatter<Grid2, 1> scatter = {scratch_column(spilled, capacity, 2), capacity, count, /*=*/0, {0x0u}, gradients};
+Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
+const Scatter<Grid2, 1> scatter = {scratch_at(spilled, 2), capacity, count, /*=*/0, {0x0u}, gradients};
 scatter_privatised(scatter, LEVELS2);
 }
 
 extern "C" __global__ void __launch_bounds__(256, 1) train_scatter2(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows, u32 first_binned, u32 binned_levels) {
 const u32 count = live_rows(capacity, live);
 u32 *const spilled = scratch + 32;
-Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0};
-const Scatter<Grid2, 1> scatter = {scratch_column(spilled, capacity, 2), capacity, count, /*=*/0, {0x0u}, gradients};
+Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
+const Scatter<Grid2, 1> scatter = {scratch_at(spilled, 2), capacity, count, /*=*/0, {0x0u}, gradients};
 const u32 level = 2 - 1 - binned_levels - blockIdx.y;
 scatter_direct<2>(scatter, LEVELS2, level < first_binned ? level : level + binned_levels);
 }

@@ -40,6 +40,10 @@ fn tile_index(scratch_columns: u32, scratch_column: u32, vectors: u32, packing: 
     return scratch_index(scratch_columns, scratch_column, row / 128u * 128u) + row % 128u / packing * vectors + vector;
 }
 
+fn word_index(scratch_columns: u32, scratch_column: u32, word: u32, row: u32) -> u32 {
+    return 4u * scratch_index(scratch_columns, scratch_column, row / 128u * 128u) + word * 128u + row % 128u;
+}
+
 const RUN = 16u;
 
 fn feed_row(row: u32) -> u32 {
@@ -677,7 +681,7 @@ fn features_4(parameter: u32) -> vec4f {
     return vec4f(unpack2x16float(first), unpack2x16float(words.y));
 }
 
-fn gather_part_4(position: vec4f, part: u32) {
+fn interpolate_4(position: vec4f, part: u32) -> array<vec4f, 1u> {
     const PARTS = 2u / 2u;
     let level = level_4(part / PARTS);
     let place = locate(GRID_4, level, position);
@@ -698,26 +702,33 @@ fn gather_part_4(position: vec4f, part: u32) {
         let entry = level.first + corner_entry(GRID_4, level, place.cell, corner);
         corners[corner] = features_4(0u + entry * 2u + part % PARTS * 4u);
 }
+    var sums: array<vec4f, 1u>;
 { const derivative = 0u;
         let weights = blend(GRID_4, level, place, ORDERS_4[derivative]);
-        var sum = vec4f();
 { const corner = 0u;
-            sum += corner_weight(GRID_4, weights, corner) * corners[corner];
+            sums[derivative] += corner_weight(GRID_4, weights, corner) * corners[corner];
 }
 { const corner = 1u;
-            sum += corner_weight(GRID_4, weights, corner) * corners[corner];
+            sums[derivative] += corner_weight(GRID_4, weights, corner) * corners[corner];
 }
 { const corner = 2u;
-            sum += corner_weight(GRID_4, weights, corner) * corners[corner];
+            sums[derivative] += corner_weight(GRID_4, weights, corner) * corners[corner];
 }
 { const corner = 3u;
-            sum += corner_weight(GRID_4, weights, corner) * corners[corner];
+            sums[derivative] += corner_weight(GRID_4, weights, corner) * corners[corner];
 }
+}
+    return sums;
+}
+
+fn gather_part_4(position: vec4f, part: u32) {
+    var sums = interpolate_4(position, part);
+{ const derivative = 0u;
 { const feature = 0u;
-            gathered_4[derivative * 4u + part * 2u + feature] = sum[feature];
+            gathered_4[derivative * 4u + part * 2u + feature] = sums[derivative][feature];
 }
 { const feature = 1u;
-            gathered_4[derivative * 4u + part * 2u + feature] = sum[feature];
+            gathered_4[derivative * 4u + part * 2u + feature] = sums[derivative][feature];
 }
 }
 }

@@ -136,9 +136,9 @@ template <class B, class G, int N> DEVICE void bin_terms(const Scatter<G, N> &sc
     }
 }
 
-// Block (x, y) sums the x-th slice of `level`, and adds it to the table. The sums lie feature by feature, so that the
-// adds for one of them reach all banks. A few neighbouring lanes read the slice's run in one bin.
-template <class B, class G, int N> DEVICE void sum_bins(const Scatter<G, N> &scatter, const Level &level, const Slicing &slicing, u32 *bins) {
+// Block (x, y) sums the x-th slice of `level`, and adds it to `owned`, whose sums need not be exact: each gets one term.
+// They lie feature by feature here, so that the adds for one reach all banks. A few neighbouring lanes read the slice's run in one bin.
+template <class B, class G, int N> DEVICE void sum_bins(const Scatter<G, N> &scatter, const Level &level, const Slicing &slicing, u32 *bins, Gradients &owned) {
     const u32 slice = blockIdx.x, blocks = (scatter.count + BLOCK_ROWS<B> - 1) / BLOCK_ROWS<B>;
     if (blocks == 0 || slice * B::STRIPE >= level.entries) return;
     const auto bin = [&](u32 block) -> const u32 * { return find_bin<G, B>(bins, slicing, scatter.capacity, min(block, blocks - 1)); };
@@ -190,6 +190,6 @@ template <class B, class G, int N> DEVICE void sum_bins(const Scatter<G, N> &sca
     for (u32 i = V * threadIdx.x; i < G::F * slicing.slice_entries; i += V * blockDim.x) {
         float values[V];
         UNROLL for (int v = 0; v < V; v++) values[v] = sums[(i % G::F + v) * slicing.slice_entries + i / G::F] * fixed.unit();
-        scatter.gradients.add_nonzero(parameter(i / G::F) + i % G::F, values);
+        owned.add_nonzero(parameter(i / G::F) + i % G::F, values);
     }
 }

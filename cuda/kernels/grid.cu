@@ -155,9 +155,10 @@ template <class G> struct Paired {
 
 // Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied
 // to shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`,
-// which is looked up as a `Place`. `features` gets F halves a row.
-template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ahead(const u32 *table, Level level, u32 count, u32 *features, Locate place) {
-    constexpr int WORDS = G::F / 2;
+// which is looked up as a `Place`. `features` gets the scratch columns of each derivative in turn, as halves if ROUNDED.
+template <class G, class Place, bool STAGED, bool ROUNDED, int N, class Locate>
+DEVICE void gather_ahead(const u32 *table, Level level, const u32 (&derivatives)[N], u32 count, u32 *features, Locate place) {
+    constexpr int WORDS = G::F / 2, KEPT = ROUNDED ? WORDS : G::F;
     if (blockIdx.x * blockDim.x >= count) return;
     table += level.first * WORDS;
     level.first = 0;
@@ -175,10 +176,15 @@ template <class G, class Place, bool STAGED, class Locate> DEVICE void gather_ah
         for (auto next = place(min(row, count - 1)); row - lane() < count; row += stride) {
             const Place here(next);
             next = place(min(row + stride, count - 1));
-            const auto sums = here.gather(table, level, {0u});
-            Words<WORDS> words;
-            UNROLL for (int i = 0; i < WORDS; i++) words.at[i] = pack_halves(sums.at[0][2 * i], sums.at[0][2 * i + 1]);
-            if (row < count) store(features + u64(row) * WORDS, words);
+            const auto sums = here.gather(table, level, derivatives);
+            UNROLL for (int n = 0; n < N; n++) {
+                Words<KEPT> words;
+                UNROLL for (int i = 0; i < KEPT; i++) {
+                    if constexpr (ROUNDED) words.at[i] = pack_halves(sums.at[n][2 * i], sums.at[n][2 * i + 1]);
+                    else words.at[i] = to_bits(sums.at[n][i]);
+                }
+                if (row < count) store(scratch_at(features, n * KEPT, row, KEPT), words);
+            }
         }
     });
 }

@@ -5,14 +5,15 @@
 //
 // Everything is cut into 16×16 fragments of four 8×8 blocks: top left, bottom left, top right, bottom right. Lane
 // 4g + t holds columns 2t and 2t + 1 of row g of each. In shared memory a block is 128 contiguous bytes, row by row,
-// which ldmatrix reads either way round without bank conflicts. A *unit* is 16 columns of a warp's 32 rows, two
-// fragments; each warp has an arena of units, in which the generated code places its tiles.
+// which ldmatrix reads either way round without bank conflicts, and a matrix's blocks lie column by column. A *unit* is
+// 16 columns of a warp's 32 rows, two fragments; each warp has an arena of units, in which the generated code places
+// its tiles.
 //
 // All lanes take part in every function, and all threads of the block in `Outer`.
 
 using Fragment = Words<4>;
 
-constexpr u32 FRAGMENT_WORDS = 128, UNIT_WORDS = 256;
+constexpr u32 BLOCK_WORDS = 32, FRAGMENT_WORDS = 128, UNIT_WORDS = 256;
 
 constexpr int units(int width) { return (width + 15) / 16; }
 
@@ -46,10 +47,26 @@ struct Right {
     u32 at[4];
 };
 
-// The fragment at `from`, or its transpose, as a `Fragment` or a `Right`.
-template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(const u32 *from, bool swap_middle) {
-    const u32 block = lane() / 8, source = swap_middle ? block / 2 + block % 2 * 2 : block;
-    const u32 address = shared_address(from + source * WARP + lane() % 8 * 4);
+// A matrix in shared memory that is HEIGHT fragments high.
+template <int HEIGHT> struct Blocks {
+    // From a block to the one below it, and to the one on its right.
+    static constexpr u32 DOWN = BLOCK_WORDS, ACROSS = 2 * HEIGHT * BLOCK_WORDS;
+    u32 *start;
+
+    METHOD u32 *corner(u32 down, u32 across) const { return start + 2 * (down * DOWN + across * ACROSS); }
+
+    // This lane's 16 bytes of a fragment, for ldmatrix and stmatrix.
+    METHOD u32 lane_address(u32 down, u32 across, bool swap_middle) const {
+        const u32 low = lane() / 8 % 2, high = lane() / 16;
+        return shared_address(corner(down, across) + (swap_middle ? high * DOWN + low * ACROSS : low * DOWN + high * ACROSS) + lane() % 8 * 4);
+    }
+};
+
+// A tile in an arena.
+using Parked = Blocks<2>;
+
+// A fragment or its transpose, as a `Fragment` or a `Right`.
+template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(u32 address) {
     Operand f;
     if constexpr (TRANSPOSED) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -65,16 +82,21 @@ template <class Operand, bool TRANSPOSED> DEVICE Operand load_blocks(const u32 *
     return f;
 }
 
-template <bool TRANSPOSED> DEVICE Fragment load_left(const u32 *from) { return load_blocks<Fragment, TRANSPOSED>(from, TRANSPOSED); }
-template <bool TRANSPOSED> DEVICE Right load_right(const u32 *from) { return load_blocks<Right, TRANSPOSED>(from, !TRANSPOSED); }
+template <bool TRANSPOSED, int HEIGHT> DEVICE Fragment load_left(Blocks<HEIGHT> from, u32 down, u32 across) {
+    return load_blocks<Fragment, TRANSPOSED>(from.lane_address(down, across, TRANSPOSED));
+}
 
-DEVICE void store_fragment(u32 *to, const Fragment &f) {
+template <bool TRANSPOSED, int HEIGHT> DEVICE Right load_right(Blocks<HEIGHT> from, u32 down, u32 across) {
+    return load_blocks<Right, TRANSPOSED>(from.lane_address(down, across, !TRANSPOSED));
+}
+
+DEVICE void store_fragment(Parked to, u32 down, u32 across, const Fragment &f) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to + 4 * lane())),
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to.lane_address(down, across, false)),
                  "r"(f.at[0]), "r"(f.at[1]), "r"(f.at[2]), "r"(f.at[3])
                  : "memory");
 #else
-    UNROLL for (int block = 0; block < 4; block++) to[block * WARP + lane()] = f.at[block];
+    UNROLL for (int block = 0; block < 4; block++) to.corner(down, across)[block % 2 * to.DOWN + block / 2 * to.ACROSS + lane()] = f.at[block];
 #endif
 }
 
@@ -101,15 +123,15 @@ DEVICE void multiply_add(Sums &sums, const Fragment &a, const Right &b) {
 template <int WIDTH> DEVICE void park(u32 *to, const Tile<WIDTH> &tile) {
     __syncwarp();
     UNROLL for (int u = 0; u < units(WIDTH); u++) {
-        UNROLL for (int m = 0; m < 2; m++) store_fragment(to + u * UNIT_WORDS + m * FRAGMENT_WORDS, tile.at[u][m]);
+        UNROLL for (int m = 0; m < 2; m++) store_fragment({to}, m, u, tile.at[u][m]);
     }
     __syncwarp();
 }
 
-template <int WIDTH> DEVICE Tile<WIDTH> fetch(const u32 *from) {
+template <int WIDTH> DEVICE Tile<WIDTH> fetch(u32 *from) {
     Tile<WIDTH> tile;
     UNROLL for (int u = 0; u < units(WIDTH); u++) {
-        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_left<false>(from + u * UNIT_WORDS + m * FRAGMENT_WORDS);
+        UNROLL for (int m = 0; m < 2; m++) tile.at[u][m] = load_left<false>(Parked{from}, m, u);
     }
     return tile;
 }
@@ -129,19 +151,30 @@ template <int WIDTH> DEVICE Tile<WIDTH> unspill(const u32 *from) {
     return tile;
 }
 
-// Parks a tile of which each lane has one row. A dead row is zero.
-template <int WIDTH> DEVICE void pack(u32 *to, const float (&row)[WIDTH], bool alive) {
+// Parks UNITS units, from `first` on, of a tile of which each lane has one row. A dead row is zero.
+template <int UNITS, int WIDTH> DEVICE void pack(u32 *to, const float (&row)[WIDTH], bool alive, int first = 0) {
     __syncwarp();
-    to += lane() / 16 * FRAGMENT_WORDS + lane() % 16 * 4;
-    UNROLL for (int first = 0; first < 16 * units(WIDTH); first += 8) {
+    UNROLL for (int block = 0; block < 2 * UNITS; block++) {
         Words<4> words;
         UNROLL for (int i = 0; i < 4; i++) {
-            const int c = first + 2 * i;
+            const int c = 16 * first + 8 * block + 2 * i;
             words.at[i] = alive && c < WIDTH ? pack_halves(row[c], c + 1 < WIDTH ? row[c + 1] : 0.0f) : 0;
         }
-        store(to + first / 16 * UNIT_WORDS + first % 16 * 8, words);
+        store(to + block * Parked::ACROSS + 4 * lane(), words);
     }
     __syncwarp();
+}
+
+// The same into registers, through UNITS units of `stage`.
+template <int UNITS, int WIDTH> DEVICE Tile<WIDTH> pack_through(u32 *stage, const float (&row)[WIDTH], bool alive) {
+    Tile<WIDTH> tile;
+    UNROLL for (int first = 0; first < units(WIDTH); first += UNITS) {
+        pack<UNITS>(stage, row, alive, first);
+        UNROLL for (int i = 0; i < 2 * UNITS; i++) {
+            if (first + i / 2 < units(WIDTH)) tile.at[first + i / 2][i % 2] = load_left<false>(Parked{stage}, i % 2, i / 2);
+        }
+    }
+    return tile;
 }
 
 // Hands each lane its row of unit `u`, unrounded, through two units of `stage`. The XOR spreads the banks.
@@ -161,33 +194,20 @@ template <int WIDTH> DEVICE void unpack(u32 *stage, int u, const Sums (&sums)[2]
 
 // ---- Weights. `fragment(n, k)` has 16 outputs from 16n on as its rows, and 16 inputs from 16k on as its columns.
 
-// A matrix in shared memory, fragment by fragment. One copy serves both directions.
-template <int COLUMNS, bool TRANSPOSED> struct Resident {
-    const u32 *fragments;
-
-    METHOD Right fragment(int n, int k) const {
-        const int index = TRANSPOSED ? k * units(COLUMNS) + n : n * units(COLUMNS) + k;
-        return load_right<TRANSPOSED>(fragments + index * FRAGMENT_WORDS);
-    }
+// A matrix in shared memory. One copy serves both directions.
+template <int ROWS, bool TRANSPOSED> struct Resident : Blocks<units(ROWS)> {
+    METHOD Right fragment(int n, int k) const { return load_right<TRANSPOSED>(*this, TRANSPOSED ? k : n, TRANSPOSED ? n : k); }
 };
 
-// The weights of one fragment of a matrix or its transpose, which has `across` fragments in a row.
-DEVICE Fragment weights_of(const u32 *parameters, const Matrix &matrix, bool transposed, u32 across, u32 fragment) {
-    Sums weights;
-    UNROLL for (int i = 0; i < 8; i++) {
-        const u32 output = fragment / across * 16 + row_of(i), input = fragment % across * 16 + column_of(i);
-        weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
-    }
-    return narrow(weights);
-}
-
-// Fills a `Resident`, with the whole block. A barrier must follow.
-template <int WARPS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
-    const u32 across = units(matrix.columns), fragments = units(matrix.rows) * across;
-    UNROLL_BY(4) for (u32 first = 0; first < fragments; first += WARPS) {
-        const u32 fragment = first + warp();
-        const Fragment weights = weights_of(parameters, matrix, false, across, fragment);
-        if (fragments % WARPS == 0 || fragment < fragments) store_fragment(to + fragment * FRAGMENT_WORDS, weights);
+// Fills a `Resident`, with the whole block. A barrier must follow. A warp takes four rows of a fragment at a time, which
+// costs the fewest cache lines and bank conflicts together.
+template <int ROWS, int COLUMNS, int THREADS> DEVICE void make_resident(u32 *to, const u32 *parameters, const Matrix &matrix) {
+    constexpr u32 WORDS = units(ROWS) * units(COLUMNS) * FRAGMENT_WORDS;
+    UNROLL_BY(8) for (u32 first = 0; first < WORDS; first += THREADS) {
+        const u32 turn = first / WARP + warp();
+        const u32 row = turn / units(COLUMNS) * 4 + lane() / 8, column = turn % units(COLUMNS) * 16 + lane() % 8 * 2;
+        const u32 pair = pack_halves(matrix.at(parameters, row, column), matrix.at(parameters, row, column + 1));
+        if (WORDS % THREADS == 0 || turn * WARP < WORDS) to[column / 8 * Blocks<units(ROWS)>::ACROSS + 4 * row + column % 8 / 2] = pair;
     }
 }
 
@@ -205,21 +225,62 @@ template <int INPUTS> struct Streamed {
 DEVICE void make_streamed(u32 *to, const u32 *parameters, const Matrix &matrix, bool transposed) {
     const u32 inputs = units(transposed ? matrix.rows : matrix.columns);
     for_each_by_warp(units(matrix.rows) * units(matrix.columns), [&](u32 fragment) {
-        const Fragment f = weights_of(parameters, matrix, transposed, inputs, fragment);
+        Sums weights;
+        UNROLL for (int i = 0; i < 8; i++) {
+            const u32 output = fragment / inputs * 16 + row_of(i), input = fragment % inputs * 16 + column_of(i);
+            weights.at[i] = transposed ? matrix.at(parameters, input, output) : matrix.at(parameters, output, input);
+        }
+        const Fragment f = narrow(weights);
         store<4>(to + fragment * FRAGMENT_WORDS + 4 * lane(), {f.at[0], f.at[2], f.at[1], f.at[3]});
     });
 }
 
 // ---- Making tiles.
 
+// Finishes the sums of a fragment in unit `u`, each as `then(sum, others...)`, and rounds them. Columns past the width
+// are zero.
+template <int WIDTH, class Then, class... Others> DEVICE Fragment finish(Sums &sums, int u, Then then, const Others &...others) {
+    UNROLL for (int i = 0; i < 8; i++) {
+        sums.at[i] = WIDTH % 16 == 0 || 16 * u + column_of(i) < WIDTH ? then(sums.at[i], element(others, i)...) : 0.0f;
+    }
+    return narrow(sums);
+}
+
+// A ReLU and its backward pass commute with rounding, so they work on two halves at once, in a third of the
+// instructions. They leave the sums unfinished.
+struct Relu {};
+struct ReluBackward {};
+
+DEVICE Fragment where_positive(Fragment values, const Fragment &tested) {
+    UNROLL for (int i = 0; i < 4; i++) {
+        u32 mask;
+        asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(mask) : "r"(tested.at[i]), "r"(0));
+        values.at[i] &= mask;
+    }
+    return values;
+}
+
+template <int WIDTH> DEVICE Fragment finish(Sums &sums, int, Relu) {
+    Fragment f = narrow(sums);
+#if __CUDA_ARCH__ >= 800
+    UNROLL for (int i = 0; i < 4; i++) asm("max.f16x2 %0, %0, %1;" : "+r"(f.at[i]) : "r"(0));
+    return f;
+#else
+    return where_positive(f, f);
+#endif
+}
+
+template <int WIDTH> DEVICE Fragment finish(Sums &sums, int, ReluBackward, const Fragment &output) {
+    return where_positive(narrow(sums), output);
+}
+
 // Drops a tile's first STEP units, and moves the rest forward.
 template <int STEP, int WIDTH> DEVICE void shift(Tile<WIDTH> &tile) {
     UNROLL for (int u = 0; u + STEP < units(WIDTH); u++) tile.at[u][0] = tile.at[u + STEP][0], tile.at[u][1] = tile.at[u + STEP][1];
 }
 
-// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then(sum, others...)`
-// finishes each element from those of the `others`, and `also(u, sums)` sees the result before it is rounded. Columns
-// past the width are zero.
+// A tile made a unit at a time, which keeps few f32 sums alive. `start(u, sums)` begins a unit, `then` and the
+// `others` finish it, and `also(u, sums)` sees the result before it is rounded.
 //
 // STEP units are unrolled. Registers have no run-time index, so in a real loop the tiles shift past a fixed window:
 // wide layers then compile several times faster, and fit the instruction cache.
@@ -232,13 +293,7 @@ DEVICE Tile<WIDTH> make_tile(Start start, Then then, Also also, Others... others
             const int u = first + step;
             Sums sums[2] = {};
             start(u, sums);
-            UNROLL for (int m = 0; m < 2; m++) {
-                UNROLL for (int i = 0; i < 8; i++) {
-                    const bool inside = WIDTH % 16 == 0 || 16 * u + column_of(i) < WIDTH;
-                    sums[m].at[i] = inside ? then(sums[m].at[i], element(others.at[step][m], i)...) : 0.0f;
-                }
-                tile.at[units(WIDTH) - STEP + step][m] = narrow(sums[m]);
-            }
+            UNROLL for (int m = 0; m < 2; m++) tile.at[units(WIDTH) - STEP + step][m] = finish<WIDTH>(sums[m], u, then, others.at[step][m]...);
             also(u, sums);
         }
         (shift<STEP>(others), ...);
@@ -279,20 +334,20 @@ template <int ROWS, int COLUMNS, bool BIAS, int WARPS, int DOWN, int ACROSS> str
 
     // `left` and `right` are parked in the first warp's arena, and every `arena` words from there on. A barrier must
     // come first, and another before they are overwritten.
-    METHOD void add(const u32 *left, const u32 *right, u32 arena) {
+    METHOD void add(u32 *left, u32 *right, u32 arena) {
         const u32 first = warp() / GROUP * GROUP * arena;
         add_groups<GROUP>(left + first, right + first, arena);
     }
 
     // The same for the rows of COUNT arenas, whichever warp this is.
-    template <int COUNT> METHOD void add_groups(const u32 *left, const u32 *right, u32 arena) {
+    template <int COUNT> METHOD void add_groups(u32 *left, u32 *right, u32 arena) {
         constexpr u32 ONES = 0x3c003c00;
         UNROLL_BY(4) for (int step = 0; step < 2 * COUNT; step++) {
-            const u32 rows = step / 2 * arena + step % 2 * FRAGMENT_WORDS;
+            const Parked lefts = {left + step / 2 * arena}, rights = {right + step / 2 * arena};
             Right b[WIDE];
-            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(right + rows + min(left_edge() + x, units(COLUMNS) - 1u) * UNIT_WORDS);
+            UNROLL for (int x = 0; x < WIDE; x++) b[x] = load_right<true>(rights, step % 2, min(left_edge() + x, units(COLUMNS) - 1u));
             UNROLL for (int y = 0; y < HIGH; y++) {
-                const Fragment a = load_left<true>(left + rows + min(top() + y, units(ROWS) - 1u) * UNIT_WORDS);
+                const Fragment a = load_left<true>(lefts, step % 2, min(top() + y, units(ROWS) - 1u));
                 UNROLL for (int x = 0; x < WIDE; x++) multiply_add(weights[y][x], a, b[x]);
                 if (BIAS) multiply_add(biases[y], a, {ONES, ONES, ONES, ONES});
             }

@@ -10,7 +10,7 @@ struct Piece {
     u32 left, right, top, edge;
 };
 
-DEVICE void outer_piece(Gradients &gradients, const Piece &piece, u32 *spilled, u32 capacity, u32 count) {
+DEVICE void outer_piece(Gradients &gradients, const Piece &piece, u32 *spilled, u32 count) {
     constexpr u32 SIDE = 8, GROUPS = 2, ARENA = 2 * SIDE * UNIT_WORDS;
     const Matrix &matrix = piece.matrix;
     const u32 groups = (count + WARP - 1) / WARP;
@@ -20,9 +20,9 @@ DEVICE void outer_piece(Gradients &gradients, const Piece &piece, u32 *spilled, 
             UNROLL for (int side = 0; side < 2; side++) {
                 const u32 width = units(side ? matrix.columns : matrix.rows);
                 const u32 unit = (side ? piece.edge : piece.top) + warp();
-                const u32 *from = scratch_column(spilled, capacity, side ? piece.right : piece.left);
+                const u32 *from = scratch_at(spilled, side ? piece.right : piece.left, WARP * (first + g), width * (UNIT_WORDS / WARP));
                 const bool exists = first + g < groups && unit < width;
-                next[g][side] = exists ? unspill<16>(from + (u64(first + g) * width + unit) * UNIT_WORDS) : Tile<16>{};
+                next[g][side] = exists ? unspill<16>(from + unit * UNIT_WORDS) : Tile<16>{};
             }
         }
     };

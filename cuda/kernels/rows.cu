@@ -1,32 +1,29 @@
 // The frame of a per-row kernel: the loop over rows, reductions, and where gradients go.
 //
-// Blocks are persistent. Each takes every gridDim.x-th batch of blockDim.x rows, a thread to a row, so that weights are
-// loaded and sums are flushed once a block, and the host need not know how many rows are live.
+// Blocks are persistent. They loop over batches of rows, a thread to a row, so that weights are loaded and sums are
+// flushed once a block, and the host need not know how many rows are live.
 
 extern __shared__ __align__(16) u32 dynamic_shared[];
 
-// Calls `body(row, alive)` in every thread of the block, for each of its batches. A dead thread repeats the last row.
-template <class Body> DEVICE void for_each_batch(u32 count, Body body) {
-    for (u32 first = blockIdx.x * blockDim.x; first < count; first += gridDim.x * blockDim.x) {
-        const u32 row = first + threadIdx.x;
-        body(min(row, count - 1), row < count);
+// Calls `body(row, alive, warp_row)` in every thread, for each batch of ROWS rows that falls to it and the neighbours
+// with which it works. A dead thread repeats the last row; `warp_row` is its warp's first, live or not. Batches go
+// round the blocks, so that few rows still reach every multiprocessor.
+template <u32 ROWS, class Body> DEVICE void for_each_batch(u32 count, Body body) {
+    for (u32 first = (threadIdx.x / ROWS * gridDim.x + blockIdx.x) * ROWS; first < count;
+         first += gridDim.x * blockDim.x) {
+        const u32 row = first + threadIdx.x % ROWS;
+        body(min(row, count - 1), row < count, row - lane());
     }
 }
 
-// The same where warps never meet. They take their 32 rows in turn across blocks, so that few rows still reach every
-// multiprocessor, and a warp with no rows left stops.
-template <class Body> DEVICE void for_each_warp_batch(u32 count, Body body) {
-    for (u32 first = (warp() * gridDim.x + blockIdx.x) * WARP; first < count; first += gridDim.x * blockDim.x) {
-        const u32 row = first + lane();
-        body(min(row, count - 1), row < count);
-    }
+// Values that pass from one launch of an op to the next lie in ROW_SCRATCH_COLUMNS scratch columns of one word a row. N
+// columns in a row may hold N `words` a row instead. All are cut into pieces of 128 rows, so that a row's are at
+// constant offsets: else the compiler would keep the address of each in registers.
+DEVICE u32 *scratch_at(u32 *spilled, u32 column, u32 row = 0, u32 words = 1) {
+    return spilled + u64(row / 128) * (128 * ROW_SCRATCH_COLUMNS) + row % 128 * words + 128 * column;
 }
 
-// Values that pass from one launch of an op to the next lie in scratch columns of one word a row. N scratch columns in
-// a row may hold N words a row instead.
-DEVICE u32 *scratch_column(u32 *spilled, u32 capacity, u32 index) {
-    return spilled + u64((capacity + 31) & ~31u) * index;
-}
+DEVICE u32 *scratch_end(u32 *spilled, u32 capacity) { return scratch_at(spilled, 0, (capacity + 127) / 128 * 128); }
 
 // Combines `value` over the block, and calls `commit` with the result in one thread, unless it is zero.
 template <class T, class Combine, class Commit> DEVICE void block_reduce(T value, Combine combine, Commit commit) {
@@ -58,6 +55,8 @@ struct Gradients {
     u32 *sums;
     float factor;
     u32 *fault;
+    // Whether the sums have exact.cu's format.
+    bool is_exact = false;
     // Zero until a contribution is not finite.
     float poison = 0.0f;
 
@@ -74,10 +73,13 @@ struct Gradients {
             poison = fmaf(v[i], 0.0f, poison);
         }
 #ifdef EXACT
-        UNROLL for (int i = 0; i < N; i++) {
-            if (!add_exactly(sums, index + i, v[i])) poison = from_bits(0x7f800000u);
+        if (is_exact) {
+            UNROLL for (int i = 0; i < N; i++) {
+                if (!add_exactly(sums, index + i, v[i])) poison = from_bits(0x7f800000u);
+            }
+            return;
         }
-#else
+#endif
         float *to = (float *)sums + index;
 #if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
         if constexpr (N == 2) {
@@ -87,7 +89,6 @@ struct Gradients {
         } else
 #endif
             UNROLL for (int i = 0; i < N; i++) atomicAdd(to + i, v[i]);
-#endif
     }
 
     // As `add`, where zeros are common.

@@ -21,9 +21,9 @@ template <class G, int N> struct Scatter {
     template <int V> METHOD Row<V> fetch(u32 index, u32 row, u32 feature) const {
         Row<V> fetched = {};
         if (row >= count) return fetched;
-        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(scratch_column(spilled, capacity, axis)[row]);
+        UNROLL for (int axis = 0; axis < G::D; axis++) fetched.position[axis] = from_bits(*scratch_at(spilled, axis, row));
         UNROLL for (int n = 0; n < N; n++) {
-            fetched.slopes[n] = load<V>(scratch_column(spilled, capacity, G::D + (index * N + n) * G::F) + u64(row) * G::F + feature);
+            fetched.slopes[n] = load<V>(scratch_at(spilled, G::D + (index * N + n) * G::F, row, G::F) + feature);
         }
         return fetched;
     }

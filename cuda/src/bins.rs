@@ -17,7 +17,8 @@ const THREAD_WORDS: u32 = 24;
 pub fn passes(assembly: &mut Assembly, index: usize, lookup: &Lookup, terms: &str) {
     // An atomic costs the same for four features as for two, and a record does not: on an H200, bins take grid3d's
     // scatter from 222 µs to 151, and gain nothing with four. In 2D they gain a twentieth of a step, and take a second
-    // to compile.
+    // to compile. An optimizer that runs straight from a slice's sums is slower than the two apart, 214 µs against 192:
+    // its registers halve the threads that sum.
     let layout = &lookup.table.layout;
     let pays = assembly.kernel.exact || (layout.features <= 2 && layout.dimensions >= 3);
     let Some(bins) = Bins::new(assembly.kernel, lookup, assembly.target.shared_bytes / 2).filter(|_| pays) else {
@@ -34,9 +35,11 @@ pub fn passes(assembly: &mut Assembly, index: usize, lookup: &Lookup, terms: &st
     emit!(code, "static constexpr bool SLOPED = {sloped};\n}};");
 
     let slicing = [slices, slice_entries, bins.header_words(), bins.lanes(rows)].map(blank).join(", ");
-    let rest = format!("Slicing{{{slicing}}}, scratch_column(spilled, capacity, ROW_SCRATCH_COLUMNS)");
+    let rest = format!("Slicing{{{slicing}}}, scratch_end(spilled, capacity)");
     let bin = format!("{terms}bin_terms<Bins{index}>(scatter, LEVELS{index}, first_level + blockIdx.y, {rest});\n");
-    let sum = format!("{terms}sum_bins<Bins{index}>(scatter, LEVELS{index}[first_level + blockIdx.y], {rest});\n");
+    let owned = if assembly.kernel.settled.is_some() { "settled" } else { "gradients" };
+    let sum =
+        format!("{terms}sum_bins<Bins{index}>(scatter, LEVELS{index}[first_level + blockIdx.y], {rest}, {owned});\n");
     let bin_bytes = 4 * (rows * bins.edges + slices + 1);
     let sum_bytes = 4 * slice_entries * layout.features;
     // Some blocks sum while others flush. Not every multiprocessor has threads for four, nor every record the

@@ -32,9 +32,10 @@ pub fn print(kernel: &Kernel) -> Tiles {
         library: kernels::DENSE.into(),
         steps,
         before_loop: format!(
-            "u32 *const tiles = scratch_column(spilled, capacity, ROW_SCRATCH_COLUMNS) + u64(blockIdx.x) * {block_scratch};\n"
+            "u32 *const tiles = scratch_end(spilled, capacity) + u64(blockIdx.x) * {block_scratch};\n"
         ),
         threads: BATCH,
+        batch: BATCH,
         blocks: 3,
         // What `outer` stages; `dense` needs less.
         shared_bytes: 4 * 2 * 32 * (BATCH + 4),

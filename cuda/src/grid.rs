@@ -1,36 +1,31 @@
 //! Prints grid lookups, and the passes that gather ahead of the main one and scatter after it.
 
-use std::collections::HashSet;
-
 use hashfield_core::grid::{Interpolation, Level};
 use hashfield_core::kernel::{Lookup, Step, Value};
 
+use crate::listing::Transfer;
 use crate::rows::{Assembly, Frame, list};
 use crate::scalars::{Scalars, pointer};
 use crate::template::blank;
 use crate::{Role, bins};
 
-/// Prints the `Gather` that is lookup number `index`.
-pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) {
+/// Prints the `Gather` that is lookup number `index`, or has it made ahead and returns the loads of its results.
+pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) -> Vec<Transfer> {
     declare(assembly, index, lookup);
-    match position_steps(assembly, lookup).filter(|_| pays_to_gather_ahead(assembly, lookup)) {
-        Some(position) => gather_ahead(assembly, code, index, lookup, &position),
-        None => {
-            let place = place_type(assembly, index, lookup);
-            emit!(code, "const {place} place{index}(Alone<Grid{index}>{{{}}});", list(&lookup.position));
-            (0..lookup.table.layout.levels.len()).for_each(|level| gather_level(assembly, code, index, lookup, level));
-        }
+    if let Some(position) = assembly.kernel.steps_ahead_of(lookup).filter(|_| pays_to_gather_ahead(assembly, lookup)) {
+        return gather_ahead(assembly, index, lookup, &position);
     }
+    let place = place_type(assembly, index, lookup);
+    emit!(code, "const {place} place{index}(Alone<Grid{index}>{{{}}});", list(&lookup.position));
+    (0..lookup.table.layout.levels.len()).for_each(|level| gather_level(assembly, code, index, lookup, level));
+    Vec::new()
 }
 
-/// A pass of its own hands on f16 features. It pays if it can keep each level in shared memory, and for a kernel that
-/// trains, whose tiles leave lookups little cache and whose code is long enough without them.
+/// It does if it can keep each level in shared memory, and for a kernel that trains, whose tiles leave lookups little
+/// cache and whose code is long enough without them.
 fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
-    let (kernel, table) = (assembly.kernel, &lookup.table);
-    let plain = matches!(&lookup.features[..], [features] if features.derivative == [0; 4]);
-    let rounded = kernel.half && !kernel.tiles.is_empty() && table.half && table.layout.features > 1;
-    let pays = kernel.gradients.is_some() || is_staged(assembly, lookup);
-    plain && rounded && assembly.frame == Frame::Rows && pays && !is_of_a_row(lookup)
+    let trains = assembly.kernel.gradients.is_some();
+    assembly.frame == Frame::Rows && (trains || (lookup.is_plain() && is_staged(assembly, lookup)))
 }
 
 /// Whether it is of one row of a table, by its number. A kernel has dozens of such, and a launch for each would cost more
@@ -73,27 +68,16 @@ fn level_room(assembly: &Assembly) -> u32 {
     1 << (assembly.target.shared_bytes - 1).ilog2()
 }
 
-/// The steps that compute a lookup's position, if it depends on no tile or other lookup.
-fn position_steps<'k>(assembly: &Assembly<'k>, lookup: &Lookup) -> Option<Vec<&'k Step>> {
-    let mut needed: HashSet<Value> = lookup.position.iter().copied().collect();
-    let mut steps = Vec::new();
-    for step in assembly.kernel.steps.iter().rev() {
-        if matches!(step, Step::Let(binding) if needed.remove(&binding.value)) {
-            needed.extend(step.values_read());
-            steps.push(step);
-        }
-    }
-    steps.reverse();
-    needed.is_empty().then_some(steps)
-}
-
-fn gather_ahead(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup, position: &[&Step]) {
-    let (levels, words) = (lookup.table.layout.levels.len() as u32, lookup.table.layout.features / 2);
-    let (first_spilled, staged) = (assembly.scratch_columns(levels * words), is_staged(assembly, lookup));
+fn gather_ahead(assembly: &mut Assembly, index: usize, lookup: &Lookup, position: &[&Step]) -> Vec<Transfer> {
+    let (layout, is_rounded) = (&lookup.table.layout, lookup.is_plain());
+    let (levels, words) = (layout.levels.len() as u32, layout.features >> u32::from(is_rounded));
+    let level_words = words * lookup.features.len() as u32;
+    let (first_spilled, staged) = (assembly.scratch_columns(levels * level_words), is_staged(assembly, lookup));
     let place = if staged { format!("Alone<Grid{index}>") } else { place_type(assembly, index, lookup) };
     let mut body = format!(
-        "gather_ahead<Grid{index}, {place}, {staged}>({}, LEVELS{index}[blockIdx.y], count, scratch_column(spilled, capacity, {first_spilled} + blockIdx.y * {words}), [&](u32 row) {{\n",
-        table_start(assembly, lookup)
+        "gather_ahead<Grid{index}, {place}, {staged}, {is_rounded}>({}, LEVELS{index}[blockIdx.y], {}, count, scratch_at(spilled, {first_spilled} + blockIdx.y * {level_words}), [&](u32 row) {{\n",
+        table_start(assembly, lookup),
+        derivatives(lookup),
     );
     let mut scalars = Scalars::new(assembly.kernel);
     position.iter().for_each(|step| scalars.step(&mut body, step));
@@ -101,17 +85,20 @@ fn gather_ahead(assembly: &mut Assembly, code: &mut String, index: usize, lookup
     let (shape, shared_bytes) = if staged { ((1024, 1), largest_level_bytes(lookup) as u32) } else { ((256, 4), 0) };
     assembly.pass(&format!("gather{index}"), Role::Gather(levels), shape, shared_bytes, &body);
 
-    for level in 0..levels {
-        let (name, scratch_column) = (format!("level{index}_{level}"), first_spilled + level * words);
-        emit!(
-            code,
-            "const auto {name} = load<{words}>(scratch_column(spilled, capacity, {scratch_column}) + u64(row) * {words});"
-        );
-        for (feature, value) in level_columns(lookup, level as usize).flatten().enumerate() {
-            let (convert, word) = (["from_half", "from_high_half"][feature % 2], feature / 2);
+    let fetch = |(number, columns): (u32, &[Option<Value>])| {
+        let (name, scratch_column) = (format!("features{index}_{number}"), first_spilled + number * words);
+        let mut code =
+            format!("const auto {name} = load<{words}>(scratch_at(spilled, {scratch_column}, row, {words}));\n");
+        for (feature, value) in columns.iter().enumerate() {
+            let (convert, word) = match is_rounded {
+                true => (["from_half", "from_high_half"][feature % 2], feature / 2),
+                false => ("from_bits", feature),
+            };
             value.iter().for_each(|value| emit!(code, "const float {value} = {convert}({name}.at[{word}]);"));
         }
-    }
+        Transfer { values: columns.iter().flatten().copied().collect(), code }
+    };
+    (0..).zip((0..layout.levels.len()).flat_map(|level| level_columns(lookup, level))).map(fetch).collect()
 }
 
 fn table_start(assembly: &Assembly, Lookup { table, .. }: &Lookup) -> String {
@@ -137,23 +124,22 @@ fn gather_level(assembly: &Assembly, code: &mut String, index: usize, lookup: &L
     }
 }
 
-/// Prints the main pass's part in a `Scatter`, and returns the first of the scratch columns that it fills.
-pub fn keep_terms(assembly: &mut Assembly, code: &mut String, lookup: &Lookup) -> u32 {
+/// The main pass's part in a `Scatter`: the first of the scratch columns that it fills, and the stores that do.
+pub fn keep_terms(assembly: &mut Assembly, lookup: &Lookup) -> (u32, Vec<Transfer>) {
     let layout = &lookup.table.layout;
     let first = assembly.scratch_columns(layout.dimensions + layout.columns() * lookup.features.len() as u32);
     let position: Vec<_> = lookup.position.iter().copied().map(Some).collect();
     let terms = (0..layout.levels.len()).flat_map(|level| level_columns(lookup, level));
     let mut scratch_column = first;
-    for values in position.chunks(1).chain(terms) {
+    let store = |values: &[Option<Value>]| {
         let words: Vec<_> = values.iter().map(|&value| format!("to_bits({})", or_zero(value))).collect();
         let (size, words) = (words.len() as u32, words.join(", "));
-        emit!(
-            code,
-            "if (alive) store<{size}>(scratch_column(spilled, capacity, {scratch_column}) + u64(row) * {size}, {{{words}}});"
-        );
+        let code =
+            format!("if (alive) store<{size}>(scratch_at(spilled, {scratch_column}, row, {size}), {{{words}}});\n");
         scratch_column += size;
-    }
-    first
+        Transfer { values: values.iter().flatten().copied().collect(), code }
+    };
+    (first, position.chunks(1).chain(terms).map(store).collect())
 }
 
 /// Adds the passes that finish the `Scatter` that is lookup number `index`.
@@ -161,7 +147,7 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_spi
     declare(assembly, index, lookup);
     let layout = &lookup.table.layout;
     let terms = format!(
-        "const Scatter<Grid{index}, {}> scatter = {{scratch_column(spilled, capacity, {first_spilled}), capacity, count, {}, {}, gradients}};\n",
+        "const Scatter<Grid{index}, {}> scatter = {{scratch_at(spilled, {first_spilled}), capacity, count, {}, {}, gradients}};\n",
         lookup.features.len(),
         blank(lookup.table.offset),
         derivatives(lookup)

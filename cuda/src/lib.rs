@@ -16,6 +16,7 @@ mod bins;
 mod dense;
 mod function;
 mod grid;
+mod listing;
 mod matrix;
 mod rows;
 mod scalars;
@@ -41,6 +42,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether it has Hopper's products, which no other generation shares. They need code for `sm_90a`.
+    pub fn has_warpgroups(self) -> bool {
+        self.capability == 90
+    }
+
     /// A GPU of this compute capability, with the shared memory that the programming guide lists for it.
     pub fn typical(capability: u32) -> Self {
         let kibibytes = match capability {
@@ -135,6 +141,7 @@ mod kernels {
     pub const ROWS: &str = include_str!("../kernels/rows.cu");
     pub const SCAN: &str = include_str!("../kernels/scan.cu");
     pub const SCATTER: &str = include_str!("../kernels/scatter.cu");
+    pub const WARPGROUP: &str = include_str!("../kernels/warpgroup.cu");
 }
 
 /// An assembled module.
@@ -152,6 +159,16 @@ pub struct Source {
 }
 
 impl Source {
+    /// Texts that can be compiled side by side, each with the next so many of the passes.
+    pub fn parts(&self) -> Vec<(String, usize)> {
+        if self.passes.iter().any(|pass| matches!(pass.role, Role::Fixed)) {
+            return vec![(self.text.clone(), self.passes.len())];
+        }
+        let mut pieces = self.text.split(rows::PASS);
+        let shared = pieces.next().unwrap_or_default();
+        pieces.map(|pass| ([shared, rows::PASS, pass].concat(), 1)).collect()
+    }
+
     /// Hand-written kernels.
     fn of(parts: &[&str], entries: &[&str]) -> Self {
         let pass = |&entry: &&str| Pass { entry: entry.into(), threads: 256, shared_bytes: 0, role: Role::Fixed };
@@ -164,7 +181,7 @@ impl Source {
 pub struct Scratch {
     /// A fixed part. It starts with a render's ray counter, which must be cleared.
     pub fixed: u32,
-    /// So many for each row of the capacity, rounded up to 32 rows.
+    /// So many for each row of the capacity, rounded up to 128 rows.
     pub per_row: u32,
     /// So many for each block of the [`Role::Main`] pass.
     pub per_block: u32,

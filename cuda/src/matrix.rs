@@ -7,10 +7,10 @@
 
 use std::ops::Range;
 
-use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile};
+use hashfield_core::kernel::{Formula, Kernel, Matrix, Rectifier, Step, Tile};
 
 use crate::arena::Arena;
-use crate::rows::{COUNTER_WORDS, Tiles, finisher, list, matrix_literal};
+use crate::rows::{COUNTER_WORDS, Frame, Tiles, finisher, list, matrix_literal};
 use crate::scalars::pointer;
 use crate::{Target, kernels};
 
@@ -22,6 +22,11 @@ const UNIT_WORDS: u32 = 256;
 const SUM_REGISTERS: u32 = 96;
 /// The most columns that wait in registers for the backward pass at one time.
 const WAITING_COLUMNS: u32 = 320;
+/// The warps that share one of Hopper's products, the most units of a gradient that one makes, and the widest tile that leaves them
+/// registers.
+const WARPGROUP: u32 = 4;
+const WARPGROUP_UNITS: u32 = 4;
+const MAX_WARPGROUP_WIDTH: u32 = 128;
 /// A wider layer is a loop.
 const UNROLLED_UNITS: u32 = 4;
 /// The side of outer.cu's pieces, in units.
@@ -34,7 +39,7 @@ fn units(width: u32) -> u32 {
 }
 
 /// `None` if the kernel is f32 or too wide for tensor cores.
-pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
+pub fn print(kernel: &Kernel, frame: Frame, target: Target) -> Option<Tiles> {
     if !kernel.half || kernel.tiles.iter().any(|&width| width > MAX_WIDTH) {
         return None;
     }
@@ -44,8 +49,13 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
             kernel.steps.iter().any(|step| matches!(step, Step::Outer { .. }) && step.tiles_read().contains(tile))
         })
         .collect();
-    let attempt = |warps, blocks, resident, parked: &[Tile], spilled: &[Tile]| {
-        let printer = Printer::new(kernel, warps, resident, parked, spilled);
+    // The warps of a render go their own ways.
+    let has_warpgroups = target.has_warpgroups()
+        && frame == Frame::Rows
+        && kernel.tiles.iter().all(|&width| width <= MAX_WARPGROUP_WIDTH);
+    let attempt = |warps: u32, blocks, resident, parked: &[Tile], spilled: &[Tile]| {
+        let warpgroups = has_warpgroups && resident && warps.is_multiple_of(WARPGROUP);
+        let printer = Printer::new(kernel, warps, resident, warpgroups, parked, spilled);
         let sums: u32 = printer.divisions.iter().map(|division| division.registers()).sum();
         let tiles = Tiles { blocks, ..printer.print() };
         let fits = blocks * (tiles.shared_bytes + RESERVED_BYTES) <= target.shared_bytes;
@@ -61,9 +71,9 @@ pub fn print(kernel: &Kernel, target: Target) -> Option<Tiles> {
     // Without barriers, one large block shares one copy of the weights. Narrow layers leave registers for more warps.
     let narrow = kernel.tiles.iter().all(|&width| units(width) <= UNROLLED_UNITS);
     let most_warps = if narrow { 16 } else { 8 };
-    // Wide layers run faster from the cache, if no spilled tiles pass through it: 121 against 162 µs for five layers of
-    // 128 on an H100.
-    let may_reside = narrow || !saved.is_empty();
+    // With mma.sync, wide layers run faster from the cache if no spilled tiles pass through it: 121 against 162 µs for
+    // five layers of 128 on an H100.
+    let may_reside = narrow || !saved.is_empty() || has_warpgroups;
     let apart = || {
         let mut shapes = [
             (most_warps, true),
@@ -98,16 +108,18 @@ struct Division {
     matrix: Matrix,
     down: u32,
     across: u32,
+    /// Whether the kernel has Hopper's products.
+    warpgroups: bool,
 }
 
 impl Division {
     /// The division with the fewest products for a warp, and then the fewest registers and loads.
-    fn best(matrix: Matrix, warps: u32) -> Self {
+    fn best(matrix: Matrix, warps: u32, warpgroups: bool) -> Self {
         let powers = || (0..=warps.ilog2()).map(|power| 1 << power);
-        let all = powers().flat_map(|down| powers().map(move |across| Self { matrix, down, across }));
+        let all = powers().flat_map(|down| powers().map(move |across| Self { matrix, down, across, warpgroups }));
         let cost = |division: &Self| {
             let (high, wide) = division.fragments();
-            (high * wide * division.down * division.across, high * wide, high + wide)
+            (!division.by_warpgroups(), high * wide * division.down * division.across, high * wide, high + wide)
         };
         all.filter(|division| division.down * division.across <= warps)
             .min_by_key(cost)
@@ -118,14 +130,28 @@ impl Division {
         (units(self.matrix.rows).div_ceil(self.down), units(self.matrix.columns).div_ceil(self.across))
     }
 
+    /// Whether it is warpgroup.cu's `WarpgroupOuter`.
+    fn by_warpgroups(self) -> bool {
+        let (Self { matrix, down, across, .. }, (_, wide)) = (self, self.fragments());
+        let is_whole = down == units(matrix.rows) && wide * across == units(matrix.columns);
+        self.warpgroups
+            && is_whole
+            && down.is_multiple_of(WARPGROUP)
+            && wide <= WARPGROUP_UNITS
+            && matrix.bias.is_none()
+    }
+
     fn registers(self) -> u32 {
         let (high, wide) = self.fragments();
         8 * high * (wide + u32::from(self.matrix.bias.is_some()))
     }
 
     fn type_name(self, warps: u32) -> String {
-        let Self { matrix: Matrix { rows, columns, bias, .. }, down, across } = self;
-        format!("Outer<{rows}, {columns}, {}, {warps}, {down}, {across}>", bias.is_some())
+        let Self { matrix: Matrix { rows, columns, bias, .. }, down, across, .. } = self;
+        match self.by_warpgroups() {
+            true => format!("WarpgroupOuter<{rows}, {columns}, {warps}, {across}>"),
+            false => format!("Outer<{rows}, {columns}, {}, {warps}, {down}, {across}>", bias.is_some()),
+        }
     }
 }
 
@@ -133,6 +159,8 @@ struct Printer<'k> {
     kernel: &'k Kernel,
     warps: u32,
     resident: bool,
+    /// Whether products are warpgroup.cu's.
+    warpgroups: bool,
     /// The tiles that stay in the arena from their definition to their last use.
     parked: &'k [Tile],
     /// The tiles that go to global memory, in the order of their scratch columns.
@@ -160,20 +188,28 @@ struct Printer<'k> {
 }
 
 impl<'k> Printer<'k> {
-    fn new(kernel: &'k Kernel, warps: u32, resident: bool, parked: &'k [Tile], spilled: &'k [Tile]) -> Self {
+    fn new(
+        kernel: &'k Kernel,
+        warps: u32,
+        resident: bool,
+        warpgroups: bool,
+        parked: &'k [Tile],
+        spilled: &'k [Tile],
+    ) -> Self {
         let mut divisions = Vec::<Division>::new();
         for step in &kernel.steps {
             if let &Step::Outer { matrix, .. } = step
                 && spilled.is_empty()
                 && !divisions.iter().any(|division| division.matrix == matrix)
             {
-                divisions.push(Division::best(matrix, warps));
+                divisions.push(Division::best(matrix, warps, warpgroups));
             }
         }
         Self {
             kernel,
             warps,
             resident,
+            warpgroups,
             parked,
             spilled,
             pieces: Vec::new(),
@@ -187,7 +223,11 @@ impl<'k> Printer<'k> {
             weight_words: 0,
             names: 0,
             code: String::new(),
-            tiles: Tiles { library: kernels::MATRIX.into(), threads: 32 * warps, ..Tiles::default() },
+            tiles: Tiles {
+                library: [kernels::MATRIX, if warpgroups { kernels::WARPGROUP } else { "" }].concat(),
+                threads: 32 * warps,
+                ..Tiles::default()
+            },
         }
     }
 
@@ -203,13 +243,21 @@ impl<'k> Printer<'k> {
         }
 
         self.tiles.row_scratch = self.spilled.iter().map(|&tile| self.scratch_columns(tile)).sum();
+        let barrier = self.barrier_call();
         let Self { mut tiles, warps, .. } = self;
-        tiles.independent_warps = self.divisions.is_empty();
+        tiles.batch = 32
+            * if !self.divisions.is_empty() {
+                warps
+            } else if self.warpgroups {
+                WARPGROUP
+            } else {
+                1
+            };
         if !self.pieces.is_empty() {
             let has_bias = |step: &Step| matches!(step, Step::Outer { matrix, .. } if matrix.bias.is_some());
             emit!(tiles.library, "constexpr bool PIECES_HAVE_BIAS = {};", self.kernel.steps.iter().any(has_bias));
             emit!(tiles.library, "{}__constant__ Piece PIECES[] = {{{}}};", kernels::OUTER, self.pieces.join(", "));
-            let body = "outer_piece(gradients, PIECES[blockIdx.y], spilled, capacity, count);\n";
+            let body = "outer_piece(gradients, PIECES[blockIdx.y], spilled, count);\n";
             tiles.outer_pass = Some((body.into(), self.pieces.len() as u32));
         }
         let arena = self.arena.peak() * UNIT_WORDS;
@@ -221,7 +269,7 @@ impl<'k> Printer<'k> {
             tiles.before_loop,
             "u32 *const arenas = dynamic_shared + {resident_words}, *const arena = arenas + warp() * ARENA;"
         );
-        emit!(tiles.before_loop, "__syncthreads();");
+        emit!(tiles.before_loop, "{barrier}");
         if !self.lent.is_empty() {
             emit!(tiles.end_of_batch, "__syncthreads();");
         }
@@ -234,21 +282,7 @@ impl<'k> Printer<'k> {
 
     fn step(&mut self, step: &Step) {
         match *step {
-            Step::Pack(tile, ref columns) => {
-                let place = self.claim(units(self.width(tile)));
-                let alive = if self.kernel.gradients.is_some() { "alive" } else { "true" };
-                emit!(self.code, "pack(arena + {} * UNIT_WORDS, {}, {alive});", place.start, list(columns));
-                if self.is_unpacked(tile) {
-                    emit!(self.code, "const float row{}[] = {};", tile.0, list(columns));
-                }
-                self.places[tile.0 as usize] = Some(place);
-                if !self.parked.contains(&tile) {
-                    let (name, width) = (self.read(tile), self.width(tile));
-                    emit!(self.code, "const Tile<{width}> t{} = {name};", tile.0);
-                    self.release(tile);
-                    self.defined(tile);
-                }
-            }
+            Step::Pack(tile, ref columns) => self.pack(tile, &list(columns)),
             Step::Unpack(Tile(tile), ref columns) => {
                 for (column, value) in columns.iter().enumerate() {
                     value.iter().for_each(|value| emit!(self.code, "const float {value} = row{tile}[{column}];"));
@@ -258,7 +292,7 @@ impl<'k> Printer<'k> {
                 let (weights, input) = (self.weights(matrix, transposed), self.read(input));
                 let operands =
                     format!("{weights}, {}, {}, {input}, ", pointer(self.kernel, matrix.slot), matrix_literal(matrix));
-                self.make(output, "dense", &operands, then.as_ref());
+                self.make(output, if self.warpgroups { "warpgroup_dense" } else { "dense" }, &operands, then.as_ref());
             }
             Step::Map(output, ref formula) => self.make(output, "map", "", Some(formula)),
             Step::Outer { matrix, left, right } if self.spilled.is_empty() => self.outer(matrix, [left, right]),
@@ -267,14 +301,44 @@ impl<'k> Printer<'k> {
         }
     }
 
+    fn pack(&mut self, tile: Tile, row: &str) {
+        let (is_parked, all) = (self.parked.contains(&tile), units(self.width(tile)));
+        let (alive, units) =
+            (if self.kernel.gradients.is_some() { "alive" } else { "true" }, if is_parked { all } else { all.min(2) });
+        let place = self.claim(units);
+        let arguments = format!("<{units}>(arena + {} * UNIT_WORDS, {row}, {alive})", place.start);
+        if self.is_unpacked(tile) {
+            emit!(self.code, "const float row{}[] = {row};", tile.0);
+        }
+        if is_parked {
+            emit!(self.code, "pack{arguments};");
+            self.places[tile.0 as usize] = Some(place);
+        } else {
+            emit!(self.code, "const auto t{} = pack_through{arguments};", tile.0);
+            self.arena.release(&place);
+            self.defined(tile);
+        }
+    }
+
     fn make(&mut self, output: Tile, function: &str, operands: &str, formula: Option<&Formula>) {
         let (Tile(tile), width) = (output, self.width(output));
         let (then, others) = finisher(formula, output);
+        let then = match formula.and_then(Formula::rectifier).filter(|_| function != "map" && !self.is_unpacked(output))
+        {
+            Some(Rectifier::Forward) => "Relu{}".into(),
+            Some(Rectifier::Backward) => "ReluBackward{}".into(),
+            None => then,
+        };
         let others: String = others.iter().map(|&other| format!(", {}", self.read(other))).collect();
-        // Unpacking indexes registers by the unit.
-        let rolled = units(width) > UNROLLED_UNITS && !self.is_unpacked(output);
-        let step =
-            if rolled { (1..=2).rfind(|step| units(width).is_multiple_of(*step)).unwrap_or(1) } else { units(width) };
+        let steps = match function {
+            // An instruction takes these. Tiles that wait in registers leave too few for the wider ones.
+            "warpgroup_dense" if self.has_waiting_tiles() => &[2, 1][..],
+            "warpgroup_dense" => &[8, 4, 3, 2, 1],
+            // Unpacking indexes registers by the unit.
+            _ if units(width) <= UNROLLED_UNITS || self.is_unpacked(output) => &[units(width)],
+            _ => &[2, 1],
+        };
+        let step = steps.iter().find(|&&step| units(width).is_multiple_of(step)).expect("the last one divides it");
         let mut also = String::new();
         if self.is_unpacked(output) {
             let stage = self.claim(2);
@@ -295,6 +359,11 @@ impl<'k> Printer<'k> {
         } else if self.spilled.contains(&tile) {
             emit!(self.code, "spill({}, t{});", self.spill_address(tile), tile.0);
         }
+    }
+
+    fn has_waiting_tiles(&self) -> bool {
+        let waits = |tile: &Tile| !self.parked.contains(tile) && !self.spilled.contains(tile);
+        self.kernel.steps.iter().any(|step| matches!(step, Step::Outer { right, .. } if waits(right)))
     }
 
     fn add_pieces(&mut self, matrix: Matrix, operands: [Tile; 2]) {
@@ -335,7 +404,7 @@ impl<'k> Printer<'k> {
             self.weight_words += fragments * FRAGMENT_WORDS;
             let from = format!("{}, {}", pointer(self.kernel, matrix.slot), matrix_literal(matrix));
             if self.resident {
-                emit!(self.tiles.before_loop, "make_resident<{}>({at}, {from});", self.warps);
+                emit!(self.tiles.before_loop, "make_resident<{rows}, {columns}, {}>({at}, {from});", 32 * self.warps);
             } else {
                 let (pass, matrices) = self.tiles.weights_pass.get_or_insert_default();
                 emit!(pass, "if (blockIdx.y == {matrices}) make_streamed({at}, {from}, {transposed});");
@@ -343,7 +412,7 @@ impl<'k> Printer<'k> {
             }
         }
         if self.resident {
-            format!("Resident<{columns}, {transposed}>{{{at}}}")
+            format!("Resident<{rows}, {transposed}>{{{{{at}}}}}")
         } else {
             format!("Streamed<{}>{{{at}}}", if transposed { rows } else { columns })
         }
@@ -368,11 +437,7 @@ impl<'k> Printer<'k> {
 
     /// Where this warp's rows of a spilled tile are.
     fn spill_address(&self, tile: Tile) -> String {
-        format!(
-            "scratch_column(spilled, capacity, {}) + u64(row & ~31u) * {}",
-            self.first_spilled(tile),
-            self.scratch_columns(tile)
-        )
+        format!("scratch_at(spilled, {}, warp_row, {})", self.first_spilled(tile), self.scratch_columns(tile))
     }
 
     fn first_spilled(&self, tile: Tile) -> u32 {
@@ -407,9 +472,13 @@ impl<'k> Printer<'k> {
     }
 
     fn barrier(&mut self) {
-        emit!(self.code, "__syncthreads();");
+        emit!(self.code, "{}", self.barrier_call());
         self.lent.clear();
         self.wrote = false;
+    }
+
+    fn barrier_call(&self) -> &'static str {
+        if self.warpgroups { "publish();" } else { "__syncthreads();" }
     }
 
     fn width(&self, tile: Tile) -> u32 {

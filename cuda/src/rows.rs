@@ -3,6 +3,7 @@
 use hashfield_core::kernel::print::Dialect;
 use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 
+use crate::listing::Listing;
 use crate::scalars::{Scalars, pointer};
 use crate::template::{GENERATED, blank};
 use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix};
@@ -16,6 +17,9 @@ pub enum Frame {
 
 /// The words at the start of the scratch memory that are kept for a render's ray counter.
 pub const COUNTER_WORDS: u32 = 32;
+
+/// What each generated pass starts with.
+pub const PASS: &str = "\nextern \"C\" __global__ void __launch_bounds__";
 
 /// A kernel's steps on tiles, printed by one of the two engines.
 #[derive(Default)]
@@ -35,8 +39,8 @@ pub struct Tiles {
     pub weights_pass: Option<(String, u32)>,
     /// The body of a pass that sums the gradients of weights afterwards, and how many pieces it sums.
     pub outer_pass: Option<(String, u32)>,
-    /// Whether the warps of a block never wait for each other.
-    pub independent_warps: bool,
+    /// How many threads work on a batch of rows together.
+    pub batch: u32,
     pub fixed_scratch: u32,
     pub row_scratch: u32,
     pub block_scratch: u32,
@@ -57,15 +61,14 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         Tiles {
             steps: vec![String::new(); kernel.steps.len()],
             threads: 256,
+            batch: 256,
             blocks: if kernel.has_primitives() { 2 } else { 4 },
             ..Tiles::default()
         }
     } else {
-        matrix::print(kernel, target).unwrap_or_else(|| dense::print(kernel))
+        matrix::print(kernel, frame, target).unwrap_or_else(|| dense::print(kernel))
     };
-    // A render starts by clearing its ray counter.
-    let source = if frame == Frame::Render { Source::of(&[kernels::FILL], &["clear"]) } else { Source::default() };
-    let mut assembly = Assembly { kernel, frame, target, declarations: String::new(), source };
+    let mut assembly = Assembly::new(kernel, frame, target);
     assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
     assembly.source.scratch.per_row = tiles.row_scratch;
     assembly.source.scratch.per_block = tiles.block_scratch;
@@ -77,25 +80,16 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         assembly.pass("outer", Role::Outer(*pieces), (256, 2), 32 << 10, body);
     }
 
-    let Assembly { declarations, mut source, .. } = assembly;
     let has = |wanted: fn(&Step) -> bool, file| if kernel.steps.iter().any(wanted) { file } else { "" };
     let rendering = if frame == Frame::Render { [kernels::SCHEDULE, kernels::RENDER] } else { [""; 2] };
-    let binning = if source.passes.iter().any(|pass| matches!(pass.role, Role::SumBins)) { kernels::BINS } else { "" };
-    source.text = [
-        &if kernel.exact { exact_sums() } else { String::new() },
-        kernels::ROWS,
+    let bins = assembly.source.passes.iter().any(|pass| matches!(pass.role, Role::SumBins));
+    assembly.finish(&[
         has(|step| matches!(step, Step::Gather(_) | Step::Scatter(_)), kernels::GRID),
         has(|step| matches!(step, Step::Scatter(_)), kernels::SCATTER),
-        binning,
+        if bins { kernels::BINS } else { "" },
         &tiles.library,
         &rendering.concat(),
-        &format!("constexpr u32 ROW_SCRATCH_COLUMNS = {};\n", source.scratch.per_row),
-        GENERATED,
-        &declarations,
-        &source.text,
-    ]
-    .concat();
-    source
+    ])
 }
 
 /// exact.cu, after the constants of its format.
@@ -108,33 +102,57 @@ fn exact_sums() -> String {
     )
 }
 
-impl Assembly<'_> {
+impl<'k> Assembly<'k> {
+    fn new(kernel: &'k Kernel, frame: Frame, target: Target) -> Self {
+        // A render starts by clearing its ray counter.
+        let source = if frame == Frame::Render { Source::of(&[kernels::FILL], &["clear"]) } else { Source::default() };
+        Self { kernel, frame, target, declarations: String::new(), source }
+    }
+
+    /// Its passes, after the `files` that they call.
+    fn finish(self, files: &[&str]) -> Source {
+        let Self { kernel, declarations, mut source, .. } = self;
+        let exact = if kernel.exact { exact_sums() } else { String::new() };
+        let columns = format!("constexpr u32 ROW_SCRATCH_COLUMNS = {};\n", source.scratch.per_row);
+        source.text =
+            [&exact, &columns, kernels::ROWS, &files.concat(), GENERATED, &declarations, &source.text].concat();
+        source
+    }
+
     fn main(&mut self, tiles: &Tiles) {
         let kernel = self.kernel;
-        let (mut scalars, mut batch, mut scatters) = (Scalars::new(kernel), String::new(), Vec::new());
+        let (mut scalars, mut listing, mut scatters) = (Scalars::new(kernel), Listing::default(), Vec::new());
         // Lookups are named by their own order, which unlike a step's index does not depend on the constants.
         let mut lookups = 0;
-        for (index, step) in kernel.steps.iter().enumerate() {
+        for (step, on_tiles) in kernel.steps.iter().zip(&tiles.steps) {
             lookups += usize::from(matches!(step, Step::Gather(_) | Step::Scatter(_)));
+            let code = listing.begin(step);
             match step {
-                Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => scalars.step(&mut batch, step),
-                Step::Gather(lookup) => grid::gather(self, &mut batch, lookups, lookup),
-                Step::Scatter(lookup) if grid::scatter_at_once(self, &mut batch, lookup) => {}
-                Step::Scatter(lookup) => scatters.push((lookups, lookup, grid::keep_terms(self, &mut batch, lookup))),
-                _ => batch.push_str(&tiles.steps[index]),
+                Step::Let(_) | Step::Guard(_) | Step::Store(..) | Step::Reduce(..) => scalars.step(code, step),
+                Step::Gather(lookup) => {
+                    let loads = grid::gather(self, code, lookups, lookup);
+                    listing.load_late(loads);
+                }
+                Step::Scatter(lookup) if grid::scatter_at_once(self, code, lookup) => {}
+                Step::Scatter(lookup) => {
+                    let (scratch_column, stores) = grid::keep_terms(self, lookup);
+                    listing.store_early(stores);
+                    scatters.push((lookups, lookup, scratch_column));
+                }
+                _ => code.push_str(on_tiles),
             }
         }
+        let mut batch = listing.finish();
         scalars.flush(&mut batch);
         batch.push_str(&tiles.end_of_batch);
 
-        let by_warp = tiles.independent_warps || self.frame == Frame::Render;
-        let (rows, each) = if by_warp { (32, "for_each_warp_batch") } else { (tiles.threads, "for_each_batch") };
+        let rows = if self.frame == Frame::Render { 32 } else { tiles.batch };
         let mut body = format!("if (blockIdx.x * {rows} >= count) return;\n{}", tiles.before_loop);
         let mut after = tiles.after_loop.clone();
         scalars.reductions(&mut body, &mut after);
         match self.frame {
             Frame::Rows => {
-                emit!(body, "{each}(count, [&](u32 row, bool alive) {{\n{batch}}});")
+                emit!(body, "for_each_batch<{rows}>(count, [&](u32 row, bool alive, u32 warp_row) {{\n{batch}}});")
             }
             Frame::Render => {
                 kernel
@@ -175,16 +193,19 @@ impl Assembly<'_> {
             _ => "",
         };
         let (entry, text) = (format!("{}_{name}", kernel.label), &mut self.source.text);
-        emit!(text, "\nextern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {entry}({parameters}) {{");
+        emit!(text, "{PASS}({threads}, {blocks}) {entry}({parameters}) {{");
         emit!(text, "const u32 count = live_rows(capacity, live);");
         emit!(text, "u32 *const spilled = scratch + {};", self.source.scratch.fixed);
-        if let Some(gradients) = kernel.gradients {
+        for (name, gradients, is_exact) in
+            [("gradients", kernel.gradients, kernel.exact), ("settled", kernel.settled, false)]
+        {
+            let Some(gradients) = gradients else { continue };
             let [sums, factor, fault] =
                 [gradients.sums, gradients.factor.slot, gradients.fault.slot].map(|slot| pointer(kernel, slot));
             let (factor_column, fault_column) = (gradients.factor.column, gradients.fault.column);
             emit!(
                 text,
-                "Gradients gradients = {{{sums}, from_bits({factor}[{factor_column}]), {fault} + {fault_column}}};"
+                "Gradients {name} = {{{sums}, from_bits({factor}[{factor_column}]), {fault} + {fault_column}, {is_exact}}};"
             );
         }
         emit!(text, "{body}}}");

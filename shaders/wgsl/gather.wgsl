@@ -15,8 +15,8 @@ fn features_$ID(parameter: u32) -> vec4f {
 #endif
 }
 
-// A part is a level, or half of one that has eight features.
-fn gather_part_$ID(position: vec4f, part: u32) {
+// Each derivative of a part, which is a level, or half of one that has eight features.
+fn interpolate_$ID(position: vec4f, part: u32) -> array<vec4f, $DERIVATIVES> {
     const PARTS = $FEATURES / $PART_FEATURES;
     let level = level_$ID(part / PARTS);
     let place = locate(GRID_$ID, level, position);
@@ -25,14 +25,21 @@ fn gather_part_$ID(position: vec4f, part: u32) {
         let entry = level.first + corner_entry(GRID_$ID, level, place.cell, corner);
         corners[corner] = features_$ID($OFFSET + entry * $FEATURES + part % PARTS * 4u);
     #end
+    var sums: array<vec4f, $DERIVATIVES>;
     #repeat derivative $DERIVATIVES
         let weights = blend(GRID_$ID, level, place, ORDERS_$ID[derivative]);
-        var sum = vec4f();
         #repeat corner $CORNERS
-            sum += corner_weight(GRID_$ID, weights, corner) * corners[corner];
+            sums[derivative] += corner_weight(GRID_$ID, weights, corner) * corners[corner];
         #end
+    #end
+    return sums;
+}
+
+fn gather_part_$ID(position: vec4f, part: u32) {
+    var sums = interpolate_$ID(position, part);
+    #repeat derivative $DERIVATIVES
         #repeat feature $PART_FEATURES
-            gathered_$ID[derivative * $COLUMNS + part * $PART_FEATURES + feature] = sum[feature];
+            gathered_$ID[derivative * $COLUMNS + part * $PART_FEATURES + feature] = sums[derivative][feature];
         #end
     #end
 }

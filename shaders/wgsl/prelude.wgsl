@@ -42,6 +42,11 @@ fn tile_index(scratch_columns: u32, scratch_column: u32, vectors: u32, packing: 
     return scratch_index(scratch_columns, scratch_column, row / 128u * 128u) + row % 128u / packing * vectors + vector;
 }
 
+// Features that are looked up ahead fill theirs word by word. This index counts words.
+fn word_index(scratch_columns: u32, scratch_column: u32, word: u32, row: u32) -> u32 {
+    return 4u * scratch_index(scratch_columns, scratch_column, row / 128u * 128u) + word * 128u + row % 128u;
+}
+
 // Scatter walks runs of this many rows, neighbouring lanes on neighbouring runs.
 const RUN = 16u;
 

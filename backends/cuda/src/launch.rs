@@ -219,7 +219,7 @@ impl Plan {
             .zip(&call.views)
             .flat_map(|(slot, view)| arguments![view, view.words() / slot.stride]);
         let common: Vec<_> = rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).collect();
-        let row_words = u64::from(layout.fixed) + u64::from(layout.per_row) * capacity.next_multiple_of(32);
+        let row_words = u64::from(layout.fixed) + u64::from(layout.per_row) * capacity.next_multiple_of(128);
         let (mut owned_levels, mut binned) = (0, 0..0);
         // Bins follow the direct scatter, which must know their levels first.
         let mut later = Vec::new();

@@ -14,6 +14,7 @@ use hashfield_core::kernel::Kernel;
 use hashfield_core::op::{Op, Render};
 use hashfield_core::{Error, Result};
 use hashfield_cuda_kernels::{Module, Pass, Scratch, Source};
+use rayon::prelude::*;
 
 use crate::driver::{During, Queue};
 use crate::nvrtc::{Nvrtc, OPTIONS};
@@ -50,10 +51,13 @@ fn identity(module: &Module) -> Identity {
     (discriminant(module), number)
 }
 
+/// Machine code or PTX, and how many passes it has.
+type Image = (Vec<u8>, usize);
+
 /// A module on the device.
 pub struct Loaded {
     queue: Arc<Queue>,
-    module: sys::CUmodule,
+    parts: Vec<sys::CUmodule>,
     pub functions: Vec<Function>,
     pub scratch: Scratch,
 }
@@ -131,51 +135,59 @@ impl Modules {
         self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A module's source, and the image of it that the driver loads.
-    fn image(&self, module: &Module) -> Result<(Source, Vec<u8>)> {
+    /// A module's source, and the images that the driver loads, each with the next so many of its passes.
+    fn images(&self, module: &Module) -> Result<(Source, Vec<Image>)> {
         let (label, target) = (module.label(), self.queue.target);
         let Some(nvrtc) = self.nvrtc else {
-            return shipped::find(module, target).map(|(source, ptx)| (source, (ptx + "\0").into_bytes()));
+            let (source, ptx) = shipped::find(module, target)?;
+            let image = ((ptx + "\0").into_bytes(), source.passes.len());
+            return Ok((source, vec![image]));
+        };
+        let compile = |(text, passes): (String, usize)| {
+            let key = digest(&[&text, &format!("{} {:?} {OPTIONS:?}", target.capability, nvrtc.version)]);
+            if let Some(image) = self.disk.as_ref().and_then(|disk| disk.get(key)) {
+                return Ok((image, passes));
+            }
+            let image = nvrtc.compile(label, &text, target.capability)?.image;
+            self.disk.iter().for_each(|disk| disk.put(key, &image));
+            Ok((image, passes))
         };
         let source = module.assemble(target);
-        let key = digest(&[&source.text, &format!("{} {:?} {OPTIONS:?}", target.capability, nvrtc.version)]);
-        let image = match self.disk.as_ref().and_then(|disk| disk.get(key)) {
-            Some(image) => image,
-            None => {
-                let image = nvrtc.compile(label, &source.text, target.capability)?.image;
-                self.disk.iter().for_each(|disk| disk.put(key, &image));
-                image
-            }
-        };
-        Ok((source, image))
+        let images = source.parts().into_par_iter().map(compile).collect::<Result<_>>()?;
+        Ok((source, images))
     }
 
     fn build(&self, module: &Module) -> Result<Arc<Loaded>> {
-        let (label, (source, image)) = (module.label(), self.image(module)?);
+        let (Source { passes, scratch, .. }, images) = self.images(module)?;
         self.queue.enter()?;
-        let mut handle = ptr::null_mut();
-        // SAFETY: the image is shipped PTX with its NUL, or what NVRTC made, whole: the disk cache checks its digest.
-        unsafe { sys::cuModuleLoadData(&mut handle, image.as_ptr().cast()) }.during(label)?;
-        let mut loaded =
-            Loaded { queue: self.queue.clone(), module: handle, functions: Vec::new(), scratch: source.scratch };
-        loaded.functions = source.passes.into_iter().map(|pass| loaded.function(pass)).collect::<Result<_>>()?;
+        let mut loaded = Loaded { queue: self.queue.clone(), parts: Vec::new(), functions: Vec::new(), scratch };
+        let mut passes = passes.into_iter();
+        for (image, count) in images {
+            let mut part = ptr::null_mut();
+            // SAFETY: the image is shipped PTX with its NUL, or what NVRTC made, whole: the disk cache checks its digest.
+            unsafe { sys::cuModuleLoadData(&mut part, image.as_ptr().cast()) }.during(module.label())?;
+            loaded.parts.push(part);
+            for pass in passes.by_ref().take(count) {
+                loaded.functions.push(Function::find(part, pass)?);
+            }
+        }
         Ok(Arc::new(loaded))
     }
 }
 
-impl Loaded {
-    fn function(&self, pass: Pass) -> Result<Function> {
+impl Function {
+    fn find(module: sys::CUmodule, pass: Pass) -> Result<Self> {
         let name = CString::new(&*pass.entry).map_err(|error| Error::device(&pass.entry, error))?;
         let (mut handle, mut blocks, shared) = (ptr::null_mut(), 0, pass.shared_bytes);
         // SAFETY: the module is loaded, and the function is used only once it has been found.
         unsafe {
-            sys::cuModuleGetFunction(&mut handle, self.module, name.as_ptr()).during(&pass.entry)?;
+            sys::cuModuleGetFunction(&mut handle, module, name.as_ptr()).during(&pass.entry)?;
             sys::cuFuncSetAttribute(handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared as i32)
                 .during(&pass.entry)?;
             sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, pass.threads as i32, shared as usize)
                 .during(&pass.entry)?;
         }
-        Ok(Function { handle, pass, resident_blocks: blocks.max(1) as u32 })
+        Ok(Self { handle, pass, resident_blocks: blocks.max(1) as u32 })
     }
 }
 
@@ -183,8 +195,10 @@ impl Drop for Loaded {
     fn drop(&mut self) {
         // Its kernels may be queued on any stream.
         if self.queue.stream.context().synchronize().is_ok() {
-            // SAFETY: no program holds the module any more, and none of its kernels is still queued.
-            _ = unsafe { sys::cuModuleUnload(self.module) };
+            for &part in &self.parts {
+                // SAFETY: no program holds the module any more, and none of its kernels is still queued.
+                _ = unsafe { sys::cuModuleUnload(part) };
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ use std::{env, fs, ptr};
 
 use hashfield_core::disk::dump;
 use hashfield_core::{Error, Result};
+use hashfield_cuda_kernels::Target;
 use libloading::Library;
 
 use crate::driver::{self, Version};
@@ -121,6 +122,7 @@ impl Nvrtc {
         let known = self.capabilities.iter().map(|&known| known as u32).filter(|&known| known <= capability).max();
         match known {
             Some(known) if known < capability => (format!("compute_{known}"), self.ptx),
+            _ if Target::typical(capability).has_warpgroups() => (format!("sm_{capability}a"), self.cubin),
             _ => (format!("sm_{capability}"), self.cubin),
         }
     }
@@ -157,8 +159,14 @@ impl Nvrtc {
                 bytes
             });
             (self.destroy)(&mut program);
-            (status, String::from_utf8_lossy(&log).trim_matches(['\0', '\n']).to_owned(), image)
+            (status, String::from_utf8_lossy(&log).replace('\0', ""), image)
         };
+        // The assembler's remarks on speed are no warnings.
+        let log = log
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with("ptxas info"))
+            .collect::<Vec<_>>()
+            .join("\n");
         let (name, source) = (format!("{label}-{architecture}"), source.to_string_lossy());
         dump(&name, &source, "cu", source.as_bytes())?;
         dump(&name, &source, if architecture.starts_with("sm_") { "cubin" } else { "ptx" }, &image)?;

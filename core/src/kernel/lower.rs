@@ -33,6 +33,7 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         half: recording.half == Some(true),
         coherent: recording.coherent,
         exact: false,
+        settled: None,
         has_arguments: false,
         fingerprint: 0,
     };

@@ -7,6 +7,7 @@
 //!
 //! A kernel holds structure only. Counts, offsets of views and whatever else changes at run time stay out of it.
 
+mod ahead;
 mod binding;
 pub mod bins;
 mod derive;
@@ -17,6 +18,7 @@ pub(crate) mod pack;
 pub mod print;
 mod random;
 mod range;
+mod rectifier;
 mod row;
 mod scalar;
 mod table;
@@ -30,6 +32,7 @@ use std::sync::Arc;
 pub(crate) use binding::Read;
 pub use random::Random;
 pub use range::{largest, poison, poisoned, power_of_two};
+pub use rectifier::Rectifier;
 pub use row::{Columns, Element, Row};
 pub use scalar::{Binary, Type, Unary};
 pub(crate) use table::RowTable;
@@ -288,6 +291,9 @@ pub struct Kernel {
     /// Whether the sums of gradients are [`exact`], and each term must be the same in every run. Only a
     /// [deterministic](crate::Device::deterministic) device makes such kernels, for a backend that needs them.
     pub exact: bool,
+    /// Where an exact kernel's sums end up. A thread that alone has all that a launch adds to a parameter may add it
+    /// there itself.
+    pub settled: Option<Gradients>,
     /// Whether a step reads an [`Expr::Argument`]. Every launch asks.
     pub(crate) has_arguments: bool,
     fingerprint: u64,

@@ -78,6 +78,7 @@ impl Layout<'_> {
             .number("BLOCK_ROWS", block_rows)
             .number("LANES", bins.lanes(block_rows))
             .number("AT_ONCE", AT_ONCE)
+            .flag("EXACT", self.kernel.exact)
             .flag("SLOPED", bins.sloped);
 
         let blocks = rows.div_ceil(block_rows);

@@ -3,6 +3,7 @@
 use hashfield_core::kernel::{Expr, Kernel, Let, Matrix, Step, Tile, Type, Value};
 
 use super::ROW_UNIT;
+use super::ahead::Ahead;
 use super::outer::Outers;
 use super::shared_tiles::WorkgroupTiling;
 use super::slots::Slots;
@@ -56,6 +57,7 @@ pub(crate) struct Layout<'k> {
     /// Whether the weights precede the scratch columns in scratch, for want of a binding of their own.
     pub(super) weights_in_scratch: bool,
     pub(super) outers: Outers,
+    pub(super) ahead: Vec<Ahead>,
     /// For each scatter, its step and its first scratch column.
     pub(super) feeds: Vec<(usize, u32)>,
     /// Vectors that a row has in scratch.
@@ -77,6 +79,7 @@ impl<'k> Layout<'k> {
         }
         let renders = !kernel.results.is_empty();
         let chosen = kernel.half.then(|| WorkgroupTiling::choose(&steps, &widths, renders, capabilities)).flatten();
+        let ahead = Ahead::choose(kernel, &steps, chosen.is_some(), &mut scratch_columns);
         let thread_tiles = ThreadTiles::choose(&steps, kernel.half, capabilities).filter(|_| chosen.is_none());
         let (workgroup, homes, saved_vectors) = match (chosen, thread_tiles) {
             (Some((workgroup, shared_tiles)), _) => (Some(workgroup), shared_tiles.homes, shared_tiles.saved_vectors),
@@ -84,7 +87,8 @@ impl<'k> Layout<'k> {
             (None, None) => (None, thread_homes(&steps, &widths, &mut scratch_columns, capabilities), 0),
         };
         let tile = workgroup.map(|workgroup| workgroup.tile);
-        let slots = Slots::new(kernel);
+        let own_steps = (0..steps.len()).filter(|&id| ahead.iter().all(|it| it.step != id)).map(|id| &steps[id]);
+        let slots = Slots::new(kernel, own_steps);
         let weights = Weights::new(&steps, kernel.half, tile, thread_tiles);
         // A renderer binds its queue, its cells and its results.
         let others = if renders { 3 } else { 0 };
@@ -103,6 +107,7 @@ impl<'k> Layout<'k> {
             weights,
             weights_in_scratch,
             outers,
+            ahead,
             feeds,
             scratch_columns,
             saved_vectors,

@@ -1,11 +1,12 @@
 //! The launches that run a kernel on rows.
 //!
-//! 1. `weights.wgsl` packs the dense layers' weights.
+//! 1. `weights.wgsl` packs the dense layers' weights, and `ahead/gather.wgsl` looks grids up where that pays.
 //! 2. The kernel's steps run on a chunk of rows, as laid out in [`layout`] and printed by [`print`].
 //! 3. Outer products that could not stay in the kernel's registers are summed from the tiles that it left.
 //! 4. `scatter/tasks.wgsl` adds what the kernel left for each grid, except on the levels that are binned.
 //! 5. After the last chunk, `partials.wgsl` adds up the matrices' gradients.
 
+mod ahead;
 mod bins;
 pub(crate) mod grid;
 mod layout;
@@ -48,6 +49,7 @@ pub(crate) fn plan(count: &Count, call: &Call, capabilities: &Capabilities) -> V
 
     let mut launches = layout.pack_weights(call, longest);
     for rows in chunks {
+        launches.extend(layout.gather_ahead(count, call, &rows, longest));
         let launch = Launch::new(call.kernel.label, count, rows.clone(), layout.cost());
         let file = wgsl!("rows").flag("TOGETHER", layout.uses_matrices() || layout.uses_thread_tiles());
         launches.push(layout.with_steps(launch, call, longest).file(file).groups(groups, 1));

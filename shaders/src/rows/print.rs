@@ -205,7 +205,8 @@ impl Printer<'_> {
         _ = writeln!(self.after, "    if {all} != 0u {{ {atomic}; }}");
     }
 
-    fn gather(&mut self, id: usize, lookup: &Lookup) {
+    /// Prints the call that fills `gathered_id`.
+    fn look_up(&mut self, id: usize, lookup: &Lookup) {
         let (slots, table) = (&self.layout.slots, &lookup.table);
         let (words, width) = (entry_words(table), slots.width(table.slot));
         let loads = (0..words / width).map(|i| slots.load(table.slot, &format!("word / {width}u + {i}u")));
@@ -220,6 +221,16 @@ impl Printer<'_> {
                 self.line(format_args!("shared_gather_{id}({position});"));
             }
             None => self.line(format_args!("gather_{id}({position}, is_live);")),
+        }
+    }
+
+    fn gather(&mut self, id: usize, lookup: &Lookup) {
+        match self.layout.ahead.iter().find(|ahead| ahead.step == id) {
+            Some(ahead) => {
+                self.file(ahead.fetch(lookup));
+                self.line(format_args!("fetch_features_{id}(is_live);"));
+            }
+            None => self.look_up(id, lookup),
         }
         let columns = lookup.features.iter().flat_map(|features| &features.columns);
         for (column, value) in columns.enumerate() {

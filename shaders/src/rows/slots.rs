@@ -20,15 +20,16 @@ pub(super) fn entry_words(table: &Table) -> u32 {
 }
 
 impl Slots {
-    /// A buffer's elements are as wide as all its rows and entries allow, so that they are moved whole.
-    pub fn new(kernel: &Kernel) -> Self {
+    /// For those of the kernel's `steps` that its own launch takes. A buffer's elements are as wide as all its rows and
+    /// entries allow, so that they are moved whole.
+    pub fn new<'s>(kernel: &Kernel, steps: impl Iterator<Item = &'s Step>) -> Self {
         let mut widths = BTreeMap::new();
         let mut reductions = Vec::new();
         let mut allow = |slot: Slot, words: u32| {
             let width = widths.entry(slot).or_insert(kernel.slots[slot.0 as usize].alignment.min(4));
             *width = words.min(*width);
         };
-        for step in &kernel.steps {
+        for step in steps {
             match *step {
                 Step::Let(Let { expr: Expr::Load(slot, index, _), .. }) | Step::Store(slot, index, ..) => {
                     let stride = kernel.slots[slot.0 as usize].stride;

@@ -54,6 +54,44 @@ fn add_record(level: Level, slice: u32, exponent: u32, words: array<u32, $RECORD
     }
 }
 
+// The slice's `i`th parameter. Nothing was added to places past the level's end.
+fn slice_sum(i: u32) -> i32 {
+    return bitcast<i32>(atomicLoad(&slice_sums[i % $FEATURES * $SLICE_ENTRIES + i / $FEATURES]));
+}
+
+#if EXACT
+fn flush(level: Level, slice: u32, thread: u32, unit: f32) {
+    for (var i = thread; i < $FEATURES * $SLICE_ENTRIES; i += THREADS) {
+        if slice_sum(i) != 0 {
+            add_gradient(level, slice_entry(slice, i / $FEATURES), i % $FEATURES, f32(slice_sum(i)) * unit);
+        }
+    }
+}
+#else
+// No other workgroup adds to these parameters. So a load and a store do, where `add_gradient` would wait for two
+// exchanges in a row.
+fn flush(level: Level, slice: u32, thread: u32, unit: f32) {
+    for (var first = thread; first < $FEATURES * $SLICE_ENTRIES; first += $AT_ONCE * THREADS) {
+        var own: array<i32, $AT_ONCE>;
+        var places: array<u32, $AT_ONCE>;
+        var before: array<u32, $AT_ONCE>;
+        #repeat turn $AT_ONCE
+            let i = first + turn * THREADS;
+            places[turn] = gradient_index(level, slice_entry(slice, i / $FEATURES), i % $FEATURES);
+            own[turn] = select(0, slice_sum(i % ($FEATURES * $SLICE_ENTRIES)), i < $FEATURES * $SLICE_ENTRIES);
+            if own[turn] != 0 {
+                before[turn] = atomicLoad(&sums[places[turn]]);
+            }
+        #end
+        #repeat turn $AT_ONCE
+            if own[turn] != 0 {
+                atomicStore(&sums[places[turn]], to_bits(from_bits(before[turn]) + f32(own[turn]) * unit));
+            }
+        #end
+    }
+}
+#endif
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3u) {
     const STRIDE = THREADS / $LANES;
@@ -90,12 +128,6 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         }
     }
     workgroupBarrier();
-
-    // Nothing was added to places past the level's end.
-    for (var i = thread; i < $FEATURES * $SLICE_ENTRIES; i += THREADS) {
-        let sum = bitcast<i32>(atomicLoad(&slice_sums[i % $FEATURES * $SLICE_ENTRIES + i / $FEATURES]));
-        if sum != 0 {
-            add_gradient(level, slice_entry(slice, i / $FEATURES), i % $FEATURES, f32(sum) * fixed_unit(exponent));
-        }
-    }
+    storageBarrier();
+    flush(level, slice, thread, fixed_unit(exponent));
 }

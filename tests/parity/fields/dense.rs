@@ -66,6 +66,7 @@ pub fn add(cases: &mut Cases) {
     add("wide-infer", Spec::new(mlp(6, &[150, 9], Tanh, 2), Infer).sizes(Sizes::UpTo(129), 11));
     add("odd", Spec::new(odd(), Both));
     add("odd-half", Spec::new(odd().half(), Both));
+    add("48-100-half", Spec::new(mlp(40, &[48, 100, 64], Tanh, 20).half(), Both).sizes(Sizes::UpTo(257), 19));
     add("skips", Spec::new(skips(), Both));
     add("skips-half", Spec::new(skips().half(), Both));
     add("256-half", Spec::new(mlp(9, &[256, 256], Tanh, 4).half(), Both).sizes(Sizes::UpTo(129), 11));

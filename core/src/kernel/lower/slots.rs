@@ -6,8 +6,9 @@ use crate::kernel::{Cell, Expr, Index, Kernel, Let, Matrix, Slot, SlotUse, Step,
 pub(super) fn assign(kernel: &mut Kernel, declared: &[(String, u32)]) -> Result<(), String> {
     let mut uses = Uses { declared, slots: Vec::new(), mistake: None, gradient_reach: 0 };
     kernel.steps.iter_mut().for_each(|step| uses.step(step));
-    if let Some(gradients) = &mut kernel.gradients {
-        let (header, words) = if kernel.exact { (exact::HEADER_WORDS, exact::WORDS) } else { (0, 1) };
+    for (gradients, is_exact) in [(&mut kernel.gradients, kernel.exact), (&mut kernel.settled, false)] {
+        let Some(gradients) = gradients else { continue };
+        let (header, words) = if is_exact { (exact::HEADER_WORDS, exact::WORDS) } else { (0, 1) };
         uses.flat(&mut gradients.sums, u64::from(header) + u64::from(words) * uses.gradient_reach).written = true;
         uses.slots[gradients.sums.0 as usize].alignment = 8;
         uses.cell(&mut gradients.factor);
