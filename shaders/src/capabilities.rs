@@ -27,6 +27,9 @@ pub struct Capabilities {
     pub workgroup_threads: u32,
     /// The largest storage binding, in words.
     pub binding_words: u32,
+    /// The most storage buffers that a shader can have. Only a table that spans several bindings takes more than 8, or
+    /// [`MATRIX_STORAGE_BUFFERS`](Self::MATRIX_STORAGE_BUFFERS).
+    pub storage_buffers: u32,
     /// Whether loops over registers are written out. A GPU needs constant indices to keep an array in registers; a
     /// software device only takes longer to compile them, and gets simpler dense layers too.
     pub unroll: bool,
@@ -54,6 +57,7 @@ impl Capabilities {
         workgroup_bytes: 16 << 10,
         workgroup_threads: 256,
         binding_words: 32 << 20,
+        storage_buffers: 8,
         unroll: true,
         // Of a GPU that nobody has timed: launches are wide enough for the fastest, and short enough for a slow one.
         cores: H100_CORES,
@@ -67,6 +71,7 @@ impl Capabilities {
         workgroup_bytes: 48 << 10,
         workgroup_threads: 1024,
         binding_words: 1 << 28,
+        storage_buffers: 16,
         ..Self::BASELINE
     };
 

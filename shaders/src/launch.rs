@@ -1,10 +1,12 @@
 //! One dispatch, as data. A parameter's or buffer's declaration and its value are given in one call, so the shader's
 //! structs and bindings cannot disagree with the host's.
 
+mod fit;
+
 use std::ops::Range;
 
+use hashfield_core::View;
 use hashfield_core::op::Count;
-use hashfield_core::{Error, Result, View};
 
 use crate::Capabilities;
 use crate::shader::{Buffer, Element, Part, Shader, Source};
@@ -67,6 +69,9 @@ pub struct Launch {
     pub groups: [u32; 2],
     /// Roughly how many operations it takes if all its rows are live.
     pub work: u64,
+    pub(crate) rows: Range<u32>,
+    /// For each storage buffer, the words that the launch keeps to, if that is known.
+    reaches: Vec<Option<Range<u32>>>,
     words: Vec<u32>,
     jobs: Vec<u32>,
 }
@@ -95,6 +100,8 @@ impl Launch {
             memory: Vec::new(),
             groups: [1, 1],
             work: rows.len() as u64 * cost,
+            rows: rows.clone(),
+            reaches: Vec::new(),
             words: Vec::new(),
             jobs: Vec::new(),
         };
@@ -169,21 +176,20 @@ impl Launch {
         self = self.word(format!("{}_words", buffer.name), words);
         self.shader.buffers.push(buffer);
         self.memory.push(memory);
+        self.reaches.push(None);
         self
     }
 
-    pub(crate) fn check(&self, capabilities: &Capabilities) -> Result<()> {
-        let limit = u64::from(capabilities.binding_words);
-        self.memory.iter().try_for_each(|memory| match *memory {
-            Memory::Scratch(_, words) if words > limit => Err(Error::invalid(format!(
-                "{} needs {} bytes for intermediate values, and a buffer of this device holds at most {}",
-                self.label,
-                4 * words,
-                4 * limit
-            ))),
-            _ => Ok(()),
-        })
+    /// Promises that only these `words` are used of the buffer that was added last. They start at one of its elements.
+    pub(crate) fn within(mut self, words: Option<Range<u32>>) -> Self {
+        *self.reaches.last_mut().expect("a buffer was added") = words;
+        self
     }
+}
+
+/// The shortest range that holds all `parts`.
+pub(crate) fn reach(parts: impl Iterator<Item = Range<u32>>) -> Range<u32> {
+    parts.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
 }
 
 /// Cuts `rows` rows into equally long ranges of at most `most`, which start on multiples of `unit`. `most` is at least

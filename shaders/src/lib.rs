@@ -32,11 +32,11 @@ pub use shader::{Shader, Source};
 /// The launches that carry out `op`, in order. `op` has passed the checks of [`hashfield_core::Device`].
 ///
 /// # Errors
-/// If what the op needs between its launches does not fit in one binding.
+/// If what the op needs does not fit the device's bindings.
 pub fn plan(op: &Op, capabilities: &Capabilities) -> Result<Vec<Launch>> {
     let launches = match op {
-        Op::Clear(view) => fill::plan(op.label(), None, view.into(), view.words()),
-        Op::Copy { from, to } => fill::plan(op.label(), Some(from), to.into(), from.words()),
+        Op::Clear(view) => fill::in_parts(op.label(), None, view, capabilities),
+        Op::Copy { from, to } => fill::in_parts(op.label(), Some(from), to, capabilities),
         Op::Rows(count, call) => rows::plan(count, call, capabilities),
         Op::Scan(scan) => scan::plan(scan),
         Op::SegmentedScan(segmented_scan) => segmented_scan::plan(segmented_scan, capabilities),
@@ -45,8 +45,7 @@ pub fn plan(op: &Op, capabilities: &Capabilities) -> Result<Vec<Launch>> {
         Op::CompositeBackward(backward) => composite::backward(backward, capabilities),
         Op::Render(render) => render::plan(render, capabilities),
     };
-    launches.iter().try_for_each(|launch| launch.check(capabilities))?;
-    Ok(launches)
+    launches.into_iter().map(|launch| launch.fit(capabilities)).collect()
 }
 
 /// The source of every shader that `op` needs, each once. An op on no rows may need none.

@@ -74,6 +74,37 @@ pub(crate) struct Buffer {
     pub written: bool,
 }
 
+impl Buffer {
+    /// `code`, which only reads this buffer, for when that continues in further `bindings`.
+    fn paged(&self, code: &str, bindings: impl Iterator<Item = usize>, page_words: u32) -> String {
+        let (name, element, length) = (&self.name, self.element.name(), page_words / self.element.words());
+        let (mut out, mut cases) = (String::new(), String::new());
+        let mut rest = code;
+        while let Some((before, after)) = rest.split_once(&format!("{name}[")) {
+            out += before;
+            rest = after;
+            if before.ends_with(|c: char| c.is_alphanumeric() || c == '_') {
+                _ = write!(out, "{name}[");
+                continue;
+            }
+            let mut depth = 1;
+            let closes = |c: char| {
+                depth += i32::from(c == '[') - i32::from(c == ']');
+                depth == 0
+            };
+            let (index, after) = after.split_once(closes).expect("brackets are balanced");
+            _ = write!(out, "paged_{name}({index})");
+            rest = after;
+        }
+        out += rest;
+        for (binding, page) in bindings.zip(1..) {
+            _ = writeln!(out, "@group(0) @binding({binding}) var<storage, read> {name}_{page}: array<{element}>;");
+            _ = writeln!(cases, "    if index / {length}u == {page}u {{ return {name}_{page}[index % {length}u]; }}");
+        }
+        out + &format!("fn paged_{name}(index: u32) -> {element} {{\n{cases}    return {name}[index];\n}}\n")
+    }
+}
+
 /// A piece of a shader.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
@@ -95,13 +126,15 @@ pub struct Shader {
     /// The names of the words in each of `params.jobs`.
     pub(crate) job_fields: Vec<&'static str>,
     pub(crate) buffers: Vec<Buffer>,
+    /// For each further binding, the buffer whose next page it shows.
+    pub(crate) pages: Vec<usize>,
     pub(crate) parts: Vec<Part>,
 }
 
 impl Shader {
     /// For each storage buffer, whether the shader may write it.
     pub fn writes(&self) -> impl Iterator<Item = bool> {
-        self.buffers.iter().map(|buffer| buffer.written)
+        self.buffers.iter().map(|buffer| buffer.written).chain(self.pages.iter().map(|_| false))
     }
 
     pub(crate) fn wgsl(&self, capabilities: &Capabilities) -> String {
@@ -114,6 +147,7 @@ impl Shader {
             out += "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n";
         }
         self.declare(&mut out);
+        let declarations = out.len();
         wgsl!("prelude").flag("UNROLL", capabilities.unroll).expand(capabilities.unroll, &mut out);
         for part in &self.parts {
             match part {
@@ -121,6 +155,11 @@ impl Shader {
                 Part::Text(text) => out += text,
                 Part::Steps(kernel) => Layout::new(kernel, capabilities).print(&mut out),
             }
+        }
+        let mut bindings = 2 + self.buffers.len()..;
+        for pages in self.pages.chunk_by(PartialEq::eq) {
+            let (buffer, code) = (&self.buffers[pages[0]], out.split_off(declarations));
+            out += &buffer.paged(&code, bindings.by_ref().take(pages.len()), capabilities.binding_words);
         }
         out
     }

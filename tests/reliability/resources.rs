@@ -5,7 +5,7 @@ use hashfield::{Array, Device, Error, Field, Trainer};
 use hashfield_core::checkpoint::Checkpoint;
 use serde_json::json;
 
-use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
+use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, refused};
 use crate::tasks::{Origin, Task, tensors};
 
 /// A device of each backend.
@@ -14,6 +14,8 @@ const BACKENDS: [Target; 3] = [Target::Cpu, Target::WgpuNative, Target::Cuda];
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&BACKENDS, "memory/the_need_is_known_beforehand", |target| need_is_known(&target.open()?));
     suite.on_targets(&BACKENDS, "memory/a_table_beyond_one_buffer", |target| beyond_one_buffer(target.device()?));
+    let tiers = [Target::WgpuBaseline, Target::WgpuNative, Target::WgpuMatrix];
+    suite.on_targets(&tiers, "memory/a_table_spans_bindings", |target| spans_bindings(target.device()?));
     suite.on_targets(&BACKENDS, "long/a_large_number_of_models", |target| many_models(&target.open()?));
     for task in Task::ALL {
         suite.on_targets(&[Target::Cpu], &format!("memory/{}_runs_out_anywhere", task.name()), move |target| {
@@ -50,10 +52,30 @@ fn need_is_known(device: &Device) -> Outcome {
 
 fn beyond_one_buffer(device: &Device) -> Outcome {
     // As many parameters as the buffer has words, or one level of all that a grid may have.
-    let log2_entries = device.info().max_buffer_words.next_power_of_two().ilog2() - 3;
+    let log2_entries = device.info().max_allocation_words.next_power_of_two().ilog2() - 3;
     let grid = GridSpec::hash().levels(1).features(8).log2_hashmap_size(log2_entries).base_resolution(4096);
     let message = Field::new(device, &FieldSpec::new(3, grid)).err().ok_or("the table was accepted")?.to_string();
     ensure(["holds at most", "parameters"].iter().any(|words| message.contains(words)), || message)
+}
+
+/// 42 million parameters in f32 are more than the 128 MiB that a binding is sure to hold.
+fn spans_bindings(device: &Device) -> Outcome {
+    let grid = GridSpec::hash().levels(5).log2_hashmap_size(22).base_resolution(256).per_level_scale(1.2);
+    let spec = FieldSpec::new(3, grid).network(Network::new(16, 1), 1).precision(Precision::F32);
+    let inputs = Rng::new(1).uniforms(3 * 300, 0.0, 1.0);
+    let run = |device: &Device| -> Outcome<_> {
+        let mut trainer = Trainer::new(Field::new(device, &spec)?, Loss::L2, Sgd::new(10.0))?;
+        let (inputs, before) = (Array::new(device, 3, &inputs)?, trainer.field().parameters()?);
+        trainer.step(&inputs, &Array::new(device, 1, &[1.0; 300])?)?;
+        let moves = trainer.field().parameters()?.into_iter().zip(before).map(|(after, before)| after - before);
+        Ok([moves.collect(), trainer.field().infer(&inputs)?.to_vec()?])
+    };
+    for (actual, expected) in run(device)?.iter().zip(run(Target::Cpu.device()?)?) {
+        let largest = expected.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
+        ensure(largest > 1e-3, || format!("{largest} is too little to compare"))?;
+        close("the moves, and then the outputs", actual, &expected, 1e-3 * f64::from(largest), 0.0)?;
+    }
+    Ok(())
 }
 
 /// From nothing up to enough, each limit is an error that frees what was taken.

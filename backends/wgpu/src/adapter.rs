@@ -252,6 +252,8 @@ impl Adapter {
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             binding_words: (bytes / 4) as u32 / WINDOW_WORDS * WINDOW_WORDS,
+            // Metal's 31 places hold two uniform buffers and the arrays' lengths too.
+            storage_buffers: device.limits().max_storage_buffers_per_shader_stage.min(28),
             unroll: self.unrolls,
             ..Capabilities::BASELINE
         }

@@ -6,6 +6,8 @@ use hashfield_core::{Device, DeviceInfo, Error, Result, block_on};
 use wgpu::Features;
 
 use crate::IS_BROWSER;
+use hashfield_shaders::WINDOW_WORDS;
+
 use crate::adapter::{Adapter, MATRIX_FEATURES, NATIVE_FEATURES, Tier, adapters_async};
 use crate::backend::WgpuBackend;
 use crate::gpu::Gpu;
@@ -97,6 +99,8 @@ impl Connection {
         // Every tier moves half as many bytes for f16 tables and weights.
         info.prefers_half = true;
         info.max_buffer_words = capabilities.binding_words;
+        let largest = (gpu.device.limits().max_buffer_size / 4).min(i32::MAX as u64) as u32;
+        info.max_allocation_words = largest / WINDOW_WORDS * WINDOW_WORDS;
         info.max_bindings = Adapter::bindings(&gpu.device, tier);
         (info.memory_bytes, info.speed, info.records) = (memory::installed(adapter), speed, gpu.is_shared);
         (info.driver, info.stepped_down) = (adapter.driver(), stepped_down);

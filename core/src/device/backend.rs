@@ -16,8 +16,8 @@ pub trait Backend: Send + Sync {
     /// What the device is and offers.
     fn info(&self) -> &DeviceInfo;
 
-    /// A buffer of `words` zeros, at most [`DeviceInfo::max_buffer_words`]. Zero words are legal. Dropping it while
-    /// queued work uses it must be safe.
+    /// A buffer of `words` zeros, at most [`DeviceInfo::max_allocation_words`]. Zero words are legal. Dropping it
+    /// while queued work uses it must be safe.
     fn allocate(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>>;
 
     /// Queues a write of `words`, which are as many as `view` holds and at least one.
@@ -114,8 +114,10 @@ pub struct DeviceInfo {
     pub is_gpu: bool,
     /// Whether f16 tables and products are worth having here. Every backend can read them.
     pub prefers_half: bool,
-    /// The largest buffer that one op can use, in 32-bit words: the most values in an array.
+    /// The largest buffer that every op can use, in 32-bit words.
     pub max_buffer_words: u32,
+    /// The largest that can be made. Between the two, a buffer can be read, written row by row, and hold a model.
+    pub max_allocation_words: u32,
     /// How many buffers one kernel can have. A kernel with more is given some of their values packed into one.
     pub max_bindings: u32,
     /// All the memory that it has, if the backend can tell.
@@ -141,6 +143,7 @@ impl DeviceInfo {
             is_gpu: false,
             prefers_half: false,
             max_buffer_words: i32::MAX as u32,
+            max_allocation_words: i32::MAX as u32,
             max_bindings: 64,
             memory_bytes: None,
             speed: None,

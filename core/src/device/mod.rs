@@ -97,7 +97,7 @@ impl Device {
 
     /// A buffer of `words` zeros. `label` names it in errors.
     pub fn zeros(&self, label: &str, words: u64) -> Result<View> {
-        let limit = u64::from(self.info().max_buffer_words);
+        let limit = u64::from(self.info().max_allocation_words);
         if words > limit {
             return Err(Error::invalid(format!(
                 "{label} needs {} bytes, and a buffer of {} holds at most {}",

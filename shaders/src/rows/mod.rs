@@ -69,9 +69,10 @@ impl Layout<'_> {
     /// Adds the kernel's steps, and the buffers that they use on up to `rows` rows at a time.
     pub fn with_steps(&self, launch: Launch, call: &Call, rows: u32) -> Launch {
         let mut launch = launch.matrices(self.uses_matrices()).part(Part::Steps(call.kernel.clone()));
-        for (buffer, view) in self.slots.buffers.iter().zip(&call.views) {
+        for ((buffer, stride), view) in self.slots.buffers.iter().zip(self.slots.own_strides()).zip(&call.views) {
             if let Some(buffer) = buffer {
-                launch = launch.bind(buffer.clone(), view.into());
+                let reach = stride.map(|stride| launch.rows.start * stride..launch.rows.end * stride);
+                launch = launch.bind(buffer.clone(), view.into()).within(reach);
             }
         }
         if self.weights.words > 0 && !self.weights_in_scratch {
@@ -109,7 +110,7 @@ impl Layout<'_> {
         Memory::Scratch(Scratch::Batches, 2 * vectors)
     }
 
-    /// The most rows in a chunk: as many as scratch holds, and few enough for a quarter of a second.
+    /// The most rows in a chunk: as many as scratch and bindings hold, and few enough for a quarter of a second.
     pub fn most_rows(&self) -> u32 {
         let room = self.capabilities.scratch_words().saturating_sub(4 * self.scratch_start());
         let row_words = (4 * self.scratch_columns).max(2 * self.saved_vectors);
@@ -117,6 +118,7 @@ impl Layout<'_> {
         let short = ((self.capabilities.work_per_second / 4).min(1 << 37) / self.cost()).min(1 << 30) as u32;
         let binned =
             self.scatters().filter_map(|(lookup, _)| self.bins(lookup)).map(|bins| self.most_binned_rows(&bins));
-        (binned.fold(fitting.min(short), u32::min) / ROW_UNIT).max(1) * ROW_UNIT
+        let bound = self.slots.own_strides().flatten().map(|stride| self.capabilities.part_words() / stride);
+        (binned.chain(bound).fold(fitting.min(short), u32::min) / ROW_UNIT).max(1) * ROW_UNIT
     }
 }

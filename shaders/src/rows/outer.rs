@@ -11,7 +11,7 @@ use super::Layout;
 use super::layout::Home;
 use super::shared_tiles::WorkgroupTiling;
 use super::tiled::ThreadTiles;
-use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
+use crate::launch::{Launch, MAX_JOBS, Memory, Scratch, reach};
 use crate::shader::Element::{AtomicWord, HalfVector, MatrixReals, Real, RealVector, Words};
 use crate::template::wgsl;
 
@@ -242,6 +242,7 @@ impl Layout<'_> {
                 ("columns", matrix.columns),
             ]
         };
+        let weights = |&Outer { matrix, .. }: &Outer| matrix.offset..matrix.offset + matrix.rows * matrix.columns;
         let file = wgsl!("partials")
             .number("THREADS", THREADS)
             .number("VECTORS", VECTORS)
@@ -257,6 +258,7 @@ impl Layout<'_> {
                 .word("fault_column", fault.column)
                 .read("partials", RealVector, self.partials_memory(longest))
                 .write("sums", sum, sums_view)
+                .within((!self.kernel.exact).then(|| reach(outers.iter().map(weights))))
                 .write("fault", AtomicWord, fault_view)
                 .groups(vectors.div_ceil(VECTORS).min(2048), outers.len() as u32);
             match (together, factor.slot == sums) {
@@ -266,6 +268,8 @@ impl Layout<'_> {
                 (false, false) => launch.read("factor", Real, factor_view),
             }
         };
-        self.outers.all.chunks(MAX_JOBS).map(launch).collect()
+        // Two matrices may lie further apart than a binding reaches.
+        let jobs = if self.capabilities.binds(sums_view) { MAX_JOBS } else { 1 };
+        self.outers.all.chunks(jobs).map(launch).collect()
     }
 }

@@ -8,7 +8,7 @@ use hashfield_core::op::{Call, Count};
 
 use super::Layout;
 use super::grid::{constants, corners, describe};
-use crate::launch::Launch;
+use crate::launch::{Launch, chunks};
 use crate::shader::Element::{AtomicWord, RealVector};
 use crate::shader::Part;
 use crate::template::wgsl;
@@ -39,19 +39,30 @@ const MIN_OVERLAPPED_HITS: u64 = 16;
 
 impl Layout<'_> {
     /// The launches for each scatter that the kernel has fed with `rows`.
-    pub(super) fn scatter(&self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
+    pub(super) fn scatter<'a>(&'a self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
         let Some(Gradients { sums, fault, .. }) = self.kernel.gradients else { return Vec::new() };
         let (sum, adder) = self.sums("params.fault_at");
         let mut launches = Vec::new();
-        for (lookup, scratch_column) in self.scatters() {
+        // Where the sums are larger than a binding, a launch adds to one part of a table and drops the other terms.
+        let is_whole = self.capabilities.binds(&call.views[sums.0 as usize]) || self.kernel.exact;
+        let parts = |(lookup, scratch_column): (&'a Lookup, u32)| {
+            let most = if is_whole { u32::MAX } else { self.capabilities.part_words() };
+            chunks(lookup.table.layout.parameters(), most, lookup.table.layout.features)
+                .map(move |owned| (lookup, scratch_column, owned))
+        };
+        for (lookup, scratch_column, owned) in self.scatters().flat_map(parts) {
+            let offset = lookup.table.offset;
             let launch = |part: &str| {
                 Launch::new(format!("{}/{part}", self.kernel.label), count, rows.clone(), 0)
                     .file(wgsl!("grid"))
                     .part(Part::Text(constants(0, lookup)))
                     .file(adder.clone())
-                    .file(describe(wgsl!("scatter/table"), 0, lookup))
-                    .word("offset", lookup.table.offset)
+                    .file(describe(wgsl!("scatter/table"), 0, lookup).flag("WHOLE", is_whole))
+                    .word("offset", offset)
+                    .word("first_owned", owned.start)
+                    .word("end_owned", owned.end)
                     .write("sums", sum, &call.views[sums.0 as usize])
+                    .within((!is_whole).then_some(offset + owned.start..offset + owned.end))
                     .write("fault", AtomicWord, &call.views[fault.slot.0 as usize].slice(fault.column, 1))
             };
             let with_feed = |launch: Launch| {
@@ -62,7 +73,7 @@ impl Layout<'_> {
                     .word("scratch_start", self.scratch_start())
                     .read("scratch", RealVector, self.rows_memory(longest))
             };
-            let (bins, rows) = (self.bins(lookup), rows.len() as u32);
+            let (bins, rows) = (self.bins(lookup).filter(|_| is_whole), rows.len() as u32);
             let binned = bins.as_ref().map_or(0..0, |bins| bins.levels(rows));
             launches.push(self.with_tasks(with_feed(launch("scatter")), lookup, rows, &binned));
             if let Some(bins) = &bins {

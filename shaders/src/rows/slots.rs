@@ -1,6 +1,6 @@
 //! How a kernel's steps reach its slots: the type of each buffer, and the expressions that load and store words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashfield_core::kernel::{Cell, Expr, Index, Kernel, Let, Reduction, Slot, Step, Table};
 
@@ -12,6 +12,8 @@ pub(super) struct Slots {
     /// What rows reduce into, in the order of their steps.
     pub reductions: Vec<(Cell, Reduction)>,
     strides: Vec<u32>,
+    /// The slots of which a row may use more than its own.
+    shared: BTreeSet<Slot>,
 }
 
 /// How many words up to four features of a table's entry take.
@@ -25,7 +27,9 @@ impl Slots {
     pub fn new<'s>(kernel: &Kernel, steps: impl Iterator<Item = &'s Step>) -> Self {
         let mut widths = BTreeMap::new();
         let mut reductions = Vec::new();
-        let mut allow = |slot: Slot, words: u32| {
+        let mut shared = BTreeSet::new();
+        let mut allow = |slot: Slot, words: u32, is_own_row: bool| {
+            shared.extend((!is_own_row).then_some(slot));
             let width = widths.entry(slot).or_insert(kernel.slots[slot.0 as usize].alignment.min(4));
             *width = words.min(*width);
         };
@@ -33,12 +37,16 @@ impl Slots {
             match *step {
                 Step::Let(Let { expr: Expr::Load(slot, index, _), .. }) | Step::Store(slot, index, ..) => {
                     let stride = kernel.slots[slot.0 as usize].stride;
-                    allow(slot, if index == Index::First { 4 } else { 1 << stride.trailing_zeros() });
+                    allow(
+                        slot,
+                        if index == Index::First { 4 } else { 1 << stride.trailing_zeros() },
+                        index == Index::This,
+                    );
                 }
-                Step::Gather(ref lookup) => allow(lookup.table.slot, entry_words(&lookup.table)),
-                Step::Scatter(_) => kernel.gradients.iter().for_each(|sums| allow(sums.factor.slot, 4)),
+                Step::Gather(ref lookup) => allow(lookup.table.slot, entry_words(&lookup.table), false),
+                Step::Scatter(_) => kernel.gradients.iter().for_each(|sums| allow(sums.factor.slot, 4, false)),
                 Step::Reduce(cell, how, _) => {
-                    allow(cell.slot, 1);
+                    allow(cell.slot, 1, false);
                     reductions.push((cell, how));
                 }
                 _ => {}
@@ -52,7 +60,13 @@ impl Slots {
             let name = format!("slot_{}", used.name);
             buffers[slot.0 as usize] = Some(Buffer { name, element, written: used.written });
         }
-        Self { buffers, reductions, strides: kernel.slots.iter().map(|slot| slot.stride).collect() }
+        Self { buffers, reductions, strides: kernel.slots.iter().map(|slot| slot.stride).collect(), shared }
+    }
+
+    /// Each slot's stride, if it has a buffer of which each row uses only its own words.
+    pub fn own_strides(&self) -> impl Iterator<Item = Option<u32>> {
+        let is_own = |slot: usize| self.buffers[slot].is_some() && !self.shared.contains(&Slot(slot as u32));
+        self.strides.iter().enumerate().map(move |(slot, &stride)| is_own(slot).then_some(stride))
     }
 
     pub fn buffer(&self, slot: Slot) -> &Buffer {

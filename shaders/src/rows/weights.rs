@@ -7,7 +7,7 @@ use hashfield_core::op::Call;
 
 use super::Layout;
 use super::tiled::ThreadTiles;
-use crate::launch::{Launch, MAX_JOBS, Memory, Scratch};
+use crate::launch::{Launch, MAX_JOBS, Memory, Scratch, reach};
 use crate::shader::Element::{Real, Words};
 use crate::template::wgsl;
 
@@ -136,6 +136,7 @@ impl Layout<'_> {
                 .file(wgsl!("weights").number("THREADS", THREADS))
                 .jobs(&jobs.iter().map(fields).collect::<Vec<_>>())
                 .read("parameters", Real, &call.views[jobs[0].1.slot.0 as usize])
+                .within(Some(reach(jobs.iter().map(|(_, job)| job.offset..job.offset + job.size[0] * job.size[1]))))
                 .write("weights", Words(1), self.weights_memory(rows))
                 .groups(longest.div_ceil(THREADS).min(1024), jobs.len() as u32)
         };

@@ -48,6 +48,9 @@ fn scatter_direct(task: u32, thread: u32) {
     var index = params.first_level + task / params.parts / params.shares;
     index += select(0u, params.binned_levels, index >= params.first_binned);
     let level = level_$ID(index);
+    if !owns(level, 0u, level.entries) {
+        return;
+    }
     let side = thread / $FEATURES % $SIDES;
     let column = index * $FEATURES + thread % $FEATURES;
     let length = RUN / params.parts;

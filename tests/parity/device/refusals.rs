@@ -33,7 +33,7 @@ pub fn add(suite: &mut Suite) {
         refused(device.read::<u32>(&foreign), "another device")
     });
     suite.on_every_device("refusals/sizes", |device| {
-        refused(device.zeros("huge", u64::from(device.info().max_buffer_words) + 1), "huge needs")?;
+        refused(device.zeros("huge", u64::from(device.info().max_allocation_words) + 1), "huge needs")?;
         refused(device.zeros("huge", u64::MAX), "huge needs")?;
         refused(device.write(&device.zeros("short", 2)?, &[0u32; 3]), "3 words")
     });
