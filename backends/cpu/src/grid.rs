@@ -190,23 +190,41 @@ fn interpolate_halves<I: Isa>(isa: I, corners: &Corners, words: &[u32], start: u
 }
 
 /// Adds a round's contributions, times `factor`, to `gradients`, and tells whether all were finite.
-pub fn scatter<I: Isa>(isa: I, scatter: &Scatter, stash: Stash, factor: f32, gradients: &mut [f32]) -> bool {
-    let layout = &*scatter.table.layout;
-    let features = layout.features as usize;
-    let slices = (pool::threads() / layout.levels.len()).max(1);
-    let mut rest = &mut gradients[scatter.table.offset as usize..];
-    let mut tasks = Vec::new();
-    for (index, level) in layout.levels.iter().enumerate() {
-        let (entries, share) = (level.entries as usize, (level.entries as usize).div_ceil(slices));
-        let sums = rest.split_off_mut(..entries * features).expect("the view reaches the table's end");
-        tasks.extend(sums.chunks_mut(share * features).zip((0..).step_by(share)).map(|slice| (index, slice)));
+pub fn scatter<I: Isa>(isa: I, scatters: &[Scatter], stash: Stash, factor: f32, gradients: &mut [f32]) -> bool {
+    let mut sorted: Vec<_> = scatters.iter().collect();
+    sorted.sort_by_key(|scatter| scatter.table.offset);
+    let tables: Vec<_> = sorted.chunk_by(|a, b| a.table == b.table).collect();
+    let lie_apart =
+        |a: &&[&Scatter], b: &&[&Scatter]| a[0].table.offset + a[0].table.layout.parameters() <= b[0].table.offset;
+    let at_once = |tables| scatter_tables(isa, tables, stash, factor, gradients);
+    tables.chunk_by(lie_apart).map(at_once).filter(|is_finite| !is_finite).count() == 0
+}
+
+/// The same for tables that lie one after another, given as the scatters into each.
+fn scatter_tables<I: Isa>(isa: I, tables: &[&[&Scatter]], stash: Stash, factor: f32, mut rest: &mut [f32]) -> bool {
+    let slices = (pool::threads() / tables.iter().map(|it| it[0].table.layout.levels.len()).sum::<usize>()).max(1);
+    let (mut tasks, mut passed) = (Vec::new(), 0);
+    for &scatters in tables {
+        let Table { offset, layout, .. } = &scatters[0].table;
+        let features = layout.features as usize;
+        rest = &mut rest[(offset - passed) as usize..];
+        passed = offset + layout.parameters();
+        for (index, level) in layout.levels.iter().enumerate() {
+            let (entries, share) = (level.entries as usize, (level.entries as usize).div_ceil(slices));
+            let sums = rest.split_off_mut(..entries * features).expect("the view reaches the table's end");
+            let slices = sums.chunks_mut(share * features).zip((0..).step_by(share));
+            tasks.extend(slices.map(|slice| (scatters, index, slice)));
+        }
     }
     let finite = AtomicBool::new(true);
-    let work = |(index, (sums, first)): (usize, (&mut [f32], u32))| {
+    let work = |(scatters, index, (sums, first)): (&[&Scatter], usize, (&mut [f32], u32))| {
+        let layout = &*scatters[0].table.layout;
+        let features = layout.features as usize;
         let mut corners = Corners::new();
-        warm(layout, &layout.levels[index], stash.rows, bytemuck::cast_slice(sums));
+        warm(layout, &layout.levels[index], stash.rows * scatters.len(), bytemuck::cast_slice(sums));
         for (registers, rows) in stash.batches() {
-            for term in scatter.terms.iter().filter(|term| term.levels[index]) {
+            let terms = scatters.iter().flat_map(|scatter| scatter.terms.iter().map(move |term| (scatter, term)));
+            for (scatter, term) in terms.filter(|(_, term)| term.levels[index]) {
                 corners.locate(
                     isa,
                     layout,

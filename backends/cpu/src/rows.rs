@@ -186,8 +186,8 @@ impl<I: Isa> Run<'_, I> {
                 finite &= dense::add_sums(matrix, cast_slice(&task[*place..]), factor, sums);
             }
         }
-        for scatter in &self.plan.scatters {
-            finite &= stopwatch.scatter(|| grid::scatter(self.isa, scatter, stash, factor, sums));
+        if !self.plan.scatters.is_empty() {
+            finite &= stopwatch.scatter(|| grid::scatter(self.isa, &self.plan.scatters, stash, factor, sums));
         }
         *cell(&mut self.slots, gradients.fault) |= u32::from(!finite);
     }

@@ -69,7 +69,7 @@ impl Corners {
         }
         let start = if index == 0 { 0 } else { index + VECTORS_AHEAD };
         let [start, end] = [start, index + VECTORS_AHEAD + 1].map(|vector| vector.min(self.vectors) * self.per_cell);
-        for corner in self.list[start..end].iter().step_by(2) {
+        for corner in self.list[start..end].iter().step_by(self.per_cell.min(2)) {
             for entry in corner.entries {
                 isa.prefetch(entries.as_ptr().wrapping_add(entry.wrapping_sub(first) as usize).cast());
             }
