@@ -4,6 +4,7 @@
 //! are cores or as `RAYON_NUM_THREADS` says. Work is done by the time that the call which queues it returns. Everything
 //! is computed in f32, and a given number of threads always gives the same bits, unless rows store to the same place.
 
+mod adam;
 mod batch;
 mod composite;
 mod dense;
@@ -162,7 +163,10 @@ impl Prepared {
         match &self.op {
             Op::Clear(view) => memory::write(view).fill(0),
             Op::Copy { from, to } => memory::write(to)[..from.words() as usize].copy_from_slice(&memory::read(from)),
-            Op::Rows(count, call) => rows::run(isa, count, call, &self.plan, scratch, stopwatch)?,
+            Op::Rows(count, call) => match &call.kernel.adam {
+                Some(plain) => adam::run(isa, memory::live(count), call, plain),
+                None => rows::run(isa, count, call, &self.plan, scratch, stopwatch)?,
+            },
             Op::Scan(op) => scan::run(op),
             Op::SegmentedScan(op) => segmented_scan::run(op),
             Op::March(op) => march::run(isa, op, &self.growth)?,

@@ -10,6 +10,18 @@ use crate::plan::{Instruction, LANES, Plan, ROWS, Register, Uniform};
 use crate::port::Port;
 use crate::simd::Isa;
 
+/// The bits of an expression that reads only `values`.
+pub fn evaluate(expr: &Expr, values: &[u32]) -> u32 {
+    let bits = |value: Value| values[value.0 as usize];
+    match *expr {
+        Expr::Constant(bits) => bits,
+        Expr::Unary(op, a) => op.apply(bits(a)),
+        Expr::Binary(op, a, b) => op.apply(bits(a), bits(b)),
+        Expr::Select(flag, a, b) => bits(if bits(flag) != 0 { a } else { b }),
+        Expr::Load(..) | Expr::Row | Expr::Argument(_) => unreachable!("these read more"),
+    }
+}
+
 /// What is computed once per run, and read by all its tasks.
 pub struct Constants<'a> {
     plan: &'a Plan,
@@ -27,14 +39,9 @@ impl<'a> Constants<'a> {
     pub fn new(kernel: &Kernel, plan: &'a Plan, slots: &[&[u32]], mut scratch: &'a mut [u32]) -> Self {
         let mut values = vec![0; kernel.values as usize];
         for binding in &plan.prologue {
-            let bits = |value: Value| values[value.0 as usize];
             values[binding.value.0 as usize] = match binding.expr {
-                Expr::Constant(bits) => bits,
                 Expr::Load(slot, _, column) => slots[slot.0 as usize][column as usize],
-                Expr::Unary(op, a) => op.apply(bits(a)),
-                Expr::Binary(op, a, b) => op.apply(bits(a), bits(b)),
-                Expr::Select(flag, a, b) => bits(if bits(flag) != 0 { a } else { b }),
-                Expr::Row | Expr::Argument(_) => unreachable!("rows differ in these"),
+                ref expr => evaluate(expr, &values),
             };
         }
         let layers = plan.layers.iter().map(|layer| {

@@ -47,6 +47,7 @@ impl Kernel {
             gradients: None,
             exact: false,
             settled: None,
+            adam: None,
             ..*self
         };
         let slots: Vec<_> = self.slots.iter().map(|slot| (slot.name.clone(), slot.stride)).collect();

@@ -34,6 +34,7 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         coherent: recording.coherent,
         exact: false,
         settled: None,
+        adam: None,
         has_arguments: false,
         fingerprint: 0,
     };

@@ -7,6 +7,7 @@
 //!
 //! A kernel holds structure only. Counts, offsets of views and whatever else changes at run time stay out of it.
 
+mod adam;
 mod ahead;
 mod binding;
 pub mod bins;
@@ -29,6 +30,7 @@ mod values;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+pub use adam::PlainAdam;
 pub(crate) use binding::Read;
 pub use random::Random;
 pub use range::{largest, poison, poisoned, power_of_two};
@@ -294,6 +296,8 @@ pub struct Kernel {
     /// Where an exact kernel's sums end up. A thread that alone has all that a launch adds to a parameter may add it
     /// there itself.
     pub settled: Option<Gradients>,
+    /// Present if it is an optimizer that this describes.
+    pub adam: Option<PlainAdam>,
     /// Whether a step reads an [`Expr::Argument`]. Every launch asks.
     pub(crate) has_arguments: bool,
     fingerprint: u64,

@@ -100,6 +100,7 @@ fn twin(kernel: &Kernel, width: u32, first_row: u32) -> Result<Kernel> {
         gradients: kernel.gradients.map(|gradients| Gradients { sums: terms, factor, ..gradients }),
         exact: kernel.gradients.is_some(),
         settled: kernel.gradients,
+        adam: None,
         slots: Vec::new(),
         results: kernel.results.clone(),
         tiles: kernel.tiles.clone(),

@@ -50,7 +50,14 @@ impl Packed {
         let declared: Vec<_> =
             kernel.slots.iter().map(|slot| (slot.name.clone(), slot.stride)).chain([(name.clone(), width)]).collect();
         steps.extend((0..).zip(&packed).map(|(column, &value)| Step::Store(slot, Index::This, column, value)));
-        let blank = Kernel { slots: Vec::new(), steps: Vec::new(), results: Vec::new(), tiles: Vec::new(), ..*kernel };
+        let blank = Kernel {
+            slots: Vec::new(),
+            steps: Vec::new(),
+            results: Vec::new(),
+            tiles: Vec::new(),
+            adam: None,
+            ..*kernel
+        };
         let first = Kernel { label: "pack", steps, gradients: None, exact: false, half: false, ..blank };
 
         let unpack = |step: &Step| match step {
@@ -60,7 +67,14 @@ impl Packed {
             other => other.clone(),
         };
         let steps = without_unused(kernel.steps.iter().map(unpack).collect());
-        let second = Kernel { steps, tiles: kernel.tiles.clone(), slots: Vec::new(), results: Vec::new(), ..*kernel };
+        let second = Kernel {
+            steps,
+            tiles: kernel.tiles.clone(),
+            slots: Vec::new(),
+            results: Vec::new(),
+            adam: None,
+            ..*kernel
+        };
         let [first, second] = [first, second].map(|kernel| lower::seal(kernel, &declared).map(Arc::new));
         Ok(Self { first: first?, second: second?, slot: name, width })
     }

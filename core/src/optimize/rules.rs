@@ -11,7 +11,7 @@ use super::plan::{AVERAGED, CORRECTIONS, Extra, LANES, Plan, Saved};
 use super::state::{GRADIENTS, State, cell};
 use super::wrappers::towards;
 use crate::Result;
-use crate::kernel::{Flag, Int, Kernel, Real, Tape};
+use crate::kernel::{Flag, Int, Kernel, PlainAdam, Real, Tape};
 use crate::model::{PARAMETERS, Role, write_half_copy};
 use crate::spec::{Adam, Novograd, Rule};
 
@@ -28,6 +28,8 @@ struct Lanes<'t> {
     gradients: [Real<'t>; LANES],
     /// The learning rate, with every factor.
     rate: Real<'t>,
+    /// Whether the row changes in this step.
+    updates: Flag<'t>,
     /// Whether a parameter with a zero gradient is left alone.
     sparse: Flag<'t>,
 }
@@ -57,13 +59,19 @@ impl Plan<'_> {
         sums.set_reals(0, &[tape.real(0.0); LANES]);
 
         let factor = self.by_segment(tape, |plan, _, segment| plan.real(state, own * rate_factor(rule, segment)));
-        tape.guard(self.updates(state) & factor.gt(0.0));
+        let updates = self.updates(state) & factor.gt(0.0);
+        tape.guard(updates);
         let rate = state.cells.real(cell::RATE) * state.cells.real(cell::RATE_MULTIPLIER) * factor;
         let rate =
             decays.iter().fold(rate, |rate, &decay| rate * self.decayed(state, decay, state.cells.int(cell::UPDATES)));
-        let lanes = Lanes { state, weights: parameters.reals(0), gradients, rate, sparse };
+        let lanes = Lanes { state, weights: parameters.reals(0), gradients, rate, updates, sparse };
+        let mut plain = None;
         let (label, weights) = match rule {
-            Rule::Adam(adam) => ("adam", self.adam(adam, &lanes)),
+            Rule::Adam(adam) => {
+                let weights;
+                (weights, plain) = self.adam(adam, &lanes);
+                ("adam", weights)
+            }
             Rule::Novograd(novograd) => ("novograd", self.novograd(novograd, &lanes)),
             Rule::Muon(muon) => ("muon", self.follow(&lanes, muon.relative_decay, 0.0)),
             Rule::Shampoo(shampoo) => ("shampoo", self.follow(&lanes, shampoo.relative_decay, shampoo.absolute_decay)),
@@ -80,7 +88,9 @@ impl Plan<'_> {
         if let Some((before, step)) = ema {
             averaged.set_reals(0, &towards(before, weights, step));
         }
-        tape.finish(label)
+        let mut kernel = Arc::into_inner(tape.finish(label)?).expect("it is new");
+        kernel.adam = plain.map(|plain| PlainAdam { average_step: ema.map(|(_, step)| step.value), ..plain });
+        Ok(Arc::new(kernel))
     }
 
     /// For gradients that have been [replaced](super::matrices) by the steps to take.
@@ -89,8 +99,9 @@ impl Plan<'_> {
         from_fn(|i| decay(lanes.weights[i], lanes.rate) - lanes.rate * lanes.gradients[i])
     }
 
-    fn adam<'t>(&mut self, adam: &Adam, lanes: &Lanes<'t>) -> [Real<'t>; LANES] {
-        let &Lanes { state, weights, gradients, rate, sparse } = lanes;
+    /// The new weights, and the rule's description if it is plain.
+    fn adam<'t>(&mut self, adam: &Adam, lanes: &Lanes<'t>) -> ([Real<'t>; LANES], Option<PlainAdam>) {
+        let &Lanes { state, weights, gradients, rate, updates, sparse } = lanes;
         let tape = state.tape;
         let first = self.extra(tape, Extra::zeros("first_moment"));
         let second = self.extra(tape, Extra::zeros("second_moment"));
@@ -131,7 +142,20 @@ impl Plan<'_> {
         second.set_reals(0, &updated.map(|lane| lane.2));
         counts.set_int(0, pairs[0]);
         counts.set_int(1, pairs[1]);
-        updated.map(|lane| lane.0)
+
+        let has_options = adam.adabound || limit.is_some() || adam.relative_decay > 0.0 || adam.absolute_decay > 0.0;
+        let plain = (self.corrections.is_some() && !has_options).then(|| PlainAdam {
+            tensors: self.segments.iter().map(|segment| segment.tensor.offset / LANES as u32).collect(),
+            updates: updates.value,
+            sparse: sparse.value,
+            rate: rate.value,
+            l2: l2.value,
+            clip: clip.value,
+            betas: [beta1.value, beta2.value],
+            epsilon: epsilon.value,
+            average_step: None,
+        });
+        (updated.map(|lane| lane.0), plain)
     }
 
     /// Adam's bias correction, as a function of a rate, a parameter's count of updates and the global one. The latter
