@@ -33,7 +33,32 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+        env:
+          CHROMIUM: google-chrome
       - run: .ci/package
+
+  page:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target wasm32-unknown-unknown
+      - uses: Swatinem/rust-cache@v2
+      - run: web/build
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: web/site
+
+  publish-page:
+    if: github.event_name == 'push' && vars.PUBLISH_PAGES == 'true'
+    needs: [test, page]
+    runs-on: ubuntu-latest
+    permissions:
+      pages: write
+      id-token: write
+    environment: github-pages
+    steps:
+      - uses: actions/deploy-pages@v4
 
   portability:
     runs-on: ubuntu-latest

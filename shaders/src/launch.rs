@@ -16,6 +16,14 @@ use crate::template::Template;
 /// alignment. Buffers are padded accordingly.
 pub const WINDOW_WORDS: u32 = 64;
 
+/// The words of its buffer that are bound for a view. A binding cannot be empty, so an empty view gets the first window.
+pub fn window(view: &View) -> Range<u32> {
+    match view.words() {
+        0 => 0..WINDOW_WORDS,
+        words => view.offset() / WINDOW_WORDS * WINDOW_WORDS..(view.offset() + words).next_multiple_of(WINDOW_WORDS),
+    }
+}
+
 /// How many jobs one launch has room for.
 pub(crate) const MAX_JOBS: usize = 16;
 

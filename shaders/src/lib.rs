@@ -25,7 +25,7 @@ use hashfield_core::op::Op;
 
 pub use capabilities::{Capabilities, Subgroups};
 pub use function::{function, packed_function};
-pub use launch::{Launch, Memory, Scratch, WINDOW_WORDS};
+pub use launch::{Launch, Memory, Scratch, WINDOW_WORDS, window};
 pub use paint::paint;
 pub use shader::{Shader, Source};
 

@@ -1,4 +1,4 @@
-//! Results to ship: small model files, shaders, textured meshes and films. `docs/export.md` has their formats.
+//! Results to ship: small model files, web pages, shaders, textured meshes and films. `docs/export.md` has their formats.
 //!
 //! ```no_run
 //! use hashfield::export::{Compact, Language};
@@ -14,6 +14,7 @@
 mod asset;
 mod compact;
 mod film;
+mod page;
 mod rendering;
 mod shader;
 mod sheet;

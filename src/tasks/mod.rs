@@ -6,6 +6,7 @@ pub mod nerf;
 mod neus;
 mod octrees;
 mod probe;
+pub(crate) mod replay;
 pub mod sdf;
 mod settings;
 mod sizing;

@@ -1,6 +1,7 @@
 //! The wgpu device, with its failures as values.
 
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -111,13 +112,9 @@ pub(crate) fn binding(buffer: &wgpu::Buffer, start: u64, words: u64) -> wgpu::Bu
     wgpu::BufferBinding { buffer, offset: 4 * start, size: NonZeroU64::new(4 * words) }
 }
 
-/// The aligned binding around a view. A binding cannot be empty, so an empty view gets the buffer's first window. An
-/// application's buffer may end within a window.
+/// The aligned binding around a view. An application's buffer may end within a window.
 pub(crate) fn window(view: &View) -> wgpu::BufferBinding<'_> {
-    let (start, end) = match view.words() {
-        0 => (0, WINDOW_WORDS),
-        words => (view.offset() / WINDOW_WORDS * WINDOW_WORDS, (view.offset() + words).next_multiple_of(WINDOW_WORDS)),
-    };
+    let Range { start, end } = hashfield_shaders::window(view);
     let buffer = crate::pool::buffer_of(view);
     binding(buffer, start.into(), u64::from(end).min(buffer.size() / 4) - u64::from(start))
 }

@@ -1,6 +1,6 @@
 //! How much memory an adapter has. wgpu does not tell, so each API is asked.
 
-#![expect(unsafe_code, reason = "wgpu gives the APIs' own handles only so")]
+#![cfg_attr(not(target_family = "wasm"), expect(unsafe_code, reason = "wgpu gives the APIs' own handles only so"))]
 
 use crate::Adapter;
 

@@ -30,6 +30,24 @@ fn a_compact_model_is_small_scores_the_same_and_opens_in_every_command() {
 }
 
 #[test]
+fn a_page_adds_little_to_its_compact_model_and_replaces_no_other_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("body.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n");
+    let large = "--set encoding.otype=HashGrid --set encoding.log2_hashmap_size=15";
+    for input in
+        [&format!("scene {large}"), "scene --task neus", "scene --set nerf.proposals=2", "body.obj", "photo.png"]
+    {
+        sandbox.json(&format!("train {input} -o model --steps 2 --batch 1024"));
+        let [compact, page] = ["safetensors", "html"]
+            .map(|kind| number(&sandbox.json(&format!("export model -o a&lt;b.{kind}")), "bytes"));
+        assert!(compact < page && page < 8.0 / 7.0 * compact + 120_000.0, "{input}: {page} bytes for {compact}");
+    }
+    assert!(crate::text(&sandbox.read("a&lt;b.html")).contains("<title>a&amp;lt;b</title>"));
+    sandbox.write("index.html", "mine");
+    sandbox.refuses("export model -o index.html", "index.html", "index.html");
+}
+
+#[test]
 fn a_size_is_met_by_every_task_and_the_score_is_the_files() {
     let sandbox = Sandbox::new();
     let noise = |index: u32| (index.wrapping_mul(index).wrapping_mul(0x9e37_79b9) >> 24) as f32 / 255.0;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::domain::{Coding, Domain, Spread, psnr};
 use super::raster::{Numbers, Raster, Signal, Values};
+use super::shown::Shown;
 use crate::data::picture::{Depth, Layout, check_size};
 use crate::{ColorSpace, FloatPicture, metrics};
 
@@ -124,20 +125,15 @@ impl Raster for FloatPicture {
         Ok((psnr, Some(metrics::ssim(&a?, &b?)?)))
     }
 
-    fn color(domain: &Domain<Self>, row: &[f64]) -> [f32; 4] {
+    fn shown(domain: &Domain<Self>) -> Shown {
         let (channels, is_straight, is_srgb) = match &domain.label {
             Label::Current(layout) => {
-                (layout.channels.min(row.len()), layout.is_straight, layout.space == ColorSpace::Srgb)
+                (layout.channels.min(domain.ranges.len()), layout.is_straight, layout.space == ColorSpace::Srgb)
             }
-            Label::Version1(_) => (row.len(), false, true),
+            Label::Version1(_) => (domain.ranges.len(), false, true),
         };
-        let alpha = if channels % 2 == 0 { row[channels.max(1) - 1] } else { 1.0 };
-        let shown = |channel: usize| {
-            let color = if is_srgb { row[channel] } else { domain.codings[channel].encode(row[channel]) };
-            (if is_straight { color * alpha } else { color }) as f32
-        };
-        let [red, green, blue] = if channels >= 3 { [0, 1, 2].map(shown) } else { [shown(0); 3] };
-        [red, green, blue, alpha as f32]
+        let alpha = (channels % 2 == 0).then_some(channels.max(1) - 1);
+        Shown { is_coded: !is_srgb, alpha, is_straight, ..Shown::shares(channels) }
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::domain::{Coding, Domain, Spread, psnr};
 use super::image;
 use super::raster::{Numbers, Raster, Signal, Values};
+use super::shown::Shown;
 use crate::data::material::{Map, check_name};
 use crate::data::picture::{linear_to_srgb, srgb_to_linear};
 use crate::spec::{Boundary, Encoding, GridSpec};
@@ -120,11 +121,9 @@ impl Raster for Material {
     }
 
     /// That of the first map.
-    fn color(domain: &Domain<Self>, row: &[f64]) -> [f32; 4] {
-        let Some(first) = domain.label.maps.first() else { return [0.0; 4] };
-        let shown = |channel: usize| (domain.codings[channel].encode(row[channel]) / first.weight.sqrt()) as f32;
-        let [red, green, blue] = if first.channels.min(row.len()) >= 3 { [0, 1, 2].map(shown) } else { [shown(0); 3] };
-        [red, green, blue, 1.0]
+    fn shown(domain: &Domain<Self>) -> Shown {
+        let (channels, weight) = domain.label.maps.first().map_or((1, 1.0), |first| (first.channels, first.weight));
+        Shown { gain: weight.sqrt().recip(), ..Shown::shares(channels.min(domain.ranges.len())) }
     }
 }
 

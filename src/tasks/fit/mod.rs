@@ -25,6 +25,7 @@ mod options;
 mod raster;
 mod samples;
 mod series;
+mod shown;
 #[cfg(test)]
 mod tests;
 mod trainer;
@@ -36,7 +37,7 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, block_on};
 use serde::Serialize;
 
 pub use crate::train::Budget;
@@ -116,7 +117,12 @@ impl<S: Signal> Fit<S> {
     /// # Errors
     /// If `positions` is not whole rows.
     pub fn colors(&self, positions: &[f32]) -> Result<Vec<[f32; 4]>> {
-        self.account.colors(&self.field, positions)
+        block_on(self.colors_async(positions))
+    }
+
+    /// As [`colors`](Self::colors), without blocking.
+    pub async fn colors_async(&self, positions: &[f32]) -> Result<Vec<[f32; 4]>> {
+        self.account.colors(&self.field, positions).await
     }
 
     /// The signal at any size, in its own colour space or units, and within the range that each channel had. Waits for
@@ -171,14 +177,10 @@ impl<S: Signal> Fit<S> {
 }
 
 impl<S: Signal> Account<S> {
-    fn colors(&self, field: &Field, positions: &[f32]) -> Result<Vec<[f32; 4]>> {
-        let outputs = field.infer(&Array::new(field.device(), field.inputs(), positions)?)?.to_vec()?;
-        Ok(self
-            .domain
-            .restore(positions, &outputs)
-            .chunks(field.outputs())
-            .map(|row| S::color(&self.domain, row))
-            .collect())
+    async fn colors(&self, field: &Field, positions: &[f32]) -> Result<Vec<[f32; 4]>> {
+        let outputs = field.infer(&Array::new(field.device(), field.inputs(), positions)?)?.read()?.await?;
+        let (samples, shown) = (self.domain.restore(positions, &outputs), S::shown(&self.domain));
+        Ok(samples.chunks(field.outputs()).map(|row| shown.color(&self.domain, row)).collect())
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::domain::{Coding, Domain, Spread};
+use super::shown::Shown;
 use crate::spec::{Encoding, GridSpec};
 
 /// What a field can be fitted to: a [`FloatPicture`](crate::FloatPicture), whose `Size` is `[u32; 2]`, or a
@@ -50,8 +51,10 @@ pub trait Raster: Sized {
     /// PSNR and SSIM against a signal of the same shape.
     fn scores(&self, truth: &Self) -> Result<(f64, Option<f64>)>;
 
-    /// Premultiplied sRGB and alpha to show for one row of samples.
-    fn color(domain: &Domain<Self>, row: &[f64]) -> [f32; 4];
+    /// How a row of samples is shown.
+    fn shown(domain: &Domain<Self>) -> Shown {
+        Shown::shares(domain.ranges.len())
+    }
 }
 
 /// A signal's samples, with each one's channels side by side.

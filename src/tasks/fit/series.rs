@@ -1,8 +1,7 @@
 //! A series is fitted as its volumes are, with time as a fourth axis of the grid.
 
-use super::domain::{Coding, Domain, Spread};
+use super::domain::{Coding, Spread};
 use super::raster::{Raster, Signal, Values};
-use super::volume::shares;
 use crate::{Result, Series, Volume};
 
 impl Signal for Series {}
@@ -39,9 +38,5 @@ impl Raster for Series {
 
     fn scores(&self, truth: &Self) -> Result<(f64, Option<f64>)> {
         self.stack.scores(&truth.stack)
-    }
-
-    fn color(domain: &Domain<Self>, row: &[f64]) -> [f32; 4] {
-        shares(&domain.codings, row)
     }
 }

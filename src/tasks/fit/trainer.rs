@@ -9,7 +9,7 @@ use crate::graph::{Launch, Program};
 use crate::model::Training;
 use crate::spec::Wrapper;
 use crate::train::{Moment, RUN, Spent, Task, TrainLoop};
-use crate::{Checkpoint, Field, Graph, Result, Stage, Trainer};
+use crate::{Checkpoint, Field, Graph, Result, Stage, Trainer, block_on};
 
 /// The rate falls in a straight line over this last share of the budget, to this share of itself.
 const ANNEALED: f32 = 0.5;
@@ -49,7 +49,12 @@ impl<S: Signal> FitTrainer<S> {
     /// # Errors
     /// If `positions` is not whole rows.
     pub fn colors(&self, positions: &[f32]) -> Result<Vec<[f32; 4]>> {
-        self.task().account.colors(self.field(), positions)
+        block_on(self.colors_async(positions))
+    }
+
+    /// As [`colors`](Self::colors), without blocking.
+    pub async fn colors_async(&self, positions: &[f32]) -> Result<Vec<[f32; 4]>> {
+        self.task().account.colors(self.field(), positions).await
     }
 
     /// As [`Fit::to_checkpoint`], after the queued steps.

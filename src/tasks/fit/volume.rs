@@ -51,15 +51,4 @@ impl Raster for Volume {
         let domain = Domain::<Self>::new(size, label, &truth);
         Ok((psnr((0..truth.count()).filter_map(|index| domain.compare(&rendered, &truth, index))), None))
     }
-
-    fn color(domain: &Domain<Self>, row: &[f64]) -> [f32; 4] {
-        shares(&domain.codings, row)
-    }
-}
-
-/// The first channel's share of its range in grey, or the first three's in colour.
-pub(super) fn shares(codings: &[Coding], row: &[f64]) -> [f32; 4] {
-    let share = |channel: usize| codings[channel].encode(row[channel]) as f32;
-    let [red, green, blue] = if row.len() >= 3 { [0, 1, 2].map(share) } else { [share(0); 3] };
-    [red, green, blue, 1.0]
 }

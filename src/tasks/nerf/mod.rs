@@ -119,6 +119,11 @@ impl Nerf {
         &self.bounds
     }
 
+    /// The sRGB colour behind the subject, if its photos had a plain one.
+    pub fn backdrop(&self) -> Option<[u8; 3]> {
+        self.backdrop.map(|Backdrop(color)| color)
+    }
+
     /// `count` cameras on a closed path among the views that the model was trained on.
     pub fn orbit(&self, count: usize) -> Vec<Camera> {
         self.orbit.cameras(count)

@@ -89,7 +89,12 @@ impl Nerf {
     /// # Errors
     /// If the camera is [invalid](Camera::validate), or the crop is no box.
     pub fn render_with(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
-        Ok(block_on(self.render_timed(camera, options))?.0)
+        block_on(self.render_async(camera, options))
+    }
+
+    /// As [`render_with`](Self::render_with), without blocking.
+    pub async fn render_async(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
+        Ok(self.render_timed(camera, options).await?.0)
     }
 
     /// How long the device takes to render a view, without compiling and without the copy to the host. A GPU that has
@@ -225,28 +230,32 @@ impl Nerf {
         };
         let capacity = rays.div_ceil(rays.div_ceil(most.min(device.info().max_buffer_words / RAY_COLUMNS)));
         let (lenses, normals) = (LensKinds::of([camera]), options.normals);
-        let crop = options.grid_box(&self.bounds)?.map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
+        let mut words = self.view_words(camera, options)?;
 
         let suits = |old: &Renderer| old.capacity >= capacity && old.lenses == lenses && old.normals == normals;
         let kept = self.kept_renderer().take().filter(suits);
         let mut renderer = kept.map_or_else(|| Renderer::new(self, capacity, lenses, normals), Ok)?;
-        let [step, cone] = settings.render_steps();
-        let marching = [settings.near, step, cone].map(f32::to_bits);
-        let camera = self.bounds.camera_to_grid(camera);
-        let corrections = self.corrections.as_ref().filter(|_| self.recipe.refine.blend);
-        let colors = corrections.map(|it| it.colors_for(&camera)).unwrap_or_default().map(f32::to_bits);
-        let (moment, camera) = (self.moment_of(&camera).to_bits(), camera.to_words());
         let mut time = Duration::ZERO;
         for first in (0..rays).step_by(capacity as usize) {
             let count = capacity.min(rays - first);
-            renderer.chunk.write_words(
-                0,
-                &[&camera[..], &[first, count], &marching, crop.as_flattened(), &colors, &[moment]].concat(),
-            )?;
+            (words[FIRST_RAY as usize], words[RAYS as usize]) = (first, count);
+            renderer.chunk.write_words(0, &words)?;
             time += visit(&mut renderer, first..first + count).await?;
         }
         *self.kept_renderer() = Some(renderer);
         Ok(time)
+    }
+
+    /// The words of a chunk that has no rays yet.
+    fn view_words(&self, camera: &Camera, options: &RenderOptions) -> Result<Vec<u32>> {
+        let crop = options.grid_box(&self.bounds)?.map(|corner| corner.as_vec3().to_array().map(f32::to_bits));
+        let [step, cone] = self.recipe.settings.render_steps();
+        let marching = [self.recipe.settings.near, step, cone].map(f32::to_bits);
+        let camera = self.bounds.camera_to_grid(camera);
+        let corrections = self.corrections.as_ref().filter(|_| self.recipe.refine.blend);
+        let colors = corrections.map(|it| it.colors_for(&camera)).unwrap_or_default().map(f32::to_bits);
+        let moment = self.moment_of(&camera).to_bits();
+        Ok([&camera.to_words()[..], &[0, 0], &marching, crop.as_flattened(), &colors, &[moment]].concat())
     }
 
     /// That of the last view. Whoever renders takes it, so that no lock is held while the device works.

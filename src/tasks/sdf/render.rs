@@ -13,7 +13,8 @@ use crate::camera::device::CAMERA_WORDS;
 use crate::graph::{Program, Row, Thread};
 use crate::nerf::Rendering;
 use crate::rays::{DeviceCamera, LensKinds, Ray, Triple, dot, unit};
-use crate::{Array, Camera, ColorSpace, FloatPicture, Graph, Pose, Real, RenderOptions, Result};
+use crate::tasks::replay::{PIXEL_COLUMNS, Replay, Slots};
+use crate::{Array, Camera, ColorSpace, FloatPicture, Graph, Pose, Real, RenderOptions, Result, block_on};
 
 /// A ray that is still walking after so many steps is grazing the surface, and counts as a hit.
 const ROUNDS: u32 = 128;
@@ -30,8 +31,6 @@ const FAR: u32 = 4;
 const OUTSIDE: u32 = 5;
 const INSIDE: u32 = 6;
 const WALK_WORDS: usize = 8;
-/// A pixel: RGBA and distance.
-const PIXEL_WORDS: usize = 5;
 /// The words of a view are the camera, then the first pixel of the chunk, the corners of the box, the ambient light, the
 /// length of the grid's unit in the input's frame, and the sign of the distance where the camera is.
 const FIRST_PIXEL: u32 = CAMERA_WORDS;
@@ -56,15 +55,20 @@ impl Sdf {
     /// # Errors
     /// If the camera is [invalid](Camera::validate), or the crop is no box.
     pub fn render_with(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
+        block_on(self.render_async(camera, options))
+    }
+
+    /// As [`render_with`](Self::render_with), without blocking.
+    pub async fn render_async(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
         camera.validate()?;
         let count = camera.size[0] * camera.size[1];
         let tracer = Tracer::new(self, camera, options, count.div_ceil(count.div_ceil(CHUNK)))?;
         let mut words = Vec::new();
         for first in (0..count).step_by(tracer.pixels.rows()) {
             tracer.view.write_words(FIRST_PIXEL as usize, &[first])?;
-            words.extend(tracer.run()?.to_vec()?);
+            words.extend(tracer.run()?.read()?.await?);
         }
-        let pixels = &words.as_chunks::<PIXEL_WORDS>().0[..count as usize];
+        let pixels = &words.as_chunks::<PIXEL_COLUMNS>().0[..count as usize];
         let colors = pixels.iter().flat_map(|pixel| &pixel[..4]).copied().collect();
         let layer = |column: usize| {
             FloatPicture::new(camera.size, 1, ColorSpace::Data, pixels.iter().map(|pixel| pixel[column]).collect())
@@ -74,6 +78,12 @@ impl Sdf {
             opacity: layer(3)?,
             depth: layer(4)?,
         })
+    }
+
+    pub(crate) fn replay(&self, pixels: u32, options: &RenderOptions) -> Result<Replay> {
+        let tracer = Tracer::new(self, &self.orbit(1)[0], options, pixels)?;
+        let (words, pixels) = (tracer.view.clone(), tracer.pixels.clone());
+        Ok(Replay { words, slots: Slots::default(), pixels, run: Box::new(move || tracer.run().map(drop)) })
     }
 
     /// `count` cameras of 800 × 800 pixels that circle the body from a little above, with y up.
@@ -166,8 +176,9 @@ impl Walkers<'_> {
         let (pixel, width) = (view.int(FIRST_PIXEL) + thread.index(), camera.size[0].to_int());
         let (direction, is_imaged) = camera.ray([pixel % width, pixel / width].map(|i| i.to_real() + 0.5));
         let corners = [view.reals(CORNERS), view.reals(CORNERS + 3)];
+        let is_wanted = is_imaged & (pixel / width).lt(camera.size[1].to_int());
         let Ray { near, far, .. } =
-            Ray::within(camera.position, direction, thread.real(0.0), corners).only_if(is_imaged);
+            Ray::within(camera.position, direction, thread.real(0.0), corners).only_if(is_wanted);
         let walk = thread.row(&self.walks);
         walk.set_reals(0, &direction);
         walk.set_reals(AT, &[near, far, near, thread.real(f32::MAX)]);

@@ -41,6 +41,12 @@ impl Blend {
         self.mix(&weights(&self.poses, pose, None)).map(|value| trust * value)
     }
 
+    /// Each photo's pose, and what it adds to a view at full weight. `web/player/source.js` has the [`weights`] too.
+    pub fn photos(&self) -> Vec<(Pose, Vec<f32>)> {
+        let trust = self.trust();
+        self.poses.iter().zip(&self.colors).map(|(&pose, colors)| (pose, colors.map(|it| trust * it).into())).collect()
+    }
+
     /// The factor from 0 to 1 with which the neighbours' corrections come closest to each photo's own.
     fn trust(&self) -> f32 {
         let dot = |a: &Colors, b: &Colors| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();

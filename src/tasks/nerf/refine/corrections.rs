@@ -8,7 +8,7 @@ use crate::{Array, Device, Result};
 use super::RefinedView;
 use super::blend::{Blend, Colors};
 use crate::camera::device::CAMERA_WORDS;
-use crate::{Bounds, Camera, Frame};
+use crate::{Bounds, Camera, Frame, Pose};
 
 /// Where each correction starts among a photo's values. Zeros correct nothing.
 pub(super) const TURN: usize = 0;
@@ -131,6 +131,11 @@ impl Corrections {
     /// The corrections of colour for a new view, whose camera is in grid space.
     pub fn colors_for(&self, camera: &Camera) -> Colors {
         self.blend.at(camera.pose)
+    }
+
+    /// What those are a weighted mean of, with the photos' poses in grid space.
+    pub fn blended_colors(&self) -> Vec<(Pose, Vec<f32>)> {
+        self.blend.photos()
     }
 }
 

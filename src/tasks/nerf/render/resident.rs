@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{FIRST_RAY, Nerf, RAYS, Renderer, TILE, pixel_of};
+use super::{COLORS, FIRST_RAY, MOMENT, Nerf, RAYS, Renderer, TILE, pixel_of};
 use crate::graph::{Columns, Program, Rows, Thread};
-use crate::rays::DeviceCamera;
+use crate::rays::{DeviceCamera, LensKinds};
+use crate::tasks::replay::{PIXEL_COLUMNS, Replay, Slots};
 use crate::{Array, Camera, Graph, RenderOptions, Result, RowCount, block_on};
 
 /// The words of the input's frame are the rotation from the grid's axes to its own, column by column, and the grid's scale.
@@ -43,6 +44,22 @@ impl Nerf {
             program.run_with(&[(own, pixels)]).map(|()| Duration::ZERO)
         };
         block_on(self.in_chunks(camera, options, visit)).map(drop)
+    }
+
+    /// With proposals, a ray takes much memory, and so there is room for a quarter of the `pixels`.
+    pub(crate) fn replay(&self, pixels: u32, options: &RenderOptions) -> Result<Replay> {
+        let capacity = if self.recipe.settings.proposals == 0 { pixels } else { pixels / 4 };
+        let camera = self.orbit(1)[0].resized([1, 1]);
+        let renderer = Renderer::new(self, capacity, LensKinds::of([&camera]), options.normals)?;
+        renderer.chunk.write_words(0, &self.view_words(&camera, options)?)?;
+        let pixels = Array::zeros(self.device(), capacity as usize, PIXEL_COLUMNS)?;
+        let (placement, words, target) = (self.placement(&renderer, &pixels)?, renderer.chunk.clone(), pixels.clone());
+        let corrections = self.corrections.as_ref().filter(|_| self.recipe.refine.blend);
+        let colors = corrections.map(|it| (COLORS, it.blended_colors()));
+        let slots = Slots { rays: Some(RAYS), time: self.times().map(|_| MOMENT), slice: None, colors };
+        let run =
+            move || renderer.program.run().and_then(|()| placement.program.run_with(&[(&placement.pixels, &target)]));
+        Ok(Replay { words, slots, pixels, run: Box::new(run) })
     }
 
     fn placement(&self, renderer: &Renderer, like: &Array) -> Result<Placement> {
