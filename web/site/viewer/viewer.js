@@ -52,6 +52,8 @@ export class FieldView extends HTMLElement {
         this.#form.onreset = () => {
             if (this.#source) this.#navigator = new Navigator(this.#source.subject);
             this.#invalidate();
+            // The controls get their first values only after this event.
+            setTimeout(() => this.#invalidate());
         };
         const canvas = this.#canvas;
         canvas.onpointerdown = (event) => {
@@ -110,7 +112,7 @@ export class FieldView extends HTMLElement {
             const full = this.#fullSize();
             const size = resolution.size(full, slices);
             const seconds = await this.#paint(source, resolution, size, slices);
-            if (this.#isStale) continue;
+            if (this.#isStale || source !== this.#source) continue;
             if (this.#isTraining) {
                 slices = TRAINING_SLICES;
                 await this.#rest(TRAINING_RATIO * seconds);
@@ -153,9 +155,8 @@ export class FieldView extends HTMLElement {
 
     /** @returns {Pair} */
     #fullSize() {
-        const [width, height] = [Math.max(this.clientWidth, 1), Math.max(this.clientHeight, 1)];
+        const [width, height] = this.#navigator.size;
         const scale = Math.min(devicePixelRatio, 2, MAX_SIDE / Math.max(width, height));
-        this.#navigator.size = [width, height];
         return [Math.max(Math.floor(width * scale), 1), Math.max(Math.floor(height * scale), 1)];
     }
 
@@ -168,6 +169,7 @@ export class FieldView extends HTMLElement {
     }
 
     #invalidate() {
+        this.#navigator.size = [Math.max(this.clientWidth, 1), Math.max(this.clientHeight, 1)];
         this.#isStale = true;
         this.ariaBusy = "true";
         this.#wake();
