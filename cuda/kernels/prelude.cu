@@ -7,6 +7,8 @@ using u64 = unsigned long long;
 
 #define DEVICE static __device__ __forceinline__
 #define METHOD __device__ __forceinline__
+// For a lambda that may be too long for the compiler to inline unasked.
+#define INLINED __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(times) PRAGMA(unroll times)
