@@ -27,7 +27,7 @@ struct Args {
     /// The parts to run [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     parts: Vec<Part>,
-    /// The training times to try for scenes and meshes, each from scratch [default: up to the target's]
+    /// The training times to try for scenes and meshes, each from scratch [default: until the quality is reached]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     seconds: Vec<f64>,
     /// cuda, wgpu or cpu. auto takes each that works, and wgpu's baseline tier
@@ -51,9 +51,9 @@ impl Args {
             std::fs::read_dir(data).map_err(|cause| Error::file(data, cause))?;
         }
         let parts = Part::value_variants().iter().filter(|part| self.parts.is_empty() || self.parts.contains(part));
-        let (mut sheets, mut wgpu_seconds, mut outcome) = (Vec::new(), None, Ok(()));
+        let (mut sheets, mut outcome) = (Vec::new(), Ok(()));
         for request in self.requests() {
-            let mut sheet = Sheet::new(self, request, &mut wgpu_seconds)?;
+            let mut sheet = Sheet::new(self, request)?;
             for &part in parts.clone() {
                 let ran = sheet.run(part).inspect_err(|error| sheet.note(part, format_args!("failed: {error}")));
                 outcome = outcome.and(ran);

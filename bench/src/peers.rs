@@ -26,16 +26,15 @@ pub struct Workload {
     pub infer: [f64; 2],
     /// Its first step with JIT fusion, in seconds.
     pub setup: f64,
-    pub has_grid: bool,
 }
 
 pub const WORKLOADS: [Workload; 6] = [
-    Workload { name: "grid3d", train: [910.0, 240.0], infer: [187.0, 20.5], setup: 7.6, has_grid: true },
-    Workload { name: "grid3d-f4", train: [767.0, 192.0], infer: [97.8, 13.2], setup: 4.9, has_grid: true },
-    Workload { name: "image2d", train: [447.0, 59.7], infer: [75.1, 13.8], setup: 5.4, has_grid: true },
-    Workload { name: "composite", train: [667.0, 81.3], infer: [157.0, 19.8], setup: 10.8, has_grid: true },
-    Workload { name: "nrc", train: [242.0, 36.8], infer: [43.7, 15.4], setup: 6.2, has_grid: false },
-    Workload { name: "mlp128", train: [1157.0, 128.5], infer: [151.0, 31.8], setup: 38.7, has_grid: false },
+    Workload { name: "grid3d", train: [910.0, 240.0], infer: [187.0, 20.5], setup: 7.6 },
+    Workload { name: "grid3d-f4", train: [767.0, 192.0], infer: [97.8, 13.2], setup: 4.9 },
+    Workload { name: "image2d", train: [447.0, 59.7], infer: [75.1, 13.8], setup: 5.4 },
+    Workload { name: "composite", train: [667.0, 81.3], infer: [157.0, 19.8], setup: 10.8 },
+    Workload { name: "nrc", train: [242.0, 36.8], infer: [43.7, 15.4], setup: 6.2 },
+    Workload { name: "mlp128", train: [1157.0, 128.5], infer: [151.0, 31.8], setup: 38.7 },
 ];
 
 /// Dr.Jit's training step and inference in µs, at a batch of 2¹⁶.
@@ -78,23 +77,24 @@ pub const ARMADILLO_IOU: f64 = 0.9993;
 pub const CLOUD_IOU: f64 = 0.99;
 pub const CLOUD_POINTS: u32 = 200_000;
 
-/// The baseline tier's time to quality, over that of wgpu's best tier.
-pub const BASELINE_FACTOR: f64 = 3.0;
-
-/// A backend's aims on the [`CARD`]. Those that name no unit are ratios.
+/// The aims of a backend or a tier on the [`CARD`]. Those that name no unit are ratios.
 pub struct Targets {
+    /// The mean over the workloads at 2¹⁸ rows, and the least for any one.
+    pub train: (f64, Option<f64>),
+    pub infer: (f64, Option<f64>),
+    pub lego_seconds: f64,
+    /// What only the fastest tier of a backend aims for.
+    pub best: Option<Best>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Best {
     /// Compositing, over the time that its bytes need.
     pub composite_over_bytes: f64,
-    pub train_mean: f64,
-    pub train_with_grid: f64,
-    pub train_without_grid: Option<f64>,
-    pub infer_mean: f64,
-    pub infer_each: Option<f64>,
     pub small_train_mean: f64,
     pub setup_seconds: f64,
     pub cached_setup_seconds: Option<f64>,
     pub eikonal_us: f64,
-    pub lego_seconds: f64,
     pub lego_minute_psnr: f64,
     pub lego_frame_ms: f64,
     pub fox_frame_ms: f64,
@@ -102,40 +102,41 @@ pub struct Targets {
 }
 
 pub const CUDA: Targets = Targets {
-    composite_over_bytes: 2.0,
-    train_mean: 1.6,
-    train_with_grid: 1.2,
-    train_without_grid: Some(1.2),
-    infer_mean: 1.25,
-    infer_each: Some(1.0),
-    small_train_mean: 1.3,
-    setup_seconds: 2.0,
-    cached_setup_seconds: Some(0.3),
-    eikonal_us: 1100.0,
-    lego_seconds: 7.0,
-    lego_minute_psnr: 36.3,
-    lego_frame_ms: 2.0,
-    fox_frame_ms: 20.0,
-    armadillo_seconds: 5.0,
+    train: (2.5, Some(2.0)),
+    infer: (1.75, Some(1.35)),
+    lego_seconds: 1.5,
+    best: Some(Best {
+        composite_over_bytes: 2.0,
+        small_train_mean: 1.7,
+        setup_seconds: 1.5,
+        cached_setup_seconds: Some(0.3),
+        eikonal_us: 750.0,
+        lego_minute_psnr: 37.0,
+        lego_frame_ms: 1.0,
+        fox_frame_ms: 4.5,
+        armadillo_seconds: 5.0,
+    }),
 };
 
-pub const WGPU: Targets = Targets {
-    composite_over_bytes: 3.0,
-    train_mean: 0.8,
-    train_with_grid: 1.0,
-    train_without_grid: None,
-    infer_mean: 0.5,
-    infer_each: None,
-    small_train_mean: 0.6,
-    setup_seconds: 3.0,
-    cached_setup_seconds: None,
-    eikonal_us: 2200.0,
-    lego_seconds: 15.0,
-    lego_minute_psnr: 36.1,
-    lego_frame_ms: 5.0,
-    fox_frame_ms: 50.0,
-    armadillo_seconds: 10.0,
+pub const MATRIX: Targets = Targets {
+    train: (1.1, None),
+    infer: (0.8, None),
+    lego_seconds: 3.0,
+    best: Some(Best {
+        composite_over_bytes: 3.0,
+        small_train_mean: 1.0,
+        setup_seconds: 3.0,
+        cached_setup_seconds: None,
+        eikonal_us: 2200.0,
+        lego_minute_psnr: 36.1,
+        lego_frame_ms: 5.0,
+        fox_frame_ms: 50.0,
+        armadillo_seconds: 10.0,
+    }),
 };
+
+pub const NATIVE: Targets = Targets { train: (0.55, None), infer: (0.45, None), lego_seconds: 7.0, best: None };
+pub const BASELINE: Targets = Targets { train: (0.42, None), infer: (0.38, None), lego_seconds: 9.0, best: None };
 
 /// A workload's config. The binary holds them all, so that it needs no checkout.
 pub fn document(name: &str) -> Result<Document> {

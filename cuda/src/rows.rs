@@ -152,7 +152,10 @@ impl<'k> Assembly<'k> {
         scalars.reductions(&mut body, &mut after);
         match self.frame {
             Frame::Rows => {
-                emit!(body, "for_each_batch<{rows}>(count, [&](u32 row, bool alive, u32 warp_row) INLINED {{\n{batch}}});")
+                emit!(
+                    body,
+                    "for_each_batch<{rows}>(count, [&](u32 row, bool alive, u32 warp_row) INLINED {{\n{batch}}});"
+                )
             }
             Frame::Render => {
                 kernel

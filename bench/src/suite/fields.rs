@@ -22,23 +22,20 @@ impl Sheet<'_> {
         for (column, power) in BATCHES.into_iter().enumerate() {
             let times = WORKLOADS.iter().map(|workload| self.time(workload.name, power, false));
             let times: Vec<_> = times.collect::<Result<_>>()?;
-            let (targets, small) = if column == 0 { (self.targets, None) } else { (None, self.targets) };
+            let (train, infer) = match column {
+                0 => self.targets.map(|t| (t.train, t.infer)).unzip(),
+                _ => (self.target(|t| (t.small_train_mean, None)), None),
+            };
+            let pairs = || times.iter().zip(&WORKLOADS);
             self.compare(
                 &format!("train 2^{power}"),
-                times.iter().zip(&WORKLOADS).map(|(times, peer)| {
-                    let least = targets
-                        .and_then(|t| if peer.has_grid { Some(t.train_with_grid) } else { t.train_without_grid });
-                    (times.train_us, peer.train[column], least)
-                }),
-                targets.map(|t| t.train_mean).or(small.map(|t| t.small_train_mean)),
+                pairs().map(|(it, peer)| (it.train_us, peer.train[column])),
+                train,
             );
             self.compare(
                 &format!("infer 2^{power}"),
-                times
-                    .iter()
-                    .zip(&WORKLOADS)
-                    .map(|(times, peer)| (times.infer_us, peer.infer[column], targets.and_then(|t| t.infer_each))),
-                targets.map(|t| t.infer_mean),
+                pairs().map(|(it, peer)| (it.infer_us, peer.infer[column])),
+                infer,
             );
             setups.push(times);
         }
@@ -46,7 +43,7 @@ impl Sheet<'_> {
             let row = Row::new(format!("first step, {}", peer.name), times.setup_seconds, Unit::Seconds);
             self.push(row.peer(peer.setup).target(self.target(|t| t.setup_seconds)));
         }
-        self.targets.and_then(|t| t.cached_setup_seconds).map_or(Ok(()), |target| self.cached_setup(target))
+        self.target(|t| t.cached_setup_seconds).flatten().map_or(Ok(()), |target| self.cached_setup(target))
     }
 
     /// A device that is opened anew has only the disk's cache.
@@ -57,20 +54,17 @@ impl Sheet<'_> {
             slowest = slowest.max(workload.setup.as_secs_f64());
         }
         self.push(Row::new("first step from the disk cache, slowest", slowest, Unit::Seconds).target(target));
-        self.notes
-            .push("A first step includes compiling only if the disk cache (HASHFIELD_CACHE) was empty.".to_owned());
+        self.notes.push(
+            "A first step includes compiling only if HASHFIELD_CACHE was empty, and CUDA_CACHE_DISABLE was 1."
+                .to_owned(),
+        );
         Ok(())
     }
 
-    /// A row for each workload from our time, the peer's and the least ratio; then their mean ratio.
-    fn compare(
-        &mut self,
-        what: &str,
-        figures: impl Iterator<Item = (f64, f64, Option<f64>)>,
-        mean_target: Option<f64>,
-    ) {
-        let mut product = 1.0;
-        for ((ours, peer, least), workload) in figures.zip(&WORKLOADS) {
+    /// A row for each workload from our time and the peer's; then their mean ratio. The `targets` are for that and for each.
+    fn compare(&mut self, what: &str, figures: impl Iterator<Item = (f64, f64)>, targets: Option<(f64, Option<f64>)>) {
+        let (mut product, mean_target, least) = (1.0, targets.map(|it| it.0), targets.and_then(|it| it.1));
+        for ((ours, peer), workload) in figures.zip(&WORKLOADS) {
             product *= peer / ours;
             let row = Row::new(format!("{what}, {}", workload.name), ours, Unit::Microseconds);
             self.push(row.peer(peer).target(least.map(|ratio| peer / ratio)));

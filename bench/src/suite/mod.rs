@@ -17,7 +17,7 @@ use hashfield::{Device, DeviceRequest, Result, Tier};
 use serde_json::{Value, json};
 
 use crate::Args;
-use crate::peers::{self, Targets};
+use crate::peers::{self, Best, Targets};
 use crate::row::{self, Row};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -61,21 +61,21 @@ pub struct Sheet<'a> {
     device: Device,
     /// Whether the device is the one that the peers' figures and the targets are for.
     is_comparable: bool,
-    /// None for the CPU and for wgpu's baseline tier.
+    /// None for the CPU.
     targets: Option<&'static Targets>,
-    /// lego's time to quality on wgpu's best tier, which sets the baseline tier's target.
-    wgpu_seconds: &'a mut Option<f64>,
     rows: Vec<Row>,
     notes: Vec<String>,
 }
 
 impl<'a> Sheet<'a> {
-    pub fn new(args: &'a Args, request: DeviceRequest, wgpu_seconds: &'a mut Option<f64>) -> Result<Self> {
+    pub fn new(args: &'a Args, request: DeviceRequest) -> Result<Self> {
         let device = request.open()?;
         let info = device.info();
-        let targets = match info.backend {
-            "cuda" => Some(&peers::CUDA),
-            "wgpu" if info.tier != Tier::Baseline.to_string() => Some(&peers::WGPU),
+        let targets = match (info.backend, info.tier.parse()) {
+            ("cuda", _) => Some(&peers::CUDA),
+            ("wgpu", Ok(Tier::Matrix)) => Some(&peers::MATRIX),
+            ("wgpu", Ok(Tier::Native)) => Some(&peers::NATIVE),
+            ("wgpu", _) => Some(&peers::BASELINE),
             _ => None,
         };
         let is_comparable = info.name.contains(peers::CARD);
@@ -83,7 +83,7 @@ impl<'a> Sheet<'a> {
             (!is_comparable).then(|| "No ratios: the peers' figures are from another machine.".to_owned()),
         );
         args.show(format_args!("{} ({}, {})\n{}", info.name, info.backend, info.tier, row::header()));
-        Ok(Self { args, request, device, is_comparable, targets, wgpu_seconds, rows: Vec::new(), notes })
+        Ok(Self { args, request, device, is_comparable, targets, rows: Vec::new(), notes })
     }
 
     /// Shows the notes, and gives everything as JSON.
@@ -162,7 +162,7 @@ impl<'a> Sheet<'a> {
         budgets
     }
 
-    fn target(&self, pick: impl FnOnce(&Targets) -> f64) -> Option<f64> {
-        self.targets.map(pick)
+    fn target<T>(&self, pick: impl FnOnce(Best) -> T) -> Option<T> {
+        self.targets?.best.map(pick)
     }
 }

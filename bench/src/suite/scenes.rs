@@ -11,9 +11,9 @@ use super::Sheet;
 use crate::peers::{self, FOX, LEGO, LEGO_QUALITY};
 use crate::row::{Row, Unit, mebibytes};
 
-/// The budgets that are tried in turn for the time to quality, up to the target, in seconds. The schedule depends on the
+/// The budgets that are tried in turn for the time to quality, in seconds. The schedule depends on the
 /// budget, so one long run would say nothing of what a short one reaches.
-const LADDER: [f64; 13] = [2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0, 8.0, 10.0, 12.0, 15.0, 20.0, 30.0];
+const LADDER: [f64; 14] = [1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0, 8.0, 10.0, 12.0, 15.0, 20.0, 30.0];
 
 /// What a model trained with the defaults gives.
 #[derive(Clone, Copy)]
@@ -27,12 +27,9 @@ struct Outcome {
 impl Sheet<'_> {
     pub(super) fn lego(&mut self, path: &Path) -> Result<()> {
         let (scene, (peer_seconds, quality)) = (Scene::open(path)?, LEGO_QUALITY);
-        let baseline_target = peers::BASELINE_FACTOR * self.wgpu_seconds.unwrap_or(peers::WGPU.lego_seconds);
-        let target = self.target(|t| t.lego_seconds).unwrap_or(baseline_target);
-        let ladder: Vec<_> = LADDER.into_iter().filter(|&seconds| seconds < target).chain([target]).collect();
-
+        let target = self.targets.map(|t| t.lego_seconds);
         let (mut reached, mut shown) = (None, None);
-        for seconds in self.budgets(&ladder) {
+        for seconds in self.budgets(&LADDER) {
             let outcome = self.train(&scene, seconds)?;
             self.push(psnr_row(&LEGO, seconds, outcome));
             if reached.is_none() {
@@ -41,9 +38,6 @@ impl Sheet<'_> {
             if reached.is_some() && self.args.seconds.is_empty() {
                 break;
             }
-        }
-        if self.device.info().backend == "wgpu" && self.targets.is_some() {
-            *self.wgpu_seconds = reached;
         }
         self.push(Row::new(format!("lego to {quality} dB"), reached, Unit::Seconds).peer(peer_seconds).target(target));
         if let Some(outcome) = shown {

@@ -7,7 +7,7 @@ use hashfield::sdf::{Budget, SdfTrainer};
 use hashfield::{Mesh, Result};
 
 use super::Sheet;
-use crate::peers::{self, ARMADILLO_IOU, CLOUD_IOU, CLOUD_POINTS};
+use crate::peers::{ARMADILLO_IOU, CLOUD_IOU, CLOUD_POINTS};
 use crate::row::{Row, Unit};
 
 impl Sheet<'_> {
@@ -15,7 +15,7 @@ impl Sheet<'_> {
     pub(super) fn armadillo(&mut self, path: &Path) -> Result<()> {
         let mesh = Mesh::open(path)?;
         let cloud = mesh.sample(CLOUD_POINTS);
-        for seconds in self.budgets(&[self.targets.unwrap_or(&peers::WGPU).armadillo_seconds]) {
+        for seconds in self.budgets(&[self.target(|t| t.armadillo_seconds).unwrap_or(10.0)]) {
             let row = Row::new(format!("armadillo after {seconds} s"), self.iou(&mesh, &mesh, seconds)?, Unit::Iou);
             self.push(row.peer(ARMADILLO_IOU).target(self.target(|_| ARMADILLO_IOU)));
             let what = format!("armadillo from {CLOUD_POINTS} points after {seconds} s");
