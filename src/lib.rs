@@ -61,7 +61,7 @@ pub mod rays;
 mod tasks;
 pub mod train;
 
-pub use camera::{Camera, Lens, Pose, Ray};
+pub use camera::{Camera, Lens, Pose, Ray, Shutter};
 pub use data::material::Material;
 pub use data::mesh::{Mesh, MeshOptions};
 pub use data::path::{CameraPath, Keyframe};

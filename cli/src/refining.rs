@@ -27,6 +27,8 @@ pub enum Refined {
     /// A small turn and shift of its camera
     #[value(alias = "pose")]
     Poses,
+    /// The focal length, centre, lens and rolling shutter of the camera that took it
+    Intrinsics,
     /// Its brightness
     Exposure,
     /// An affine map of its colours, for white balance, tint and haze
@@ -37,6 +39,7 @@ impl From<Refined> for Refine {
     fn from(what: Refined) -> Self {
         match what {
             Refined::Poses => Self::Poses,
+            Refined::Intrinsics => Self::Intrinsics,
             Refined::Exposure => Self::Exposure,
             Refined::Appearance => Self::Appearance,
         }
@@ -66,8 +69,8 @@ impl PoseArgs {
 
     /// Refuses `--save-poses` for a model that has none to save.
     pub fn check_model(&self, summary: &Summary) -> Result<()> {
-        match self.save_poses.is_some() && summary.config["refine"]["poses"] != true {
-            true => Err(Error::invalid("--save-poses needs --refine poses, or a resumed model that was refined")),
+        match self.save_poses.is_some() && ["poses", "intrinsics"].iter().all(|key| summary.config["refine"][key] != true) {
+            true => Err(Error::invalid("--save-poses needs --refine poses or intrinsics, or a resumed model that was refined")),
             false => Ok(()),
         }
     }
@@ -76,9 +79,7 @@ impl PoseArgs {
         let summary = model.summary()?;
         add_summary(report, &summary);
         if let Some(path) = &self.save_poses {
-            let poses: Vec<_> = summary.refined.into_iter().map(|view| (view.name, view.camera.pose)).collect();
-            let scene = scene.clone().with_bounds(*model.bounds());
-            outputs.write(path, Kind::Poses, |path| scene.save_poses(path, &poses))?;
+            outputs.write(path, Kind::Poses, |path| model.refined_scene(scene)?.save_poses(path, &[]))?;
             report.path("poses", path);
         }
         Ok(())
@@ -92,5 +93,9 @@ pub fn add_summary(report: &mut Report, Summary { refined, config, .. }: &Summar
     if !refined.is_empty() {
         let kinds = if kinds.is_empty() { "earlier corrections".to_owned() } else { kinds.join(", ") };
         report.line("refined", format_args!("{kinds} of {} photos", refined.len()));
+    }
+    let focal = refined.first().map(|view| view.camera.focal).filter(|_| config["refine"]["intrinsics"] == true);
+    if let Some(focal @ [x, y]) = focal.filter(|focal| refined.iter().all(|view| view.camera.focal == *focal)) {
+        report.set("focal", focal).line("focal", format_args!("{x:.1} and {y:.1} pixels"));
     }
 }

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from tqdm.auto import tqdm
 
-from ._native import Device, Image, ImageFit, Mesh, Nerf, Scene, Sdf, Training, Volume, VolumeFit
+from ._native import Device, Frame, Image, ImageFit, Mesh, Nerf, Scene, Sdf, Training, Volume, VolumeFit
 
 
 class Trainer:
@@ -62,6 +62,10 @@ class Trainer:
             for now in self:
                 bar.set_postfix({key: now[key] for key in ("steps", "loss", "psnr") if key in now}, refresh=False)
                 bar.update(now["fraction"] - bar.n)
+
+    def add_frames(self, frames: Sequence[Frame]) -> None:
+        """Trains on these photos too, from the next step on. The model keeps the box that the first ones gave it."""
+        self._training.add_frames(frames)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model with all that `resume` needs."""

@@ -10,11 +10,12 @@ use hashfield_core::kernel::{Flag, Int, Real, Row};
 use hashfield_core::rays::{CameraModel, Frustum, Ray};
 
 use super::Camera;
-use super::optics::{self, LensKind, Scalar, Terms};
-use super::pose_delta::PoseOf;
+use super::calibration::{Calibration, CalibrationDelta};
+use super::optics::{self, LensKind, Scalar};
+use super::pose_delta::{PoseDelta, PoseOf};
 
 /// The length of a camera's row.
-pub(crate) const CAMERA_WORDS: u32 = 32;
+pub(crate) const CAMERA_WORDS: u32 = 40;
 
 /// Where each part starts in a row. All are `f32`.
 const POSITION: u32 = 0;
@@ -24,12 +25,15 @@ const PRINCIPAL: u32 = 14;
 const SIZE: u32 = 16;
 const KIND: u32 = 18;
 const TERMS: u32 = 20;
+const MOTION: u32 = 29;
+const SWEEP: u32 = 35;
+const EXPOSURE: u32 = 37;
 
 impl Camera {
     /// The row that [`DeviceCamera::load`] reads. It holds `f32`s, so the camera should stand near the origin.
     pub fn to_words(self) -> [u32; CAMERA_WORDS as usize] {
         let (kind, terms) = self.lens.terms();
-        let parts: [(u32, &[f64]); 7] = [
+        let parts: [(u32, &[f64]); 8] = [
             (POSITION, &self.pose.position),
             (AXES, self.pose.axes.as_flattened()),
             (FOCAL, &self.focal),
@@ -37,6 +41,7 @@ impl Camera {
             (SIZE, &self.size.map(f64::from)),
             (KIND, &[f64::from(kind as u8)]),
             (TERMS, &terms),
+            (MOTION, &self.shutter.map_or([0.0; 9], |shutter| shutter.numbers())),
         ];
         let mut words = [0; CAMERA_WORDS as usize];
         for (start, values) in parts {
@@ -61,8 +66,9 @@ impl CameraModel for Camera {
     fn pixel_ray<'t>(&self, words: Row<'t>, pixel: Int<'t>) -> Ray<'t> {
         let camera = DeviceCamera::load(words, &LensKinds::of([self]));
         let width = camera.size[0].to_int();
-        let (direction, is_imaged) = camera.ray([pixel % width, pixel / width].map(|i| i.to_real() + 0.5));
-        Ray::new(camera.position, direction).only_if(is_imaged)
+        let middle = [pixel % width, pixel / width].map(|i| i.to_real() + 0.5);
+        let (ray, is_imaged) = camera.timed_ray(middle, middle[0].constant(0.5));
+        ray.only_if(is_imaged)
     }
 
     fn frustum(&self) -> Frustum {
@@ -78,29 +84,42 @@ impl CameraModel for Camera {
     }
 }
 
-/// The kinds of lens that a kernel must handle.
+/// The kinds of lens that a kernel must handle, and whether it must handle shutters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct LensKinds(BTreeSet<LensKind>);
+pub struct LensKinds {
+    kinds: BTreeSet<LensKind>,
+    has_shutter: bool,
+}
 
 impl LensKinds {
     /// Those of `cameras`.
     pub fn of<'a>(cameras: impl IntoIterator<Item = &'a Camera>) -> Self {
-        Self(cameras.into_iter().map(|camera| camera.lens.terms().0).collect())
+        let (kinds, shutters): (_, Vec<_>) = cameras.into_iter().map(|it| (it.lens.terms().0, it.shutter)).unzip();
+        Self { kinds, has_shutter: shutters.iter().any(Option::is_some) }
+    }
+
+    /// Those of the same cameras once they are [recalibrated](Camera::recalibrated).
+    pub(crate) fn recalibrated(mut self) -> Self {
+        if self.kinds.remove(&LensKind::Pinhole) {
+            self.kinds.insert(LensKind::Distorted);
+        }
+        self
     }
 }
 
 /// A camera in a kernel, for drawing rays from many. Whatever the kernel does not use of it is never loaded.
 pub struct DeviceCamera<'t> {
-    /// Where its rays start.
+    /// Where it stands.
     pub position: [Real<'t>; 3],
     /// Right, down and forward.
     pub axes: [[Real<'t>; 3]; 3],
     /// Width and height in pixels.
     pub size: [Real<'t>; 2],
-    focal: [Real<'t>; 2],
-    principal: [Real<'t>; 2],
+    calibration: Calibration<Real<'t>>,
     kind: Real<'t>,
-    terms: Terms<Real<'t>>,
+    /// Its shutter's turn and shift.
+    motion: [[Real<'t>; 3]; 2],
+    exposure: Real<'t>,
     kinds: LensKinds,
 }
 
@@ -108,34 +127,79 @@ impl<'t> DeviceCamera<'t> {
     /// Reads a row that starts with [`Camera::to_words`] of a camera whose lens is among `kinds`.
     pub fn load(row: Row<'t>, kinds: &LensKinds) -> Self {
         let PoseOf { position, axes } = PoseOf::load(row);
+        let (focal, principal) = (row.reals(FOCAL), row.reals(PRINCIPAL));
         Self {
             position,
             axes,
             size: row.reals(SIZE),
-            focal: row.reals(FOCAL),
-            principal: row.reals(PRINCIPAL),
+            calibration: Calibration { focal, principal, terms: row.reals(TERMS), sweep: row.reals(SWEEP) },
             kind: row.real(KIND),
-            terms: row.reals(TERMS),
+            motion: [row.reals(MOTION), row.reals(MOTION + 3)],
+            exposure: row.real(EXPOSURE),
             kinds: kinds.clone(),
         }
     }
 
-    /// The unit direction through a continuous pixel position, and whether the lens forms an image there.
-    /// If it does not, the direction is the camera's axis.
+    /// The unit direction through a continuous pixel position if the camera stands still, and whether the lens forms an
+    /// image there. If it does not, the direction is the camera's axis.
     pub fn ray(&self, pixel: [Real<'t>; 2]) -> ([Real<'t>; 3], Flag<'t>) {
-        let plane = [0, 1].map(|i| (pixel[i] - self.principal[i]) / self.focal[i]);
+        let (local, is_imaged) = self.local_ray(pixel);
+        (self.pose().to_world(local), is_imaged)
+    }
+
+    /// The whole ray, when a `share` of the pixel's exposure has passed: see [`Shutter`](crate::Shutter).
+    pub fn timed_ray(&self, pixel: [Real<'t>; 2], share: Real<'t>) -> (Ray<'t>, Flag<'t>) {
+        let (local, is_imaged) = self.local_ray(pixel);
+        let ([x, y], [across, down]) = (self.on_plane(pixel), self.calibration.sweep);
+        let [origin, direction] = match self.kinds.has_shutter {
+            true => self.pose().ray_at(self.motion, x * across + y * down + (share - 0.5) * self.exposure, local),
+            false => [self.position, self.pose().to_world(local)],
+        };
+        (Ray::new(origin, direction), is_imaged)
+    }
+
+    /// As [`Pose::corrected`](crate::Pose::corrected) and [`Camera::recalibrated`].
+    pub(crate) fn corrected(self, pose: PoseDelta<Real<'t>>, calibration: CalibrationDelta<Real<'t>>) -> Self {
+        let is = |kind: LensKind| (self.kind - f32::from(kind as u8)).abs().lt(0.5);
+        let calibration = calibration.map(|it| (is(LensKind::Equirectangular) | is(LensKind::EqualArea)).select(0.0, it));
+        let PoseOf { position, axes } = self.pose().corrected(pose);
+        Self { position, axes, calibration: self.calibration.corrected(self.size, calibration), ..self }
+    }
+
+    /// Replaces the pose and the calibration in a row that starts with [`Camera::to_words`].
+    pub(crate) fn store(&self, row: Row<'t>) {
+        let Calibration { focal, principal, terms, sweep } = &self.calibration;
+        let parts: [(u32, &[Real]); 6] = [
+            (POSITION, &self.position),
+            (AXES, self.axes.as_flattened()),
+            (FOCAL, focal),
+            (PRINCIPAL, principal),
+            (TERMS, terms),
+            (SWEEP, sweep),
+        ];
+        parts.into_iter().for_each(|(first, values)| row.set_reals(first, values));
+    }
+
+    fn pose(&self) -> PoseOf<Real<'t>> {
+        PoseOf { position: self.position, axes: self.axes }
+    }
+
+    fn on_plane(&self, pixel: [Real<'t>; 2]) -> [Real<'t>; 2] {
+        [0, 1].map(|i| (pixel[i] - self.calibration.principal[i]) / self.calibration.focal[i])
+    }
+
+    fn local_ray(&self, pixel: [Real<'t>; 2]) -> ([Real<'t>; 3], Flag<'t>) {
         let [x, y, z, error] = self.by_kind(|kind| {
-            let ([x, y, z], error) = optics::unproject(kind, &self.terms, plane);
+            let ([x, y, z], error) = optics::unproject(kind, &self.calibration.terms, self.on_plane(pixel));
             [x, y, z, error]
         });
         let valid = error.is_finite() & error.le(optics::TOLERANCE as f32);
-        let [right, down, forward] = self.axes;
-        ([0, 1, 2].map(|i| valid.select(right[i] * x + down[i] * y + forward[i] * z, forward[i])), valid)
+        ([valid.select(x, 0.0), valid.select(y, 0.0), valid.select(z, 1.0)], valid)
     }
 
     /// Records `formula` for each kind in use, and selects the results for this row's.
     fn by_kind<const N: usize>(&self, formula: impl Fn(LensKind) -> [Real<'t>; N]) -> [Real<'t>; N] {
-        let mut kinds = self.kinds.0.iter().copied();
+        let mut kinds = self.kinds.kinds.iter().copied();
         let first = formula(kinds.next().unwrap_or(LensKind::Pinhole));
         kinds.fold(first, |earlier, kind| {
             let (applies, results) = (self.kind.ge(f32::from(kind as u8)), formula(kind));
@@ -148,12 +212,6 @@ impl<'t> PoseOf<Real<'t>> {
     /// The pose in a row that starts with [`Camera::to_words`].
     pub fn load(row: Row<'t>) -> Self {
         Self { position: row.reals(POSITION), axes: [0, 3, 6].map(|axis| row.reals(AXES + axis)) }
-    }
-
-    /// Replaces the pose in such a row.
-    pub fn store(self, row: Row<'t>) {
-        row.set_reals(POSITION, &self.position);
-        row.set_reals(AXES, self.axes.as_flattened());
     }
 }
 
@@ -169,6 +227,9 @@ impl Scalar for Real<'_> {
     }
     fn sqrt(self) -> Self {
         self.sqrt()
+    }
+    fn exp(self) -> Self {
+        self.exp()
     }
     fn sin_cos(self) -> (Self, Self) {
         (self.sin(), self.cos())
@@ -188,7 +249,7 @@ mod tests {
 
     use super::*;
     use crate::rays::Cells;
-    use crate::{Lens, Pose};
+    use crate::{Lens, Pose, Shutter};
 
     /// One of each lens. The barrel lens's image ends inside its picture, and folds back into it.
     fn cameras() -> Vec<Camera> {
@@ -210,12 +271,12 @@ mod tests {
     fn run(
         cameras: &[Camera],
         queries: &[(usize, [f64; 3])],
-        kernel: impl for<'t> Fn(&DeviceCamera<'t>, [Real<'t>; 3]) -> ([Real<'t>; 3], Flag<'t>),
+        kernel: impl for<'t> Fn(DeviceCamera<'t>, [Real<'t>; 3]) -> ([Real<'t>; 3], Flag<'t>),
     ) -> Vec<(DVec3, bool)> {
         let tape = Tape::new();
         let (query, result) = (tape.row(tape.slot("queries", 4)), tape.row(tape.slot("results", 4)));
         let row = tape.row_at(tape.slot("cameras", CAMERA_WORDS), query.real(3).to_int());
-        let ([x, y, z], flag) = kernel(&DeviceCamera::load(row, &LensKinds::of(cameras)), query.reals(0));
+        let ([x, y, z], flag) = kernel(DeviceCamera::load(row, &LensKinds::of(cameras)), query.reals(0));
         result.set_reals(0, &[x, y, z, flag.select(1.0, 0.0)]);
 
         let device = hashfield_cpu::open();
@@ -247,6 +308,27 @@ mod tests {
                 // Some tens of f32 roundings; a pixel is 3e-3.
                 assert!(direction.distance(expected.into()) <= 1e-5, "{:?} at {x}, {y}: {direction}", camera.lens);
             }
+        }
+    }
+
+    #[test]
+    fn corrected_rays_of_moving_cameras_match_the_hosts() {
+        let shutter = Shutter { turn: [0.05, -0.1, 0.02], shift: [0.1, 0.0, -0.05], sweep: [0.1, 0.9], exposure: 0.5 };
+        let cameras: Vec<_> = cameras().into_iter().map(|camera| camera.with_shutter(shutter)).collect();
+        let delta = [0.05, 0.01, 0.02, -0.01, 0.03, -0.01, 0.0, 0.0, 0.05, -0.2];
+        // But for the pinhole, which needs the kernel of a lens that distorts.
+        let (queries, pixel) = (Vec::from_iter((1..cameras.len()).map(|i| (i, [130.0, 60.0, 0.5]))), [130.0, 60.0]);
+        let results = run(&cameras, &queries, |camera, [x, y, share]| {
+            let camera = camera.corrected([[x.constant(0.0); 3]; 2], delta.map(|it| x.constant(it as f32)));
+            let (ray, is_imaged) = camera.timed_ray([x, y], share);
+            (ray.at(x.constant(2.0)), is_imaged)
+        });
+        for (camera, (point, _)) in cameras[1..].iter().map(|camera| camera.recalibrated(delta)).zip(results) {
+            let ray = camera.ray(pixel).unwrap();
+            let expected = DVec3::from(ray.origin) + 2.0 * DVec3::from(ray.direction);
+            assert!(point.distance(expected) <= 2e-5, "{:?}: {point}, not {expected}", camera.lens);
+            let back = glam::DVec2::from(camera.project(expected.into()).unwrap());
+            assert!(back.distance(pixel.into()) <= 1e-3, "{:?}: {back}", camera.lens);
         }
     }
 

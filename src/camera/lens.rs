@@ -69,6 +69,10 @@ impl Lens {
         if k == [0.0; 4] && p == [0.0; 2] { Self::Pinhole } else { Self::OpenCv { k, p } }
     }
 
+    pub(crate) fn is_panoramic(&self) -> bool {
+        matches!(self, Self::Equirectangular | Self::EqualArea)
+    }
+
     /// The formula that this lens follows, and the coefficients for it.
     pub(crate) fn terms(&self) -> (LensKind, Terms<f64>) {
         match *self {

@@ -1,10 +1,12 @@
 //! Cameras: where a picture was taken from, and which ray each of its pixels saw.
 
+pub(crate) mod calibration;
 pub(crate) mod device;
 mod lens;
 mod optics;
 mod pose;
 pub(crate) mod pose_delta;
+mod shutter;
 
 use glam::{DVec2, DVec3};
 use hashfield_core::{Error, Result};
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use lens::Lens;
 pub use pose::Pose;
+pub use shutter::Shutter;
 
 use crate::data::picture::check_size;
 
@@ -51,13 +54,16 @@ pub struct Camera {
     /// When the picture is taken, in any unit, if the scene moves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<f64>,
+    /// How it moves while it takes the picture, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shutter: Option<Shutter>,
 }
 
 impl Camera {
     /// A camera at the origin, looking along +z, whose optical axis meets the middle of the picture.
     pub fn new(size: [u32; 2], focal: [f64; 2], lens: Lens) -> Self {
         let principal = size.map(|side| f64::from(side) / 2.0);
-        Self { size, focal, principal, lens, pose: Pose::IDENTITY, time: None }
+        Self { size, focal, principal, lens, pose: Pose::IDENTITY, time: None, shutter: None }
     }
 
     /// A pinhole camera with square pixels that sees `fov_x` radians from its left edge to its right.
@@ -83,6 +89,12 @@ impl Camera {
         Self { time: Some(time), ..self }
     }
 
+    /// The same camera, moving while it takes the picture.
+    #[must_use]
+    pub fn with_shutter(self, shutter: Shutter) -> Self {
+        Self { shutter: Some(shutter), ..self }
+    }
+
     /// The same view stretched over another number of pixels.
     #[must_use]
     pub fn resized(self, size: [u32; 2]) -> Self {
@@ -101,16 +113,20 @@ impl Camera {
         Ok(Self { size, focal: shrink(self.focal), principal: shrink(self.principal), ..self })
     }
 
-    /// The ray through a pixel position, or `None` where the lens forms no image.
+    /// The ray through a pixel position in the middle of its exposure, or `None` where the lens forms no image.
     pub fn ray(&self, pixel: [f64; 2]) -> Option<Ray> {
-        let direction = self.pose.rotation() * self.local_ray(pixel)?;
-        Some(Ray { origin: self.pose.position, direction: direction.into() })
+        let pose = self.pose_for(pixel);
+        Some(Ray { origin: pose.position, direction: (pose.rotation() * self.local_ray(pixel)?).into() })
     }
 
     /// The pixel position at which a point appears, which may lie outside the picture, or `None` if the lens
     /// cannot see that way.
     pub fn project(&self, point: [f64; 3]) -> Option<[f64; 2]> {
-        let local = self.pose.to_local(point.into()).try_normalize()?;
+        let mut local = self.pose.to_local(point.into()).try_normalize()?;
+        // The row decides when a point is seen, and so where. It moves far more slowly than the shutter.
+        for _ in 0..self.shutter.map_or(0, |_| 8) {
+            local = self.pose_for(self.local_pixel(local).into()).to_local(point.into()).try_normalize()?;
+        }
         let pixel = self.local_pixel(local).into();
         // Far from the axis a distortion polynomial turns back, and lands on pixels that see something else.
         (self.local_ray(pixel)?.distance(local) <= optics::TOLERANCE).then_some(pixel)
@@ -136,6 +152,8 @@ impl Camera {
             format!("the lens is {:?}; its coefficients must be finite", self.lens)
         } else if let Some(time) = self.time.filter(|time| !time.is_finite()) {
             format!("the time is {time}; it must be finite")
+        } else if let Some(shutter) = self.shutter.filter(|it| !it.numbers().iter().all(|x| x.is_finite())) {
+            format!("the shutter is {shutter:?}; it must be finite")
         } else if !self.pose.is_rigid() {
             format!("the pose is {:?}; it must be finite, with orthonormal axes", self.pose)
         } else {
@@ -144,11 +162,20 @@ impl Camera {
         Err(Error::invalid(cause))
     }
 
+    /// Its pose in the middle of the exposure of a pixel position.
+    fn pose_for(&self, pixel: [f64; 2]) -> Pose {
+        let time = |shutter: &Shutter| self.on_plane(pixel).dot(shutter.sweep.into());
+        self.shutter.map_or(self.pose, |shutter| shutter.pose_at(self.pose, time(&shutter)))
+    }
+
+    fn on_plane(&self, pixel: [f64; 2]) -> DVec2 {
+        (DVec2::from(pixel) - DVec2::from(self.principal)) / DVec2::from(self.focal)
+    }
+
     /// The unit direction through a pixel position, in the camera's own axes.
     pub(crate) fn local_ray(&self, pixel: [f64; 2]) -> Option<DVec3> {
-        let plane = (DVec2::from(pixel) - DVec2::from(self.principal)) / DVec2::from(self.focal);
         let (kind, terms) = self.lens.terms();
-        let (direction, error) = optics::unproject(kind, &terms, plane.into());
+        let (direction, error) = optics::unproject(kind, &terms, self.on_plane(pixel).into());
         let direction = DVec3::from(direction);
         (error <= optics::TOLERANCE && direction.is_finite()).then_some(direction)
     }

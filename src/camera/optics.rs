@@ -38,6 +38,7 @@ pub(crate) trait Scalar:
     fn abs(self) -> Self;
     fn max(self, other: Self) -> Self;
     fn sqrt(self) -> Self;
+    fn exp(self) -> Self;
     fn sin_cos(self) -> (Self, Self);
     fn atan2(self, x: Self) -> Self;
 }
@@ -54,6 +55,9 @@ impl Scalar for f64 {
     }
     fn sqrt(self) -> Self {
         self.sqrt()
+    }
+    fn exp(self) -> Self {
+        self.exp()
     }
     fn sin_cos(self) -> (Self, Self) {
         self.sin_cos()

@@ -72,15 +72,15 @@ impl Pose {
     }
 }
 
-fn add<T: Scalar>(a: [T; 3], b: [T; 3]) -> [T; 3] {
+pub(super) fn add<T: Scalar>(a: [T; 3], b: [T; 3]) -> [T; 3] {
     [0, 1, 2].map(|i| a[i] + b[i])
 }
 
-fn dot<T: Scalar>(a: [T; 3], b: [T; 3]) -> T {
+pub(super) fn dot<T: Scalar>(a: [T; 3], b: [T; 3]) -> T {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
-fn cross<T: Scalar>(a: [T; 3], b: [T; 3]) -> [T; 3] {
+pub(super) fn cross<T: Scalar>(a: [T; 3], b: [T; 3]) -> [T; 3] {
     [(1, 2), (2, 0), (0, 1)].map(|(i, j)| a[i] * b[j] - a[j] * b[i])
 }
 

@@ -25,10 +25,12 @@ impl Rendering {
             sums.resize(values.len(), 0.0);
             sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value / samples as f32);
         };
+        let mut space = ColorSpace::Srgb;
         for point in points {
             let principal = [0, 1].map(|axis| camera.principal[axis] + f64::from(mean[axis] - point[axis]));
             let one = render(&Camera { principal, ..*camera })?;
             let weighted: Vec<_> = one.depth.values().iter().zip(one.opacity.values()).map(|(a, b)| a * b).collect();
+            space = one.color.space();
             add(&mut color, one.color.values());
             add(&mut opacity, one.opacity.values());
             add(&mut depth, &weighted);
@@ -39,7 +41,7 @@ impl Rendering {
             .filter(|(_, opacity)| **opacity > 0.0)
             .for_each(|(depth, opacity)| *depth /= opacity);
         Ok(Self {
-            color: FloatPicture::new(camera.size, 4, ColorSpace::Srgb, color)?,
+            color: FloatPicture::new(camera.size, 4, space, color)?,
             opacity: FloatPicture::new(camera.size, 1, ColorSpace::Data, opacity)?,
             depth: FloatPicture::new(camera.size, 1, ColorSpace::Data, depth)?,
         })

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use glam::{DVec2, DVec3, UVec2};
 use hashfield_core::{Error, Result};
 
+use super::ListedDepth;
 use super::locate::{Locator, folder_of};
 use super::masks::{Mask, photos_in};
 use super::picture::Header;
 use super::values::Parsed;
 use crate::data::scene::Hints;
-use crate::{Camera, Lens, Pose};
+use crate::{Camera, Lens, Pose, Shutter};
 
 /// How far, as a share of half the picture, a real camera's principal point lies from the middle. DTU's is 3% off.
 const CENTERING: f64 = 0.06;
@@ -33,6 +34,7 @@ pub(crate) struct View {
     /// Where the image is, or why the view cannot be used.
     pub image: Result<PathBuf, Unusable>,
     pub mask: Option<Mask>,
+    pub depth: Option<ListedDepth>,
     /// The colours that stand for transparency.
     pub key_colors: Vec<[u8; 3]>,
     pub split: Split,
@@ -40,6 +42,9 @@ pub(crate) struct View {
     /// Or why the view has no camera, as when tracking was lost.
     pub pose: Parsed<Pose>,
     pub time: Option<f64>,
+    /// For a rolling shutter, the pose at time 1, where `pose` is that at time 0; and the terms of a pixel's time: a
+    /// constant, and the factors of its shares of the width, of the height and of the exposure.
+    pub readout: Option<(Pose, [f64; 4])>,
     /// The points that structure from motion found in the image.
     pub points: Vec<DVec3>,
 }
@@ -101,6 +106,14 @@ impl Intrinsics {
         Self { focal: focal.map(|pixels| Some(Focal::Pixels(pixels))), principal: principal.map(Some), ..Self::UNKNOWN }
     }
 
+    /// The same, stated for pictures of this `size` if the principal point is in the middle of those.
+    pub(super) fn sized_if_centered(self, size: [u32; 2]) -> Self {
+        let is_centered = |axis: usize| {
+            self.principal[axis].is_some_and(|at| (2.0 * at / f64::from(size[axis]) - 1.0).abs() <= CENTERING)
+        };
+        Self { size: (is_centered(0) && is_centered(1)).then_some(size), ..self }
+    }
+
     /// The whole sphere, if the lens is a panorama's.
     pub(super) fn panorama(size: Option<[u32; 2]>, lens: Lens) -> Option<Self> {
         let height = match lens {
@@ -110,31 +123,10 @@ impl Intrinsics {
         };
         Some(Self { size, focal: [TAU, height].map(|extent| Some(Focal::Extent(extent))), principal: [None; 2], lens })
     }
-}
 
-impl View {
-    pub(super) fn new(name: &str, camera: Parsed<(Intrinsics, Pose)>) -> Self {
-        Self {
-            name: Self::clean_name(name),
-            image: Err(Unusable::Missing),
-            mask: None,
-            key_colors: Vec::new(),
-            split: Split::Train,
-            intrinsics: camera.as_ref().map_or(Intrinsics::UNKNOWN, |&(intrinsics, _)| intrinsics),
-            pose: camera.map(|(_, pose)| pose),
-            time: None,
-            points: Vec::new(),
-        }
-    }
-
-    pub(super) fn clean_name(name: &str) -> String {
-        name.trim().replace('\\', "/").trim_start_matches("./").to_owned()
-    }
-
-    /// The camera for an image of this size, which may be a resized copy of the one that was calibrated.
-    pub fn camera(&self, size: [u32; 2]) -> Result<Camera> {
-        let pose = self.pose.clone().map_err(Error::invalid)?;
-        let Intrinsics { size: stated, focal, principal, lens } = self.intrinsics;
+    /// The camera at the origin for an image of this size, which may be a resized copy of the one that was calibrated.
+    pub(super) fn camera(self, size: [u32; 2]) -> Result<Camera> {
+        let Self { size: stated, focal, principal, lens } = self;
         let stated = stated.unwrap_or(size);
         let [x, y] = [0, 1].map(|i| {
             focal[i].map(|focal| match focal {
@@ -145,7 +137,43 @@ impl View {
         let mut camera = Camera::new(stated, [x.or(y), y.or(x)].map(Option::unwrap_or_default), lens);
         camera.principal = [0, 1].map(|i| principal[i].unwrap_or(camera.principal[i]));
         let camera = if stated == size { camera } else { camera.resized(size) };
-        let camera = Camera { pose, time: self.time, ..camera };
+        camera.validate().map(|()| camera)
+    }
+}
+
+impl View {
+    pub(super) fn new(name: &str, camera: Parsed<(Intrinsics, Pose)>) -> Self {
+        Self {
+            name: Self::clean_name(name),
+            image: Err(Unusable::Missing),
+            mask: None,
+            depth: None,
+            key_colors: Vec::new(),
+            split: Split::Train,
+            intrinsics: camera.as_ref().map_or(Intrinsics::UNKNOWN, |&(intrinsics, _)| intrinsics),
+            pose: camera.map(|(_, pose)| pose),
+            time: None,
+            readout: None,
+            points: Vec::new(),
+        }
+    }
+
+    pub(super) fn clean_name(name: &str) -> String {
+        name.trim().replace('\\', "/").trim_start_matches("./").to_owned()
+    }
+
+    /// The camera for an image of this size.
+    pub fn camera(&self, size: [u32; 2]) -> Result<Camera> {
+        let start = self.pose.clone().map_err(Error::invalid)?;
+        let mut camera = Camera { pose: start, time: self.time, ..self.intrinsics.camera(size)? };
+        if let Some((end, [first, across, down, exposure])) = self.readout {
+            let per_pixel = DVec2::new(across, down) / UVec2::from(size).as_dvec2();
+            let sweep = (per_pixel * DVec2::from(camera.focal)).into();
+            let shutter = Shutter { turn: [0.0; 3], shift: [0.0; 3], sweep, exposure }.moving(start, end);
+            let middle = first + per_pixel.dot(camera.principal.into()) + exposure / 2.0;
+            let [pose, later] = [middle, middle + 1.0].map(|time| shutter.pose_at(start, time));
+            camera = camera.with_pose(pose).with_shutter(shutter.moving(pose, later));
+        }
         camera.validate().map(|()| camera)
     }
 }

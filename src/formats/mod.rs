@@ -6,6 +6,7 @@ mod camera_path;
 mod colmap;
 mod companion;
 mod demo;
+mod depths;
 mod idr;
 mod listing;
 mod llff;
@@ -29,6 +30,7 @@ use std::path::{Path, PathBuf};
 use glam::DVec3;
 use hashfield_core::{Error, Result, file};
 
+pub(crate) use depths::ListedDepth;
 use listing::{Focal, Intrinsics, Unusable};
 pub(crate) use listing::{Listing, Split, View, and_more};
 pub(crate) use locate::has_extension;
@@ -36,7 +38,7 @@ use locate::{Locator, entries, file_name, image_folders, is_image};
 pub(crate) use masks::{Mask, MaskKind};
 pub use scene::SceneOptions;
 pub(crate) use transforms::files::{is_test_file, rival_file};
-pub(crate) use transforms::write::{SavedFrame, SavedScene, write_cameras, write_scene};
+pub(crate) use transforms::write::{SavedDepth, SavedFrame, SavedScene, write_cameras, write_scene};
 pub use volume::Scalar;
 
 use self::transforms::files::{self, Files};

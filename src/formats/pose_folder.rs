@@ -23,6 +23,12 @@ const SCANNET_SIZE: [u32; 2] = [1296, 968];
 const SCANNET_INTRINSICS: [&str; 3] =
     ["intrinsic/intrinsic_color.txt", "intrinsics/intrinsic_color.txt", "intrinsic_color.txt"];
 
+const SCANNET_DEPTH_INTRINSICS: [&str; 3] =
+    ["intrinsic/intrinsic_depth.txt", "intrinsics/intrinsic_depth.txt", "intrinsic_depth.txt"];
+
+/// The size of its depth maps, which their intrinsics are for if the principal point is in its middle.
+const SCANNET_DEPTH_SIZE: [u32; 2] = [640, 480];
+
 /// Reads the scene in `folder`, if it has such poses.
 pub(super) fn read(folder: &Path, images: Option<&Path>) -> Result<Option<Listing>> {
     let find = |names: &[&str]| names.iter().find_map(|name| Locator::default().find(folder, name));
@@ -62,6 +68,12 @@ pub(super) fn read(folder: &Path, images: Option<&Path>) -> Result<Option<Listin
     match find(&["mask"]).filter(|_| scannet.is_none()) {
         Some(masks) => listing.pair_with_silhouettes(&masks)?,
         None => listing.find_unlisted_masks([folder]),
+    }
+    if let Some(depths) = find(&["depth", "depths"]).filter(|_| scannet.is_some()) {
+        let path = find(&SCANNET_DEPTH_INTRINSICS);
+        let own = path.as_ref().map(|path| intrinsics(path).map_err(|cause| Error::file(path, cause))).transpose()?;
+        listing.pair_with_depths(&depths, own.map(|own| own.sized_if_centered(SCANNET_DEPTH_SIZE)))?;
+        listing.files.extend(path);
     }
     if let Some(path) = find(&["bbox.txt"]) {
         listing.hints = bounding_box(&path).map_err(|cause| Error::file(&path, cause))?;

@@ -20,6 +20,7 @@ pub struct RenderOptions {
     crop: Option<[[f64; 3]; 2]>,
     pub(super) normals: bool,
     is_transparent: bool,
+    pub(super) is_point_sampled: bool,
 }
 
 impl RenderOptions {
@@ -45,9 +46,15 @@ impl RenderOptions {
         Self { is_transparent: true, ..self }
     }
 
+    /// Sends one ray through each pixel's centre, which is fastest. Otherwise a radiance field gets as many as its detail
+    /// needs not to sparkle: more for a view that is smaller or further away than its photos.
+    pub fn point_sampled(self) -> Self {
+        Self { is_point_sampled: true, ..self }
+    }
+
     /// Whether the view is to look like a photo.
     pub(super) fn is_plain(&self) -> bool {
-        *self == Self::new()
+        self.point_sampled() == Self::new().point_sampled()
     }
 
     /// The corners of the crop in grid space, whose axes are the input's in some order.

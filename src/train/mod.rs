@@ -238,6 +238,14 @@ impl<T: Task> TrainLoop<T> {
         &self.task
     }
 
+    /// The same, to change between steps. Waits for those that are queued.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn task_mut(&mut self) -> Result<&mut T> {
+        self.progress().map(|_| &mut self.task)
+    }
+
     /// Ends training.
     pub fn into_task(self) -> T {
         self.task

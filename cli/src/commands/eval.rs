@@ -26,7 +26,7 @@ Examples:
   hashfield eval statue.safetensors statue.obj
   hashfield eval photo.safetensors photo.png
 
-Views are rendered on black, with one ray through each pixel's centre, and their scores are averaged. \
+Views are rendered on black, and their scores are averaged. \
 They are those that training held out, unless --holdout chooses others.";
 
 /// What stands in the JSON for the PSNR of an exact match.
@@ -163,7 +163,8 @@ impl Eval {
             report.set("sheet_views", worst().map(Frame::name).collect::<Vec<_>>());
         }
         self.write_sheet(&outputs, &mut report, |sheet| {
-            worst().try_for_each(|frame| sheet.add(&frame.load()?.to_float(), &model.render(frame.camera())?.color))
+            let frames = model.refined(&worst().cloned().collect::<Vec<_>>())?;
+            frames.iter().try_for_each(|frame| sheet.add(&frame.load()?.to_float(), &model.render(frame.camera())?.color))
         })?;
         Ok(report)
     }
@@ -220,10 +221,17 @@ pub fn add_aligned_views(report: &mut Report, model: &Nerf, frames: &[Frame], al
 pub fn add_views(report: &mut Report, views: &Views) {
     let (psnr, ssim) = (views.mean(|view| view.psnr), views.mean(|view| view.ssim));
     let milliseconds = views.mean(|view| view.ms_per_frame);
-    let each =
-        views.0.iter().map(|(frame, view)| json!({ "name": frame.name(), "psnr": view.psnr, "ssim": view.ssim }));
+    let each = views.0.iter().map(|(frame, view)| {
+        let mut scores = json!({ "name": frame.name(), "psnr": view.psnr, "ssim": view.ssim });
+        view.depth_error.into_iter().for_each(|error| scores["depth_error"] = error.into());
+        scores
+    });
     report.fact("views", views.0.len()).set("per_view", each.collect::<Vec<_>>());
     add_scores(report, psnr, Some(ssim), milliseconds);
+    let errors: Vec<_> = views.0.iter().filter_map(|(_, view)| view.depth_error).collect();
+    if let Some(error) = errors.iter().map(|error| error / errors.len() as f64).reduce(|a, b| a + b) {
+        report.set("depth_error", error).line("depth", format_args!("a median error of {error:.4}"));
+    }
 }
 
 pub fn add_fit(report: &mut Report, evaluation: fit::Evaluation) {

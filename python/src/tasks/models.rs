@@ -44,7 +44,7 @@ pub fn load(py: Python, path: PathBuf, device: Option<Bound<PyAny>>) -> Result<M
 /// What a camera sees, as float32 arrays.
 #[pyclass(frozen, get_all, module = "hashfield")]
 pub struct Rendering {
-    /// `[height, width, 4]`: sRGB and straight alpha.
+    /// `[height, width, 4]`: sRGB, or linear light if the photos were that, and straight alpha.
     color: Py<PyAny>,
     /// `[height, width]`, from 0 to 1.
     opacity: Py<PyAny>,

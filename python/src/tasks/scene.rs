@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hashfield::demo::Demo;
-use hashfield::{ColorSpace, Error};
+use hashfield::{ColorSpace, Error, FloatPicture};
 use pyo3::prelude::*;
 
-use super::arrays::{Array, ArrayLike, array, misshapen, picture, values};
+use super::arrays::{Array, ArrayLike, array, misshapen, picture, side, values};
 use super::camera::Camera;
 use super::interruptible;
 use crate::error::Result;
@@ -20,6 +20,8 @@ const OVERSHOOT: f32 = 0.5;
 /// Args:
 ///     pixels: sRGB, with or without straight alpha, as `[height, width, channels]`: uint8, uint16, or floats from 0 to 1.
 ///     mask: Bools `[height, width]`: the pixels to train on.
+///     depth: Distances along the camera's axis, in the pose's units, as `[rows, columns]` of any size; 0 in its holes.
+///     hdr: Whether `pixels` are linear light of any brightness, in place of sRGB. There is no `mask` then.
 #[pyclass(frozen, from_py_object, module = "hashfield")]
 #[derive(Clone)]
 pub struct Frame(pub hashfield::Frame);
@@ -27,21 +29,23 @@ pub struct Frame(pub hashfield::Frame);
 #[pymethods]
 impl Frame {
     #[new]
-    #[pyo3(signature = (name, camera, pixels, mask=None))]
-    fn new(name: String, camera: Camera, pixels: &Bound<PyAny>, mask: Option<ArrayLike<bool>>) -> Result<Self> {
-        let floats = picture(pixels, ColorSpace::Srgb)?;
-        if let Some(value) = floats.values().iter().find(|value| !(-OVERSHOOT..=1.0 + OVERSHOOT).contains(*value)) {
-            return Err(Error::invalid(format!("{name} has the value {value}, but floats must be from 0 to 1")).into());
-        }
-        let mut picture = floats.to_picture();
-        if let Some((mask, shape)) = mask.as_ref().map(values) {
-            let [width, height] = picture.size().map(|side| side as usize);
-            if shape != [height, width] {
-                return Err(misshapen("mask", &format!("[{height}, {width}]"), &shape));
-            }
-            picture = picture.with_mask(mask)?;
-        }
-        Ok(Self(hashfield::Frame::new(name, camera.0, picture)?))
+    #[pyo3(signature = (name, camera, pixels, mask=None, *, depth=None, hdr=false))]
+    fn new(
+        name: String,
+        camera: Camera,
+        pixels: &Bound<PyAny>,
+        mask: Option<ArrayLike<bool>>,
+        depth: Option<ArrayLike<f32>>,
+        hdr: bool,
+    ) -> Result<Self> {
+        let frame = match (hdr, mask) {
+            (true, Some(_)) => return Err(Error::invalid("a frame with `hdr` has no `mask`; NaN hides a pixel").into()),
+            (true, None) => hashfield::Frame::hdr(name, camera.0, &picture(pixels, ColorSpace::Linear)?)?,
+            (false, mask) => hashfield::Frame::new(&name, camera.0, photo(&name, pixels, mask)?)?,
+        };
+        let Some((depths, shape)) = depth.as_ref().map(values) else { return Ok(Self(frame)) };
+        let [rows, columns] = shape[..] else { return Err(misshapen("depth", "[rows, columns]", &shape)) };
+        Ok(Self(frame.with_depth(FloatPicture::new([columns, rows].map(side), 1, ColorSpace::Data, depths)?)?))
     }
 
     #[getter]
@@ -65,6 +69,20 @@ impl Frame {
     fn __repr__(&self) -> String {
         format!("Frame({:?})", self.name())
     }
+}
+
+fn photo(name: &str, pixels: &Bound<PyAny>, mask: Option<ArrayLike<bool>>) -> Result<hashfield::Picture> {
+    let floats = picture(pixels, ColorSpace::Srgb)?;
+    if let Some(value) = floats.values().iter().find(|value| !(-OVERSHOOT..=1.0 + OVERSHOOT).contains(*value)) {
+        let cause = format!("{name} has the value {value}, but floats must be from 0 to 1 without `hdr`");
+        return Err(Error::invalid(cause).into());
+    }
+    let Some((mask, shape)) = mask.as_ref().map(values) else { return Ok(floats.to_picture()) };
+    let [width, height] = floats.size().map(|side| side as usize);
+    if shape != [height, width] {
+        return Err(misshapen("mask", &format!("[{height}, {width}]"), &shape));
+    }
+    Ok(floats.to_picture().with_mask(mask)?)
 }
 
 /// Frames to train on, and frames that are held out.

@@ -1,5 +1,6 @@
 //! A training run of any task. `hashfield.Trainer` adds the loop and the progress bar.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -12,7 +13,7 @@ use pyo3::prelude::*;
 use serde_json::Value;
 
 use super::models::Model;
-use super::scene::Scene;
+use super::scene::{Frame, Scene, unwrap};
 use super::signals::{Image, Mesh, Volume};
 use super::{device, interruptible, plain};
 use crate::error::Result;
@@ -41,7 +42,7 @@ struct Settings {
 }
 
 /// The trainers of all tasks, as one type.
-trait Run: Send {
+trait Run: Any + Send {
     fn advance(&mut self) -> hashfield::Result<Value>;
     fn save(&mut self, path: &Path) -> hashfield::Result<()>;
     fn finish(self: Box<Self>) -> Model;
@@ -115,6 +116,14 @@ impl Training {
     /// Trains for some 25 ms, and gives the progress as a dict.
     fn advance<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         plain(py, &py.detach(|| self.run().as_mut().ok_or_else(ended)?.advance())?)
+    }
+
+    fn add_frames(&self, py: Python, frames: Vec<Frame>) -> Result<()> {
+        let add = |run: &mut dyn Any| match run.downcast_mut::<NerfTrainer>() {
+            Some(trainer) => trainer.add_frames(&unwrap(frames)),
+            None => Err(Error::invalid("frames can be added only to a scene of posed photos")),
+        };
+        Ok(py.detach(|| add(self.run().as_deref_mut().ok_or_else(ended)?))?)
     }
 
     fn save(&self, py: Python, path: PathBuf) -> Result<()> {

@@ -121,6 +121,19 @@ impl FloatPicture {
         Picture { size: self.size, pixels, mask: None }
     }
 
+    /// Its colours, which alpha does not multiply, in the blocks that [`Picture::downscaled`] averages.
+    pub(crate) fn downscaled_light(&self, factor: u32) -> Vec<[f32; 3]> {
+        let ([width, height], factor) = (self.size.map(|side| side as usize), factor as usize);
+        let block = |[left, top]: [usize; 2]| {
+            let indices = (0..factor * factor).map(|at| (top + at / factor) * width + left + at % factor);
+            let pixel = |index: usize| rgba(&self.values[index * self.channels..][..self.channels], 1.0);
+            let sum: glam::Vec4 = indices.map(|index| glam::Vec4::from(pixel(index))).sum();
+            if sum.w > 0.0 { (sum.truncate() / sum.w).into() } else { [0.0; 3] }
+        };
+        let rows = (0..height / factor).map(|y| (0..width / factor).map(move |x| [x * factor, y * factor]));
+        rows.flatten().map(block).collect()
+    }
+
     /// The channels that are not alpha.
     pub(crate) fn color_channels(&self) -> usize {
         if self.channels < 3 { 1 } else { 3 }

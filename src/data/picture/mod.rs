@@ -97,6 +97,12 @@ impl Picture {
         FloatPicture::unchecked(self.size, 4, ColorSpace::Srgb, values)
     }
 
+    /// Its colours as linear light, which alpha does not multiply.
+    pub(crate) fn light(&self) -> Vec<[f32; 3]> {
+        let levels: [f32; 256] = std::array::from_fn(|level| srgb_to_linear(level as f32 / 255.0));
+        self.pixels.iter().map(|&[color @ .., _]| color.map(|level| levels[usize::from(level)])).collect()
+    }
+
     /// Makes every pixel of exactly this colour transparent.
     pub(crate) fn key_out(&mut self, color: [u8; 3]) {
         self.pixels.iter_mut().filter(|pixel| pixel[..3] == color).for_each(|pixel| pixel[3] = 0);

@@ -101,14 +101,15 @@ impl Bounds {
 
     /// A camera of the input's frame in grid space.
     pub fn camera_to_grid(&self, camera: &Camera) -> Camera {
-        let pose = camera.pose;
-        camera.with_pose(Pose::new(self.rotation() * pose.rotation(), self.to_grid(pose.position).into()))
+        let pose = Pose::new(self.rotation() * camera.pose.rotation(), self.to_grid(camera.pose.position).into());
+        Camera { pose, shutter: camera.shutter.map(|shutter| shutter.scaled(self.scale)), ..*camera }
     }
 
     /// A camera of grid space in the input's frame.
     pub fn camera_from_grid(&self, camera: &Camera) -> Camera {
-        let pose = camera.pose;
-        camera.with_pose(Pose::new(self.rotation().transpose() * pose.rotation(), self.from_grid(pose.position).into()))
+        let Camera { pose, shutter, .. } = *camera;
+        let pose = Pose::new(self.rotation().transpose() * pose.rotation(), self.from_grid(pose.position).into());
+        Camera { pose, shutter: shutter.map(|shutter| shutter.scaled(self.scale.recip())), ..*camera }
     }
 
     pub(crate) fn derived(self, is_derived: bool) -> Self {

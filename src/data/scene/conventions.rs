@@ -50,7 +50,12 @@ impl Convention {
 
     /// The true camera, from the one that was read.
     pub fn apply(self, camera: Camera) -> Camera {
-        let stated = camera.pose;
+        let pose = self.true_pose(camera.pose);
+        let shutter = camera.shutter.map(|it| it.moving(pose, self.true_pose(it.pose_at(camera.pose, 1.0))));
+        Camera { pose, shutter, ..camera }
+    }
+
+    fn true_pose(self, stated: Pose) -> Pose {
         let (rotation, eye) = match self.inverted {
             true => {
                 let to_file = DMat3::from_diagonal(OPENGL);
@@ -59,7 +64,7 @@ impl Convention {
             }
             false => (stated.rotation(), stated.eye()),
         };
-        camera.with_pose(Pose::new(rotation * DMat3::from_diagonal(self.signs), eye))
+        Pose::new(rotation * DMat3::from_diagonal(self.signs), eye)
     }
 
     /// A note for the user.

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use glam::DVec3;
 use hashfield_core::Result;
+use rayon::prelude::*;
 
 use super::agreement::Trial;
 use super::depths::LEAST_POINTS;
@@ -11,13 +12,17 @@ use super::doubts::{self, LEAST_AGREEMENT};
 use super::rig::{self, Layout, Rig, quantile};
 use super::stereo::Matches;
 use super::surroundings::{Framing, Surroundings};
-use super::{Depths, Frame, Hints};
+use super::{DepthMap, Depths, Frame, Hints};
 
 /// How many pictures are decoded to see what surrounds the subject.
 const SAMPLED_PICTURES: usize = 4;
 
-/// The most photos that stereo works on. Each of the others takes the points of the nearest of these.
+/// The most photos that stereo works on, and the most depth maps that points are taken from. Each of the others takes the
+/// points of the nearest of these.
 const STEREO_PHOTOS: usize = 96;
+
+/// A depth map gives so many points across and down.
+const MEASURED_POINTS: u32 = 24;
 
 #[derive(Debug)]
 pub(crate) struct Evidence {
@@ -25,6 +30,8 @@ pub(crate) struct Evidence {
     pub frames: Vec<Frame>,
     /// Those that are left out, because they stand far from all the others.
     pub strays: Vec<Frame>,
+    /// If some photos are of high dynamic range, the median brightness of what they show.
+    pub typical_light: Option<f32>,
     pub(super) surroundings: Surroundings,
     pub(super) depths: Option<Depths>,
     pub(super) rig: Rig,
@@ -39,15 +46,19 @@ impl Evidence {
         let (strays, mut frames): (Vec<_>, Vec<_>) = frames.iter().cloned().partition(|it| is_stray(&it.camera));
 
         let sample: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PICTURES)).cloned().collect();
-        let surroundings = Surroundings::of(&Frame::load_all(&sample)?);
+        let typical_light = frames.iter().any(Frame::is_hdr).then(|| typical_light(&sample)).transpose()?;
+        let surroundings = Surroundings::of(&Frame::load_all(&sample)?, typical_light.is_some());
         frames.iter_mut().for_each(|frame| frame.is_cut_out = surroundings.has_silhouettes);
+        if !have_points(&frames) && !moves(&frames) {
+            measure_points(&mut frames)?;
+        }
         let needs_points = surroundings.framing == Framing::Open && !have_points(&frames) && !moves(&frames);
         let stated =
             needs_points.then(|| find_points(&mut frames)).flatten().map_or_else(OnceLock::new, OnceLock::from);
 
         let depths = Depths::from_distances(frames.iter().filter_map(distances).collect()).or(hints.depths);
         let rig = Rig::of(&frames.iter().map(|frame| frame.camera).collect::<Vec<_>>(), depths);
-        Ok(Self { frames, strays, surroundings, depths, rig, stated })
+        Ok(Self { frames, strays, typical_light, surroundings, depths, rig, stated })
     }
 
     /// The plain sRGB colour behind the subject, if it has one.
@@ -131,9 +142,30 @@ fn find_points(frames: &mut [Frame]) -> Option<Matches> {
     let points: Vec<Arc<[DVec3]>> = matches.iter().map(|matches| matches.points.as_slice().into()).collect();
     let all: Matches = matches.into_iter().sum();
     log::info!("{} of {} corners in {} photos were matched by stereo", all.found, all.corners, chosen.len());
-    if !all.reach(LEAST_AGREEMENT) {
-        return stated;
+    if all.reach(LEAST_AGREEMENT) {
+        share_points(frames, &chosen, &points);
     }
+    stated
+}
+
+/// Gives the frames points of their depth maps, if most have one.
+fn measure_points(frames: &mut [Frame]) -> Result<()> {
+    let mapped: Vec<_> = frames.iter().filter(|frame| frame.depth.is_some()).collect();
+    if 2 * mapped.len() <= frames.len() {
+        return Ok(());
+    }
+    let chosen: Vec<_> = mapped.iter().step_by(mapped.len().div_ceil(STEREO_PHOTOS)).copied().cloned().collect();
+    let points = |(frame, map): (&Frame, &DepthMap)| {
+        let measured = map.load()?.within(&frame.load()?);
+        Ok(measured.offsets(MEASURED_POINTS).map(|offset| map.camera.pose.eye() + offset).collect())
+    };
+    let points = chosen.par_iter().filter_map(|frame| Some((frame, frame.depth.as_ref()?))).map(points);
+    share_points(frames, &chosen, &points.collect::<Result<Vec<_>>>()?);
+    Ok(())
+}
+
+/// Gives each frame the `points` of the nearest of the `chosen` ones.
+fn share_points(frames: &mut [Frame], chosen: &[Frame], points: &[Arc<[DVec3]>]) {
     for frame in frames {
         let pose = frame.camera.pose;
         let gap = |index: &usize| {
@@ -143,5 +175,13 @@ fn find_points(frames: &mut [Frame]) -> Option<Matches> {
         };
         frame.points = (0..chosen.len()).min_by_key(gap).map(|index| points[index].clone()).unwrap_or_default();
     }
-    stated
+}
+
+/// The median of the brightest channel, over the pixels that are not black.
+fn typical_light(frames: &[Frame]) -> Result<f32> {
+    let pictures: Vec<_> = frames.par_iter().map(|frame| frame.photo.light()).collect::<Result<_>>()?;
+    let pixels = pictures.iter().flat_map(|pixels| pixels.iter().step_by(1 + pixels.len() / 10_000));
+    let levels = pixels.map(|&color| f64::from(glam::Vec3::from(color).max_element()));
+    let levels: Vec<_> = levels.filter(|level| (1e-9..1e9).contains(level)).collect();
+    Ok(if levels.is_empty() { 1.0 } else { quantile(levels, 0.5) as f32 })
 }

@@ -3,6 +3,8 @@
 mod agreement;
 mod bounds;
 mod conventions;
+mod depth_map;
+mod depth_units;
 mod depths;
 mod doubts;
 mod evidence;
@@ -24,6 +26,8 @@ use serde::Serialize;
 pub use bounds::Bounds;
 pub(crate) use bounds::MAX_AABB_SCALE;
 pub(crate) use conventions::Convention;
+pub(crate) use depth_map::{DepthMap, DepthSource, LEAST_COSINE, is_measured, registered};
+pub(crate) use depth_units::reconcile;
 pub(crate) use depths::{Depths, clearance};
 pub(crate) use evidence::Evidence;
 pub use frame::Frame;
@@ -84,16 +88,17 @@ pub struct Skipped {
 }
 
 impl Scene {
-    /// A scene of frames that the caller made.
+    /// A scene of frames that the caller made. Depth maps in other units than the poses are rescaled, with a warning.
     ///
     /// # Errors
     /// If there is no frame at all, or only some have a [time](crate::Camera::time).
-    pub fn new(train: Vec<Frame>, test: Vec<Frame>) -> Result<Self> {
+    pub fn new(mut train: Vec<Frame>, mut test: Vec<Frame>) -> Result<Self> {
         if train.is_empty() && test.is_empty() {
             return Err(Error::invalid("a scene needs at least one frame"));
         }
         check_times(train.iter().chain(&test)).map_err(Error::invalid)?;
-        let report = SceneReport { format: "memory", ..SceneReport::default() };
+        let note = reconcile(&mut Vec::from_iter(train.iter_mut().chain(&mut test))).inspect(|it| log::warn!("{it}"));
+        let report = SceneReport { format: "memory", notes: Vec::from_iter(note), ..SceneReport::default() };
         Ok(Self::described([train, test], Hints::default(), report, Vec::new()))
     }
 
@@ -138,12 +143,17 @@ impl Scene {
         Self { train, test, evidence: OnceLock::new(), ..self.clone() }
     }
 
+    /// The scene with what `change` makes of each side's frames.
+    pub(crate) fn with_frames(&self, change: impl Fn(&[Frame]) -> Vec<Frame>) -> Self {
+        Self { train: change(&self.train), test: change(&self.test), evidence: OnceLock::new(), ..self.clone() }
+    }
+
     /// How the scene was read.
     pub fn report(&self) -> &SceneReport {
         &self.report
     }
 
-    /// Every file that the scene consists of: its pose files, and the images and masks that they list, used or not.
+    /// Every file that the scene consists of: its pose files, and the images, masks and depth maps that they list, used or not.
     /// Empty for a scene made by [`new`](Self::new).
     pub fn files(&self) -> &[PathBuf] {
         &self.files

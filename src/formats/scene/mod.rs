@@ -1,6 +1,7 @@
 //! From what a pose file lists to frames: images are matched with their cameras, then split.
 
 mod border;
+mod depth;
 mod mask;
 mod photo;
 mod save;
@@ -14,7 +15,7 @@ use rayon::prelude::*;
 use self::photo::{ImageFile, same_shape};
 use super::picture::Header;
 use crate::data::scene::check_times;
-use crate::data::scene::{Convention, natural_order};
+use crate::data::scene::{Convention, natural_order, reconcile};
 use crate::formats::{self, Listing, Split, View, and_more};
 use crate::{Bounds, Camera, Frame, Scene, SceneReport, Skipped};
 
@@ -141,9 +142,13 @@ impl SceneOptions {
         let mut frames: Vec<_> = fitted.into_iter().map(|(frame, _)| frame).collect();
         report.notes.extend(border::mask(&mut frames));
         if let Some(convention) = convention(path, &frames) {
-            frames.iter_mut().for_each(|frame| frame.camera = convention.apply(frame.camera));
+            for frame in &mut frames {
+                let cameras = frame.depth.iter_mut().map(|map| &mut map.camera).chain([&mut frame.camera]);
+                cameras.for_each(|camera| *camera = convention.apply(*camera));
+            }
             report.notes.push(convention.describe());
         }
+        report.notes.extend(reconcile(&mut Vec::from_iter(&mut frames)));
 
         let splits: Vec<_> = views.iter().map(|(view, _)| view.split).collect();
         let held_out = [Split::Test, Split::Validation].into_iter().find(|split| splits.contains(split));
@@ -181,10 +186,6 @@ impl SceneOptions {
             tag => notes.push(format!("EXIF orientation {tag} is ignored: poses refer to the pixels as stored")),
         }
 
-        if header.is_linear {
-            notes.push("EXR's linear light is clipped at 1 and rounded to 8-bit sRGB".to_owned());
-        }
-
         if let Some(stated @ [w, h]) = stated.filter(|&stated| stated != size) {
             let [width, height] = size;
             if !same_shape(stated, size) {
@@ -195,27 +196,32 @@ impl SceneOptions {
             }
             notes.push(format!("a camera stated for {w}×{h} pixels is rescaled to {width}×{height}"));
         }
-        let camera = view.camera(size).and_then(|camera| camera.downscaled(self.downscale));
-        let camera = camera.map_err(|cause| Error::file(image, cause))?;
+        let whole = view.camera(size).map_err(|cause| Error::file(image, cause))?;
+        let camera = whole.downscaled(self.downscale).map_err(|cause| Error::file(image, cause))?;
+        let depth = view.depth.as_ref().map(|map| map.open(&whole, self.downscale)).transpose()?;
 
         let file = ImageFile {
             path: image.to_owned(),
             size,
             upright,
+            is_linear: header.is_linear,
             key_colors: view.key_colors.clone(),
             mask: view.mask.clone(),
             border: None,
             downscale: self.downscale,
         };
-        Ok((Frame::of(view.name.clone(), camera, file, &view.points), notes))
+        let mut frame = Frame::of(view.name.clone(), camera, file, &view.points);
+        frame.depth = depth;
+        Ok((frame, notes))
     }
 }
 
-/// A scene's pose files, and the images and masks that they list.
+/// A scene's pose files, and the images, masks and depth maps that they list.
 fn all_files(Listing { files, views, .. }: &Listing) -> Vec<PathBuf> {
     let images = views.iter().filter_map(|view| view.image.as_ref().ok());
     let masks = views.iter().filter_map(|view| Some(&view.mask.as_ref()?.path));
-    files.iter().chain(images).chain(masks).cloned().collect::<BTreeSet<_>>().into_iter().collect()
+    let depths = views.iter().filter_map(|view| Some(&view.depth.as_ref()?.path));
+    files.iter().chain(images).chain(masks).chain(depths).cloned().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// The convention of the file at `path`, which lists the `frames`. Test views are often too few to show it, so theirs

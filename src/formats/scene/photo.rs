@@ -20,6 +20,7 @@ pub(super) struct ImageFile {
     pub size: [u32; 2],
     /// Whether the pose is that of the image turned by its EXIF tag.
     pub upright: bool,
+    pub is_linear: bool,
     /// The colours that stand for transparency.
     pub key_colors: Vec<[u8; 3]>,
     pub mask: Option<Mask>,
@@ -30,6 +31,19 @@ pub(super) struct ImageFile {
 impl Photo for ImageFile {
     fn load(&self) -> Result<Picture> {
         self.decode()?.downscaled(self.downscale)
+    }
+
+    fn is_hdr(&self) -> bool {
+        self.is_linear
+    }
+
+    fn light(&self) -> Result<Vec<[f32; 3]>> {
+        if !self.is_linear {
+            return Ok(self.load()?.light());
+        }
+        let picture = Stored::read(&self.path, self.upright)?.into_float();
+        let picture = picture.framed();
+        self.check_size(picture.size()).map(|()| picture.downscaled_light(self.downscale))
     }
 }
 
@@ -42,9 +56,7 @@ impl ImageFile {
     /// The picture before it is downscaled.
     pub fn decode(&self) -> Result<Picture> {
         let mut picture = Stored::read(&self.path, self.upright)?.into_picture();
-        if picture.size() != self.size {
-            return Err(Error::file(&self.path, "its size has changed since the scene was opened"));
-        }
+        self.check_size(picture.size())?;
         self.key_colors.iter().for_each(|&color| picture.key_out(color));
         if let Some(mask) = &self.mask {
             let is_white = mask.read(self.size, self.upright)?;
@@ -58,6 +70,11 @@ impl ImageFile {
             Some(border) => border.hide(picture),
             None => Ok(picture),
         }
+    }
+
+    fn check_size(&self, size: [u32; 2]) -> Result<()> {
+        let changed = || Error::file(&self.path, "its size has changed since the scene was opened");
+        (size == self.size).then_some(()).ok_or_else(changed)
     }
 }
 

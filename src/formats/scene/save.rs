@@ -5,12 +5,13 @@ use std::path::Path;
 
 use hashfield_core::{Error, Result};
 
+use super::depth::DepthFile;
 use super::photo::ImageFile;
-use crate::formats::{self, SavedFrame, SavedScene};
+use crate::formats::{self, SavedDepth, SavedFrame, SavedScene};
 use crate::{Camera, Frame, Pose, Scene};
 
 impl Scene {
-    /// Writes a `transforms.json` that opens as this scene, with its photos, masks, held-out views and
+    /// Writes a `transforms.json` that opens as this scene, with its photos, masks, depth maps, held-out views and
     /// [bounds](Self::bounds), but with other `poses` for the frames of these names. The cameras are those of the photos
     /// on disk, however they were downscaled, and the paths lead from the file to them. It is replaced atomically.
     ///
@@ -20,11 +21,13 @@ impl Scene {
     pub fn save_poses(&self, path: impl AsRef<Path>, poses: &[(String, Pose)]) -> Result<()> {
         Self::check_poses_path(&path)?;
         let poses: HashMap<_, _> = poses.iter().map(|(name, pose)| (name.as_str(), *pose)).collect();
-        let saved = |frame| saved(frame, poses.get(Frame::name(frame)).copied());
+        let posed = |frame: &Frame| poses.get(frame.name()).map_or(Ok(frame.clone()), |&it| frame.clone().with_pose(it));
+        let [train, test] = [self.train(), self.test()].map(|side| side.iter().map(posed).collect::<Result<Vec<_>>>());
+        let (train, test) = (train?, test?);
         let key_colors = ImageFile::of(&self.surveyed()[0]).map_or(&[][..], |file| &file.key_colors);
         let scene = SavedScene {
-            train: self.train().iter().map(saved).collect(),
-            test: self.test().iter().map(saved).collect(),
+            train: train.iter().map(saved).collect(),
+            test: test.iter().map(saved).collect(),
             key_colors,
             bounds: self.bounds()?,
             depths: self.hints.depths,
@@ -49,13 +52,23 @@ impl Scene {
     }
 }
 
-fn saved(frame: &Frame, pose: Option<Pose>) -> SavedFrame<'_> {
-    let camera = frame.camera.with_pose(pose.unwrap_or(frame.camera.pose));
-    let Some(file) = ImageFile::of(frame) else {
-        return SavedFrame { name: &frame.name, camera, image: None, mask: None };
-    };
-    let enlarged = |pair: [f64; 2]| pair.map(|pixels| pixels * f64::from(file.downscale));
-    let camera =
-        Camera { size: file.size, focal: enlarged(camera.focal), principal: enlarged(camera.principal), ..camera };
-    SavedFrame { name: &frame.name, camera, image: Some(&file.path), mask: file.mask.as_ref() }
+fn saved(frame: &Frame) -> SavedFrame<'_> {
+    let file = ImageFile::of(frame);
+    let camera = file.map_or(frame.camera, |file| enlarged(frame.camera, file.size, file.downscale));
+    let depth = frame.depth.as_ref().and_then(|map| {
+        let file = DepthFile::of(map)?;
+        let own = enlarged(map.camera, file.size, file.downscale);
+        let is_in_place = own.pose.eye().distance(camera.pose.eye()) <= 1e-12 * camera.pose.eye().length()
+            && own.pose.rotation().abs_diff_eq(camera.pose.rotation(), 1e-12);
+        let is_photos = is_in_place && own.is_calibrated_as(&camera);
+        Some(SavedDepth { path: &file.path, unit: map.unit, camera: (!is_photos).then_some(own) })
+    });
+    let (image, mask) = (file.map(|file| file.path.as_path()), file.and_then(|file| file.mask.as_ref()));
+    SavedFrame { name: &frame.name, camera, image, mask, depth }
+}
+
+/// The camera of a file of this `size`, from that of its picture, which is smaller by a `factor`.
+fn enlarged(camera: Camera, size: [u32; 2], factor: u32) -> Camera {
+    let enlarged = |pair: [f64; 2]| pair.map(|pixels| pixels * f64::from(factor));
+    Camera { size, focal: enlarged(camera.focal), principal: enlarged(camera.principal), ..camera }
 }

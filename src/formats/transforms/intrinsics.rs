@@ -100,7 +100,7 @@ impl<'a> Scopes<'a> {
     }
 
     /// Reads both scopes, so that a value which is overridden is still checked and counts as known.
-    fn first<T>(&self, read: impl Fn(&Section<'a>) -> Parsed<Option<T>>) -> Parsed<Option<T>> {
+    pub fn first<T>(&self, read: impl Fn(&Section<'a>) -> Parsed<Option<T>>) -> Parsed<Option<T>> {
         let [frame, file] = self.0.map(read);
         Ok(frame?.or(file?))
     }

@@ -16,9 +16,9 @@ use hashfield_core::{Error, Result};
 use serde_json::{Map, Value};
 
 use self::intrinsics::Scopes;
-use super::locate::{file_name, folder_of};
-use super::values::{Parsed, Section, matrix};
-use super::{Listing, Mask, MaskKind, Split, Unusable, View, and_more, camera_path, matrices};
+use super::locate::{file_name, folder_of, numbered_folders};
+use super::values::{Parsed, Section, matrix, numbers};
+use super::{ListedDepth, Listing, Mask, MaskKind, Split, Unusable, View, and_more, camera_path, matrices};
 use crate::data::scene::Hints;
 use crate::{Lens, Pose};
 
@@ -53,7 +53,18 @@ const KEY_COLORS: [(&str, [u8; 3]); 2] = [("white_transparent", [255; 3]), ("bla
 const MASKS: [(&str, &str, MaskKind); 2] =
     [("mask_path", "has_mask", MaskKind::BlackHides), ("foreground_mask", "has_foreground_mask", MaskKind::Silhouette)];
 
-/// What one file says. The paths of its masks are still the names that it gives.
+/// A frame's keys that name its depth map: nerfstudio's, instant-ngp's and SDFStudio's, with the unit that each implies.
+const DEPTHS: [(&str, Option<f64>); 3] = [("depth_file_path", None), ("depth_path", None), ("sensor_depth_path", Some(1.0))];
+
+/// The keys that state that unit.
+const DEPTH_UNITS: [&str; 2] = ["depth_unit_scale_factor", "integer_depth_scale"];
+
+/// The keys of a frame's poses: without a rolling shutter, and at its times 0 and 1.
+const POSE: &str = "transform_matrix";
+const START: &str = "transform_matrix_start";
+const END: &str = "transform_matrix_end";
+
+/// What one file says. The paths of its masks and depth maps are still the names that it gives.
 struct Document {
     format: &'static str,
     views: Vec<View>,
@@ -88,6 +99,7 @@ pub(super) fn read(files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<
     }
     let lists_masks = listing.views.iter().any(|view| view.mask.is_some());
     listing.locate_listed_masks(&mask_folders);
+    listing.locate_listed_depths(&[vec![folder_of(path).to_owned()], numbered_folders(folder_of(path), "depths")].concat());
     listing.find_dynamic_masks();
     let photos = listing.images().next().map(|image| folder_of(image).to_owned());
     if let Some(photos) = photos.filter(|_| may_have_masks && !lists_masks) {
@@ -148,8 +160,18 @@ fn parse(json: &Value, path: &Path, split: Split) -> Parsed<Document> {
 fn view(frame: &Section, file: &Section, unnamed: &str, split: Split) -> Parsed<View> {
     let name = frame.text("file_path")?.or(frame.text("rgb_path")?).filter(|name| !name.trim().is_empty());
     let has_opencv_axes = file.flag("from_na")? == Some(true);
-    let camera = Scopes([frame, file]).intrinsics().and_then(|lens| Ok((lens, pose(frame, has_opencv_axes)?)));
-    let mut view = View { split, time: frame.number("time")?, ..View::new(name.unwrap_or(unnamed), camera) };
+    let timing = timing(frame, file)?;
+    let keys: &[_] = if timing.is_some() { &[START, POSE] } else { &[POSE, START, "camtoworld"] };
+    let readout = timing.map(|timing| Ok((pose(frame, &[END], has_opencv_axes)?, timing))).transpose();
+    let camera = Scopes([frame, file]).intrinsics().and_then(|lens| Ok((lens, pose(frame, keys, has_opencv_axes)?)));
+    let camera = readout.clone().and(camera);
+    let mut view = View {
+        split,
+        time: frame.number("time")?,
+        readout: readout.unwrap_or_default(),
+        depth: depth(frame, file)?,
+        ..View::new(name.unwrap_or(unnamed), camera)
+    };
     let is_bad = frame.flag("is_bad")? == Some(true);
     if name.is_none() {
         view.image = Err(Unusable::Because("it has no file_path".to_owned()));
@@ -173,9 +195,35 @@ pub(super) fn lens(object: &Map<String, Value>) -> Parsed<Lens> {
     Scopes([&keys, &keys]).lens()
 }
 
-fn pose(frame: &Section, has_opencv_axes: bool) -> Parsed<Pose> {
-    let keys = ["transform_matrix", "transform_matrix_start", "camtoworld"];
-    let key = keys.into_iter().find(|key| frame.value(key).is_some()).unwrap_or(keys[0]);
+/// The terms of a pixel's time, if the frame has a rolling shutter and a pose for its end.
+fn timing(frame: &Section, file: &Section) -> Parsed<Option<[f64; 4]>> {
+    if !frame.has(END) {
+        return Ok(None);
+    }
+    let terms = |value: &Value| numbers(value).or(numbers(value).map(|[a, b, c]| [a, b, c, 0.0]));
+    Scopes([frame, file]).first(|scope| scope.read("rolling_shutter", "3 or 4 numbers", terms))
+}
+
+fn depth(frame: &Section, file: &Section) -> Parsed<Option<ListedDepth>> {
+    let mut named = None;
+    for (key, unit) in DEPTHS {
+        named = named.or(frame.text(key)?.filter(|name| !name.is_empty()).map(|name| (name, unit)));
+    }
+    let Some((name, mut unit)) = named else { return Ok(None) };
+    for key in DEPTH_UNITS {
+        unit = Scopes([frame, file]).first(|scope| scope.positive(key))?.or(unit);
+    }
+    let own = frame.has("depth_camera").then(|| frame.child("depth_camera")).transpose()?;
+    let intrinsics = own.as_ref().map(|own| Scopes([own, own]).intrinsics()).transpose()?;
+    let pose = own.as_ref().filter(|own| own.has(POSE)).map(|own| pose(own, &[POSE], false)).transpose()?;
+    let is_wanted = file.flag("enable_depth_loading")? != Some(false);
+    Ok(is_wanted.then(|| ListedDepth { path: name.into(), unit, intrinsics, pose }))
+}
+
+/// The pose under the first of `keys` that the frame has.
+fn pose(frame: &Section, keys: &[&'static str], has_opencv_axes: bool) -> Parsed<Pose> {
+    let present: Vec<_> = keys.iter().copied().filter(|key| frame.value(key).is_some()).collect();
+    let key = *present.first().unwrap_or(&keys[0]);
     let values = frame.read_required(key, "3 or 4 rows of 4 finite numbers", matrix)?;
     let convention = if has_opencv_axes || key == "camtoworld" { Pose::from_opencv } else { Pose::from_opengl };
     matrices::pose(&values, convention).map_err(|cause| format!("{}: {cause}", frame.name(key)))

@@ -5,11 +5,11 @@ use std::path::Path;
 use hashfield_core::{Error, Result, file};
 use serde_json::{Map, Value, json};
 
-use super::{KEY_COLORS, MASKS};
+use super::{DEPTH_UNITS, DEPTHS, END, KEY_COLORS, MASKS, POSE, START};
 use crate::data::scene::Depths;
 use crate::formats::Mask;
 use crate::formats::locate::folder_of;
-use crate::{Bounds, Camera, Lens};
+use crate::{Bounds, Camera, Lens, Pose};
 
 pub(crate) struct SavedScene<'a> {
     pub train: Vec<SavedFrame<'a>>,
@@ -25,6 +25,14 @@ pub(crate) struct SavedFrame<'a> {
     pub camera: Camera,
     pub image: Option<&'a Path>,
     pub mask: Option<&'a Mask>,
+    pub depth: Option<SavedDepth<'a>>,
+}
+
+pub(crate) struct SavedDepth<'a> {
+    pub path: &'a Path,
+    pub unit: f64,
+    /// Unless that is the photo's.
+    pub camera: Option<Camera>,
 }
 
 pub(crate) fn write_cameras(path: &Path, cameras: &[(String, Camera)]) -> Result<()> {
@@ -43,6 +51,15 @@ pub(crate) fn write_scene(path: &Path, scene: &SavedScene) -> Result<()> {
     for (i, mask) in frames().enumerate().filter_map(|(i, frame)| Some((i, frame.mask?))) {
         for (key, ..) in MASKS.iter().filter(|(.., kind)| *kind == mask.kind) {
             document["frames"][i][key] = way_to(&mask.path, path)?.into();
+        }
+    }
+    for (i, depth) in frames().enumerate().filter_map(|(i, frame)| Some((i, frame.depth.as_ref()?))) {
+        let keys = &mut document["frames"][i];
+        keys[DEPTHS[0].0] = way_to(depth.path, path)?.into();
+        keys[DEPTH_UNITS[0]] = depth.unit.into();
+        if let Some(camera) = &depth.camera {
+            keys["depth_camera"] = intrinsics(camera).into();
+            keys["depth_camera"][POSE] = matrix(camera.pose);
         }
     }
     if frames().all(|frame| frame.mask.is_none()) {
@@ -96,15 +113,30 @@ fn document(cameras: &[(String, Camera)]) -> Result<Value> {
     let mut frames = Vec::new();
     for ((name, camera), mut keys) in cameras.iter().zip(lenses) {
         camera.validate().map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
-        let [x, y, z] = camera.pose.to_opengl();
         keys.retain(|key, _| !top.contains_key(key));
         keys.insert("file_path".to_owned(), name.as_str().into());
-        keys.insert("transform_matrix".to_owned(), json!([x, y, z, [0, 0, 0, 1]]));
+        keys.insert(POSE.to_owned(), matrix(camera.pose));
+        keys.extend(readout(camera).into_iter().flatten().map(|(key, value)| (key.to_owned(), value)));
         keys.extend(camera.time.map(|time| ("time".to_owned(), time.into())));
         frames.push(Value::Object(keys));
     }
     top.insert("frames".to_owned(), frames.into());
     Ok(top.into())
+}
+
+fn matrix(pose: Pose) -> Value {
+    let [x, y, z] = pose.to_opengl();
+    json!([x, y, z, [0, 0, 0, 1]])
+}
+
+/// instant-ngp's keys for a shutter, with the camera's pose halfway between the two.
+fn readout(camera: &Camera) -> Option<[(&'static str, Value); 3]> {
+    let shutter = camera.shutter?;
+    let per_pixel = [0, 1].map(|axis| shutter.sweep[axis] / camera.focal[axis]);
+    let first = 0.5 - per_pixel[0] * camera.principal[0] - per_pixel[1] * camera.principal[1] - shutter.exposure / 2.0;
+    let [across, down] = [0, 1].map(|axis| per_pixel[axis] * f64::from(camera.size[axis]));
+    let [start, end] = [-0.5, 0.5].map(|time| matrix(shutter.pose_at(camera.pose, time)));
+    Some([(START, start), (END, end), ("rolling_shutter", json!([first, across, down, shutter.exposure]))])
 }
 
 fn intrinsics(Camera { size, focal, principal, lens, .. }: &Camera) -> Map<String, Value> {

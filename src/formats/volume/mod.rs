@@ -94,6 +94,12 @@ fn recognises(path: &Path) -> bool {
     }
 }
 
+/// The size and the values of a NumPy array of the shape (y, x), with or without further axes of length 1.
+pub(super) fn read_plane(path: &Path) -> Result<([u32; 2], Vec<f32>)> {
+    let plane = parse_file(path, numpy::parse_plane)?;
+    Ok(([plane.size()[0], plane.size()[1]], plane.values().to_vec()))
+}
+
 fn read(path: &Path) -> Result<Volume> {
     parse_file(path, |mut file, length| {
         let is_numpy = file.fill_buf().map_err(unreadable)?.starts_with(numpy::MAGIC);

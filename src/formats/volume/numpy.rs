@@ -16,18 +16,29 @@ const ALIGNMENT: usize = 64;
 /// NumPy itself refuses headers of more than 10,000 bytes.
 const MAX_HEADER_BYTES: u64 = 1 << 14;
 
-pub(super) fn parse(mut file: impl Read, length: u64) -> Result<Volume> {
+pub(super) fn parse(file: impl Read, length: u64) -> Result<Volume> {
+    parse_as(file, length, |sides| match sides.len() {
+        3 | 4 => Ok(sides.to_vec()),
+        _ => Err(format!("its shape is {sides:?}, but a volume's is (z, y, x) or (z, y, x, channels)")),
+    })
+}
+
+/// A volume of one slice.
+pub(super) fn parse_plane(file: impl Read, length: u64) -> Result<Volume> {
+    parse_as(file, length, |sides| match *sides {
+        [y, x] | [y, x, 1] | [1, y, x] => Ok(vec![1, y, x]),
+        _ => Err(format!("its shape is {sides:?}, but a depth map's is (y, x)")),
+    })
+}
+
+/// `shape` gives the volume's sides for the array's.
+fn parse_as(mut file: impl Read, length: u64, shape: fn(&[u64]) -> Result<Vec<u64>, String>) -> Result<Volume> {
     let mut start = Vec::new();
     file.by_ref().take(MAX_HEADER_BYTES).read_to_end(&mut start).map_err(unreadable)?;
     check_header(&start)?;
     let mut rest = &start[..];
     let header = NpyHeader::from_reader(&mut rest).map_err(|_| Error::invalid("its header is malformed"))?;
-    let sides = header.shape();
-    if !(3..=4).contains(&sides.len()) {
-        return Err(Error::invalid(format!(
-            "its shape is {sides:?}, but a volume's is (z, y, x) or (z, y, x, channels)"
-        )));
-    }
+    let sides = shape(header.shape()).map_err(Error::invalid)?;
     let (scalar, is_big_endian) = scalar(&header.dtype())
         .ok_or_else(|| Error::invalid(format!("it holds {}, and not real numbers", header.dtype().descr())))?;
     let axes = [Axis::Z, Axis::Y, Axis::X, Axis::Channel].into_iter().zip(sides.iter().copied());

@@ -22,8 +22,8 @@ const SAMPLES_PER_PIXEL: u64 = 8;
 const GROUP: usize = 32;
 
 impl Nerf {
-    /// The `frames` with the poses, near their own, from which the model looks most like their pictures. The model does
-    /// not change. Waits for the device, about as long as 250 steps of training take for each 32 frames.
+    /// The `frames` with the poses, near their own, from which the model looks most like their pictures. They have the
+    /// [refined](Self::refined) intrinsics, and their depth maps are fitted too. The model does not change. Waits for the device, about as long as 250 steps of training take for each 32 frames.
     ///
     /// Held-out views are no better placed than the training views were, so align them to [evaluate](Self::evaluate) a
     /// model whose poses were [refined](super::NerfOptions::refine). A frame that looks away from the box is left as is.
@@ -31,7 +31,7 @@ impl Nerf {
     /// # Errors
     /// If a picture cannot be loaded, or the device has no room to train a copy of the model.
     pub fn align(&self, frames: &[Frame]) -> Result<Vec<Frame>> {
-        let mut frames = frames.to_vec();
+        let mut frames = self.refined(frames)?;
         let mut seeing: Vec<_> = frames.iter_mut().filter(|frame| self.bounds.is_seen_by(frame.camera())).collect();
         for group in seeing.chunks_mut(GROUP) {
             let mut trainer = self.frozen(group.iter().map(|frame| Frame::clone(frame)).collect())?;
@@ -40,7 +40,7 @@ impl Nerf {
                 error => error,
             })?;
             for (frame, view) in group.iter_mut().zip(trainer.model().learnt()?.views(&self.bounds)) {
-                **frame = frame.clone().with_pose(view.camera.pose)?;
+                **frame = frame.clone().with_pose(view.camera.pose)?.with_cameras(view.camera, view.depth_camera);
             }
         }
         Ok(frames)
@@ -74,9 +74,9 @@ impl Nerf {
         };
         copy.recipe.neus.iter_mut().for_each(|neus| (neus.eikonal, neus.points, neus.level_ramp) = (0.0, 0.0, 0.0));
         (copy.spent, copy.corrections) = (Spent::default(), None);
-        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, FieldSpec::DEFAULT_SEED, 0));
+        let (training, run) = (fresh_training(&mut copy)?, Run::new(&copy, FieldSpec::DEFAULT_SEED, None));
         NerfTrainer::new(
-            NerfTask::new(copy, training, &views, &[], run, horizon)?,
+            NerfTask::new(copy, training, views, Vec::new(), run, horizon)?,
             Plan::new(Spent::default(), horizon)?,
         )
     }

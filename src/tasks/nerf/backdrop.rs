@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::control;
-use super::photos::Target;
+use super::draw::Target;
+use super::tone::Tone;
 use crate::data::scene::BACKDROP_TOLERANCE;
 use crate::graph::Row;
 use crate::rays::Triple;
@@ -21,8 +22,8 @@ const FIRM_STEPS: f32 = 256.0;
 pub(super) struct Backdrop(pub [u8; 3]);
 
 impl Backdrop {
-    pub fn color(self) -> [f32; 3] {
-        self.0.map(|byte| f32::from(byte) / 255.0)
+    pub fn color(self, tone: Tone) -> [f32; 3] {
+        self.0.map(|byte| tone.of_srgb(f32::from(byte) / 255.0))
     }
 }
 
@@ -30,7 +31,7 @@ impl Backdrop {
 /// among the control's `words`.
 pub(super) fn stage<'t>(words: Row<'t>, target: Target<'t>, random: Triple<'t>) -> [Triple<'t>; 2] {
     let own: Triple = words.reals(control::BACKDROP);
-    let (color, tolerance) = (target.over(own), (f32::from(BACKDROP_TOLERANCE) + 0.5) / 255.0);
+    let (color, tolerance) = (target.over(own), target.tone.of_srgb((f32::from(BACKDROP_TOLERANCE) + 0.5) / 255.0));
     let matches = (0..3).fold(own[0].thread().flag(true), |all, i| all & (color[i] - own[i]).abs().lt(tolerance));
     let firmness = (1.0 - words.int(control::STEP).to_real() / FIRM_STEPS).max(0.0);
     let shift = [0, 1, 2].map(|i| matches.select(firmness.max(SHIFT), firmness) * (random[i] - own[i]));

@@ -1,10 +1,10 @@
 //! Whether training has worked, judged by a few views of each kind.
 
-use crate::Result;
+use crate::{Result, block_on};
 
 use super::Nerf;
 use crate::data::scene::quantile;
-use crate::{Frame, Picture, Scene};
+use crate::{Frame, Picture, RenderOptions, Scene};
 
 /// How many views of each kind are scored, and at about how many pixels along their longer side.
 const VIEWS: usize = 5;
@@ -33,7 +33,8 @@ impl Nerf {
             return Ok(None);
         }
         let Some(fit) = self.typical_psnr(scene.train())? else { return Ok(None) };
-        let held_out = self.typical_psnr(scene.test())?;
+        // Held-out views score badly until they are aligned, if the others' poses have moved.
+        let held_out = if self.recipe.refine.poses { None } else { self.typical_psnr(scene.test())? };
         let overfit = held_out.filter(|&psnr| psnr < POOR && psnr < fit - WIDE_GAP);
         let disagree = (fit < POOR || overfit.is_some()) && !scene.evidence()?.agrees();
         let Some(held_out) = overfit else {
@@ -57,8 +58,9 @@ impl Nerf {
 
     /// The median over some of the `frames`, if any shows anything.
     fn typical_psnr(&self, frames: &[Frame]) -> Result<Option<f64>> {
+        let options = RenderOptions::new().point_sampled();
         let sample = frames.iter().step_by(frames.len().div_ceil(VIEWS).max(1));
-        let scores = sample.map(|frame| Ok(self.evaluate(&[thinned(frame)?])?.psnr));
+        let scores = sample.map(|frame| Ok(block_on(self.evaluate_with(&[thinned(frame)?], &options))?.psnr));
         let mut scores = scores.collect::<Result<Vec<_>>>()?;
         scores.retain(|psnr| !psnr.is_nan());
         Ok((!scores.is_empty()).then(|| quantile(scores, 0.5)))

@@ -107,6 +107,9 @@ impl Recipe {
             "nerf": self.settings.write(),
         });
         self.architecture.motion.iter().for_each(|motion| motion.write(&mut config));
+        if !self.architecture.latent.is_empty() {
+            config["latent"] = json!(self.architecture.latent);
+        }
         if let Some(neus) = self.neus {
             config["neus"] = neus.write();
         }
@@ -143,7 +146,10 @@ impl Recipe {
         let base = base.cloned().unwrap_or_else(|| situation.recipe(settings));
         let finest = f64::from(settings.finest_resolution) * f64::from(settings.encoded_side(situation.aabb_scale));
         let encoding = encoding.map(|given| inheriting(given, &base.architecture.encoding));
+        let latent = root.raw("latent").map(|(value, place)| place.array(value, f32::read)).transpose()?;
         let architecture = Architecture {
+            latent: latent.unwrap_or(base.architecture.latent),
+            tone: settings.tone(),
             encoding: encoding.unwrap_or(base.architecture.encoding).reaching(finest),
             network: root.or("network", base.architecture.network)?,
             dir_encoding: root.or("dir_encoding", base.architecture.dir_encoding)?,

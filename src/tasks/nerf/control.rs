@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::step::Sizes;
 use crate::graph::{Random, Thread};
-use crate::{Array, Real};
+use crate::{Array, Int, Real};
 
 /// Declares a buffer's words once, as a struct for the host and as columns for kernels.
 macro_rules! words {
@@ -27,15 +27,17 @@ words! {
         /// With the steps so far, which wrap, it keys the step's random numbers.
         SEED seed: u32,
         STEP step: u32,
-        FRAMES frames: u32,
-        /// The weights of the depth prior and of the spread.
+        /// After so many pixels, the images come round again.
+        TURNS turns: u32,
+        /// The weights of the depth prior, of the spread and of the depth maps.
         PRIOR prior: f32,
         SPREAD spread: f32,
+        DEPTH depth: f32,
         BACKDROP backdrop: [f32; 3],
         NEAR_STEP_CONE near_step_cone: [f32; 3],
         /// The rays of the next step.
         RAYS rays: u32,
-        /// The rays so far, wrapping.
+        /// The pixels so far, wrapping.
         DRAWN drawn: u32,
         /// The mean size of the loss's gradient, over the last step's rays that had samples.
         MEAN_ERROR mean_error: f32,
@@ -83,8 +85,8 @@ const MARCHED_FILL: f32 = 0.9;
 /// How far the running means move towards each step's.
 const SMOOTHING: f32 = 1.0 / 16.0;
 
-/// The fewest rays in a step: enough to estimate their length from.
-pub(super) const MIN_RAYS: u32 = 8;
+/// The fewest pixels in a step: enough to estimate their length from.
+pub(super) const MIN_PIXELS: u32 = 8;
 
 /// What a ray needs random numbers for. Each has its own stream.
 #[derive(Clone, Copy)]
@@ -94,10 +96,10 @@ pub(super) enum Draw {
     Points,
 }
 
-/// The random numbers of this step and row.
-pub(super) fn random<'t>(thread: Thread<'t>, control: &Array, draw: Draw) -> Random<'t> {
-    let control = thread.first(control);
-    Random::new(control.int(SEED), &[thread.int(draw as u32), control.int(STEP), thread.index()])
+/// The random numbers of this step for a pixel or a point with this `number`.
+pub(super) fn random<'t>(control: &Array, draw: Draw, number: Int<'t>) -> Random<'t> {
+    let control = number.thread().first(control);
+    Random::new(control.int(SEED), &[number.constant(draw as u32), control.int(STEP), number])
 }
 
 /// For one row: closes a step, and picks the number of rays that will fill the next one's batch. The `arrays` are the
@@ -125,9 +127,9 @@ pub(super) fn adapt(thread: Thread, sizes: Sizes, arrays: [&Array; 4]) {
     let is_idle = march.int(totals::WANTED).equals(0);
     thread.skip_step_if(kept.int(totals::SAMPLES).equals(0));
     let ints = [
-        (RAYS, (rays + 0.5).to_int().max(MIN_RAYS).min(sizes.rays)),
+        (RAYS, (rays + 0.5).to_int().max(sizes.least_rays()).min(sizes.rays) / sizes.pixel_rays * sizes.pixel_rays),
         (STEP, control.int(STEP) + 1),
-        (DRAWN, control.int(DRAWN) + drawn),
+        (DRAWN, control.int(DRAWN) + drawn / sizes.pixel_rays),
         (KEPT, kept.int(totals::SAMPLES)),
         (MARCHED, march.int(totals::SAMPLES)),
         (IDLE_STEPS, is_idle.select_int(control.int(IDLE_STEPS) + 1, 0)),

@@ -13,7 +13,7 @@ use super::views::Views;
 use crate::data::scene::{CAMERA_DISTANCE, quantile, span};
 use crate::rays::{Cells, Steps};
 use crate::tasks::neus;
-use crate::{Bounds, Camera};
+use crate::{Bounds, Camera, Frame};
 
 /// The most pixels per unit of length that a GPU resolves by default.
 const GPU_DETAIL: f64 = 1024.0;
@@ -44,6 +44,12 @@ const INSIDE: f64 = 0.4;
 /// The weight of the depth prior. At a sixth of it, photos of a plain floor keep floaters and a long lens keeps fog.
 const DEPTH_PRIOR: f32 = 0.3;
 
+/// The weight of depth maps.
+const DEPTH_WEIGHT: f32 = 0.3;
+
+/// The standard deviation of a photo's pixel filter. A sensor's square has 0.29, and a lens or a renderer adds to that.
+const PIXEL_BLUR: f32 = 0.35;
+
 /// The weight of the spread in an open scene. It drives matter towards the cameras, so only a depth prior allows the
 /// larger one, and only once the surfaces are found.
 const SPREAD: f32 = 2e-3;
@@ -61,11 +67,19 @@ pub(super) struct Situation {
     /// The share of a GPU's full batch that there is time for.
     share: f64,
     /// How far the cameras typically are from what they show.
-    distance: f64,
+    pub distance: f64,
     /// Whether the pictures are photos of a subject among its surroundings, and not cut out.
     has_surroundings: bool,
     /// Whether they have sparse points.
     has_points: bool,
+    /// Whether most have depth maps.
+    has_depth: bool,
+    /// Whether one physical camera took them all.
+    has_one_camera: bool,
+    /// Whether a camera moved while a pixel was exposed.
+    is_blurred: bool,
+    /// If they are of high dynamic range, how bright most of it is.
+    typical_light: Option<f32>,
     /// Whether the cameras stand in the middle of the unit cube.
     is_inside: bool,
     /// Whether the pictures are of different times.
@@ -85,6 +99,10 @@ impl Situation {
             distance: CAMERA_DISTANCE,
             has_surroundings: false,
             has_points: false,
+            has_depth: false,
+            has_one_camera: false,
+            is_blurred: false,
+            typical_light: None,
             is_inside: false,
             moves: false,
         }
@@ -121,6 +139,10 @@ impl Situation {
             has_surroundings: views.has_surroundings,
             // Points say nothing of what moves in front of them.
             has_points: !moves && views.frames.iter().any(|frame| !frame.points().is_empty()),
+            has_depth: 2 * views.frames.iter().filter_map(Frame::depth_camera).count() > views.frames.len(),
+            has_one_camera: views.cameras.iter().all(|camera| camera.is_calibrated_as(&views.cameras[0])),
+            is_blurred: views.cameras.iter().filter_map(|camera| camera.shutter).any(|it| it.exposure != 0.0),
+            typical_light: views.typical_light,
             moves,
             is_inside: from_middle < INSIDE,
         }
@@ -187,6 +209,10 @@ impl Situation {
             min_steps: 2000,
             max_marched: 8.0,
             focus: 0.0,
+            pixel_rays: if self.is_blurred { 4 } else { 1 },
+            pixel_blur: PIXEL_BLUR,
+            hdr: self.typical_light.is_some(),
+            typical_light: self.typical_light.unwrap_or(1.0),
             step_length,
             cone,
             near: (self.near as f32).max(if is_open { 0.1 * self.reach().min(1.0) } else { 0.0 }),
@@ -219,7 +245,8 @@ impl Situation {
             anneal_start: 0.5,
             anneal_power: 1.0,
             final_rate: 0.01,
-            depth_prior: if self.has_points { DEPTH_PRIOR } else { 0.0 },
+            depth_weight: DEPTH_WEIGHT,
+            depth_prior: if self.has_points && !self.has_depth { DEPTH_PRIOR } else { 0.0 },
             spread: match (is_open, self.has_points) {
                 (true, true) => SPREAD_WITH_DEPTHS,
                 (true, false) => SPREAD,
@@ -241,7 +268,9 @@ impl Situation {
             encoding: self.grid(settings.finest_resolution, settings.encoded_side(self.aabb_scale)).into(),
             network,
             dir_encoding: Encoding::SphericalHarmonics(4),
+            latent: Vec::new(),
             rgb_network,
+            tone: settings.tone(),
             precision: Precision::F16,
             aabb_scale: self.aabb_scale,
             density_bias: settings.density_bias,
@@ -253,8 +282,11 @@ impl Situation {
         let adam = Optimizer::from(self.adam());
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
         let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
-        let varies = self.has_surroundings;
-        let refine = refine::Settings { exposure: varies, appearance: varies, blend: varies, ..Default::default() };
+        // Linear light is measured, and no automatic exposure has changed it.
+        let varies = self.has_surroundings && !settings.hdr;
+        // A field can bend to suit a wrong lens, but not once depth maps hold it.
+        let intrinsics = self.has_surroundings && self.has_depth && self.has_one_camera;
+        let refine = refine::Settings { intrinsics, exposure: varies, appearance: varies, blend: varies, ..Default::default() };
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine }
     }
 

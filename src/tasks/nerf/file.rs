@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::backdrop::Backdrop;
 use super::config::Recipe;
+use super::pixel::Footprint;
 use super::radiance::Radiance;
 use super::refine::Learnt;
 use super::{Nerf, RefinedView, Split};
@@ -27,6 +28,7 @@ const BOUNDS: &str = "bounds";
 const ORBIT: &str = "orbit";
 const BACKDROP: &str = "backdrop";
 const OPAQUE: &str = "opaque";
+const FOOTPRINT: &str = "footprint";
 
 const BITS: &str = "occupancy.bits";
 
@@ -88,6 +90,7 @@ pub(super) struct Contents {
     pub spent: Spent,
     pub backdrop: Option<Backdrop>,
     pub is_opaque: bool,
+    pub footprint: Option<Footprint>,
     pub learnt: Learnt,
     pub split: Option<Split>,
     pub weights: Weights,
@@ -131,6 +134,7 @@ impl Contents {
             orbit: checkpoint.get(ORBIT)?,
             backdrop: checkpoint.get(BACKDROP)?,
             is_opaque: checkpoint.get::<Option<_>>(OPAQUE)?.unwrap_or(false),
+            footprint: checkpoint.get(FOOTPRINT)?,
             learnt: Learnt::load(&checkpoint)?,
             split: Split::load(&checkpoint, &bounds)?,
             bits: checkpoint.tensor(BITS, &[cells.count() as usize / 32])?,
@@ -143,7 +147,7 @@ impl Contents {
 
     /// The model on `device`, and what it came from.
     pub fn upload(self, device: &Device) -> Result<(Nerf, Weights)> {
-        let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, is_opaque, learnt, split, weights } = self;
+        let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, is_opaque, footprint, learnt, split, weights } = self;
         let (layout, precision) = (radiance.layout.clone(), recipe.architecture.precision);
         let parameters = match &weights {
             Weights::Named(checkpoint) => Model::load(device, layout, precision, checkpoint)?,
@@ -166,6 +170,7 @@ impl Contents {
                 spent,
                 backdrop,
                 is_opaque,
+                footprint,
                 split,
                 corrections,
                 moment: super::motion::MIDDLE,
@@ -215,13 +220,12 @@ impl Nerf {
         let mut checkpoint = Checkpoint::new(if self.is_neus() { NEUS } else { NERF });
         self.backdrop.iter().try_for_each(|backdrop| checkpoint.set(BACKDROP, backdrop))?;
         checkpoint.set(OPAQUE, &self.is_opaque)?;
+        self.footprint.iter().try_for_each(|footprint| checkpoint.set(FOOTPRINT, footprint))?;
         checkpoint.set(CONFIG, &self.recipe.write())?;
         checkpoint.set(BOUNDS, &self.bounds)?;
         checkpoint.set(ORBIT, &self.orbit)?;
         self.spent.save(&mut checkpoint)?;
-        if let Some(corrections) = &self.corrections {
-            corrections.read().await?.save(&mut checkpoint)?;
-        }
+        self.learnt_async().await?.save(&mut checkpoint)?;
         self.split.iter().try_for_each(|split| split.save(&mut checkpoint))?;
         let bits = self.grid.bits()?.await?;
         checkpoint.insert(BITS, &[bits.len()], &bits);
@@ -230,7 +234,14 @@ impl Nerf {
 
     /// The photos' corrections, of which there may be none. Waits for the device.
     pub(super) fn learnt(&self) -> Result<Learnt> {
-        self.corrections.as_ref().map_or(Ok(Learnt::default()), |corrections| block_on(corrections.read()))
+        block_on(self.learnt_async())
+    }
+
+    pub(super) async fn learnt_async(&self) -> Result<Learnt> {
+        match &self.corrections {
+            Some(corrections) => corrections.read().await,
+            None => Ok(Learnt::default()),
+        }
     }
 
     pub(super) fn read_bits(&self) -> Result<Vec<u32>> {

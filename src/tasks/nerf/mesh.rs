@@ -74,7 +74,7 @@ impl Surface for Shape<'_> {
     /// What a camera that faces each vertex squarely sees there.
     async fn colors(&self, positions: &[[f64; 3]], normals: &[[f32; 3]]) -> Result<Vec<[u8; 3]>> {
         const CHUNK: usize = 1 << 18;
-        let Nerf { parameters, radiance, bounds, .. } = self.model;
+        let Nerf { parameters, radiance, bounds, recipe, .. } = self.model;
         let probe = Probe::new("nerf_color", parameters.device(), CHUNK, |[x, y, z, u, v, w]| {
             let thread = x.thread();
             thread.expect_coherent_rows();
@@ -95,7 +95,7 @@ impl Surface for Shape<'_> {
         let mut colors = Vec::with_capacity(positions.len());
         for (positions, normals) in positions.chunks(CHUNK).zip(normals.chunks(CHUNK)) {
             let shaded = probe.run_async(&positions.iter().zip(normals).map(row).collect::<Vec<_>>()).await?;
-            colors.extend(shaded.into_iter().map(|color| color.map(|x| (255.0 * x).round() as u8)));
+            colors.extend(shaded.into_iter().map(|color| color.map(|x| recipe.settings.tone().to_byte(x))));
         }
         Ok(colors)
     }

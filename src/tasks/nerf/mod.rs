@@ -18,6 +18,9 @@ mod check;
 mod config;
 mod control;
 mod defaults;
+mod depth;
+mod draw;
+mod feed;
 mod file;
 mod memory;
 mod mesh;
@@ -25,6 +28,7 @@ mod motion;
 mod octree;
 mod options;
 mod photos;
+mod pixel;
 mod prior;
 mod progress;
 mod proposal;
@@ -41,6 +45,7 @@ mod snapshot;
 mod split;
 mod step;
 mod stream;
+mod tone;
 mod trainer;
 mod views;
 
@@ -64,6 +69,7 @@ pub use trainer::{NerfTask, NerfTrainer};
 
 use self::backdrop::Backdrop;
 use self::config::Recipe;
+use self::pixel::Footprint;
 use self::radiance::Radiance;
 use self::refine::Corrections;
 use self::render::Renderer;
@@ -83,6 +89,8 @@ pub struct Nerf {
     backdrop: Option<Backdrop>,
     /// Whether its photos had no transparency.
     is_opaque: bool,
+    /// `None` for a snapshot, and for a model that the first release saved.
+    footprint: Option<Footprint>,
     split: Option<Split>,
     corrections: Option<Corrections>,
     /// The [moment](motion) that is shown unless a camera says otherwise.
@@ -112,6 +120,11 @@ impl Nerf {
     /// Whether it was trained as a [surface](NerfOptions::neus).
     pub fn is_neus(&self) -> bool {
         self.recipe.neus.is_some()
+    }
+
+    /// Whether its colours are linear light of any brightness, as those of [such photos](crate::Frame::is_hdr) were.
+    pub fn is_hdr(&self) -> bool {
+        self.recipe.settings.hdr
     }
 
     /// The box that the model fills, in the input's frame.

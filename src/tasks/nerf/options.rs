@@ -11,6 +11,7 @@ use super::backdrop::Backdrop;
 use super::config::Recipe;
 use super::defaults::Situation;
 use super::file::Contents;
+use super::pixel::Footprint;
 use super::radiance::Radiance;
 use super::settings::Settings;
 use super::trainer::{DENSITIES, Run};
@@ -61,7 +62,8 @@ impl NerfOptions {
         let bounds = scene.bounds()?;
         let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
-        let mut recipe = self.recipe(&Situation::new(device.info(), &bounds, &views, plan.horizon), None)?;
+        let situation = Situation::new(device.info(), &bounds, &views, plan.horizon);
+        let mut recipe = self.recipe(&situation, None)?;
         if let Some(bytes) = self.size {
             recipe.architecture.encoding = recipe.sized_encoding(device.info(), scene, &bounds, bytes)?;
         }
@@ -84,7 +86,8 @@ impl NerfOptions {
             orbit: scene.orbit(),
             backdrop: scene.evidence()?.backdrop().map(Backdrop),
             is_opaque: scene.evidence()?.is_opaque(),
-            split: Some(Split::new(scene, &bounds, None)?),
+            split: Some(Split::new([scene.train(), scene.test()], &bounds, None)?),
+            footprint: Some(Footprint::new(&views.cameras, situation.distance, &recipe.settings)),
             corrections: None,
             recipe,
             radiance,
@@ -94,8 +97,8 @@ impl NerfOptions {
             renderer: Mutex::default(),
         };
         let training = fresh_training(&mut model)?;
-        let (run, views) = (Run::new(&model, seed, self.rank()), self.own_share(views));
-        self.train(NerfTask::new(model, training, &views, &seen, run, plan.horizon)?, plan).await
+        let (run, views) = (Run::new(&model, seed, self.peers.as_ref().map(|it| it.rank())), self.own_share(views));
+        self.train(NerfTask::new(model, training, views, seen, run, plan.horizon)?, plan).await
     }
 
     /// As [`start`](Self::start), for the model in a file.
@@ -113,7 +116,7 @@ impl NerfOptions {
         if let Some((split, file)) = model.split.as_ref().zip(weights.checkpoint()).filter(|_| !self.warm_start) {
             split.check(scene, file)?;
         }
-        model.split = Some(Split::new(scene, &model.bounds, model.split.take())?);
+        model.split = Some(Split::new([scene.train(), scene.test()], &model.bounds, model.split.take())?);
         let saved: Option<Run> = weights.checkpoint().map_or(Ok(None), |file| file.get(RUN))?;
         let resumable = weights.checkpoint().filter(|_| saved.is_some());
         let plan = match weights.checkpoint() {
@@ -133,10 +136,11 @@ impl NerfOptions {
             return Err(Error::file(
                 path,
                 "the config describes another model: on resuming, it cannot change the task, the encodings, the networks, \
-                 precision, motion, density_bias, occupancy_resolution, contraction, proposals or proposal_resolution",
+                 precision, motion, hdr, typical_light, density_bias, occupancy_resolution, contraction, proposals or proposal_resolution",
             ));
         }
 
+        model.footprint = Some(Footprint::new(&views.cameras, situation.distance, &model.recipe.settings));
         let training = match resumable {
             Some(checkpoint) if model.recipe.optimizer == base.optimizer => {
                 Training::load(&mut model.parameters, checkpoint)?
@@ -144,7 +148,7 @@ impl NerfOptions {
             _ => fresh_training(&mut model)?,
         };
         let seed = self.seed.or(saved.map(|run| run.seed)).unwrap_or(FieldSpec::DEFAULT_SEED);
-        let fresh = Run::new(&model, seed, self.rank());
+        let fresh = Run::new(&model, seed, self.peers.as_ref().map(|it| it.rank()));
         let run = Run { cursor: saved.map_or(fresh.cursor, |run| run.cursor), ..fresh };
         let densities = match resumable {
             Some(checkpoint) => checkpoint.tensor(DENSITIES, &[cells.count() as usize])?,
@@ -157,7 +161,7 @@ impl NerfOptions {
         };
         let seen = views.seen(cells, model.recipe.settings.near);
         let views = self.own_share(views);
-        let task = NerfTask::new(model, training, &views, &seen, run, plan.horizon)?.remembering(&densities)?;
+        let task = NerfTask::new(model, training, views, seen, run, plan.horizon)?.remembering(&densities)?;
         block_on(self.train(task, plan))
     }
 

@@ -1,25 +1,27 @@
-//! The training pictures on the device, and the kernel that draws rays through their pixels.
+//! The training photos and depth maps on the device.
 
 use rayon::prelude::*;
 
-use super::control::{self, Draw};
-use super::motion::MIDDLE;
 use super::prior;
-use super::stream::{self, IGNORED, Rota, Share, Stream};
+use super::stream::{Rota, Share, Stream};
+use super::tone::Tone;
+use super::views::Image;
 use crate::camera::device::CAMERA_WORDS;
-use crate::graph::{Element, Random, Thread};
-use crate::rays::{DeviceCamera, LensKinds, OccupancyGrid, Ray, Triple};
-use crate::{Array, Camera, Device, Flag, Frame, Graph, Int, Real, Result, RowCount};
+use crate::graph::Element;
+use crate::rays::LensKinds;
+use crate::{Array, Camera, Device, Graph, Result};
 
-/// A frame's row is its camera, where its first pixel is (in which part, and at which word), and which of its
-/// pixels are there.
-const FIRST_PART: u32 = CAMERA_WORDS;
-const FIRST_WORD: u32 = CAMERA_WORDS + 1;
-const STRIDE: u32 = CAMERA_WORDS + 2;
-const TURN: u32 = CAMERA_WORDS + 3;
-const FRAME_WORDS: u32 = CAMERA_WORDS + 4;
+/// An image's row is its camera; where its first pixel is (in which part, and at which row); which of its pixels are there;
+/// whether it is a depth map; and the number of its frame.
+pub(super) const FIRST_PART: u32 = CAMERA_WORDS;
+pub(super) const FIRST_ROW: u32 = CAMERA_WORDS + 1;
+pub(super) const STRIDE: u32 = CAMERA_WORDS + 2;
+pub(super) const TURN: u32 = CAMERA_WORDS + 3;
+pub(super) const IS_DEPTH: u32 = CAMERA_WORDS + 4;
+pub(super) const FRAME: u32 = CAMERA_WORDS + 5;
+const IMAGE_WORDS: u32 = CAMERA_WORDS + 8;
 
-/// The most pixels in one buffer, whatever the device allows: drivers find room for several of these more easily than
+/// The most words in one buffer, whatever the device allows: drivers find room for several of these more easily than
 /// for one of many gigabytes.
 const MAX_PART: u32 = 1 << 28;
 
@@ -29,57 +31,88 @@ const DECODED_AT_ONCE: usize = 16;
 /// Streaming replaces pixels once they have been drawn, unless that takes decoding more than so many for each ray.
 const MAX_DECODED_PER_RAY: u32 = 128;
 
-/// The steps of the R2 sequence (Roberts 2018), in units of 2⁻³². Any run of it covers a picture evenly.
-const R2: [u32; 2] = [0xc13f_a9a9, 0x91e1_0da5];
+/// A photo gets this many rays for each that a depth map does.
+const PHOTO_TURNS: u32 = 3;
 
-/// The pixels of all frames, or a [share](super::stream) of each, one RGBA word each, as one array cut into parts.
+/// The pixels of all images, or a [share](super::stream) of each, as one array cut into parts.
 pub(super) struct Photos {
     device: Device,
     /// A row for each, which starts with its camera.
-    pub frames: Array,
+    pub images: Array,
+    /// The order in which they get rays. A row is an image, how many turns it has had before, and how many it has in all.
+    pub turns: Array,
     /// Each frame's [depth prior](prior::ranges).
-    ranges: Array,
-    /// Each with two words: its number, and the length of a full part.
-    parts: Vec<(Array, Array)>,
+    pub ranges: Array,
+    /// Each with two words: its number, and the rows of a full part.
+    pub parts: Vec<(Array, Array)>,
+    pub lenses: LensKinds,
+    pub tone: Tone,
+    pub has_depth: bool,
     full: u32,
-    /// Where each frame starts in the array, and where the last ends.
+    /// Where each image starts in the array, and where the last ends.
     starts: Vec<u64>,
     stride: u32,
     stream: Option<Stream>,
-    lenses: LensKinds,
 }
 
 impl Photos {
-    /// Room for one in `stride` of the pixels of `cameras`, which are in grid space.
-    pub fn new(device: &Device, cameras: &[Camera], stride: u32) -> Result<Self> {
-        Self::in_parts(device, cameras, stride, device.info().max_buffer_words.min(MAX_PART))
+    /// Room for one in `stride` of the pixels of `images`, whose cameras have these `lenses`.
+    pub fn new(device: &Device, images: &[Image], lenses: LensKinds, tone: Tone, stride: u32) -> Result<Self> {
+        let full = device.info().max_buffer_words.min(MAX_PART) / tone.words() as u32;
+        Self::in_parts(device, images, lenses, tone, [stride, full])
     }
 
-    fn in_parts(device: &Device, cameras: &[Camera], stride: u32, full: u32) -> Result<Self> {
-        let (mut rows, mut starts, mut total) = (Vec::new(), vec![0], 0);
-        for camera in cameras {
-            rows.extend(camera.to_words().into_iter().chain(locate(total, full)).chain([stride, 0]));
+    fn in_parts(
+        device: &Device,
+        images: &[Image],
+        lenses: LensKinds,
+        tone: Tone,
+        [stride, full]: [u32; 2],
+    ) -> Result<Self> {
+        let (mut rows, mut starts, mut total, mut frames) = (Vec::new(), vec![0], 0, 0);
+        for Image { camera, is_depth, .. } in images {
+            frames += u32::from(!is_depth);
+            rows.extend(camera.to_words().into_iter().chain(locate(total, full)));
+            rows.extend([stride, 0, u32::from(*is_depth), frames - 1, 0, 0]);
             total += runs(camera, stride);
             starts.push(total);
         }
         let part = |(number, start): (u32, u64)| {
-            let pixels = Array::zeros_of(device, Element::U32, (total - start).min(full.into()) as usize, 1)?;
+            let pixels = Array::zeros_of(device, Element::U32, (total - start).min(full.into()) as usize, tone.words())?;
             Ok((pixels, Array::from_words(device, 2, &[number, full])?))
         };
-        let parts = (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?;
-        let (frames, lenses) = (Array::from_words(device, FRAME_WORDS as usize, &rows)?, LensKinds::of(cameras));
-        let ranges = Array::zeros_of(device, Element::U32, cameras.len() * prior::SIDE * prior::SIDE, 1)?;
-        Ok(Self { device: device.clone(), frames, ranges, parts, full, starts, stride, stream: None, lenses })
+        let has_depth = images.iter().any(|image| image.is_depth);
+        let turns = (0..PHOTO_TURNS).flat_map(|turn| {
+            let all = move |image: &Image| if has_depth && !image.is_depth { PHOTO_TURNS } else { 1 };
+            (0..).zip(images).map(move |(index, image)| [index, turn, all(image)]).filter(|[_, turn, all]| turn < all)
+        });
+        Ok(Self {
+            device: device.clone(),
+            parts: (0..).zip((0..total).step_by(full as usize)).map(part).collect::<Result<_>>()?,
+            images: Array::from_words(device, IMAGE_WORDS as usize, &rows)?,
+            turns: Array::from_words(device, 3, &turns.collect::<Vec<_>>())?,
+            ranges: Array::zeros_of(device, Element::U32, frames as usize * prior::SIDE * prior::SIDE, 1)?,
+            lenses,
+            tone,
+            has_depth,
+            full,
+            starts,
+            stride,
+            stream: None,
+        })
     }
 
-    /// Decodes and uploads the cameras' `frames`, for a run that has had `steps` steps of about so many `rays`.
-    pub fn fill(&mut self, frames: &[Frame], steps: u64, rays: u32) -> Result<()> {
-        let mean_share = self.starts[frames.len()] / frames.len() as u64;
+    /// Decodes and uploads the `images`, for a run that has had `steps` steps of about so many `rays`. The first are taken
+    /// from the `earlier` photos, if those hold them whole.
+    pub fn fill(&mut self, images: &[Image], earlier: Option<&Self>, steps: u64, rays: u32) -> Result<()> {
+        let earlier = earlier.filter(|earlier| earlier.stride == 1 && self.stride == 1);
+        let known = earlier.map_or(Ok(0), |earlier| self.copy(earlier))?;
+        let mean_share = self.starts[images.len()] / images.len() as u64;
         let uses = u64::from(self.stride.div_ceil(MAX_DECODED_PER_RAY));
-        let rota = Rota { stride: self.stride, interval: (uses * mean_share).div_ceil(rays.into()) };
-        for first in (0..frames.len()).step_by(DECODED_AT_ONCE) {
-            let group = (first..frames.len().min(first + DECODED_AT_ONCE)).into_par_iter();
-            let shares: Vec<_> = group.map(|frame| rota.share_after(frames, frame, steps)).collect();
+        let rota = Rota { stride: self.stride, interval: (uses * mean_share).div_ceil(rays.into()), tone: self.tone };
+        for first in (known..images.len()).step_by(DECODED_AT_ONCE) {
+            let group = (first..images.len().min(first + DECODED_AT_ONCE)).into_par_iter();
+            let shares: Vec<_> = group.map(|image| rota.share_after(images, image, steps)).collect();
             shares.into_iter().try_for_each(|share| self.write(&share?))?;
             // Queued writes hold a copy of their data.
             self.device.finish()?;
@@ -87,13 +120,8 @@ impl Photos {
         if self.stride > 1 {
             log::info!("the photos are streamed: one pixel in {} is on the device at a time", self.stride);
         }
-        self.stream = (self.stride > 1).then(|| Stream::start(frames, rota, steps)).transpose()?;
+        self.stream = (self.stride > 1).then(|| Stream::start(images, rota, steps)).transpose()?;
         Ok(())
-    }
-
-    /// Uploads the frames' [depth priors](prior::ranges).
-    pub fn set_ranges(&self, ranges: &[u32]) -> Result<()> {
-        self.ranges.write_words(0, ranges)
     }
 
     /// Queues the new pixels that are due before `step`.
@@ -102,110 +130,28 @@ impl Photos {
         share.map_or(Ok(()), |share| self.write(&share))
     }
 
-    fn write(&self, Share { frame, turn, words }: &Share) -> Result<()> {
-        let (mut written, mut rest) = (self.starts[*frame], words.as_slice());
+    /// Takes over all pixels of the `earlier` photos, and says of how many images they are.
+    fn copy(&self, earlier: &Self) -> Result<usize> {
+        let graph = Graph::new(&self.device);
+        for ((from, _), (to, _)) in earlier.parts.iter().zip(&self.parts) {
+            graph.for_each("nerf_keep_pixels", from, |thread| {
+                (0..from.columns() as u32).for_each(|word| thread.row(to).set_int(word, thread.row(from).int(word)));
+            })?;
+        }
+        graph.compile()?.run().map(|()| earlier.images.rows())
+    }
+
+    fn write(&self, Share { image, turn, words }: &Share) -> Result<()> {
+        let (mut written, mut rest, width) = (self.starts[*image], words.as_slice(), self.tone.words());
         while !rest.is_empty() {
             let [part, start] = locate(written, self.full).map(|index| index as usize);
             let (pixels, _) = &self.parts[part];
-            let (now, later) = rest.split_at(rest.len().min(pixels.rows() - start));
-            pixels.write_words(start, now)?;
-            (written, rest) = (written + now.len() as u64, later);
+            let (now, later) = rest.split_at(rest.len().min((pixels.rows() - start) * width));
+            pixels.write_words(start * width, now)?;
+            (written, rest) = (written + (now.len() / width) as u64, later);
         }
-        self.frames.write_words(frame * FRAME_WORDS as usize + TURN as usize, &[*turn])
+        self.images.write_words(image * IMAGE_WORDS as usize + TURN as usize, &[*turn])
     }
-
-    /// One in this many pixels is on the device.
-    #[cfg(test)]
-    pub fn stride(&self) -> u32 {
-        self.stride
-    }
-
-    /// Has `graph` draw as many rays as `control` says, with room for `capacity`. Each part of the pixels has a kernel,
-    /// which takes the rays whose pixels it holds. Frames whose `moments` are outside the window get none.
-    pub fn draw(
-        &self,
-        graph: &Graph,
-        control: &Array,
-        capacity: u32,
-        grid: &OccupancyGrid,
-        moments: Option<&Array>,
-    ) -> Result<Drawn> {
-        let (device, count) = (graph.device(), RowCount::at(control, control::RAYS)?);
-        let rays = graph.import(&Array::zeros(device, capacity as usize, 8)?.counted(&count))?;
-        let drawn = Drawn { rays, targets: Array::zeros_of(device, Element::U32, capacity as usize, 2)? };
-        for part in &self.parts {
-            graph.for_each("nerf_draw", &drawn.rays, |thread| {
-                self.draw_ray(thread, control, part, (grid, moments), &drawn)
-            })?;
-        }
-        Ok(drawn)
-    }
-
-    /// The frames take turns, and each walks through its pixels by its own shift of a low-discrepancy sequence. So a
-    /// batch is spread evenly, and few pixels come up twice before all have come up once.
-    fn draw_ray(
-        &self,
-        thread: Thread,
-        control: &Array,
-        (pixels, place): &(Array, Array),
-        (grid, moments): (&OccupancyGrid, Option<&Array>),
-        drawn: &Drawn,
-    ) {
-        let state = thread.first(control);
-        let (number, frames) = (state.int(control::DRAWN) + thread.index(), state.int(control::FRAMES));
-        let index = frame_of(control, thread.index());
-        let frame = self.frames.row(index);
-        let camera = DeviceCamera::load(frame, &self.lenses);
-        let mut shifts = Random::new(state.int(control::SEED), &[index]);
-        let [x, y] = [0, 1].map(|axis| {
-            let fraction = ((shifts.bits() + number / frames * R2[axis]) >> 8).to_real() / (1 << 24) as f32;
-            (fraction * camera.size[axis]).min(camera.size[axis] - 1.0).to_int()
-        });
-        let ([width, height], stride) = (camera.size.map(Real::to_int), frame.int(STRIDE));
-        let run = (y * width + x) / stride;
-        let held = stream::pixel_of(run, stride, frame.int(TURN)).min(width * height - 1);
-
-        let (part, word) = (thread.first(place), frame.int(FIRST_WORD) + run);
-        thread.guard((frame.int(FIRST_PART) + word / part.int(1)).equals(part.int(0)));
-        let pixel = pixels.row(word % part.int(1)).int(0);
-        let middle = [held % width, held / width].map(|index| index.to_real() + 0.5);
-        let (direction, is_imaged) = camera.ray(middle);
-        let is_due = |moments: &Array| (moments.row(index).real(0) - MIDDLE).abs().le(state.real(control::WINDOW));
-        let target = Target(moments.map_or(is_imaged, |it| is_imaged & is_due(it)).select_int(pixel, IGNORED));
-
-        let [near, step, cone] = state.reals(control::NEAR_STEP_CONE);
-        let ray = Ray::within(camera.position, direction, near, grid.extent(thread));
-        let phase = control::random(thread, control, Draw::Jitter).uniform();
-        thread.row(&drawn.rays).set_reals(0, &ray.phased(phase, step, cone).only_if(target.counts()).words());
-        let row = thread.row(&drawn.targets);
-        row.set_int(0, target.0);
-        row.set_int(1, prior::look_up(&self.ranges, index, [0, 1].map(|axis| middle[axis] / camera.size[axis])));
-    }
-}
-
-/// The rays of a step.
-pub(super) struct Drawn {
-    pub rays: Array,
-    /// Each one's pixel, and its range in the depth prior.
-    targets: Array,
-}
-
-impl Drawn {
-    /// That of the thread's ray.
-    pub fn target<'t>(&self, thread: Thread<'t>) -> Target<'t> {
-        Target(thread.row(&self.targets).int(0))
-    }
-
-    /// The range that the depth prior has for a ray.
-    pub fn range<'t>(&self, ray: Int<'t>) -> Int<'t> {
-        self.targets.row(ray).int(1)
-    }
-}
-
-/// The frame that a ray of this step is drawn from.
-pub(super) fn frame_of<'t>(control: &Array, ray: Int<'t>) -> Int<'t> {
-    let state = ray.thread().first(control);
-    (state.int(control::DRAWN) + ray) % state.int(control::FRAMES)
 }
 
 /// How many of a camera's pixels are on the device.
@@ -213,26 +159,9 @@ pub(super) fn runs(camera: &Camera, stride: u32) -> u64 {
     (u64::from(camera.size[0]) * u64::from(camera.size[1])).div_ceil(stride.into())
 }
 
-/// The part that holds a word of the array, and the place in it.
-fn locate(word: u64, full: u32) -> [u32; 2] {
-    [word / u64::from(full), word % u64::from(full)].map(|index| index as u32)
-}
-
-/// The pixel that a ray should reproduce.
-#[derive(Clone, Copy)]
-pub(super) struct Target<'t>(Int<'t>);
-
-impl<'t> Target<'t> {
-    /// False for a pixel that is masked, or outside the lens's image.
-    pub fn counts(self) -> Flag<'t> {
-        !self.0.equals(IGNORED)
-    }
-
-    /// Its sRGB values in front of `background`.
-    pub fn over(self, background: Triple<'t>) -> Triple<'t> {
-        let channel = |index: usize| -> Real<'t> { ((self.0 >> (8 * index as u32)) & 255).to_real() / 255.0 };
-        [0, 1, 2].map(|index| background[index] + channel(3) * (channel(index) - background[index]))
-    }
+/// The part that holds a row of the array, and the place in it.
+fn locate(row: u64, full: u32) -> [u32; 2] {
+    [row / u64::from(full), row % u64::from(full)].map(|index| index as u32)
 }
 
 #[cfg(test)]
@@ -242,9 +171,12 @@ mod tests {
     use glam::DVec3;
 
     use super::*;
-    use crate::rays::Cells;
+    use crate::rays::{Cells, OccupancyGrid};
     use crate::tasks::nerf::control::Control;
-    use crate::{Picture, Pose};
+    use crate::tasks::nerf::defaults::Situation;
+    use crate::tasks::nerf::draw::{Drawing, Drawn};
+    use crate::tasks::nerf::views::Views;
+    use crate::{Bounds, Frame, Picture, Pose};
 
     const SIZES: [[u32; 2]; 3] = [[7, 5], [3, 11], [9, 9]];
     const RAYS: u32 = 1200;
@@ -262,24 +194,27 @@ mod tests {
         let device = crate::Backend::Cpu.open()?;
         let frames: Vec<_> = (0..SIZES.len()).map(frame).collect::<Result<_>>()?;
         let cameras: Vec<_> = frames.iter().map(|frame| *frame.camera()).collect();
+        let (bounds, settings) = (Bounds::new([0.5; 3], 1.0, 1)?, Situation::nominal(1).settings());
+        let images = Views::new(frames, &bounds).images(&bounds, false);
         let grid = OccupancyGrid::full(&device, Cells::new(16, 1)?)?;
-        let control = [Control { frames: 3, rays: RAYS, ..Control::default() }];
+        let control = [Control { turns: 3, rays: RAYS, ..Control::default() }];
         let control = Array::from_words(&device, size_of::<Control>() / 4, &control)?;
         let cuts =
             [(1, 1000, 1), (1, 149, 1), (1, 148, 2), (1, 35, 5), (1, 16, 10), (2, 1000, 1), (7, 16, 2), (40, 2, 3)];
         for (stride, full, parts) in cuts {
-            let mut photos = Photos::in_parts(&device, &cameras, stride, full)?;
-            photos.fill(&frames, 5, RAYS)?;
+            let mut photos = Photos::in_parts(&device, &images, LensKinds::of(&cameras), Tone::Srgb, [stride, full])?;
+            photos.fill(&images, None, 5, RAYS)?;
             assert_eq!(photos.parts.len(), parts);
             let graph = Graph::new(&device);
-            let Drawn { rays, targets } = photos.draw(&graph, &control, RAYS, &grid, None)?;
+            let drawing = Drawing { photos: &photos, control: &control, grid: &grid, settings: &settings, moments: None };
+            let Drawn { rays, targets, .. } = drawing.record(&graph, RAYS)?;
             let draw = graph.compile()?;
 
             let mut seen = BTreeSet::new();
             for lap in 0..stride {
                 draw.run()?;
-                let (rays, targets) = (rays.to_vec()?, targets.read_words()?.wait()?);
-                let targets: Vec<_> = targets.into_iter().step_by(2).collect();
+                let (rays, words) = (rays.to_vec()?, targets.read_words()?.wait()?);
+                let targets: Vec<_> = words.into_iter().step_by(targets.columns()).collect();
                 for (ray, target) in rays.chunks(8).zip(&targets) {
                     let [frame, x, y, _] = target.to_le_bytes();
                     let expected = cameras[usize::from(frame)].ray([x, y].map(|at| f64::from(at) + 0.5)).unwrap();

@@ -23,7 +23,7 @@ const SLOPE_BETWEEN: f32 = 0.25;
 const SLOPE_BEYOND: f32 = 1.0;
 
 /// The most that lying behind a range counts, since a gap between points may show the far background.
-const MOST_BEHIND: f32 = 0.3;
+pub(super) const MOST_BEHIND: f32 = 0.3;
 
 /// The nearest points in some direction.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ pub struct Matter {
     /// Per unit of the input's length. Zero in cells that are not occupied, which no ray samples. A surface has the density
     /// that would be as opaque along that direction.
     pub density: f32,
-    /// sRGB, at the mean of the photos' exposures.
+    /// sRGB or [linear](Nerf::is_hdr), at the mean of the photos' exposures.
     pub color: [f32; 3],
 }
 

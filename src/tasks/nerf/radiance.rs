@@ -2,13 +2,14 @@
 
 use crate::Result;
 use crate::model::{Encoder, Layout, Mlp, Weights};
-use crate::spec::{Activation, Encoding, Network, OctreeCells, Precision};
+use crate::spec::{Encoding, Network, OctreeCells, Precision};
 use crate::{Flag, Real};
 
 use super::motion::{Motion, Warp};
 use super::proposal::Proposer;
 use super::settings::Settings;
 use super::shading::{Density, Point, Shading};
+use super::tone::Tone;
 use crate::rays::{Sample, Triple, contract, remoteness};
 use crate::tasks::neus::{Start, Surface};
 
@@ -34,7 +35,10 @@ pub(super) struct Architecture {
     pub encoding: Encoding,
     pub network: Network,
     pub dir_encoding: Encoding,
+    /// What `dir_encoding` gets after the direction: the appearance that a snapshot learnt for its first photo.
+    pub latent: Vec<f32>,
     pub rgb_network: Network,
+    pub tone: Tone,
     pub precision: Precision,
     /// The side of the cube of grid space that `encoding` covers, unless space is contracted.
     pub aabb_scale: u32,
@@ -68,7 +72,9 @@ pub(super) struct Radiance {
     encoding: Encoder,
     network: Mlp,
     dir_encoding: Encoder,
+    latent: Vec<f32>,
     rgb_network: Mlp,
+    tone: Tone,
     shading: Box<dyn Shading>,
     proposers: Vec<Proposer>,
     warp: Option<Warp>,
@@ -79,7 +85,7 @@ pub(super) struct Radiance {
 
 /// What a sample contributes.
 pub(super) struct Shade<'t> {
-    /// Its optical thickness, and its sRGB values.
+    /// Its optical thickness, and its colour.
     pub values: [Real<'t>; 4],
     /// For a surface, its eikonal loss.
     pub eikonal: Option<Real<'t>>,
@@ -97,9 +103,9 @@ impl Radiance {
         let encoding = layout.encoding("encoding", &architecture.encoding, 3, PADDING)?;
         let passed_on = architecture.motion.as_ref().map_or(0, |motion| motion.settings.features as usize);
         let network = layout.network("network", &architecture.network, encoding.width() + passed_on, FEATURES)?;
-        let dir_encoding = layout.encoding("dir_encoding", &architecture.dir_encoding, 3, PADDING)?;
+        let dir_encoding = layout.encoding("dir_encoding", &architecture.dir_encoding, 3 + architecture.latent.len(), PADDING)?;
         let rgb_network =
-            layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width(), 3)?;
+            layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width() + if x("X_VIEW") > 0.0 { 16 } else { 0 }, 3)?;
         let shading: Box<dyn Shading> = match architecture.surface {
             Some(start) => Box::new(Surface::new(&mut layout, start)?),
             None => Box::new(Density),
@@ -108,8 +114,9 @@ impl Radiance {
         let proposers = (0..).zip(&architecture.proposers).map(proposer).collect::<Result<_>>()?;
         let warp = architecture.motion.as_ref().map(|motion| Warp::new(&mut layout, motion)).transpose()?;
         let side = (!architecture.is_contracted).then_some(architecture.aabb_scale as f32);
-        let density_bias = architecture.density_bias;
-        Ok(Self { layout, encoding, network, dir_encoding, rgb_network, shading, proposers, warp, side, density_bias })
+        let Architecture { density_bias, tone, .. } = *architecture;
+        let latent = architecture.latent.clone();
+        Ok(Self { layout, encoding, network, dir_encoding, latent, rgb_network, tone, shading, proposers, warp, side, density_bias })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -153,9 +160,26 @@ impl Radiance {
         let (point, mut features) = self.point(state, sample.position);
         let by_density = self.thickness(features[self.shading.density_output()], sample);
         let (thickness, eikonal) = self.shading.thickness(point, sample, by_density, &mut features);
-        features.extend(self.dir_encoding.trace(&state.weights, &sample.direction.map(|x| 0.5 * x + 0.5)));
-        let raw = self.rgb_network.trace(&state.weights, &features);
-        let [red, green, blue] = [0, 1, 2].map(|channel| Activation::Sigmoid.trace(raw[channel]));
+        let latent = self.latent.iter().map(|&value| sample.thread().real(value));
+        let seen_from: Vec<_> = sample.direction.into_iter().map(|x| 0.5 * x + 0.5).chain(latent).collect();
+        features.extend(self.dir_encoding.trace(&state.weights, &seen_from));
+        if x("X_VIEW") == 1.0 {
+            let n = [features[13], features[14], features[15]];
+            let along = 2.0 * crate::rays::dot(n, sample.direction) / (crate::rays::dot(n, n) + 1e-2);
+            let r = [0, 1, 2].map(|i| 0.5 * (sample.direction[i] - along * n[i]) + 0.5);
+            features.extend(self.dir_encoding.trace(&state.weights, &r));
+        } else if x("X_VIEW") == 2.0 {
+            let lobes: Vec<_> = (0..4).map(|k| crate::rays::dot([features[4 + 3 * k], features[5 + 3 * k], features[6 + 3 * k]], sample.direction)).collect();
+            features.extend(lobes.iter().flat_map(|&l| [l, l.sin(), l.cos(), (3.0 * l).sin()]));
+        }
+        let mut raw = self.rgb_network.trace(&state.weights, &features);
+        let mut eikonal = eikonal;
+        if x("X_SPEC") > 0.0 {
+            let alpha = (1.0 - (-thickness).exp()).detach();
+            eikonal = Some(alpha * x("X_SPEC") * (raw[0] * raw[0] + raw[1] * raw[1] + raw[2] * raw[2] + 1e-3).sqrt());
+            raw = (0..3).map(|c| raw[c] + features[1 + c]).collect();
+        }
+        let [red, green, blue] = [0, 1, 2].map(|channel| self.tone.activate(raw[channel]));
         Shade {
             values: [thickness, red, green, blue],
             eikonal,
@@ -214,4 +238,8 @@ impl Radiance {
         let log = raw + self.density_bias;
         log.with_slope(log.min(MAX_LOG_DENSITY).exp(), |log, _| log.clamp(-SLOPE_LIMIT, SLOPE_LIMIT).exp())
     }
+}
+
+pub(super) fn x(name: &str) -> f32 {
+    std::env::var(name).map_or(0.0, |it| it.parse().unwrap())
 }

@@ -13,7 +13,9 @@ use glam::{Vec3, Vec4};
 use serde::Serialize;
 
 use super::Nerf;
+use super::pixel::{self, CENTER, Subpixel};
 use super::refine::{COLOR_VALUES, tinted};
+use super::tone::Tone;
 use crate::camera::device::CAMERA_WORDS;
 use crate::graph::{Element, Launch, Program, Rows, Thread};
 use crate::rays::{DeviceCamera, LensKinds, Ray, Rays, Sample, Steps};
@@ -46,13 +48,17 @@ const NEAR_STEP_CONE: u32 = CAMERA_WORDS + 2;
 const CROP: u32 = CAMERA_WORDS + 5;
 const COLORS: u32 = CAMERA_WORDS + 11;
 const MOMENT: u32 = COLORS + COLOR_VALUES as u32;
-const CHUNK_WORDS: u32 = MOMENT + 1;
+/// These change with each pass: the [`Subpixel`], and the share of the pixel that it stands for, which for the first is
+/// negative.
+const SUBPIXEL: u32 = MOMENT + 1;
+const WEIGHT: u32 = SUBPIXEL + 4;
+const CHUNK_WORDS: u32 = WEIGHT + 1;
 
 /// What a camera sees of a model.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rendering {
-    /// RGBA in sRGB, premultiplied: the colours are those on black. See [`FloatPicture::on_background`]. A model of
+    /// RGBA in sRGB or in [linear light](Nerf::is_hdr), premultiplied: the colours are those on black. See [`FloatPicture::on_background`]. A model of
     /// opaque photos gives opaque views, unless they are to be [transparent](RenderOptions::transparent).
     pub color: FloatPicture,
     /// One channel, from 0 to 1.
@@ -69,6 +75,9 @@ pub struct Evaluation {
     pub psnr: f64,
     /// The mean of their structural similarities.
     pub ssim: f64,
+    /// The mean over the frames with depth maps of the median error in depth, along the camera's axis and in the input's
+    /// units.
+    pub depth_error: Option<f64>,
     /// How many frames there were.
     pub views: usize,
     /// The mean of [`Nerf::time_frame`], in milliseconds.
@@ -106,7 +115,8 @@ impl Nerf {
         block_on(self.in_chunks(camera, &RenderOptions::new(), async |renderer, _| renderer.run(self).await))
     }
 
-    /// Renders each frame's view and compares it with the frame's picture. Waits for the device.
+    /// Renders each frame's view, with its [refined](Self::refined) camera, and compares it with the frame's picture and any
+    /// depth map. Waits for the device.
     ///
     /// # Errors
     /// If there are no frames, or a picture cannot be loaded.
@@ -116,27 +126,35 @@ impl Nerf {
 
     /// As [`evaluate`](Self::evaluate), without blocking.
     pub async fn evaluate_async(&self, frames: &[Frame]) -> Result<Evaluation> {
+        self.evaluate_with(frames, &RenderOptions::new()).await
+    }
+
+    pub(super) async fn evaluate_with(&self, frames: &[Frame], options: &RenderOptions) -> Result<Evaluation> {
         if frames.is_empty() {
             return Err(Error::invalid("there are no frames to evaluate on"));
         }
         self.warn_of_mixture(frames);
-        let mut means = Evaluation { psnr: 0.0, ssim: 0.0, views: frames.len(), ms_per_frame: 0.0 };
-        let count = frames.len() as f64;
-        for frame in frames {
-            let (rendering, time) = self.render_timed(frame.camera(), &RenderOptions::new()).await?;
-            let staged = self.backdrop.map(|behind| rendering.color.on_background(behind.color()));
+        let mut means = Evaluation { psnr: 0.0, ssim: 0.0, depth_error: None, views: frames.len(), ms_per_frame: 0.0 };
+        let (count, mut depth_errors) = (frames.len() as f64, Vec::new());
+        for frame in &self.learnt_async().await?.applied_to(frames, &self.bounds) {
+            let (rendering, time) = self.render_timed(frame.camera(), options).await?;
+            let staged = self.backdrop_color().map(|behind| rendering.color.on_background(behind));
             let scores = metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
             means.psnr += scores.psnr / count;
             means.ssim += scores.ssim / count;
             means.ms_per_frame += 1e3 * time.as_secs_f64() / count;
+            depth_errors.extend(self.depth_error(frame).await?);
         }
-        Ok(means)
+        let depth_error = depth_errors.iter().map(|error| error / depth_errors.len() as f64).reduce(|a, b| a + b);
+        Ok(Evaluation { depth_error, ..means })
     }
 
     /// What each launch of a frame takes, over all its chunks.
     pub(super) fn profile_frame(&self, camera: &Camera) -> Result<Vec<Launch>> {
         let mut launches: Vec<Launch> = Vec::new();
         block_on(self.in_chunks(camera, &RenderOptions::new(), async |renderer, _| {
+            // For one of the passes, which are alike.
+            renderer.queue()?;
             for (index, (label, time)) in renderer.program.profile(&[])?.into_iter().enumerate() {
                 match launches.get_mut(index) {
                     Some((_, total)) => *total += time,
@@ -148,7 +166,7 @@ impl Nerf {
         Ok(launches)
     }
 
-    async fn render_timed(&self, camera: &Camera, options: &RenderOptions) -> Result<(Rendering, Duration)> {
+    pub(super) async fn render_timed(&self, camera: &Camera, options: &RenderOptions) -> Result<(Rendering, Duration)> {
         camera.validate()?;
         let [width, height] = camera.size;
         let pixels = width as usize * height as usize;
@@ -179,8 +197,9 @@ impl Nerf {
         if options.is_plain() {
             self.complete(&mut color, width as usize);
         }
+        let space = if options.normals { ColorSpace::Srgb } else { self.recipe.settings.tone().space() };
         let rendering = Rendering {
-            color: FloatPicture::new(camera.size, 4, ColorSpace::Srgb, color.into_flattened())?,
+            color: FloatPicture::new(camera.size, 4, space, color.into_flattened())?,
             opacity: FloatPicture::new(camera.size, 1, ColorSpace::Data, opacity)?,
             depth: FloatPicture::new(camera.size, 1, ColorSpace::Data, depth)?,
         };
@@ -201,9 +220,13 @@ impl Nerf {
         Ok(samples.composite(&values, CUTOFF)?.sums().clone())
     }
 
+    fn backdrop_color(&self) -> Option<[f32; 3]> {
+        self.backdrop.map(|backdrop| backdrop.color(self.recipe.settings.tone()))
+    }
+
     /// Makes a view opaque if the photos were. Only a surface is cut out of its backdrop.
     fn complete(&self, pixels: &mut [[f32; 4]], width: usize) {
-        match self.backdrop.map(|backdrop| Vec3::from(backdrop.color()).extend(1.0)) {
+        match self.backdrop_color().map(|color| Vec3::from(color).extend(1.0)) {
             Some(behind) if !self.is_neus() => {
                 pixels.iter_mut().for_each(|pixel| *pixel = (Vec4::from(*pixel) + (1.0 - pixel[3]) * behind).into());
             }
@@ -235,6 +258,10 @@ impl Nerf {
         let suits = |old: &Renderer| old.capacity >= capacity && old.lenses == lenses && old.normals == normals;
         let kept = self.kept_renderer().take().filter(suits);
         let mut renderer = kept.map_or_else(|| Renderer::new(self, capacity, lenses, normals), Ok)?;
+        renderer.passes = match options.is_point_sampled {
+            true => vec![CENTER],
+            false => pixel::lattice(self.footprint, settings, &self.bounds.camera_to_grid(camera)),
+        };
         let mut time = Duration::ZERO;
         for first in (0..rays).step_by(capacity as usize) {
             let count = capacity.min(rays - first);
@@ -280,6 +307,9 @@ pub(super) struct Renderer {
     lenses: LensKinds,
     normals: bool,
     chunk: Array,
+    /// One for each ray of a pixel.
+    passes: Vec<Subpixel<f32>>,
+    /// The means over the passes.
     blends: Array,
     program: Program,
     placement: Option<resident::Placement>,
@@ -291,14 +321,24 @@ impl Renderer {
             (Graph::new(model.device()), Array::zeros_of(model.device(), Element::U32, 1, CHUNK_WORDS as usize)?);
         let rows = Rows::counted(capacity as usize, &RowCount::at(&chunk, RAYS)?);
         let rays = graph.map("nerf_aim", rows, |thread| aim(model, thread, &chunk, &lenses).words())?;
-        let blends = model.blend(&Rays::unchecked(&rays)?, normals, Some(&chunk))?;
-        if model.corrections.is_some() && model.recipe.refine.blend && !normals {
-            graph.for_each("nerf_expose", &rays, |thread| expose(thread, &blends, &chunk))?;
-        }
+        let pass = model.blend(&Rays::unchecked(&rays)?, normals, Some(&chunk))?;
+        let blends = Array::zeros(model.device(), capacity as usize, pass.columns())?;
+        let tone = (model.corrections.is_some() && model.recipe.refine.blend && !normals).then(|| model.recipe.settings.tone());
+        graph.for_each("nerf_expose", &rays, |thread| expose(thread, [&pass, &blends, &chunk], tone))?;
         let program = graph.compile()?;
         // On no rays, so that what a driver leaves to a kernel's first launch is not in the first frame's time.
         program.run()?;
-        Ok(Self { capacity, lenses, normals, chunk, blends, program, placement: None })
+        Ok(Self { capacity, lenses, normals, chunk, passes: Vec::new(), blends, program, placement: None })
+    }
+
+    /// Queues the chunk's passes.
+    fn queue(&self) -> Result<()> {
+        for (index, &Subpixel { offset: [x, y], phase, instant }) in self.passes.iter().enumerate() {
+            let weight = if index == 0 { -1.0 } else { 1.0 } / self.passes.len() as f32;
+            self.chunk.write_words(SUBPIXEL as usize, &[x, y, phase, instant, weight])?;
+            self.program.run()?;
+        }
+        Ok(())
     }
 
     /// Renders the chunk, and says how long that took.
@@ -306,33 +346,41 @@ impl Renderer {
         let device = model.device();
         device.finish_async().await?;
         let start = Instant::now();
-        self.program.run()?;
+        self.queue()?;
         device.finish_async().await?;
         Ok(start.elapsed())
     }
 }
 
-/// Per ray: from the camera through the centre of a pixel, and only as far as anything in the crop is occupied.
+/// Per ray: from the camera through a pixel, and only as far as anything in the crop is occupied.
 fn aim<'t>(model: &Nerf, thread: Thread<'t>, chunk: &Array, lenses: &LensKinds) -> Ray<'t> {
     let chunk = thread.first(chunk);
     let camera = DeviceCamera::load(chunk, lenses);
     let across = (camera.size[0].to_int() + (TILE - 1)) / TILE;
     let pixel = pixel_of(chunk.int(FIRST_RAY) + thread.index(), across).map(|index| index.to_real() + 0.5);
-    let (direction, is_imaged) = camera.ray(pixel);
+    let [across, down, phase, instant] = chunk.reals(SUBPIXEL);
+    let (ray, is_imaged) = camera.timed_ray([pixel[0] + across, pixel[1] + down], instant);
     let is_wanted = is_imaged & pixel[0].lt(camera.size[0]) & pixel[1].lt(camera.size[1]);
     let [near, step, cone] = chunk.reals(NEAR_STEP_CONE);
     let [low, high] = model.grid.extent(thread);
     let low = [0, 1, 2].map(|axis| low[axis].max(chunk.real(CROP + axis as u32)));
     let high = [0, 1, 2].map(|axis| high[axis].min(chunk.real(CROP + 3 + axis as u32)));
-    let ray = Ray::within(camera.position, direction, near, [low, high]);
-    ray.phased(thread.real(0.5), step, cone).only_if(is_wanted)
+    let ray = Ray::within(ray.origin, ray.direction, near, [low, high]);
+    ray.phased(phase, step, cone).only_if(is_wanted)
 }
 
-/// Per ray: gives its colour the view's exposure and appearance.
-fn expose(thread: Thread, blends: &Array, chunk: &Array) {
-    let blends = thread.row(blends);
-    let [opacity, color @ ..] = tinted(blends.reals(0), &thread.first(chunk).reals::<COLOR_VALUES>(COLORS));
-    blends.set_reals(1, &color.map(|channel| channel.clamp(0.0, opacity)));
+/// Per ray: adds what it found in this pass to its pixel's means. If there is a `tone`, its colour first gets the view's
+/// exposure and appearance.
+fn expose(thread: Thread, [pass, means, chunk]: [&Array; 3], tone: Option<Tone>) {
+    let (chunk, mut found) = (thread.first(chunk), thread.row(pass).values());
+    if let Some(tone) = tone {
+        let [opacity, color @ ..] = tinted(thread.row(pass).reals(0), &chunk.reals::<COLOR_VALUES>(COLORS), tone);
+        let brightest = if tone == Tone::Srgb { opacity } else { thread.real(f32::MAX) };
+        found[1..4].copy_from_slice(&color.map(|channel| channel.clamp(0.0, brightest)));
+    }
+    let (weight, old) = (chunk.real(WEIGHT), thread.row(means).values());
+    let new = old.into_iter().zip(found).map(|(old, found)| weight.lt(0.0).select(0.0, old) + weight.abs() * found);
+    thread.row(means).set_reals(0, &new.collect::<Vec<_>>());
 }
 
 /// Per sample: its thickness, its colour or normal, and its distance.

@@ -3,7 +3,7 @@
 use super::settings::Settings;
 use crate::rays::Round;
 
-/// The share of the depth prior that remains at the horizon. By then the photos know better than the points.
+/// The share of what points and depth maps weigh that remains at the horizon. By then the photos know better.
 const FINAL_PRIOR: f32 = 0.3;
 
 impl Settings {
@@ -19,10 +19,11 @@ impl Settings {
         self.first_batch.powf(1.0 - fraction)
     }
 
-    /// The weights of the depth prior and of the spread at `step`, a `fraction` of the way to the horizon.
-    pub fn penalties_at(&self, step: u64, fraction: f32) -> [f32; 2] {
+    /// The weights of the depth prior, of the spread and of the depth maps at `step`, a `fraction` of the way to the horizon.
+    pub fn penalties_at(&self, step: u64, fraction: f32) -> [f32; 3] {
         let warm = ((step + 1) as f32 / self.spread_warmup.max(1) as f32).min(1.0);
-        [self.depth_prior * FINAL_PRIOR.powf(fraction), self.spread * warm]
+        let trust = FINAL_PRIOR.powf(fraction);
+        [self.depth_prior * trust, self.spread * warm, self.depth_weight * trust]
     }
 
     /// The occupancy update that comes before `step`, if one does.

@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::config::Section;
 
+use super::tone::Tone;
 use crate::rays::{Cells, Steps};
 use crate::tasks::settings::settings;
 
@@ -20,6 +21,15 @@ settings! {
     max_marched: f32 = 1.0..=64.0,
     /// A ray whose error is below this multiple of the mean gets a gradient only by chance, and a larger one then.
     focus: f32 = 0.0..=16.0,
+    /// The rays through each pixel, whose mean is compared with it.
+    pixel_rays: u32 = 1..=16,
+    /// If those are several, their standard deviation along each axis, in pixels.
+    pixel_blur: f32 = 0.0..=4.0,
+
+    /// Whether colours are linear light of any brightness, in place of sRGB values.
+    hdr: bool = false..=true,
+    /// If so, the light that an untrained field gives.
+    typical_light: f32 = 1e-9..=1e9,
 
     /// The shortest interval of a ray.
     step_length: f32 = 1e-4..=0.25,
@@ -75,6 +85,8 @@ settings! {
     /// The share of the rate that remains at the horizon.
     final_rate: f32 = 0.0..=1.0,
 
+    /// The weight of the depth maps.
+    depth_weight: f32 = 0.0..=100.0,
     /// The weight of the penalty on a ray's colour coming from outside the range that the sparse points leave it.
     depth_prior: f32 = 0.0..=10.0,
     /// The weight of the penalty on a ray's colour coming from several depths.
@@ -115,6 +127,10 @@ impl Settings {
     /// Whether where along a ray its colour comes from adds to its loss.
     pub fn is_penalised(&self) -> bool {
         self.depth_prior > 0.0 || self.spread > 0.0
+    }
+
+    pub fn tone(&self) -> Tone {
+        if self.hdr { Tone::Linear(self.typical_light) } else { Tone::Srgb }
     }
 
     pub fn cells(&self, cascades: u32) -> Result<Cells> {

@@ -13,7 +13,7 @@ const BITS: u32 = 2;
 /// What a file holds at most of the config and the thumbnails; of each photo, besides its name; and of its corrections.
 const FIXED_BYTES: u64 = 8000;
 const PHOTO_BYTES: u64 = 100;
-const CORRECTION_BYTES: u64 = 900;
+const CORRECTION_BYTES: u64 = 1000;
 
 impl Recipe {
     pub(super) fn sized_encoding(
@@ -24,7 +24,7 @@ impl Recipe {
         bytes: u64,
     ) -> Result<Encoding> {
         let per_photo = PHOTO_BYTES + if self.refine == refine::Settings::default() { 0 } else { CORRECTION_BYTES };
-        let photos = scene.train().iter().chain(scene.test()).map(|frame| per_photo + 2 * frame.name().len() as u64);
+        let photos = scene.train().iter().chain(scene.test()).map(|frame| (per_photo + 2 * frame.name().len() as u64) << u32::from(frame.depth_camera().is_some()));
         // lego's occupancy grid deflates to a thirtieth, and fox's to an eighth.
         let bits = u64::from(self.settings.cells(bounds.cascades())?.count()) / 8;
         let side = self.settings.encoded_side(bounds.aabb_scale());

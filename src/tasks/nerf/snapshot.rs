@@ -22,11 +22,11 @@ const RESOLUTION: u32 = 128;
 const THRESHOLD: f32 = 0.01;
 
 pub(super) fn read(path: &Path) -> Result<Contents> {
-    let snapshot = Snapshot::read(path)?;
+    contents(Snapshot::read(path)?, path)
+}
+
+fn contents(snapshot: Snapshot, path: &Path) -> Result<Contents> {
     let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause.to_string());
-    if snapshot.is_hdr || !snapshot.latent.is_empty() {
-        return Err(refuse(&"snapshots with HDR colour or per-image latents are not supported"));
-    }
     let bounds = snapshot.bounds;
     let recipe = Recipe::from_value(config(&snapshot), bounds.aabb_scale()).map_err(|cause| refuse(&cause))?;
     let radiance = Radiance::new(&recipe.architecture)?;
@@ -39,6 +39,7 @@ pub(super) fn read(path: &Path) -> Result<Contents> {
         radiance,
         backdrop: None,
         is_opaque: false,
+        footprint: None,
         split: None,
         learnt: Default::default(),
         bounds,
@@ -55,8 +56,10 @@ fn config(snapshot: &Snapshot) -> Value {
         "step_length": STEP_LENGTH,
         "cone": if snapshot.bounds.aabb_scale() > 1 { CONE } else { 0.0 },
         "near": 0,
+        "hdr": snapshot.is_hdr,
         "occupancy_resolution": RESOLUTION,
     } });
+    config["latent"] = json!(snapshot.latent);
     for key in ["encoding", "network", "dir_encoding", "rgb_network"] {
         config[key] = snapshot.config[key].clone();
     }

@@ -76,15 +76,15 @@ impl Split {
         scene.resplit(|frame| self.is_trained(frame))
     }
 
-    /// That of a model which now trains on `scene`, and has had the `earlier` runs.
-    pub(super) fn new(scene: &Scene, bounds: &Bounds, earlier: Option<Self>) -> Result<Self> {
+    /// That of a model which now trains on some frames and holds others out, and has had the `earlier` runs.
+    pub(super) fn new([train, test]: [&[Frame]; 2], bounds: &Bounds, earlier: Option<Self>) -> Result<Self> {
         let mut split = earlier.unwrap_or(Self { photos: Vec::new(), thumbnails: Vec::new(), bounds: *bounds });
-        let frames = || scene.train().iter().chain(scene.test());
+        let frames = || train.iter().chain(test);
         let known: Vec<_> = frames().map(|frame| split.find(frame)).collect();
-        let stride = scene.train().len().div_ceil(THUMBNAILS).max(1);
+        let stride = train.len().div_ceil(THUMBNAILS).max(1);
         let (mut photos, mut is_superseded) = (Vec::new(), vec![false; split.photos.len()]);
         for (index, (frame, known)) in frames().zip(known).enumerate() {
-            let trains_now = index < scene.train().len();
+            let trains_now = index < train.len();
             photos.push(Photo {
                 name: frame.name().to_owned(),
                 is_trained: trains_now || known.is_some_and(|known| split.photos[known].is_trained),
@@ -96,7 +96,7 @@ impl Split {
         let absent = split.photos.into_iter().zip(is_superseded).filter(|(_, is_superseded)| !is_superseded);
         photos.extend(absent.map(|(photo, _)| Photo { has_thumbnail: false, ..photo }));
         split.photos = photos;
-        split.thumbnails = scene.train().par_iter().step_by(stride).map(thumbnail).collect::<Result<_>>()?;
+        split.thumbnails = train.par_iter().step_by(stride).map(thumbnail).collect::<Result<_>>()?;
         Ok(split)
     }
 

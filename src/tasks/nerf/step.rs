@@ -4,7 +4,8 @@
 //! matter, and the backward pass visits only those.
 
 use super::control::{self, Draw, tally};
-use super::photos::{Drawn, Photos, frame_of};
+use super::draw::{Drawing, Drawn};
+use super::photos::Photos;
 use super::refine::Refiner;
 use super::settings::Settings;
 use super::{Nerf, backdrop, prior};
@@ -12,7 +13,7 @@ use crate::graph::{Program, Thread};
 use crate::model::Training;
 use crate::rays::{Blend, Opacity, Rays, Sample};
 use crate::tasks::neus::points::Sightings;
-use crate::{Array, Graph, Real, Result, Stage};
+use crate::{Array, Graph, Int, Real, Result, Stage};
 
 /// The room for kept samples, over the batch. The count is only steered towards the batch, and scatters around it.
 const HEADROOM: f32 = 1.25;
@@ -30,6 +31,8 @@ const SAMPLES_PER_PIN: u32 = 32;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sizes {
     pub rays: u32,
+    /// A step's rays are a multiple of these.
+    pub pixel_rays: u32,
     /// Samples that the field is evaluated at.
     pub marched: u32,
     /// Samples that get a gradient.
@@ -37,19 +40,26 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    fn of(settings: &Settings) -> Self {
+    pub fn of(settings: &Settings) -> Self {
         // However small the batch, the longest rays must fit, or they would be dropped for ever.
         let room = |factor: f32| ((settings.batch as f32 * factor) as u32).max(1 << 13);
+        let (pixel_rays, marched) = (settings.pixel_rays, room(settings.max_marched.max(HEADROOM)));
+        let sizes = Self { rays: settings.batch, pixel_rays, marched, kept: room(HEADROOM) };
         if settings.proposals == 0 {
-            return Self {
-                rays: settings.batch,
-                marched: room(settings.max_marched.max(HEADROOM)),
-                kept: room(HEADROOM),
-            };
+            return sizes;
         }
         // Some rays miss the box, and some samples are hidden.
-        let rays = (2 * settings.batch / settings.ray_samples).max(control::MIN_RAYS);
-        Self { rays, marched: rays * settings.ray_samples, kept: room(HEADROOM) }
+        let rays = (2 * settings.batch / settings.ray_samples).max(sizes.least_rays());
+        Self { rays, marched: rays * settings.ray_samples, ..sizes }
+    }
+
+    pub fn least_rays(self) -> u32 {
+        control::MIN_PIXELS * self.pixel_rays
+    }
+
+    /// The number of rays nearest to those `wanted` that a step can have.
+    pub fn possible(self, wanted: u32) -> u32 {
+        wanted.clamp(self.least_rays(), self.rays) / self.pixel_rays * self.pixel_rays
     }
 }
 
@@ -60,7 +70,7 @@ pub(super) struct Step<'a> {
     pub control: &'a Array,
     pub refiner: Option<&'a Refiner>,
     pub sightings: Option<&'a Sightings>,
-    /// Each frame's, if the scene moves.
+    /// Each image's, if the scene moves.
     pub moments: Option<&'a Array>,
 }
 
@@ -69,8 +79,8 @@ impl Step<'_> {
     pub fn compile(&self, training: &Training, photos: &Photos) -> Result<Program> {
         let (Self { model, control, refiner, .. }, graph) = (*self, Graph::training(training));
         let (settings, sizes) = (&model.recipe.settings, Sizes::of(&model.recipe.settings));
-        let drawn = photos.draw(&graph, control, sizes.rays, &model.grid, self.moments)?;
-        let rays = refiner.map_or(Ok(drawn.rays.clone()), |refiner| refiner.carry(&drawn.rays, control))?;
+        let drawn = Drawing { photos, control, grid: &model.grid, settings, moments: self.moments }.record(&graph, sizes.rays)?;
+        let rays = refiner.map_or(Ok(drawn.rays.clone()), |refiner| refiner.carry(&graph, &drawn, photos))?;
         let seed = control.slice_columns(control::SEED as usize..control::STEP as usize + 1)?;
         let rays = Rays::unchecked(&rays)?.jittered_by(&seed)?;
         let (samples, proposals) = match settings.proposals {
@@ -105,12 +115,12 @@ impl Step<'_> {
     }
 
     /// A sample's thickness and colour. For the penalties: its log-distance, the square of that, and how far it is outside
-    /// the range that the depth prior has for its ray.
+    /// the range that the depth prior or a depth map has for its ray.
     fn shade<'t>(&self, mut sample: Sample<'t>, drawn: &Drawn) -> Vec<Real<'t>> {
         let (Nerf { radiance, recipe, .. }, thread) = (self.model, sample.thread());
         // A pose is moved by where its samples lie, not by how view dependence would colour them.
         sample.direction = sample.direction.map(Real::detach);
-        let moment = self.moments.map_or(thread.real(0.0), |all| all.row(frame_of(self.control, sample.ray())).real(0));
+        let moment = self.moments.map_or(thread.real(0.0), |all| all.row(drawn.image(sample.ray())).real(0));
         let shade = radiance.shade(self.model.at_moment(moment), sample);
         if let Some((shift, motion)) =
             shade.shift.zip(recipe.architecture.motion.as_ref()).filter(|it| it.1.settings.stillness > 0.0)
@@ -118,6 +128,7 @@ impl Step<'_> {
             thread.add_loss(motion.settings.stillness * sum(shift.map(Real::abs)));
         }
         shade.eikonal.zip(recipe.neus).into_iter().for_each(|(eikonal, neus)| thread.add_loss(neus.eikonal * eikonal));
+        shade.eikonal.filter(|_| recipe.neus.is_none()).into_iter().for_each(|it| thread.add_loss(it));
 
         // Rays crowd together near their camera, so space there would learn fastest, and fill with floaters (Philip and
         // Deschaintre 2023).
@@ -128,7 +139,7 @@ impl Step<'_> {
                 shade.values.map(|value| value.scale_gradient(damping)).to_vec()
             }
         };
-        if recipe.settings.is_penalised() {
+        if recipe.settings.is_penalised() || drawn.has_depth {
             let depth = sample.distance.ln();
             values.extend([depth, depth * depth, prior::excess(drawn.range(sample.ray()), depth)]);
         }
@@ -137,20 +148,27 @@ impl Step<'_> {
 
     /// Per ray: the loss. A random colour behind both the field and the picture tells empty space from paint.
     fn compare(&self, thread: Thread, blend: &Blend, kept: &Array, drawn: &Drawn, tally: &Array) {
-        let (recipe, control) = (&self.model.recipe, thread.first(self.control));
-        let (mut blends, mut random) =
-            (thread.row(blend.sums()).values(), control::random(thread, self.control, Draw::Loss));
-        self.refiner.iter().for_each(|refiner| refiner.tint(&mut blends, self.control));
-        let (target, background) = (drawn.target(thread), [(); 3].map(|()| random.uniform()));
+        let (recipe, control, ray) = (&self.model.recipe, thread.first(self.control), thread.index());
+        let (tone, is_depth, pixel_rays) = (recipe.settings.tone(), drawn.is_depth(ray), recipe.settings.pixel_rays);
+        let (own, mut random) =
+            (thread.row(blend.sums()).values(), control::random(self.control, Draw::Loss, ray / pixel_rays));
+        let mut pixel = pixel_mean(blend.sums(), ray, pixel_rays);
+        self.refiner.iter().for_each(|refiner| pixel = refiner.tint(pixel, drawn.image(ray), tone));
+        let (counts, background) = (drawn.target(ray).counts(), [(); 3].map(|()| tone.white() * random.uniform()));
+        let target = drawn.target(ray).only_if(!is_depth);
         let [background, truth] = match self.model.backdrop {
             Some(_) => backdrop::stage(control, target, background),
             None => [background, target.over(background)],
         };
-        let color = [0, 1, 2].map(|channel| blends[1 + channel] + (1.0 - blends[0]) * background[channel]);
-        let (loss, one) = (sum(recipe.loss.trace(&color, &truth, None)), thread.real(1.0));
-        let penalty = match blends[..] {
+        let color = [0, 1, 2].map(|channel| pixel[1 + channel] + (1.0 - pixel[0]) * background[channel]);
+        let [color, truth] = [color, truth].map(|channels| channels.map(|channel| tone.perceived(channel)));
+        let (loss, one) = (is_depth.select(0.0, sum(recipe.loss.trace(&color, &truth, None))), thread.real(1.0));
+        let penalty = match own[..] {
             [opacity, _, _, _, first, second, excess] => {
-                control.real(control::SPREAD) * spread(opacity, first, second) + control.real(control::PRIOR) * excess
+                // Light that passes a measured surface ends far behind it.
+                let measured = control.real(control::DEPTH) * (excess + (1.0 - opacity) * prior::MOST_BEHIND);
+                control.real(control::SPREAD) * spread(opacity, first, second)
+                    + is_depth.select(measured, control.real(control::PRIOR) * excess)
             }
             _ => thread.real(0.0),
         };
@@ -161,7 +179,7 @@ impl Step<'_> {
         let mut weight = one;
         if recipe.settings.focus > 0.0 {
             let certain = recipe.settings.focus * control.real(control::MEAN_ERROR);
-            let chance = (error / certain.max(f32::MIN_POSITIVE)).clamp(MIN_CHANCE, 1.0);
+            let chance = is_depth.select(1.0, (error / certain.max(f32::MIN_POSITIVE)).clamp(MIN_CHANCE, 1.0));
             weight = random.uniform().lt(chance).select(1.0 / chance, 0.0).detach();
         }
         thread.add_loss((loss + penalty) * weight);
@@ -169,11 +187,11 @@ impl Step<'_> {
 
         let squared_error =
             sum([0, 1, 2].map(|channel| (color[channel] - truth[channel]) * (color[channel] - truth[channel])));
-        let has_samples = !thread.row(kept).int(0).equals(0);
+        let (counts, has_samples) = (counts & !is_depth, !thread.row(kept).int(0).equals(0) & !is_depth);
         for (column, counts, value) in [
-            (tally::LOSS, target.counts(), loss / 3.0),
-            (tally::SQUARED_ERROR, target.counts(), squared_error / 3.0),
-            (tally::RAYS, target.counts(), one),
+            (tally::LOSS, counts, loss / 3.0),
+            (tally::SQUARED_ERROR, counts, squared_error / 3.0),
+            (tally::RAYS, counts, one),
             (tally::ERROR, has_samples, error),
             (tally::HITS, has_samples, one),
         ] {
@@ -190,10 +208,20 @@ impl Step<'_> {
             thread.expect_coherent_rows();
             let distance = |position| radiance.distance(self.model.state(thread), position);
             thread.add_loss(
-                neus.points * sightings.loss(thread, control::random(thread, self.control, Draw::Points), distance),
+                neus.points * sightings.loss(thread, control::random(self.control, Draw::Points, thread.index()), distance),
             );
         })
     }
+}
+
+/// The mean opacity and colour of the `count` rays of a pixel, with the gradient of the one that is the thread's `ray`.
+fn pixel_mean<'t>(sums: &Array, ray: Int<'t>, count: u32) -> [Real<'t>; 4] {
+    let (own, all) = (ray.thread().row(sums).reals(0), sums.detach());
+    if count == 1 {
+        return own;
+    }
+    let rows: Vec<_> = (0..count).map(|other| all.row(ray / count * count + other)).collect();
+    std::array::from_fn(|column| own[column].with_value(sum(rows.iter().map(|it| it.real(column as u32))) / count as f32))
 }
 
 /// `√(½ ΣΣ wᵢ wⱼ (mᵢ − mⱼ)²)`, from the sums of `w`, `w·m` and `w·m²`. For an opaque ray it is the standard deviation
@@ -203,5 +231,5 @@ fn spread<'t>(opacity: Real<'t>, first: Real<'t>, second: Real<'t>) -> Real<'t> 
 }
 
 fn sum<'t>(terms: impl IntoIterator<Item = Real<'t>>) -> Real<'t> {
-    terms.into_iter().reduce(|sum, term| sum + term).expect("there are three channels")
+    terms.into_iter().reduce(|sum, term| sum + term).expect("there are terms")
 }

@@ -11,35 +11,18 @@ use std::thread;
 
 use crate::{Error, Result};
 
-use crate::Frame;
+use super::depth;
+use super::tone::Tone;
+use super::views::Image;
 
-/// A pixel that is not to be trained on. No other has a colour but no alpha.
-pub(super) const IGNORED: u32 = 1;
-
-/// The pixels of one frame that the device holds for a while.
+/// The pixels of one image that the device holds for a while.
 pub(super) struct Share {
-    /// The frame's index.
-    pub frame: usize,
+    /// The image's index.
+    pub image: usize,
     /// Which of its shares this is, below the stride.
     pub turn: u32,
-    /// One RGBA word for each run.
+    /// The [words](Tone::words) of a pixel of each run.
     pub words: Vec<u32>,
-}
-
-impl Share {
-    /// Decodes `frames[frame]`, for its share on a `lap` through all frames.
-    fn load(frames: &[Frame], frame: usize, stride: u32, lap: u64) -> Result<Self> {
-        let (picture, turn) = (frames[frame].load()?, ((lap + frame as u64) % u64::from(stride)) as u32);
-        let (pixels, mask) = (picture.pixels(), picture.mask());
-        let word = |index: usize| match pixels[index] {
-            _ if mask.is_some_and(|shown| !shown[index]) => IGNORED,
-            [.., 0] => 0,
-            pixel => u32::from_le_bytes(pixel),
-        };
-        let last = pixels.len() as u32 - 1;
-        let words = (0..=last / stride).map(|run| word(pixel_of(run, stride, turn).min(last) as usize)).collect();
-        Ok(Self { frame, turn, words })
-    }
 }
 
 /// The pixel that stands for a run, which for the last may lie past the picture's end. Runs start at scattered places,
@@ -52,18 +35,30 @@ where
     run * stride + ((((run & 0xffff) * 0x9e37) >> 8) + turn) % stride
 }
 
-/// When shares are replaced: the frames take turns, one every so many steps.
+/// When shares are replaced: the images take turns, one every so many steps.
 #[derive(Clone, Copy)]
 pub(super) struct Rota {
     pub stride: u32,
     pub interval: u64,
+    pub tone: Tone,
 }
 
 impl Rota {
-    /// The share that `frame` has after `steps` steps, if none was late.
-    pub fn share_after(self, frames: &[Frame], frame: usize, steps: u64) -> Result<Share> {
-        let lap = (steps / self.interval + (frames.len() - 1 - frame) as u64) / frames.len() as u64;
-        Share::load(frames, frame, self.stride, lap)
+    /// Decodes the share that `images[image]` has after `steps` steps, if none was late.
+    pub fn share_after(self, images: &[Image], image: usize, steps: u64) -> Result<Share> {
+        let lap = (steps / self.interval + (images.len() - 1 - image) as u64) / images.len() as u64;
+        let (Image { frame, camera, is_depth, scale, .. }, stride) = (&images[image], self.stride);
+        let (turn, last) = (((lap + image as u64) % u64::from(stride)) as u32, camera.size[0] * camera.size[1] - 1);
+        let held = (0..=last / stride).map(|run| pixel_of(run, stride, turn).min(last) as usize);
+        let words = match is_depth {
+            true => self.words(held.map(depth::pack(frame, *scale)?)),
+            false => self.words(held.map(self.tone.pack(frame)?)),
+        };
+        Ok(Share { image, turn, words })
+    }
+
+    fn words(self, pixels: impl Iterator<Item = [u32; 2]>) -> Vec<u32> {
+        if self.tone.words() == 1 { pixels.map(|[word, _]| word).collect() } else { pixels.flatten().collect() }
     }
 }
 
@@ -78,14 +73,14 @@ pub(super) struct Stream {
 
 impl Stream {
     /// Takes up the rota after `steps` steps.
-    pub fn start(frames: &[Frame], rota: Rota, steps: u64) -> Result<Self> {
+    pub fn start(images: &[Image], rota: Rota, steps: u64) -> Result<Self> {
         let (sender, shares) = mpsc::sync_channel(0);
-        let (frames, mut has_failed, first) = (frames.to_vec(), vec![false; frames.len()], steps / rota.interval);
+        let (images, mut has_failed, first) = (images.to_vec(), vec![false; images.len()], steps / rota.interval);
         let decode = move || {
             for number in first.. {
-                let frame = (number % frames.len() as u64) as usize;
-                let share = rota.share_after(&frames, frame, (number + 1) * rota.interval).inspect_err(|error| {
-                    if !std::mem::replace(&mut has_failed[frame], true) {
+                let image = (number % images.len() as u64) as usize;
+                let share = rota.share_after(&images, image, (number + 1) * rota.interval).inspect_err(|error| {
+                    if !std::mem::replace(&mut has_failed[image], true) {
                         log::warn!("{error}; training goes on with the pixels that were read before");
                     }
                 });

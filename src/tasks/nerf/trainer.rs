@@ -2,26 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backdrop::Backdrop;
 use super::control::{self, Control};
-use super::photos::Photos;
-use super::refine::Refiner;
-use super::step::Step;
+use super::feed::{Feed, USUAL_RAY_SAMPLES};
+use super::step::Sizes;
 use super::views::Views;
-use super::{Budget, Metrics, Nerf, NerfOptions, Profile, Progress, memory, motion};
-use crate::graph::{Program, Random};
+use super::{Budget, Metrics, Nerf, NerfOptions, Profile, Progress, Split, motion};
+use crate::data::scene::check_times;
+use crate::graph::Program;
 use crate::model::Training;
 use crate::rays::{Round, Survey};
 use crate::tasks::levels::{ramp_levels, ramp_progress};
-use crate::tasks::neus::points::Sightings;
 use crate::train::{Moment, RUN, SCHEDULE_INTERVAL, Spent, Task, TrainLoop, own_seed};
-use crate::{Array, Camera, Checkpoint, Error, Graph, Result, block_on};
+use crate::{Array, Camera, Checkpoint, Error, Frame, Result, block_on};
 
 /// In a checkpoint, what the survey of the occupancy grid remembers.
 pub(super) const DENSITIES: &str = "occupancy.densities";
-
-/// Rays' gradients are summed, and divided by the rays that a batch usually has: one for this many samples.
-const USUAL_RAY_SAMPLES: f32 = 16.0;
 
 /// The least share of the batch that a tight budget leaves.
 const MIN_BATCH_SHARE: f64 = 1.0 / 8.0;
@@ -35,9 +30,9 @@ pub(super) struct Run {
     pub is_gpu: bool,
     pub seed: u32,
     pub cursor: Cursor,
-    /// Among its peers, which draw other rays but probe the same cells.
+    /// Among its peers, if it has any. They draw other rays, but probe the same cells.
     #[serde(skip)]
-    pub rank: u32,
+    pub rank: Option<u32>,
 }
 
 /// The words of a [`Control`] that later steps depend on.
@@ -49,10 +44,10 @@ pub(super) struct Cursor {
 }
 
 impl Run {
-    pub fn new(model: &Nerf, seed: u32, rank: u32) -> Self {
+    pub fn new(model: &Nerf, seed: u32, rank: Option<u32>) -> Self {
         let settings = &model.recipe.settings;
         let rays = settings.batch / settings.steps().to_cross(model.grid.cells());
-        let cursor = Cursor { rays: rays.max(control::MIN_RAYS), drawn: 0, mean_error: 0.0 };
+        let cursor = Cursor { rays, drawn: 0, mean_error: 0.0 };
         Self { is_gpu: model.device().info().is_gpu, seed, cursor, rank }
     }
 }
@@ -74,15 +69,8 @@ pub type NerfTrainer = TrainLoop<NerfTask>;
 pub struct NerfTask {
     model: Nerf,
     training: Training,
-    survey: Survey,
-    /// The survey's update.
-    probe: Program,
-    photos: Photos,
-    refiner: Option<Refiner>,
     control: Array,
-    /// Each frame's, if the scene moves.
-    moments: Option<Vec<f32>>,
-    step: Program,
+    feed: Feed,
     run: Run,
     /// How long a step may take, if the budget is a time that is to hold enough of them; and how long one does.
     allowance: Option<f64>,
@@ -109,6 +97,19 @@ impl NerfTrainer {
         self.into_task().model
     }
 
+    /// Trains on these `frames` too from the next step on, as their photos arrive from a camera, say. Only they are
+    /// decoded, unless the photos are streamed. Waits for the device.
+    ///
+    /// The model keeps its box, its defaults and its schedule, which follow from the frames that it started with. If those
+    /// show little of the scene, give that [bounds](crate::Scene::with_bounds) which hold all of it.
+    ///
+    /// # Errors
+    /// If a picture cannot be loaded, a frame looks away from the box or differs from the others in having a time, or the
+    /// trainer has peers. No frame is added then, and training can go on.
+    pub fn add_frames(&mut self, frames: &[Frame]) -> Result<()> {
+        self.task_mut()?.add_frames(frames)
+    }
+
     /// Runs a step, an update of the occupancy grid and a frame for `camera`, and times each launch. Waits for the device.
     ///
     /// # Errors
@@ -117,100 +118,85 @@ impl NerfTrainer {
         self.step()?;
         let (step, progress, task) = (self.profile_step()?, self.progress()?, self.task());
         task.update_occupancy(task.model.recipe.settings.round(0, task.run.seed))?;
-        Ok(Profile { step, occupancy: task.probe.profile(&[])?, frame: task.model.profile_frame(camera)?, progress })
+        Ok(Profile { step, occupancy: task.feed.probe.profile(&[])?, frame: task.model.profile_frame(camera)?, progress })
     }
 }
 
 impl NerfTask {
     /// What keeps the occupancy grid in step with the field.
     pub fn survey(&self) -> &Survey {
-        &self.survey
+        &self.feed.survey
     }
 
     /// For the cells that are `seen`, which the survey has yet to probe.
     pub(super) fn new(
         mut model: Nerf,
         training: Training,
-        views: &Views,
-        seen: &[u32],
+        views: Views,
+        seen: Vec<u32>,
         run: Run,
         horizon: Budget,
     ) -> Result<Self> {
         model.follow_levels(0.0)?;
-        let refiner = Refiner::of(&mut model, views)?;
-        let (device, settings) = (model.device(), &model.recipe.settings);
-        let Cursor { rays, drawn, mean_error } = run.cursor;
+        let (settings, Cursor { rays, drawn, mean_error }) = (model.recipe.settings, run.cursor);
         let control = Control {
-            seed: own_seed(run.seed, run.rank),
-            frames: views.frames.len() as u32,
-            backdrop: model.backdrop.map(Backdrop::color).unwrap_or_default(),
+            seed: own_seed(run.seed, run.rank.unwrap_or(0)),
+            backdrop: model.backdrop.map(|backdrop| backdrop.color(settings.tone())).unwrap_or_default(),
             near_step_cone: [settings.near, settings.step_length, settings.cone],
-            rays: rays.clamp(control::MIN_RAYS, settings.batch),
+            rays: Sizes::of(&settings).possible(rays),
             step: model.spent.steps as u32,
             drawn,
             mean_error,
             window: motion::MIDDLE,
             ..Control::default()
         };
-        let control = Array::from_words(device, size_of::<Control>() / 4, &[control])?;
-        training.set_loss_weight(USUAL_RAY_SAMPLES / settings.batch as f32)?;
-
-        let (survey, update) = (Survey::within(&model.grid, seen)?, Graph::training(&training));
-        survey.record(&update, |position| {
-            let thread = position[0].thread();
-            // A cell is occupied if it is at any moment. The point is drawn anew for each round.
-            let drawn = Random::new(position[0].to_bits(), &[position[1].to_bits()]).uniform();
-            let moment = motion::MIDDLE + (2.0 * drawn - 1.0) * thread.first(&control).real(control::WINDOW);
-            let presence = model.radiance.presence(model.at_moment(moment), position, settings);
-            // A survey leaves a cell alone where it finds no number.
-            thread.follows_a_fault().select_int(f32::NAN.to_bits(), presence.to_bits()).as_real_bits()
-        })?;
-        let probe = update.compile()?;
-
-        let is_pinned = model.recipe.neus.is_some_and(|neus| neus.points > 0.0);
-        let sightings = if is_pinned { Sightings::upload(device, &views.sightings())? } else { None };
-        let moments: Option<Vec<_>> =
-            model.times().map(|_| views.cameras.iter().map(|it| model.moment_of(it)).collect());
-        let uploaded = moments.as_ref().map(|moments| Array::new(device, 1, moments)).transpose()?;
-        let (sightings, on_device) = (sightings.as_ref(), uploaded.as_ref());
-        let step = Step { model: &model, control: &control, refiner: refiner.as_ref(), sightings, moments: on_device };
-        let (mut photos, step) =
-            memory::fit(device, &views.cameras, model.radiance.parameters(), |photos| step.compile(&training, photos))?;
-        photos.fill(&views.frames, model.spent.steps, settings.batch / USUAL_RAY_SAMPLES as u32)?;
-        photos.set_ranges(&views.ranges())?;
-        refiner.iter().try_for_each(|refiner| refiner.place(&photos))?;
+        let control = Array::from_words(model.device(), size_of::<Control>() / 4, &[control])?;
+        training.set_loss_weight(USUAL_RAY_SAMPLES as f32 / settings.batch as f32)?;
+        let feed;
+        (feed, model.corrections) = Feed::new((&model, &training, &control), views, seen, None)?;
         let allowance = match (horizon, settings.min_steps) {
             (Budget::Seconds(seconds), steps @ 1..) => Some(seconds / f64::from(steps)),
             _ => None,
         };
         let (pace, batch_share, plan) = (0.0, (1.0, model.spent.steps), None);
-        Ok(Self {
-            model,
-            training,
-            survey,
-            probe,
-            photos,
-            refiner,
-            control,
-            moments,
-            step,
-            run,
-            allowance,
-            pace,
-            batch_share,
-            plan,
-        })
+        Ok(Self { model, training, control, feed, run, allowance, pace, batch_share, plan })
+    }
+
+    fn add_frames(&mut self, frames: &[Frame]) -> Result<()> {
+        let (model, old) = (&self.model, &self.feed);
+        if self.run.rank.is_some() {
+            return Err(Error::invalid("frames cannot be added to a run on several ranks"));
+        }
+        if let Some(blind) = frames.iter().find(|frame| !model.bounds.is_seen_by(frame.camera())) {
+            return Err(Error::invalid(format!("{}: it looks away from the scene's box", blind.name())));
+        }
+        check_times(old.views.frames.iter().chain(frames)).map_err(Error::invalid)?;
+        let frames = frames.iter().map(|frame| frame.clone().masked_as(&old.views.frames[0]));
+        let more = Views::new(frames.collect(), &model.bounds);
+        let seen = more.seen(model.grid.cells(), model.recipe.settings.near);
+        let seen: Vec<_> = seen.iter().zip(&old.seen).map(|(new, old)| new | old).collect();
+        let views = old.views.clone().followed_by(more);
+        let split = Split::new([&views.frames, &[]], &model.bounds, model.split.clone())?;
+
+        // The field has learnt nothing where no camera looked, so its being empty there means nothing.
+        let was_seen = old.seen.iter().flat_map(|word| (0..u32::BITS).map(move |bit| word >> bit & 1 == 1));
+        let threshold = model.recipe.settings.round(0, 0).threshold;
+        let densities = old.survey.densities()?.into_iter().zip(was_seen);
+        let densities: Vec<_> = densities.map(|(old, was_seen)| if was_seen { old } else { 2.0 * threshold }).collect();
+        let (feed, corrections) = Feed::new((model, &self.training, &self.control), views, seen, Some(&old.photos))?;
+        (self.feed, self.model.corrections, self.model.split) = (feed, corrections, Some(split));
+        self.feed.survey.restore(&densities, threshold)
     }
 
     /// The same with a survey that remembers `densities`.
     pub(super) fn remembering(self, densities: &[f32]) -> Result<Self> {
-        self.survey.restore(densities, self.model.recipe.settings.round(0, 0).threshold)?;
+        self.feed.survey.restore(densities, self.model.recipe.settings.round(0, 0).threshold)?;
         Ok(self)
     }
 
     fn update_occupancy(&self, round: Round) -> Result<()> {
-        self.survey.set_round(round)?;
-        self.probe.run()
+        self.feed.survey.set_round(round)?;
+        self.feed.probe.run()
     }
 
     /// Sets the rate, the batch and the levels for the steps from `steps` to the next change.
@@ -225,13 +211,13 @@ impl NerfTask {
         if old.is_none_or(|(_, old)| old != batch) {
             self.control.write_words(control::BATCH as usize, &[batch])?;
         }
-        if settings.is_penalised() {
+        if settings.is_penalised() || self.feed.photos.has_depth {
             self.control.write_words(control::PRIOR as usize, &settings.penalties_at(steps, fraction))?;
         }
-        self.refiner.iter().try_for_each(|refiner| refiner.follow_schedule(fraction))?;
+        self.feed.refiner.iter().try_for_each(|refiner| refiner.follow_schedule(fraction))?;
         self.model.follow_levels(fraction)?;
         let window = |moments| motion::window(moments, ramp_progress(&self.model.parameters));
-        self.moments.as_deref().map_or(Ok(()), |all| self.control.write_words(control::WINDOW as usize, &[window(all)]))
+        self.feed.moments.as_deref().map_or(Ok(()), |all| self.control.write_words(control::WINDOW as usize, &[window(all)]))
     }
 }
 
@@ -243,12 +229,12 @@ impl Task for NerfTask {
     }
 
     fn step(&self) -> &Program {
-        &self.step
+        &self.feed.step
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
         let Control { rays, drawn, mean_error, .. } = Control::of(&self.control.read_words()?.wait()?);
-        let (mut checkpoint, densities) = (block_on(self.model.begin_checkpoint())?, self.survey.densities()?);
+        let (mut checkpoint, densities) = (block_on(self.model.begin_checkpoint())?, self.feed.survey.densities()?);
         checkpoint.set(RUN, &Run { cursor: Cursor { rays, drawn, mean_error }, ..self.run })?;
         checkpoint.insert(DENSITIES, &[densities.len()], &densities);
         self.training.save(&self.model.parameters, &mut checkpoint).map(|()| checkpoint)
@@ -260,7 +246,7 @@ impl Task for NerfTask {
         if let Some(round) = self.model.recipe.settings.round_before(steps, self.run.seed) {
             self.update_occupancy(round)?;
         }
-        self.photos.rotate(steps)
+        self.feed.photos.rotate(steps)
     }
 
     fn watched(&self) -> Vec<&Array> {
@@ -294,13 +280,13 @@ impl Task for NerfTask {
 }
 
 impl Nerf {
-    /// Brings the levels in, for a surface, motion or poses, as far as a `fraction` of the way to the horizon calls for.
+    /// Brings the levels in, for a surface, motion or cameras, as far as a `fraction` of the way to the horizon calls for.
     fn follow_levels(&mut self, fraction: f32) -> Result<()> {
         let is_new = self.spent.steps == 0 || self.parameters.active_levels().is_some();
-        let for_poses =
-            Some(self.recipe.refine.level_ramp).filter(|&ramp| self.recipe.refine.poses && ramp > 0.0 && is_new);
+        let for_cameras =
+            Some(self.recipe.refine.level_ramp).filter(|&ramp| self.recipe.refine.moves_rays() && ramp > 0.0 && is_new);
         let for_motion = self.recipe.architecture.motion.as_ref().map(|motion| motion.settings.ramp);
-        let ramp = for_motion.or(self.recipe.neus.map(|neus| neus.level_ramp)).or(for_poses);
+        let ramp = for_motion.or(self.recipe.neus.map(|neus| neus.level_ramp)).or(for_cameras);
         ramp.map_or(Ok(()), |ramp| ramp_levels(&mut self.parameters, ramp, fraction))
     }
 }

@@ -9,7 +9,20 @@ use crate::data::scene::clearance;
 use crate::rays::{CameraModel, Cells};
 use crate::{Bounds, Camera, Frame, Scene};
 
+/// A frame's photo, or its depth map.
+#[derive(Clone)]
+pub(super) struct Image {
+    pub frame: Frame,
+    pub is_depth: bool,
+    /// As it is given, and in grid space.
+    pub given: Camera,
+    pub camera: Camera,
+    /// Lengths of grid space for one of the input's.
+    pub scale: f32,
+}
+
 /// The training frames that see some of the box. There is at least one.
+#[derive(Clone)]
 pub(super) struct Views {
     pub frames: Vec<Frame>,
     /// Theirs, in grid space.
@@ -18,6 +31,8 @@ pub(super) struct Views {
     pub distances: Vec<f64>,
     /// Whether they show a subject among its surroundings, and not cut out.
     pub has_surroundings: bool,
+    /// If they are of high dynamic range, how bright most of it is.
+    pub typical_light: Option<f32>,
     /// The sparse points that each shows, in grid space.
     points: Vec<Vec<DVec3>>,
 }
@@ -42,8 +57,8 @@ impl Views {
             left_out.iter().for_each(|frame| log::warn!("{}: not trained on, as it {why}", frame.name()));
         }
         let distances = frames.iter().filter_map(|frame| Some(evidence.subject_distance(frame)? * bounds.scale()));
-        let has_surroundings = evidence.has_surroundings();
-        Ok(Self { distances: distances.collect(), has_surroundings, ..Self::new(frames, bounds) })
+        let (has_surroundings, typical_light) = (evidence.has_surroundings(), evidence.typical_light);
+        Ok(Self { distances: distances.collect(), has_surroundings, typical_light, ..Self::new(frames, bounds) })
     }
 
     /// Just these frames, of whose scene nothing is assumed.
@@ -54,7 +69,26 @@ impl Views {
             points.filter(|point| point.as_vec3().is_finite()).collect()
         };
         let points = frames.iter().map(in_grid).collect();
-        Self { frames, cameras, distances: Vec::new(), has_surroundings: false, points }
+        Self { frames, cameras, distances: Vec::new(), has_surroundings: false, typical_light: None, points }
+    }
+
+    /// These, and then `more`.
+    pub fn followed_by(mut self, more: Self) -> Self {
+        self.frames.extend(more.frames);
+        self.cameras.extend(more.cameras);
+        self.points.extend(more.points);
+        self
+    }
+
+    /// Each frame's photo, and after it any depth map if those are wanted.
+    pub fn images(&self, bounds: &Bounds, with_depth: bool) -> Vec<Image> {
+        let images = |frame: &Frame| {
+            [(false, Some(frame.camera())), (true, frame.depth_camera().filter(|_| with_depth))].map(|(is_depth, given)| {
+                let (given, scale) = (*given?, bounds.scale() as f32);
+                Some(Image { frame: frame.clone(), is_depth, given, camera: bounds.camera_to_grid(&given), scale })
+            })
+        };
+        self.frames.iter().flat_map(images).flatten().collect()
     }
 
     /// Every `count`-th of them, from number `rank` on. With more ranks than frames, some have the same one.
@@ -74,7 +108,7 @@ impl Views {
         cells.seen_in(&self.cameras.iter().zip(&self.points).map(clear).collect::<Vec<_>>())
     }
 
-    /// Each frame's [depth prior](prior::ranges).
+    /// The [depth prior](prior::ranges) of each frame's photo.
     pub fn ranges(&self) -> Vec<u32> {
         self.cameras
             .par_iter()

@@ -45,9 +45,9 @@ impl Layers {
         let plain = (self.wanted != [Layer::Normals]).then(|| render(self.options)).transpose()?;
         let picture = |&layer| match (layer, &plain) {
             (Layer::Normals, _) | (_, None) => {
-                Ok(self.backed(&render(self.options.normals())?.color).to_space(ColorSpace::Data))
+                Ok(self.backed(&render(self.options.normals())?.color)?.to_space(ColorSpace::Data))
             }
-            (Layer::Color, Some(plain)) => Ok(self.backed(&plain.color)),
+            (Layer::Color, Some(plain)) => self.backed(&plain.color),
             (Layer::Opacity, Some(plain)) => Ok(plain.opacity.clone()),
             (Layer::Depth, Some(plain)) => Ok(plain.depth.clone()),
             (Layer::Z, Some(plain)) => plain.z_depth(camera),
@@ -76,8 +76,10 @@ impl Layers {
         }
     }
 
-    fn backed(&self, color: &FloatPicture) -> FloatPicture {
-        self.background.map_or_else(|| color.clone(), |background| color.on_background(background))
+    fn backed(&self, color: &FloatPicture) -> Result<FloatPicture> {
+        let Some(background) = self.background else { return Ok(color.clone()) };
+        let behind = FloatPicture::new([1, 1], 3, ColorSpace::Srgb, background.into())?.to_space(color.space());
+        Ok(color.on_background(behind.values().as_chunks().0[0]))
     }
 }
 

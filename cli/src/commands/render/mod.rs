@@ -39,7 +39,7 @@ pub struct Render {
     /// The folder to write to; it is made if missing. Or a film (.mp4, .mov, .mkv, .webm, .gif), an image or a volume
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// The files' format [default: png; exr for an image that needs it; vol for a volume, or npy if it needs f64]
+    /// The files' format [default: png; exr for an image or a scene that needs it; vol for a volume, or npy if it needs f64]
     #[arg(long)]
     format: Option<Format>,
     /// The size to render at, such as 1920x1080 or 128x128x64. A view keeps its vertical field of view

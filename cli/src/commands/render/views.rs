@@ -44,7 +44,7 @@ pub struct ViewArgs {
     /// Show only this box, in the input's coordinates
     #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = args::crop, allow_hyphen_values = true)]
     crop: Option<[[f64; 3]; 2]>,
-    /// The samples in each pixel; more smooth its edges [default: 1]
+    /// The samples in each pixel; more smooth its edges [default: as many as the model's detail needs]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     spp: Option<u32>,
     /// Shrink the views by this factor
@@ -78,6 +78,7 @@ impl ViewArgs {
     fn layers(&self, usual: &[Layer], depth_scale: f32) -> Layers {
         let asked = if self.layers.is_empty() { usual } else { &self.layers };
         let options = self.background.map_or(RenderOptions::new(), |_| RenderOptions::new().transparent());
+        let options = self.spp.map_or(options, |_| options.point_sampled());
         Layers {
             wanted: Layer::value_variants().iter().copied().filter(|layer| asked.contains(layer)).collect(),
             options: self.crop.map_or(options, |[low, high]| options.crop(low, high)),
@@ -97,11 +98,12 @@ pub trait Viewed: Sized {
     fn cameras(&self) -> Vec<Camera>;
     /// Its first and last, if it moves.
     fn times(&self) -> Option<[f64; 2]>;
+    fn is_hdr(&self) -> bool;
     fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering>;
 }
 
 macro_rules! viewed {
-    ($($model:ty: $cameras:expr, $times:expr);*) => {$(
+    ($($model:ty: $cameras:expr, $times:expr, $is_hdr:expr);*) => {$(
         impl Viewed for $model {
             fn load(device: &Device, path: &Path) -> Result<Self> {
                 Self::load(device, path)
@@ -123,20 +125,25 @@ macro_rules! viewed {
                 $times(self)
             }
 
+            fn is_hdr(&self) -> bool {
+                $is_hdr(self)
+            }
+
             fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
                 self.render_with(camera, options)
             }
         }
     )*};
 }
-viewed!(Nerf: Nerf::cameras, Nerf::times; Sdf: |_| Vec::new(), |_| None);
+viewed!(Nerf: Nerf::cameras, Nerf::times, Nerf::is_hdr; Sdf: |_| Vec::new(), |_| None, |_| false);
 
 impl Render {
     pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
         let film = self.film()?;
-        let format = self.format(task, &[Format::Png, Format::Exr], self.format)?;
+        self.format(task, &[Format::Png, Format::Exr], self.format)?;
         let (device, outputs) = (self.device.open()?, self.outputs());
         let model = M::load(&device, &self.model)?;
+        let format = self.format.unwrap_or(if model.is_hdr() && film.is_none() { Format::Exr } else { Format::Png });
         let (names, cameras) = self.cameras(&model, &outputs)?;
         let sizes: HashSet<_> = cameras.iter().map(|camera| camera.size).collect();
         sizes.iter().try_for_each(|size| memory::check(&device, size, VIEW_CHANNELS))?;

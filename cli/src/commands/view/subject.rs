@@ -77,11 +77,11 @@ macro_rules! in_space {
     ($($model:ty: $trainer:ty => $mesh:expr),*) => {$(
         impl Subject for $model {
             fn render(&self, shot: &Shot) -> Result<Vec<Pixel>> {
-                let whole = RenderOptions::new().transparent();
+                let whole = RenderOptions::new().transparent().point_sampled();
                 let options = shot.crop.map_or(whole, |[low, high]| whole.crop(low, high));
                 let options = if shot.layer == Layer::Normals { options.normals() } else { options };
                 let view = self.render_with(&shot.camera, &options)?;
-                let mut pixels: Vec<Pixel> = view.color.values().as_chunks().0.to_vec();
+                let mut pixels: Vec<Pixel> = view.color.to_space(hashfield::ColorSpace::Srgb).values().as_chunks().0.to_vec();
                 if shot.layer == Layer::Depth {
                     pixels.iter_mut().zip(view.depth.values()).for_each(|(pixel, &depth)| pixel[0] = depth);
                 }

@@ -6,7 +6,7 @@
 
 use glam::DVec3;
 
-use super::corrections::{EXPOSURE, VALUES};
+use super::corrections::{CALIBRATION, EXPOSURE};
 use crate::Pose;
 
 /// How many photos a view blends.
@@ -14,7 +14,7 @@ const NEIGHBOURS: usize = 4;
 
 /// A photo's corrections of colour.
 pub(in crate::tasks::nerf) type Colors = [f32; COLOR_VALUES];
-pub(in crate::tasks::nerf) const COLOR_VALUES: usize = VALUES - EXPOSURE;
+pub(in crate::tasks::nerf) const COLOR_VALUES: usize = CALIBRATION - EXPOSURE;
 
 /// The photos' corrections of colour, on the host.
 pub(super) struct Blend {

@@ -39,7 +39,7 @@ impl Nerf {
                 Some(placement) => placement,
                 None => self.placement(renderer, pixels)?,
             };
-            renderer.program.run()?;
+            renderer.queue()?;
             let Placement { pixels: own, program, .. } = renderer.placement.insert(placement);
             program.run_with(&[(own, pixels)]).map(|()| Duration::ZERO)
         };

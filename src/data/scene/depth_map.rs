@@ -1,0 +1,103 @@
+//! A frame's depth map, which has a camera of its own.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
+use glam::DVec3;
+use hashfield_core::Result;
+
+use crate::{Camera, ColorSpace, FloatPicture, Picture};
+
+/// Renderers write depths beyond this where a ray meets nothing.
+const ENDLESS: f32 = 1e9;
+
+/// Further from the axis than this cosine, a depth along it says little of the distance.
+pub(crate) const LEAST_COSINE: f32 = 0.1;
+
+/// A photo and its depth map may differ in shape by this much, as ScanNet's do.
+const MOST_STRETCH: f64 = 1.03;
+
+#[derive(Clone, Debug)]
+pub(crate) struct DepthMap {
+    pub camera: Camera,
+    pub source: Arc<dyn DepthSource>,
+    /// The length in the input's units that a stored 1 stands for.
+    pub unit: f64,
+}
+
+/// Where a depth map's values come from.
+pub(crate) trait DepthSource: Any + Debug + Send + Sync + RefUnwindSafe {
+    /// One for each pixel of the map's camera.
+    fn load(&self) -> Result<Vec<f32>>;
+}
+
+impl DepthSource for FloatPicture {
+    fn load(&self) -> Result<Vec<f32>> {
+        Ok(self.values().to_vec())
+    }
+}
+
+/// A depth map in memory: distances along its camera's axis, and 0 in its holes.
+pub(crate) struct Measured {
+    pub camera: Camera,
+    pub depths: Vec<f32>,
+}
+
+impl DepthMap {
+    pub fn load(&self) -> Result<Measured> {
+        let depth = |stored: f32| if is_measured(stored) { stored * self.unit as f32 } else { 0.0 };
+        Ok(Measured { camera: self.camera, depths: self.source.load()?.into_iter().map(depth).collect() })
+    }
+}
+
+impl Measured {
+    /// Makes holes where the `photo` of the same view is masked or transparent.
+    pub(super) fn within(mut self, photo: &Picture) -> Self {
+        let [[width, height], [across, down]] = [self.camera.size, photo.size()].map(|it| it.map(|side| side as usize));
+        for (at, depth) in self.depths.iter_mut().enumerate() {
+            let there = (2 * (at / width) + 1) * down / (2 * height) * across + (2 * (at % width) + 1) * across / (2 * width);
+            if !photo.is_shown(there) || photo.pixels()[there][3] < 128 {
+                *depth = 0.0;
+            }
+        }
+        self
+    }
+
+    /// The depth at a pixel position, unless that is in a hole or outside.
+    pub(super) fn at(&self, pixel: [f64; 2]) -> Option<f64> {
+        let is_inside = (0..2).all(|axis| (0.0..f64::from(self.camera.size[axis])).contains(&pixel[axis]));
+        let index = is_inside.then(|| pixel[1] as usize * self.camera.size[0] as usize + pixel[0] as usize)?;
+        Some(f64::from(self.depths[index])).filter(|&depth| depth > 0.0)
+    }
+
+    /// From the camera to what it sees at a lattice of `n` × `n` pixels.
+    pub(super) fn offsets(&self, n: u32) -> impl Iterator<Item = DVec3> {
+        (0..n * n).filter_map(move |index| {
+            let cell = [index % n, index / n];
+            let pixel = [0, 1].map(|axis| f64::from((2 * cell[axis] + 1) * self.camera.size[axis] / (2 * n)) + 0.5);
+            let ray = self.camera.local_ray(pixel).filter(|ray| ray.z > LEAST_COSINE.into())?;
+            Some(self.camera.pose.rotation() * ray * (self.at(pixel)? / ray.z))
+        })
+    }
+
+    pub(super) fn into_picture(self) -> FloatPicture {
+        FloatPicture::unchecked(self.camera.size, 1, ColorSpace::Data, self.depths)
+    }
+}
+
+pub(crate) fn is_measured(stored: f32) -> bool {
+    stored > 0.0 && stored < ENDLESS
+}
+
+/// The camera of a depth map of this `size` that shows what a photo's `camera` does.
+pub(crate) fn registered(camera: &Camera, size: [u32; 2]) -> Result<Camera, String> {
+    let ([w, h], [width, height]) = (size, camera.size);
+    let stretch = f64::from(w) * f64::from(height) / (f64::from(h) * f64::from(width));
+    // Either side of a small map may have been rounded.
+    match stretch.max(stretch.recip()) <= MOST_STRETCH + f64::from(w.min(h)).recip() {
+        true => Ok(camera.resized(size)),
+        false => Err(format!("the depth map is {w}×{h}, but its photo is {width}×{height}, which is another shape")),
+    }
+}
