@@ -69,8 +69,12 @@ impl PoseArgs {
 
     /// Refuses `--save-poses` for a model that has none to save.
     pub fn check_model(&self, summary: &Summary) -> Result<()> {
-        match self.save_poses.is_some() && ["poses", "intrinsics"].iter().all(|key| summary.config["refine"][key] != true) {
-            true => Err(Error::invalid("--save-poses needs --refine poses or intrinsics, or a resumed model that was refined")),
+        match self.save_poses.is_some()
+            && ["poses", "intrinsics"].iter().all(|key| summary.config["refine"][key] != true)
+        {
+            true => Err(Error::invalid(
+                "--save-poses needs --refine poses or intrinsics, or a resumed model that was refined",
+            )),
             false => Ok(()),
         }
     }

@@ -161,7 +161,8 @@ impl<'t> DeviceCamera<'t> {
     /// As [`Pose::corrected`](crate::Pose::corrected) and [`Camera::recalibrated`].
     pub(crate) fn corrected(self, pose: PoseDelta<Real<'t>>, calibration: CalibrationDelta<Real<'t>>) -> Self {
         let is = |kind: LensKind| (self.kind - f32::from(kind as u8)).abs().lt(0.5);
-        let calibration = calibration.map(|it| (is(LensKind::Equirectangular) | is(LensKind::EqualArea)).select(0.0, it));
+        let calibration =
+            calibration.map(|it| (is(LensKind::Equirectangular) | is(LensKind::EqualArea)).select(0.0, it));
         let PoseOf { position, axes } = self.pose().corrected(pose);
         Self { position, axes, calibration: self.calibration.corrected(self.size, calibration), ..self }
     }

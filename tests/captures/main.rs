@@ -26,6 +26,7 @@ mod paths;
 mod pictures;
 mod projects;
 mod real;
+mod sensors;
 
 fn main() -> std::process::ExitCode {
     let mut suite = support::Suite::default();
@@ -42,6 +43,7 @@ fn main() -> std::process::ExitCode {
         pictures::add,
         projects::add,
         real::add,
+        sensors::add,
     ];
     groups.into_iter().for_each(|add| add(&mut suite));
     suite.run()

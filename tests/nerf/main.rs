@@ -5,10 +5,15 @@ mod support;
 
 mod ball;
 mod captures;
+mod depth;
 mod files;
+mod growing;
+mod lenses;
+mod light;
 mod mistakes;
 mod moving;
 mod ordinary;
+mod pixels;
 mod samplers;
 mod training;
 mod views;
@@ -25,6 +30,11 @@ fn main() -> ExitCode {
     files::add(&mut suite);
     captures::add(&mut suite);
     ordinary::add(&mut suite);
+    depth::add(&mut suite);
+    lenses::add(&mut suite);
+    light::add(&mut suite);
+    pixels::add(&mut suite);
+    growing::add(&mut suite);
     mistakes::add(&mut suite);
     suite.run()
 }

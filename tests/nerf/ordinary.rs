@@ -30,15 +30,15 @@ pub fn add(suite: &mut Suite) {
 /// What a sound capture's held-out views reach. Fog scores about 18 dB.
 const LEARNT: f64 = 25.0;
 
-fn brief() -> NerfOptions {
+pub fn brief() -> NerfOptions {
     NerfOptions::new().budget(Budget::Steps(300)).batch(4096)
 }
 
-fn configured(config: &str) -> Outcome<NerfOptions> {
+pub fn configured(config: &str) -> Outcome<NerfOptions> {
     Ok(brief().config(NerfConfig::parse(config)?))
 }
 
-fn train_with(options: NerfOptions, scene: &Scene) -> Outcome<Nerf> {
+pub fn train_with(options: NerfOptions, scene: &Scene) -> Outcome<Nerf> {
     ball::train(Target::Cpu.device()?, scene, options)
 }
 
@@ -46,8 +46,12 @@ pub fn train(scene: &Scene) -> Outcome<Nerf> {
     train_with(brief(), scene)
 }
 
-fn at_least(what: &str, value: f64, least: f64) -> Outcome {
+pub fn at_least(what: &str, value: f64, least: f64) -> Outcome {
     ensure(value >= least, || format!("{what} is {value:.3}, not {least:.3}"))
+}
+
+pub fn at_most(what: &str, value: f64, most: f64) -> Outcome {
+    ensure(value <= most, || format!("{what} is {value:.3}, not {most:.3}"))
 }
 
 fn is_learnt(scene: &Scene) -> Outcome {

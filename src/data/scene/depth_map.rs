@@ -57,7 +57,8 @@ impl Measured {
     pub(super) fn within(mut self, photo: &Picture) -> Self {
         let [[width, height], [across, down]] = [self.camera.size, photo.size()].map(|it| it.map(|side| side as usize));
         for (at, depth) in self.depths.iter_mut().enumerate() {
-            let there = (2 * (at / width) + 1) * down / (2 * height) * across + (2 * (at % width) + 1) * across / (2 * width);
+            let there =
+                (2 * (at / width) + 1) * down / (2 * height) * across + (2 * (at % width) + 1) * across / (2 * width);
             if !photo.is_shown(there) || photo.pixels()[there][3] < 128 {
                 *depth = 0.0;
             }

@@ -90,7 +90,8 @@ impl Overlaps {
         let (stride, mut wanted) = (all.len().div_ceil(REFERENCES).max(1), Vec::new());
         for own in (stride / 2..all.len()).step_by(stride) {
             let (pose, of) = (all[own].camera.pose, |index: &usize| all[*index].camera.pose);
-            let mut others: Vec<_> = (0..all.len()).filter(|it| *it != own && of(it).forward().dot(pose.forward()) > 0.0).collect();
+            let mut others: Vec<_> =
+                (0..all.len()).filter(|it| *it != own && of(it).forward().dot(pose.forward()) > 0.0).collect();
             others.sort_by_key(|other| of(other).eye().distance(pose.eye()).to_bits());
             wanted.extend(NEIGHBOURS.iter().filter_map(|&rank| Some([own, *others.get(rank)?])));
         }

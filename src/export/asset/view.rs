@@ -83,7 +83,8 @@ pub(super) struct Sight {
 
 impl View {
     pub fn render(model: &Nerf, camera: Camera, options: &RenderOptions) -> Result<Self> {
-        let Rendering { color, opacity, depth, .. } = model.render_with(&camera, &options.transparent().point_sampled())?;
+        let Rendering { color, opacity, depth, .. } =
+            model.render_with(&camera, &options.transparent().point_sampled())?;
         let color = if model.is_hdr() { color.to_space(crate::ColorSpace::Srgb) } else { color };
         let colors =
             color.values().as_chunks().0.iter().map(|pixel: &[f32; 4]| pixel.map(|it| (255.0 * it + 0.5) as u8));

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use hashfield_core::{Error, Result};
 
+use crate::Camera;
 use crate::data::picture::format::Depth;
 use crate::data::scene::{DepthMap, DepthSource, is_measured, registered};
 use crate::formats::picture::{Header, Stored};
 use crate::formats::{ListedDepth, has_extension, volume};
-use crate::Camera;
 
 /// The unit of whole numbers, and of nerfstudio's arrays, unless one is stated: millimetres, for poses in metres.
 const USUAL_UNIT: f64 = 1e-3;
@@ -30,7 +30,9 @@ impl ListedDepth {
         let path = &self.path;
         let size = if has_extension(path, &["npy"]) { read(path)?.0 } else { Header::read(path)?.size };
         let camera = match self.intrinsics {
-            Some(own) => own.camera(size).map(|own| Camera { pose: self.pose.unwrap_or(photo.pose), time: photo.time, ..own }),
+            Some(own) => {
+                own.camera(size).map(|own| Camera { pose: self.pose.unwrap_or(photo.pose), time: photo.time, ..own })
+            }
             None => registered(photo, size).map_err(Error::invalid),
         };
         let downscale = (downscale * size[0] / photo.size[0]).clamp(1, size[0].min(size[1]));
@@ -64,7 +66,10 @@ impl DepthSource for DepthFile {
             let middle = block.len() / 2;
             if 2 * block.len() < side * side { 0.0 } else { *block.select_nth_unstable_by(middle, f32::total_cmp).1 }
         };
-        Ok((0..height / side).flat_map(|y| (0..width / side).map(move |x| (y * width + x) * side)).map(median).collect())
+        Ok((0..height / side)
+            .flat_map(|y| (0..width / side).map(move |x| (y * width + x) * side))
+            .map(median)
+            .collect())
     }
 }
 

@@ -21,7 +21,8 @@ impl Scene {
     pub fn save_poses(&self, path: impl AsRef<Path>, poses: &[(String, Pose)]) -> Result<()> {
         Self::check_poses_path(&path)?;
         let poses: HashMap<_, _> = poses.iter().map(|(name, pose)| (name.as_str(), *pose)).collect();
-        let posed = |frame: &Frame| poses.get(frame.name()).map_or(Ok(frame.clone()), |&it| frame.clone().with_pose(it));
+        let posed =
+            |frame: &Frame| poses.get(frame.name()).map_or(Ok(frame.clone()), |&it| frame.clone().with_pose(it));
         let [train, test] = [self.train(), self.test()].map(|side| side.iter().map(posed).collect::<Result<Vec<_>>>());
         let (train, test) = (train?, test?);
         let key_colors = ImageFile::of(&self.surveyed()[0]).map_or(&[][..], |file| &file.key_colors);

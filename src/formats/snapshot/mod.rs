@@ -35,7 +35,7 @@ pub(crate) struct Snapshot {
     pub bounds: Bounds,
     /// The part of grid space to render.
     pub crop: Crop,
-    /// Whether colours are linear and exponential, not sRGB and sigmoid.
+    /// Whether its sRGB colours are the exponential of the network's outputs, and not their sigmoid.
     pub is_hdr: bool,
     /// The first image's learned inputs, which follow the direction. Usually empty.
     pub latent: Vec<f32>,

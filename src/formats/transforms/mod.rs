@@ -54,7 +54,8 @@ const MASKS: [(&str, &str, MaskKind); 2] =
     [("mask_path", "has_mask", MaskKind::BlackHides), ("foreground_mask", "has_foreground_mask", MaskKind::Silhouette)];
 
 /// A frame's keys that name its depth map: nerfstudio's, instant-ngp's and SDFStudio's, with the unit that each implies.
-const DEPTHS: [(&str, Option<f64>); 3] = [("depth_file_path", None), ("depth_path", None), ("sensor_depth_path", Some(1.0))];
+const DEPTHS: [(&str, Option<f64>); 3] =
+    [("depth_file_path", None), ("depth_path", None), ("sensor_depth_path", Some(1.0))];
 
 /// The keys that state that unit.
 const DEPTH_UNITS: [&str; 2] = ["depth_unit_scale_factor", "integer_depth_scale"];
@@ -99,7 +100,9 @@ pub(super) fn read(files: &[(PathBuf, Split)], images: Option<&Path>) -> Result<
     }
     let lists_masks = listing.views.iter().any(|view| view.mask.is_some());
     listing.locate_listed_masks(&mask_folders);
-    listing.locate_listed_depths(&[vec![folder_of(path).to_owned()], numbered_folders(folder_of(path), "depths")].concat());
+    listing.locate_listed_depths(
+        &[vec![folder_of(path).to_owned()], numbered_folders(folder_of(path), "depths")].concat(),
+    );
     listing.find_dynamic_masks();
     let photos = listing.images().next().map(|image| folder_of(image).to_owned());
     if let Some(photos) = photos.filter(|_| may_have_masks && !lists_masks) {

@@ -23,7 +23,8 @@ const GROUP: usize = 32;
 
 impl Nerf {
     /// The `frames` with the poses, near their own, from which the model looks most like their pictures. They have the
-    /// [refined](Self::refined) intrinsics, and their depth maps are fitted too. The model does not change. Waits for the device, about as long as 250 steps of training take for each 32 frames.
+    /// [refined](Self::refined) intrinsics, and their depth maps are fitted too. The model does not change. Waits for
+    /// the device, about as long as 250 steps of training take for each 32 frames.
     ///
     /// Held-out views are no better placed than the training views were, so align them to [evaluate](Self::evaluate) a
     /// model whose poses were [refined](super::NerfOptions::refine). A frame that looks away from the box is left as is.

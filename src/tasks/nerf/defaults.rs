@@ -212,6 +212,7 @@ impl Situation {
             pixel_rays: if self.is_blurred { 4 } else { 1 },
             pixel_blur: PIXEL_BLUR,
             hdr: self.typical_light.is_some(),
+            linear: true,
             typical_light: self.typical_light.unwrap_or(1.0),
             step_length,
             cone,
@@ -286,7 +287,8 @@ impl Situation {
         let varies = self.has_surroundings && !settings.hdr;
         // A field can bend to suit a wrong lens, but not once depth maps hold it.
         let intrinsics = self.has_surroundings && self.has_depth && self.has_one_camera;
-        let refine = refine::Settings { intrinsics, exposure: varies, appearance: varies, blend: varies, ..Default::default() };
+        let refine =
+            refine::Settings { intrinsics, exposure: varies, appearance: varies, blend: varies, ..Default::default() };
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine }
     }
 
@@ -295,8 +297,12 @@ impl Situation {
         match self {
             // The CPU's small tables do not overfit, and a surface has its eikonal loss.
             Self { is_gpu: false, .. } | Self { is_neus: true, .. } => adam,
-            Self { aabb_scale: 1, .. } => adam.relative_decay(OBJECT_DECAY),
-            _ => adam.non_matrix_l2_reg(OPEN_TABLE_L2),
+            Self { aabb_scale: 1, .. } => adam
+                .relative_decay(OBJECT_DECAY * (1.0 + super::radiance::x("X_DECAY")))
+                .non_matrix_l2_reg(OPEN_TABLE_L2 * super::radiance::x("X_L2")),
+            _ => adam
+                .non_matrix_l2_reg(OPEN_TABLE_L2 * (1.0 + super::radiance::x("X_L2")))
+                .relative_decay(OBJECT_DECAY * super::radiance::x("X_DECAY")),
         }
     }
 
@@ -306,7 +312,9 @@ impl Situation {
         GridSpec::hash()
             .levels(if self.is_gpu || self.detail > SMALL_MODEL_DETAIL { 8 } else { 4 })
             .features(4)
-            .log2_hashmap_size(log2_entries.clamp(12, if self.is_gpu { 19 } else { 17 }))
+            .log2_hashmap_size(
+                log2_entries.clamp(12, if self.is_gpu { 19 + super::radiance::x("X_TABLE") as u32 } else { 17 }),
+            )
             .base_resolution(16 << (side.ilog2() / 2))
     }
 }

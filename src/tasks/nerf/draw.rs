@@ -95,7 +95,8 @@ impl Drawing<'_> {
         let ray = ray.phased(subpixel.phase, step, cone).only_if(!words[0].equals(IGNORED));
         thread.row(&drawn.rays).set_reals(0, &ray.words());
         // Gradients are taken there, and are not numbers where a lens has no image.
-        let place = [counts.select(across, camera.size[0] / 2.0), counts.select(down, camera.size[1] / 2.0), subpixel.instant];
+        let place =
+            [counts.select(across, camera.size[0] / 2.0), counts.select(down, camera.size[1] / 2.0), subpixel.instant];
         let row = words.into_iter().chain([range, index, image.int(IS_DEPTH)]).chain(place.map(Real::to_bits));
         (0..).zip(row).for_each(|(column, word)| thread.row(&drawn.targets).set_int(column, word));
     }

@@ -59,14 +59,20 @@ impl Feed {
         let cameras: Vec<_> = images.iter().map(|image| image.camera).collect();
         let moments: Option<Vec<_>> = model.times().map(|_| cameras.iter().map(|it| model.moment_of(it)).collect());
         let uploaded = moments.as_ref().map(|moments| Array::new(device, 1, moments)).transpose()?;
-        let step =
-            Step { model, control, refiner: refiner.as_ref(), sightings: sightings.as_ref(), moments: uploaded.as_ref() };
+        let step = Step {
+            model,
+            control,
+            refiner: refiner.as_ref(),
+            sightings: sightings.as_ref(),
+            moments: uploaded.as_ref(),
+        };
         let (lenses, tone) = (LensKinds::of(&cameras), settings.tone());
         let lenses = if refiner.as_ref().is_some_and(Refiner::recalibrates) { lenses.recalibrated() } else { lenses };
-        let (step, mut photos) = memory::fit(device, (&cameras, tone.words()), model.radiance.parameters(), |stride| {
-            let photos = Photos::new(device, &images, lenses.clone(), tone, stride)?;
-            Ok((step.compile(training, &photos)?, photos))
-        })?;
+        let (step, mut photos) =
+            memory::fit(device, (&cameras, tone.words()), model.radiance.parameters(), |stride| {
+                let photos = Photos::new(device, &images, lenses.clone(), tone, stride)?;
+                Ok((step.compile(training, &photos)?, photos))
+            })?;
         photos.fill(&images, earlier, model.spent.steps, settings.batch / USUAL_RAY_SAMPLES)?;
         photos.ranges.write_words(0, &views.ranges())?;
         refiner.iter().try_for_each(|refiner| refiner.place(&photos))?;

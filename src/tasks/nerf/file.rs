@@ -147,7 +147,20 @@ impl Contents {
 
     /// The model on `device`, and what it came from.
     pub fn upload(self, device: &Device) -> Result<(Nerf, Weights)> {
-        let Self { recipe, radiance, bounds, orbit, bits, spent, backdrop, is_opaque, footprint, learnt, split, weights } = self;
+        let Self {
+            recipe,
+            radiance,
+            bounds,
+            orbit,
+            bits,
+            spent,
+            backdrop,
+            is_opaque,
+            footprint,
+            learnt,
+            split,
+            weights,
+        } = self;
         let (layout, precision) = (radiance.layout.clone(), recipe.architecture.precision);
         let parameters = match &weights {
             Weights::Named(checkpoint) => Model::load(device, layout, precision, checkpoint)?,

@@ -122,7 +122,7 @@ impl Nerf {
         self.recipe.neus.is_some()
     }
 
-    /// Whether its colours are linear light of any brightness, as those of [such photos](crate::Frame::is_hdr) were.
+    /// Whether its colours may be of any brightness, as those of [such photos](crate::Frame::is_hdr) were.
     pub fn is_hdr(&self) -> bool {
         self.recipe.settings.hdr
     }

@@ -34,7 +34,8 @@ pub(super) fn cells(
     for frame in scene.train().iter().step_by(scene.train().len().div_ceil(VIEWS)) {
         let [width, height] = frame.camera().size;
         let camera = frame.camera().downscaled(width.max(height).div_ceil(1 << depth).min(width.min(height)))?;
-        let (view, width) = (model.render_with(&camera, &RenderOptions::new().transparent().point_sampled())?, camera.size[0]);
+        let (view, width) =
+            (model.render_with(&camera, &RenderOptions::new().transparent().point_sampled())?, camera.size[0]);
         let pixels = (0..)
             .zip(view.opacity.values().iter().zip(view.depth.values()))
             .filter(|(_, (opacity, _))| **opacity > 0.3);

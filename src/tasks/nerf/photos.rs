@@ -78,7 +78,8 @@ impl Photos {
             starts.push(total);
         }
         let part = |(number, start): (u32, u64)| {
-            let pixels = Array::zeros_of(device, Element::U32, (total - start).min(full.into()) as usize, tone.words())?;
+            let pixels =
+                Array::zeros_of(device, Element::U32, (total - start).min(full.into()) as usize, tone.words())?;
             Ok((pixels, Array::from_words(device, 2, &[number, full])?))
         };
         let has_depth = images.iter().any(|image| image.is_depth);
@@ -206,7 +207,8 @@ mod tests {
             photos.fill(&images, None, 5, RAYS)?;
             assert_eq!(photos.parts.len(), parts);
             let graph = Graph::new(&device);
-            let drawing = Drawing { photos: &photos, control: &control, grid: &grid, settings: &settings, moments: None };
+            let drawing =
+                Drawing { photos: &photos, control: &control, grid: &grid, settings: &settings, moments: None };
             let Drawn { rays, targets, .. } = drawing.record(&graph, RAYS)?;
             let draw = graph.compile()?;
 

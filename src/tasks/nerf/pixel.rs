@@ -42,7 +42,11 @@ impl Settings {
             share - share.floor()
         };
         let (angle, radius) = (TAU * stratum(turn), SQRT_2 * self.pixel_blur);
-        Subpixel { offset: [radius * angle.cos(), radius * angle.sin()], phase: stratum(phase), instant: stratum(instant) }
+        Subpixel {
+            offset: [radius * angle.cos(), radius * angle.sin()],
+            phase: stratum(phase),
+            instant: stratum(instant),
+        }
     }
 }
 

@@ -103,9 +103,14 @@ impl Radiance {
         let encoding = layout.encoding("encoding", &architecture.encoding, 3, PADDING)?;
         let passed_on = architecture.motion.as_ref().map_or(0, |motion| motion.settings.features as usize);
         let network = layout.network("network", &architecture.network, encoding.width() + passed_on, FEATURES)?;
-        let dir_encoding = layout.encoding("dir_encoding", &architecture.dir_encoding, 3 + architecture.latent.len(), PADDING)?;
-        let rgb_network =
-            layout.network("rgb_network", &architecture.rgb_network, FEATURES + dir_encoding.width() + if x("X_VIEW") > 0.0 { 16 } else { 0 }, 3)?;
+        let dir_encoding =
+            layout.encoding("dir_encoding", &architecture.dir_encoding, 3 + architecture.latent.len(), PADDING)?;
+        let rgb_network = layout.network(
+            "rgb_network",
+            &architecture.rgb_network,
+            FEATURES + dir_encoding.width() + if x("X_VIEW") > 0.0 { 16 } else { 0 },
+            3,
+        )?;
         let shading: Box<dyn Shading> = match architecture.surface {
             Some(start) => Box::new(Surface::new(&mut layout, start)?),
             None => Box::new(Density),
@@ -116,7 +121,20 @@ impl Radiance {
         let side = (!architecture.is_contracted).then_some(architecture.aabb_scale as f32);
         let Architecture { density_bias, tone, .. } = *architecture;
         let latent = architecture.latent.clone();
-        Ok(Self { layout, encoding, network, dir_encoding, latent, rgb_network, tone, shading, proposers, warp, side, density_bias })
+        Ok(Self {
+            layout,
+            encoding,
+            network,
+            dir_encoding,
+            latent,
+            rgb_network,
+            tone,
+            shading,
+            proposers,
+            warp,
+            side,
+            density_bias,
+        })
     }
 
     /// The length of the flat parameter vector, which is instant-ngp's.
@@ -169,7 +187,11 @@ impl Radiance {
             let r = [0, 1, 2].map(|i| 0.5 * (sample.direction[i] - along * n[i]) + 0.5);
             features.extend(self.dir_encoding.trace(&state.weights, &r));
         } else if x("X_VIEW") == 2.0 {
-            let lobes: Vec<_> = (0..4).map(|k| crate::rays::dot([features[4 + 3 * k], features[5 + 3 * k], features[6 + 3 * k]], sample.direction)).collect();
+            let lobes: Vec<_> = (0..4)
+                .map(|k| {
+                    crate::rays::dot([features[4 + 3 * k], features[5 + 3 * k], features[6 + 3 * k]], sample.direction)
+                })
+                .collect();
             features.extend(lobes.iter().flat_map(|&l| [l, l.sin(), l.cos(), (3.0 * l).sin()]));
         }
         let mut raw = self.rgb_network.trace(&state.weights, &features);

@@ -58,7 +58,8 @@ const CHUNK_WORDS: u32 = WEIGHT + 1;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rendering {
-    /// RGBA in sRGB or in [linear light](Nerf::is_hdr), premultiplied: the colours are those on black. See [`FloatPicture::on_background`]. A model of
+    /// RGBA, premultiplied: the colours are those on black. See [`FloatPicture::on_background`]. They are sRGB, or
+    /// [unclipped](Nerf::is_hdr) in the space that the picture states. A model of
     /// opaque photos gives opaque views, unless they are to be [transparent](RenderOptions::transparent).
     pub color: FloatPicture,
     /// One channel, from 0 to 1.
@@ -323,7 +324,8 @@ impl Renderer {
         let rays = graph.map("nerf_aim", rows, |thread| aim(model, thread, &chunk, &lenses).words())?;
         let pass = model.blend(&Rays::unchecked(&rays)?, normals, Some(&chunk))?;
         let blends = Array::zeros(model.device(), capacity as usize, pass.columns())?;
-        let tone = (model.corrections.is_some() && model.recipe.refine.blend && !normals).then(|| model.recipe.settings.tone());
+        let tone = (model.corrections.is_some() && model.recipe.refine.blend && !normals)
+            .then(|| model.recipe.settings.tone());
         graph.for_each("nerf_expose", &rays, |thread| expose(thread, [&pass, &blends, &chunk], tone))?;
         let program = graph.compile()?;
         // On no rays, so that what a driver leaves to a kernel's first launch is not in the first frame's time.

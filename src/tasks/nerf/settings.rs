@@ -26,9 +26,10 @@ settings! {
     /// If those are several, their standard deviation along each axis, in pixels.
     pixel_blur: f32 = 0.0..=4.0,
 
-    /// Whether colours are linear light of any brightness, in place of sRGB values.
+    /// Whether colours may be of any brightness.
     hdr: bool = false..=true,
-    /// If so, the light that an untrained field gives.
+    /// If so, whether they are linear light, in place of sRGB values; and the light that an untrained field then gives.
+    linear: bool = false..=true,
     typical_light: f32 = 1e-9..=1e9,
 
     /// The shortest interval of a ray.
@@ -130,7 +131,11 @@ impl Settings {
     }
 
     pub fn tone(&self) -> Tone {
-        if self.hdr { Tone::Linear(self.typical_light) } else { Tone::Srgb }
+        match (self.hdr, self.linear) {
+            (false, _) => Tone::Srgb,
+            (true, false) => Tone::Unclipped,
+            (true, true) => Tone::Linear(self.typical_light),
+        }
     }
 
     pub fn cells(&self, cascades: u32) -> Result<Cells> {

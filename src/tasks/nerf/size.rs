@@ -24,7 +24,11 @@ impl Recipe {
         bytes: u64,
     ) -> Result<Encoding> {
         let per_photo = PHOTO_BYTES + if self.refine == refine::Settings::default() { 0 } else { CORRECTION_BYTES };
-        let photos = scene.train().iter().chain(scene.test()).map(|frame| (per_photo + 2 * frame.name().len() as u64) << u32::from(frame.depth_camera().is_some()));
+        let photos = scene
+            .train()
+            .iter()
+            .chain(scene.test())
+            .map(|frame| (per_photo + 2 * frame.name().len() as u64) << u32::from(frame.depth_camera().is_some()));
         // lego's occupancy grid deflates to a thirtieth, and fox's to an eighth.
         let bits = u64::from(self.settings.cells(bounds.cascades())?.count()) / 8;
         let side = self.settings.encoded_side(bounds.aabb_scale());

@@ -57,6 +57,7 @@ fn config(snapshot: &Snapshot) -> Value {
         "cone": if snapshot.bounds.aabb_scale() > 1 { CONE } else { 0.0 },
         "near": 0,
         "hdr": snapshot.is_hdr,
+        "linear": false,
         "occupancy_resolution": RESOLUTION,
     } });
     config["latent"] = json!(snapshot.latent);
@@ -95,4 +96,55 @@ fn from_morton(code: u32) -> [u32; 3] {
 fn holds(crop: &Crop, point: DVec3) -> bool {
     let local = DMat3::from_cols_array_2d(&crop.to_local).transpose() * point;
     local.cmpge(crop.min.into()).all() && local.cmple(crop.max.into()).all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nerf::Nerf;
+    use crate::{Backend, Bounds, Camera, ColorSpace, Pose};
+
+    /// Fog of a density of 1, whose colour network gives its second latent, and twice and minus that.
+    fn fog(latent: [f32; 2]) -> Result<Snapshot> {
+        let network = json!({ "otype": "FullyFusedMLP", "n_neurons": 16, "n_hidden_layers": 1 });
+        let harmonics = json!({ "otype": "SphericalHarmonics", "n_dims_to_encode": 3, "degree": 4 });
+        let config = json!({
+            "encoding": { "otype": "Frequency", "n_frequencies": 2 },
+            "dir_encoding": { "otype": "Composite", "nested": [harmonics, { "otype": "Identity" }] },
+            "network": network,
+            "rgb_network": network,
+        });
+        // The colour network's inputs are 16 features, 16 harmonics and the latents, padded to 16.
+        let (first, second) = (2 * 16 * 16, 2 * 16 * 16 + 16 * 48);
+        let mut parameters = vec![0.0; second + 16 * 16];
+        for (index, weight) in [(first + 33, 1.0), (second, 1.0), (second + 16, 2.0), (second + 32, -1.0)] {
+            parameters[index] = weight;
+        }
+        Ok(Snapshot {
+            config,
+            parameters,
+            density_grid: Vec::new(),
+            bounds: Bounds::new([0.0; 3], 1.0, 1)?,
+            crop: Crop { min: [0.0; 3], max: [1.0; 3], to_local: Pose::IDENTITY.axes },
+            is_hdr: true,
+            latent: latent.into(),
+            steps: 0,
+            cameras: Vec::new(),
+        })
+    }
+
+    #[test]
+    fn unclipped_colours_follow_the_first_photos_latents_and_are_saved() -> Result<()> {
+        let (device, camera) = (Backend::Cpu.open()?, Camera::pinhole([1, 1], 0.01));
+        let (model, _) = contents(fog([9.0, 0.5])?, Path::new("fog.ingp"))?.upload(&device)?;
+        let copy = Nerf::from_checkpoint(&device, crate::block_on(model.to_checkpoint())?)?;
+        for view in [model.render(&camera)?, copy.render(&camera)?] {
+            assert_eq!(view.color.space(), ColorSpace::Srgb);
+            let colors = view.color.values().iter().map(|channel| channel / view.opacity.values()[0]);
+            for (color, expected) in colors.zip([0.5, 1.0, -0.5].map(f32::exp)) {
+                assert!((color - expected).abs() <= 1e-4, "{color}, not {expected}");
+            }
+        }
+        Ok(())
+    }
 }

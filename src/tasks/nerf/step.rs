@@ -79,7 +79,8 @@ impl Step<'_> {
     pub fn compile(&self, training: &Training, photos: &Photos) -> Result<Program> {
         let (Self { model, control, refiner, .. }, graph) = (*self, Graph::training(training));
         let (settings, sizes) = (&model.recipe.settings, Sizes::of(&model.recipe.settings));
-        let drawn = Drawing { photos, control, grid: &model.grid, settings, moments: self.moments }.record(&graph, sizes.rays)?;
+        let drawn = Drawing { photos, control, grid: &model.grid, settings, moments: self.moments }
+            .record(&graph, sizes.rays)?;
         let rays = refiner.map_or(Ok(drawn.rays.clone()), |refiner| refiner.carry(&graph, &drawn, photos))?;
         let seed = control.slice_columns(control::SEED as usize..control::STEP as usize + 1)?;
         let rays = Rays::unchecked(&rays)?.jittered_by(&seed)?;
@@ -120,6 +121,11 @@ impl Step<'_> {
         let (Nerf { radiance, recipe, .. }, thread) = (self.model, sample.thread());
         // A pose is moved by where its samples lie, not by how view dependence would colour them.
         sample.direction = sample.direction.map(Real::detach);
+        if super::radiance::x("X_NOISE") > 0.0 {
+            let mut random = control::random(self.control, Draw::Points, sample.ray());
+            sample.direction =
+                sample.direction.map(|it| it + super::radiance::x("X_NOISE") * (2.0 * random.uniform() - 1.0));
+        }
         let moment = self.moments.map_or(thread.real(0.0), |all| all.row(drawn.image(sample.ray())).real(0));
         let shade = radiance.shade(self.model.at_moment(moment), sample);
         if let Some((shift, motion)) =
@@ -208,7 +214,8 @@ impl Step<'_> {
             thread.expect_coherent_rows();
             let distance = |position| radiance.distance(self.model.state(thread), position);
             thread.add_loss(
-                neus.points * sightings.loss(thread, control::random(self.control, Draw::Points, thread.index()), distance),
+                neus.points
+                    * sightings.loss(thread, control::random(self.control, Draw::Points, thread.index()), distance),
             );
         })
     }
@@ -221,7 +228,9 @@ fn pixel_mean<'t>(sums: &Array, ray: Int<'t>, count: u32) -> [Real<'t>; 4] {
         return own;
     }
     let rows: Vec<_> = (0..count).map(|other| all.row(ray / count * count + other)).collect();
-    std::array::from_fn(|column| own[column].with_value(sum(rows.iter().map(|it| it.real(column as u32))) / count as f32))
+    std::array::from_fn(|column| {
+        own[column].with_value(sum(rows.iter().map(|it| it.real(column as u32))) / count as f32)
+    })
 }
 
 /// `√(½ ΣΣ wᵢ wⱼ (mᵢ − mⱼ)²)`, from the sums of `w`, `w·m` and `w·m²`. For an opaque ray it is the standard deviation

@@ -2,6 +2,7 @@
 
 use half::bf16;
 
+use crate::data::picture::{linear_to_srgb, srgb_to_linear};
 use crate::spec::Activation;
 use crate::{ColorSpace, Frame, Int, Real, Result};
 
@@ -21,27 +22,31 @@ const LOG_SCALE: f32 = 0.25;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Tone {
     Srgb,
+    /// sRGB values that may exceed 1, as instant-ngp learns from EXR photos.
+    Unclipped,
     /// With the light that an untrained field gives.
     Linear(f32),
 }
 
 impl Tone {
     pub fn space(self) -> ColorSpace {
-        if self == Self::Srgb { ColorSpace::Srgb } else { ColorSpace::Linear }
+        if self.is_linear() { ColorSpace::Linear } else { ColorSpace::Srgb }
     }
 
     /// A colour from the network's output.
     pub fn activate(self, raw: Real<'_>) -> Real<'_> {
+        let unbounded = || raw.with_value(raw.clamp(-LOG_RANGE, LOG_RANGE)).exp();
         match self {
             Self::Srgb => Activation::Sigmoid.trace(raw),
-            Self::Linear(typical) => typical * raw.with_value(raw.clamp(-LOG_RANGE, LOG_RANGE)).exp(),
+            Self::Unclipped => unbounded(),
+            Self::Linear(typical) => typical * unbounded(),
         }
     }
 
     /// What the loss compares of a colour. Otherwise the lamps would be all that counts (Mildenhall et al. 2022).
     pub fn perceived(self, color: Real<'_>) -> Real<'_> {
         match self {
-            Self::Srgb => color,
+            Self::Srgb | Self::Unclipped => color,
             Self::Linear(typical) => LOG_SCALE * (color.with_value(color.max(0.0)) / (DARK * typical) + 1.0).ln(),
         }
     }
@@ -49,24 +54,24 @@ impl Tone {
     /// A bright colour, as 1 is in sRGB.
     pub fn white(self) -> f32 {
         match self {
-            Self::Srgb => 1.0,
+            Self::Srgb | Self::Unclipped => 1.0,
             Self::Linear(typical) => 2.0 * typical,
         }
     }
 
     /// What a stop of exposure adds to the logarithm of a colour.
     pub fn stop(self) -> f32 {
-        std::f32::consts::LN_2 / if self == Self::Srgb { GAMMA } else { 1.0 }
+        std::f32::consts::LN_2 / if self.is_linear() { 1.0 } else { GAMMA }
     }
 
     /// The colour with this sRGB value.
     pub fn of_srgb(self, value: f32) -> f32 {
-        if self == Self::Srgb { value } else { crate::data::picture::srgb_to_linear(value) }
+        if self.is_linear() { srgb_to_linear(value) } else { value }
     }
 
     /// The byte of sRGB that is nearest to a colour.
     pub fn to_byte(self, color: f32) -> u8 {
-        (255.0 * if self == Self::Srgb { color } else { crate::data::picture::linear_to_srgb(color) }).round() as u8
+        (255.0 * if self.is_linear() { linear_to_srgb(color) } else { color }).round() as u8
     }
 
     /// How many words a pixel takes on the device: RGBA in bytes, or in bfloat16s.
@@ -75,16 +80,20 @@ impl Tone {
     }
 
     /// Decodes a frame's photo, and gives the words of the pixel with an index.
-    pub fn pack(self, frame: &Frame) -> Result<impl Fn(usize) -> [u32; 2]> {
+    pub fn pack(self, frame: &Frame) -> Result<impl Fn(usize) -> [u32; 2] + use<>> {
         let (picture, light) = (frame.load()?, (self != Self::Srgb).then(|| frame.photo.light()).transpose()?);
-        let pair = |values: [f32; 2]| bytemuck::cast(values.map(|it| bf16::from_f32(if it > 1e-30 { it } else { 0.0 })));
+        let pair =
+            |values: [f32; 2]| bytemuck::cast(values.map(|it| bf16::from_f32(if it > 1e-30 { it } else { 0.0 })));
         Ok(move |index: usize| match (picture.pixels()[index], light.as_ref().map(|light| light[index])) {
             _ if !picture.is_shown(index) => [IGNORED, 0],
             ([.., 0], _) => [0, 0],
             (pixel, None) => [u32::from_le_bytes(pixel), 0],
             // A renderer's stray NaN or infinity says nothing.
-            (_, Some(color)) if !color.iter().all(|channel| channel.abs() < 1e30) => [IGNORED, 0],
-            ([.., alpha], Some([red, green, blue])) => [pair([red, green]), pair([blue, f32::from(alpha) / 255.0])],
+            (_, Some(light)) if !light.iter().all(|channel| channel.abs() < 1e30) => [IGNORED, 0],
+            ([.., alpha], Some(light)) => {
+                let [red, green, blue] = if self.is_linear() { light } else { light.map(linear_to_srgb) };
+                [pair([red, green]), pair([blue, f32::from(alpha) / 255.0])]
+            }
         })
     }
 
@@ -92,7 +101,11 @@ impl Tone {
     pub fn unpack(self, words: [Int<'_>; 2]) -> [Real<'_>; 4] {
         [0, 1, 2, 3].map(|channel: u32| match self {
             Self::Srgb => ((words[0] >> (8 * channel)) & 255).to_real() / 255.0,
-            Self::Linear(_) => (words[channel as usize / 2] >> (16 * (channel % 2)) << 16).as_real_bits(),
+            _ => (words[channel as usize / 2] >> (16 * (channel % 2)) << 16).as_real_bits(),
         })
+    }
+
+    fn is_linear(self) -> bool {
+        matches!(self, Self::Linear(_))
     }
 }

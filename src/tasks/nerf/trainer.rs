@@ -118,7 +118,12 @@ impl NerfTrainer {
         self.step()?;
         let (step, progress, task) = (self.profile_step()?, self.progress()?, self.task());
         task.update_occupancy(task.model.recipe.settings.round(0, task.run.seed))?;
-        Ok(Profile { step, occupancy: task.feed.probe.profile(&[])?, frame: task.model.profile_frame(camera)?, progress })
+        Ok(Profile {
+            step,
+            occupancy: task.feed.probe.profile(&[])?,
+            frame: task.model.profile_frame(camera)?,
+            progress,
+        })
     }
 }
 
@@ -217,7 +222,10 @@ impl NerfTask {
         self.feed.refiner.iter().try_for_each(|refiner| refiner.follow_schedule(fraction))?;
         self.model.follow_levels(fraction)?;
         let window = |moments| motion::window(moments, ramp_progress(&self.model.parameters));
-        self.feed.moments.as_deref().map_or(Ok(()), |all| self.control.write_words(control::WINDOW as usize, &[window(all)]))
+        self.feed
+            .moments
+            .as_deref()
+            .map_or(Ok(()), |all| self.control.write_words(control::WINDOW as usize, &[window(all)]))
     }
 }
 

@@ -83,10 +83,12 @@ impl Views {
     /// Each frame's photo, and after it any depth map if those are wanted.
     pub fn images(&self, bounds: &Bounds, with_depth: bool) -> Vec<Image> {
         let images = |frame: &Frame| {
-            [(false, Some(frame.camera())), (true, frame.depth_camera().filter(|_| with_depth))].map(|(is_depth, given)| {
-                let (given, scale) = (*given?, bounds.scale() as f32);
-                Some(Image { frame: frame.clone(), is_depth, given, camera: bounds.camera_to_grid(&given), scale })
-            })
+            [(false, Some(frame.camera())), (true, frame.depth_camera().filter(|_| with_depth))].map(
+                |(is_depth, given)| {
+                    let (given, scale) = (*given?, bounds.scale() as f32);
+                    Some(Image { frame: frame.clone(), is_depth, given, camera: bounds.camera_to_grid(&given), scale })
+                },
+            )
         };
         self.frames.iter().flat_map(images).flatten().collect()
     }

@@ -128,7 +128,8 @@ impl Learnt {
         let state = |image: &Given| {
             let sensor = self.images.iter().position(|other| other.shares_a_sensor_with(image));
             let [own, shared] = [known.get(&image.key()).copied(), sensor.map(|index| &self.states[index])];
-            let value = |part: usize, at: usize| if at < CALIBRATION { own } else { shared }.map_or(0.0, |it| it[part][at]);
+            let value =
+                |part: usize, at: usize| if at < CALIBRATION { own } else { shared }.map_or(0.0, |it| it[part][at]);
             [0, 1, 2].map(|part| std::array::from_fn(|index| value(part, index)))
         };
         Self { states: images.iter().map(state).collect(), images }

@@ -112,9 +112,11 @@ impl Refiner {
         let calibrations = self.settings.intrinsics.then(share).transpose()?;
         Array::map("refine_carry", &[&drawn.rays], |row| {
             let (index, mut ray) = (row[0].thread().index(), Ray::load(row[0].thread().row(&drawn.rays)));
-            let (given, learnt) = (self.corrections.detach().row(drawn.image(index)), self.corrections.row(drawn.image(index)));
+            let (given, learnt) =
+                (self.corrections.detach().row(drawn.image(index)), self.corrections.row(drawn.image(index)));
             let [origin, direction] = if let Some(calibrations) = &calibrations {
-                let (calibration, [x, y, instant]) = (calibrations.row(drawn.image(index)).reals(0), drawn.place(index));
+                let (calibration, [x, y, instant]) =
+                    (calibrations.row(drawn.image(index)).reals(0), drawn.place(index));
                 let camera = DeviceCamera::load(given, &photos.lenses).corrected(delta(&values(learnt)), calibration);
                 let (Ray { origin, direction, .. }, _) = camera.timed_ray([x, y], instant);
                 // A measured point keeps its depth along the axis, and not its distance.
@@ -187,7 +189,11 @@ impl Refiner {
 }
 
 /// An opacity and premultiplied colours, as a photo with these corrections of `colors` shows them.
-pub(in crate::tasks::nerf) fn tinted<'t>([opacity, color @ ..]: [Real<'t>; 4], colors: &[Real<'t>], tone: Tone) -> [Real<'t>; 4] {
+pub(in crate::tasks::nerf) fn tinted<'t>(
+    [opacity, color @ ..]: [Real<'t>; 4],
+    colors: &[Real<'t>],
+    tone: Tone,
+) -> [Real<'t>; 4] {
     let gain = (colors[0] * tone.stop()).exp();
     let channel = |index: usize| {
         let [weights @ .., offset] = [0, 1, 2, 3].map(|column| colors[APPEARANCE - EXPOSURE + 4 * index + column]);

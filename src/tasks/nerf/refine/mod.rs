@@ -112,8 +112,13 @@ impl Settings {
     fn rates_at(&self, fraction: f32) -> [f32; 4] {
         let warm = if fraction < self.warmup { fraction / self.warmup } else { 1.0 };
         let late = crate::tasks::nerf::radiance::x("X_LATE");
-        [(self.poses && fraction >= late, self.pose_rate), (self.exposure, self.exposure_rate), (self.appearance, self.appearance_rate), (self.intrinsics, self.intrinsics_rate)]
-            .map(|(is_on, rate)| if is_on { rate * warm * self.final_rate.powf(fraction) } else { 0.0 })
+        [
+            (self.poses && fraction >= late, self.pose_rate),
+            (self.exposure, self.exposure_rate),
+            (self.appearance, self.appearance_rate),
+            (self.intrinsics, self.intrinsics_rate),
+        ]
+        .map(|(is_on, rate)| if is_on { rate * warm * self.final_rate.powf(fraction) } else { 0.0 })
     }
 }
 

@@ -22,7 +22,9 @@ impl Nerf {
 impl Learnt {
     pub fn applied_to(&self, frames: &[Frame], bounds: &Bounds) -> Vec<Frame> {
         let images = |frame: &Frame| {
-            let given = |(is_depth, camera): (_, Option<&_>)| Some(Given { name: frame.name().into(), camera: *camera?, is_depth });
+            let given = |(is_depth, camera): (_, Option<&_>)| {
+                Some(Given { name: frame.name().into(), camera: *camera?, is_depth })
+            };
             [(false, Some(frame.camera())), (true, frame.depth_camera())].map(given)
         };
         let views = self.of(frames.iter().flat_map(images).flatten().collect()).views(bounds);

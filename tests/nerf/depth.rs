@@ -1,0 +1,92 @@
+//! Captures with depth maps.
+
+use glam::DVec3;
+use hashfield::nerf::{Nerf, NerfOptions};
+use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Scene};
+
+use crate::ball;
+use crate::ordinary::{at_least, at_most, brief, configured, train_with};
+use crate::support::{Outcome, Suite, Target, ensure, refused};
+use crate::world::*;
+
+pub fn add(suite: &mut Suite) {
+    let mut on_cpu = |name: &str, body: fn() -> Outcome| suite.add(&format!("cpu/depth/{name}"), body);
+    on_cpu("few_views_need_it", || few_views_need_it(|options| options));
+    on_cpu("a_surface_of_few_views_needs_it", || few_views_need_it(NerfOptions::neus));
+    on_cpu("the_score_is_along_the_axis", the_score_is_along_the_axis);
+    on_cpu("maps_of_another_shape_are_refused", maps_of_another_shape_are_refused);
+    suite.on_targets(&Target::ALL[1..], "depth/is_learnt", is_learnt);
+}
+
+/// Depths along the axis, at half the photo's size, with a hole in every fifth pixel. Each is too deep by `excess`.
+fn map(world: &World, camera: &Camera, excess: f64) -> Outcome<FloatPicture> {
+    let camera = camera.resized(SIZE.map(|side| side / 2));
+    let depth = |at: u32| {
+        let hit = world.hit(&camera, [at % camera.size[0], at / camera.size[0]].map(|at| f64::from(at) + 0.5));
+        let along =
+            |(point, _): (DVec3, _)| (point - DVec3::from(camera.pose.position)).dot(camera.pose.axes[2].into());
+        hit.filter(|_| !at.is_multiple_of(5))
+            .map_or([0.0, f32::NAN][at as usize % 2], |hit| (along(hit) + excess) as f32)
+    };
+    Ok(FloatPicture::new(camera.size, 1, ColorSpace::Data, (0..camera.size[0] * camera.size[1]).map(depth).collect())?)
+}
+
+fn measured(world: &World, frames: &[Frame], excess: f64) -> Outcome<Vec<Frame>> {
+    frames.iter().map(|frame| Ok(frame.clone().with_depth(map(world, frame.camera(), excess)?)?)).collect()
+}
+
+/// Five views to train on, and three between them.
+fn sparse(world: &World) -> Outcome<Scene> {
+    let frames = measured(world, &world.frames(&ring(15, 4.0, 0.85))?, 0.0)?;
+    let [train, test] =
+        [(0, 3), (1, 6)].map(|(first, stride)| frames[first..].iter().step_by(stride).cloned().collect());
+    Ok(Scene::new(train, test)?)
+}
+
+fn scores(model: &Nerf, frames: &[Frame]) -> Outcome<(f64, f64)> {
+    let evaluation = model.evaluate(frames)?;
+    Ok((evaluation.psnr, evaluation.depth_error.ok_or("the depth is not scored")?))
+}
+
+/// A pixel of a photo is this wide at the subject.
+const PIXEL: f64 = 0.055;
+
+fn few_views_need_it(task: fn(NerfOptions) -> NerfOptions) -> Outcome {
+    let scene = sparse(&World::object())?;
+    let bare = Scene::new(mislabelled(scene.train(), |_, camera| camera)?, Vec::new())?;
+    let (psnr, error) = scores(&train_with(task(brief()), &scene)?, scene.test())?;
+    let (bare_psnr, bare_error) = scores(&train_with(task(brief()), &bare)?, scene.test())?;
+    eprintln!("XX {psnr} {error} {bare_psnr} {bare_error}");
+    at_most("the error in depth", error, PIXEL / 2.0)?;
+    at_most("its share of that without maps", error / bare_error, 0.5)?;
+    at_least("the gain in PSNR", psnr - bare_psnr, 1.0)
+}
+
+fn is_learnt(target: Target) -> Outcome {
+    let scene = sparse(&World::object())?;
+    let (_, error) = scores(&ball::train(target.device()?, &scene, ball::options()?)?, scene.test())?;
+    at_most("the error in depth", error, PIXEL)
+}
+
+/// The lens is so wide that most distances are a tenth more than their depths.
+fn the_score_is_along_the_axis() -> Outcome {
+    let world = World::still_life();
+    let scene = scene(&measured(&world, &world.frames(&ring(18, 3.0, 1.3))?, 0.0)?)?;
+    let model = train_with(configured(r#"{ "refine": { "intrinsics": false } }"#)?, &scene)?;
+    let [(_, error), (_, excess)] =
+        [scores(&model, scene.test())?, scores(&model, &measured(&world, scene.test(), 0.5)?)?];
+    eprintln!("XX {error} {excess}");
+    at_most("the error in depth", error, PIXEL)?;
+    at_most("its error against maps that are too deep", (excess - 0.5).abs(), PIXEL)?;
+    let bare = model.evaluate(&mislabelled(scene.test(), |_, camera| camera)?)?;
+    ensure(bare.depth_error.is_none(), || format!("{bare:?}"))
+}
+
+fn maps_of_another_shape_are_refused() -> Outcome {
+    let frame = World::object().frames(&walk()[..1])?.remove(0);
+    let flat = |size: [u32; 2], channels| {
+        FloatPicture::new(size, channels, ColorSpace::Data, vec![1.0; (size[0] * size[1]) as usize * channels])
+    };
+    refused(frame.clone().with_depth(flat([48, 64], 1)?), "another shape")?;
+    refused(frame.with_depth(flat(SIZE, 3)?), "one channel")
+}
