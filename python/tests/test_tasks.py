@@ -39,6 +39,26 @@ def test_a_scene_from_memory_is_learnt_saved_and_meshed(tmp_path):
     assert loaded.render(loaded.orbit(2)[1].resized((8, 4))).color.shape == (4, 8, 4)
 
 
+def test_bright_frames_with_depth_are_added_while_training():
+    def wall(x, light):
+        pose = np.eye(4)
+        pose[0, 3] = x
+        camera = hashfield.Camera((16, 16), 32.0, pose)
+        return hashfield.Frame(f"{x}", camera, np.full((16, 16, 3), light), depth=np.full((8, 8), 2.0), hdr=True)
+
+    first, later = [wall(x, 5.0) for x in (0.0, 0.1, 0.2)], [wall(x, 20.0) for x in (1.4, 1.5)]
+    trainer = hashfield.Trainer(hashfield.Scene(first), steps=300, batch=2048, device="cpu")
+    next(iter(trainer))
+    trainer.add_frames(later)
+    trainer.run(progress=False)
+    nerf = trainer.finish()
+    for frame, light in [(first[1], 5.0), (later[0], 20.0)]:
+        assert np.median(nerf.render(frame.camera).color[..., :3]) == pytest.approx(light, rel=0.1)
+        assert nerf.evaluate([frame])["depth_error"] < 0.1
+    with pytest.raises(ValueError, match="posed photos"):
+        hashfield.Trainer(hashfield.Image(np.eye(8)), device="cpu").add_frames(later)
+
+
 def test_a_signed_distance_is_in_the_units_of_its_mesh():
     corners = 10.0 * np.concatenate([np.eye(3), -np.eye(3)])
     faces = [[x, y, z] if (x + y + z) % 2 else [z, y, x] for x in (0, 3) for y in (1, 4) for z in (2, 5)]

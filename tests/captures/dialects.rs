@@ -11,7 +11,7 @@ trials![
     every_format_and_lens_gives_the_traced_views,
     each_frame_may_have_its_own_camera,
     saved_cameras_read_back,
-    exr_photos_are_clipped_and_reported,
+    exr_photos_are_of_high_dynamic_range,
     json_as_people_save_it,
     colmap_text_as_people_save_it,
     llff_in_any_number_format,
@@ -130,12 +130,12 @@ fn saved_cameras_read_back() -> Outcome {
     Ok(())
 }
 
-fn exr_photos_are_clipped_and_reported() -> Outcome {
+fn exr_photos_are_of_high_dynamic_range() -> Outcome {
     let (folder, cameras) = (Folder::new(), ring(1, Camera::pinhole([2, 1], 0.8)));
     folder.json("transforms.json", &transforms(&cameras, json!({ "camera_angle_x": 0.8 })));
     FloatPicture::new([2, 1], 1, ColorSpace::Linear, vec![0.216, 7.0])?.save(folder.path("images/0.exr"))?;
     assert_eq!(folder.frames()[0].load()?.pixels(), [[128, 128, 128, 255], [255; 4]]);
-    assert_noted(&Scene::open(folder.root())?, "clipped at 1");
+    assert!(folder.frames()[0].is_hdr());
     Ok(())
 }
 
