@@ -39,7 +39,7 @@ fn nothing_is_lost(device: &Device) -> Outcome {
 
     let away = more[1].clone().with_pose(Pose::look_at([9.0; 3], [10.0; 3], [0.0, 0.0, 1.0]))?;
     refused(trainer.add_frames(&[more[0].clone(), away]), "looks away")?;
-    let timed = Frame::new("timed", more[0].camera().with_time(1.0), more[0].load()?)?;
+    let timed = Frame::new("timed", more[0].camera().at_time(1.0), more[0].load()?)?;
     refused(trainer.add_frames(&[timed]), "time")?;
     trainer.add_frames(&[])?;
     equal("the corrections", &trainer.model().summary()?.refined, &before)?;

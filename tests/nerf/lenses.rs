@@ -16,8 +16,12 @@ pub fn add(suite: &mut Suite) {
     on_cpu("what_was_learnt_is_saved", what_was_learnt_is_saved);
 }
 
-/// Trains on what the `true_` cameras saw, said to come from the `stated` ones.
-fn refined(true_: &[Camera], stated: impl Fn(usize, Camera) -> Camera) -> Outcome<(Nerf, Scene)> {
+/// Trains on what the `true_` cameras saw, with cameras that are misstated.
+fn refined(true_: &[Camera], misstate: impl Fn(usize, &mut Camera)) -> Outcome<(Nerf, Scene)> {
+    let stated = |index, mut camera| {
+        misstate(index, &mut camera);
+        camera
+    };
     let scene = scene(&mislabelled(&World::still_life().frames(true_)?, stated)?)?;
     Ok((train_with(brief().budget(Budget::Steps(600)).refine(Refine::Intrinsics), &scene)?, scene))
 }
@@ -48,8 +52,7 @@ fn remaining_error((model, scene): &(Nerf, Scene), true_: &[Camera]) -> Outcome<
 
 fn each_cameras_focal_length_is_recovered() -> Outcome {
     let (cameras, factors) = (walk(), [1.1, 0.94]);
-    let (model, scene) =
-        refined(&cameras, |i, camera| Camera { focal: camera.focal.map(|it| it * factors[i % 2]), ..camera })?;
+    let (model, scene) = refined(&cameras, |i, camera| camera.focal = camera.focal.map(|it| it * factors[i % 2]))?;
     for frame in model.refined(scene.test())? {
         eprintln!("XX {:?} {:?}", frame.camera().focal, cameras[0].focal);
         at_most("the error in the focal length", (frame.camera().focal[0] / cameras[0].focal[0] - 1.0).abs(), 0.015)?;
@@ -59,8 +62,9 @@ fn each_cameras_focal_length_is_recovered() -> Outcome {
 
 fn distortion_and_centre_are_recovered() -> Outcome {
     let lens = Lens::OpenCv { k: [-0.25, 0.05, 0.0, 0.0], p: [0.0; 2] };
-    let cameras: Vec<_> = walk().into_iter().map(|camera| Camera { lens, principal: [33.0, 24.0], ..camera }).collect();
-    let run = refined(&cameras, |_, camera| Camera { lens: Lens::Pinhole, principal: [32.0, 24.0], ..camera })?;
+    let mut cameras = walk();
+    cameras.iter_mut().for_each(|camera| (camera.lens, camera.principal) = (lens, [33.0, 24.0]));
+    let run = refined(&cameras, |_, camera| (camera.lens, camera.principal) = (Lens::Pinhole, [32.0, 24.0]))?;
     at_most("the share of the error that remains", remaining_error(&run, &cameras)?, 0.25)
 }
 
@@ -72,9 +76,7 @@ fn a_shutter_is_recovered() -> Outcome {
         camera.with_shutter(Shutter { turn, shift, sweep: [0.0, 1.0], exposure: 0.0 })
     };
     let cameras: Vec<_> = (0..).zip(walk()).map(shaken).collect();
-    let global =
-        |_, camera: Camera| Camera { shutter: camera.shutter.map(|it| Shutter { sweep: [0.0; 2], ..it }), ..camera };
-    let run = refined(&cameras, global)?;
+    let run = refined(&cameras, |_, camera| camera.shutter.iter_mut().for_each(|it| it.sweep = [0.0; 2]))?;
     at_most("the share of the error that remains", remaining_error(&run, &cameras)?, 0.25)?;
     let [across, down] = run.0.summary()?.refined[0].camera.shutter.ok_or("the shutter is gone")?.sweep;
     at_most("the error in the sweep", across.hypot(down - 1.0), 0.1)

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::config::{Document, Section, Setting};
-use crate::spec::{Encoding, Loss, Optimizer, Wrapper};
+use crate::spec::{Encoding, Loss, Network, Optimizer, Wrapper};
 use crate::train::{Config, Kind};
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ const CONVENTIONAL_RESOLUTION: u32 = 2048;
 ///     "encoding": { "otype": "HashGrid", "n_levels": 8, "n_features_per_level": 4, "log2_hashmap_size": 15 },
 ///     "nerf": { "batch": 65536 },
 /// }"#)?;
-/// assert_eq!(config.parameters()?, 944_128);
+/// assert_eq!(config.parameters()?, 945_152);
 /// # Ok::<(), hashfield::Error>(())
 /// ```
 pub type NerfConfig = Config<NerfKind>;
@@ -127,10 +127,15 @@ impl Recipe {
         };
         let situation = &situation.for_neus(neus.is_some());
         let encoding = root.get::<Encoding>("encoding")?;
+        let rgb_network = root.get::<Network>("rgb_network")?;
         let optimizer = root.get::<Optimizer>("optimizer")?;
         let mut settings = base.map_or_else(|| situation.settings(), |base| base.settings);
         if encoding.is_some() && base.is_none() {
             settings.finest_resolution = CONVENTIONAL_RESOLUTION;
+        }
+        if rgb_network.is_some() && base.is_none() {
+            // It has the inputs that it has in instant-ngp.
+            settings.lobes = false;
         }
         if optimizer.iter().flat_map(|given| &given.wrappers).any(|wrapper| matches!(wrapper, Wrapper::Decay(_))) {
             // The config has a schedule of its own.
@@ -149,11 +154,12 @@ impl Recipe {
         let latent = root.raw("latent").map(|(value, place)| place.array(value, f32::read)).transpose()?;
         let architecture = Architecture {
             latent: latent.unwrap_or(base.architecture.latent),
+            has_lobes: settings.lobes,
             tone: settings.tone(),
             encoding: encoding.unwrap_or(base.architecture.encoding).reaching(finest),
             network: root.or("network", base.architecture.network)?,
             dir_encoding: root.or("dir_encoding", base.architecture.dir_encoding)?,
-            rgb_network: root.or("rgb_network", base.architecture.rgb_network)?,
+            rgb_network: rgb_network.unwrap_or(base.architecture.rgb_network),
             precision: root.or("precision", base.architecture.precision)?,
             aabb_scale: situation.aabb_scale,
             density_bias: settings.density_bias,

@@ -48,7 +48,14 @@ const DEPTH_PRIOR: f32 = 0.3;
 const DEPTH_WEIGHT: f32 = 0.3;
 
 /// The standard deviation of a photo's pixel filter. A sensor's square has 0.29, and a lens or a renderer adds to that.
-const PIXEL_BLUR: f32 = 0.35;
+const PIXEL_BLUR: f32 = 0.33;
+
+/// With one ray a pixel, an object's new views stop improving after about so many steps. Several rays draw level with it
+/// at 12,000 on lego, and are 0.5 dB ahead by 22,000.
+const LONG_RUN: f64 = 20_000.0;
+
+/// About what an H100 does in a second.
+const GPU_STEPS_PER_SECOND: f64 = 1000.0;
 
 /// The weight of the spread in an open scene. It drives matter towards the cameras, so only a depth prior allows the
 /// larger one, and only once the surfaces are found.
@@ -66,6 +73,8 @@ pub(super) struct Situation {
     near: f64,
     /// The share of a GPU's full batch that there is time for.
     share: f64,
+    /// Whether the model resolves an object's every pixel, and there is time to learn what lies within them.
+    sharpens: bool,
     /// How far the cameras typically are from what they show.
     pub distance: f64,
     /// Whether the pictures are photos of a subject among its surroundings, and not cut out.
@@ -96,6 +105,7 @@ impl Situation {
             detail: GPU_DETAIL,
             near: 0.0,
             share: 1.0,
+            sharpens: false,
             distance: CAMERA_DISTANCE,
             has_surroundings: false,
             has_points: false,
@@ -127,6 +137,13 @@ impl Situation {
             true => GPU_DETAIL * share.cbrt() * closeness,
             false => CPU_DETAIL * (core_seconds / CPU_CORE_SECONDS).cbrt() * closeness.sqrt(),
         };
+        let gpu_steps = match budget {
+            Budget::Steps(steps) => steps as f64,
+            Budget::Seconds(seconds) => {
+                seconds * GPU_STEPS_PER_SECOND * f64::from(device.speed.unwrap_or(1.0).min(1.0))
+            }
+        };
+        let is_long = device.is_gpu && gpu_steps >= LONG_RUN;
         let moves = span(&views.cameras).is_some();
         Self {
             is_gpu: device.is_gpu,
@@ -135,6 +152,7 @@ impl Situation {
             detail: offered.min(affordable).clamp(32.0, GPU_DETAIL * closeness),
             near: bounds.near(),
             share,
+            sharpens: is_long && bounds.aabb_scale() == 1 && offered <= affordable && !moves,
             distance,
             has_surroundings: views.has_surroundings,
             // Points say nothing of what moves in front of them.
@@ -153,7 +171,7 @@ impl Situation {
     }
 
     pub fn for_neus(self, is_neus: bool) -> Self {
-        Self { is_neus, ..self }
+        Self { is_neus, sharpens: self.sharpens && !is_neus, ..self }
     }
 
     pub fn cascades(&self) -> u32 {
@@ -208,9 +226,10 @@ impl Situation {
             first_batch: 1.0,
             min_steps: 2000,
             max_marched: 8.0,
-            focus: 0.0,
-            pixel_rays: if self.is_blurred { 4 } else { 1 },
+            focus: if self.sharpens { 2.0 } else { 0.0 },
+            pixel_rays: if self.is_blurred || self.sharpens { 3 } else { 1 },
             pixel_blur: PIXEL_BLUR,
+            lobes: self.is_gpu && !self.is_neus && !self.moves,
             hdr: self.typical_light.is_some(),
             linear: true,
             typical_light: self.typical_light.unwrap_or(1.0),
@@ -219,8 +238,8 @@ impl Situation {
             near: (self.near as f32).max(if is_open { 0.1 * self.reach().min(1.0) } else { 0.0 }),
             cutoff: 1e-4,
             render_step: if self.is_gpu { 1.0 } else { 0.5 },
-            // A GPU resolves all that the pictures hold, and cells much finer than their pixels only learn noise.
-            finest_resolution: (if self.is_gpu { 1.35 } else { 2.0 } * self.detail) as u32,
+            // A GPU resolves all that the pictures hold, and from one ray a pixel, much finer cells only learn noise.
+            finest_resolution: (if self.is_gpu && !self.sharpens { 1.35 } else { 2.0 } * self.detail) as u32,
             // However close the cameras, an untrained field is as hazy up to their subject.
             density_bias: self.reach().recip().max(1.0).ln(),
             contraction: false,
@@ -270,6 +289,7 @@ impl Situation {
             network,
             dir_encoding: Encoding::SphericalHarmonics(4),
             latent: Vec::new(),
+            has_lobes: settings.lobes,
             rgb_network,
             tone: settings.tone(),
             precision: Precision::F16,
@@ -297,12 +317,8 @@ impl Situation {
         match self {
             // The CPU's small tables do not overfit, and a surface has its eikonal loss.
             Self { is_gpu: false, .. } | Self { is_neus: true, .. } => adam,
-            Self { aabb_scale: 1, .. } => adam
-                .relative_decay(OBJECT_DECAY * (1.0 + super::radiance::x("X_DECAY")))
-                .non_matrix_l2_reg(OPEN_TABLE_L2 * super::radiance::x("X_L2")),
-            _ => adam
-                .non_matrix_l2_reg(OPEN_TABLE_L2 * (1.0 + super::radiance::x("X_L2")))
-                .relative_decay(OBJECT_DECAY * super::radiance::x("X_DECAY")),
+            Self { aabb_scale: 1, .. } => adam.relative_decay(OBJECT_DECAY),
+            _ => adam.non_matrix_l2_reg(OPEN_TABLE_L2),
         }
     }
 
@@ -312,9 +328,7 @@ impl Situation {
         GridSpec::hash()
             .levels(if self.is_gpu || self.detail > SMALL_MODEL_DETAIL { 8 } else { 4 })
             .features(4)
-            .log2_hashmap_size(
-                log2_entries.clamp(12, if self.is_gpu { 19 + super::radiance::x("X_TABLE") as u32 } else { 17 }),
-            )
+            .log2_hashmap_size(log2_entries.clamp(12, if self.is_gpu { 19 } else { 17 }))
             .base_resolution(16 << (side.ilog2() / 2))
     }
 }

@@ -136,8 +136,8 @@ impl NerfOptions {
             return Err(Error::file(
                 path,
                 "the config describes another model: on resuming, it cannot change the task, the encodings, the networks, \
-                 precision, motion, hdr, linear, typical_light, density_bias, occupancy_resolution, contraction, \
-                 proposals or proposal_resolution",
+                 precision, motion, lobes, hdr, linear, typical_light, density_bias, occupancy_resolution, \
+                 contraction, proposals or proposal_resolution",
             ));
         }
 

@@ -16,6 +16,9 @@ use crate::{Camera, Int, Real};
 /// The most rays along a side of a rendered pixel.
 const MAX_SIDE: f64 = 8.0;
 
+/// Those for a pixel of a photo's size, if the model was trained on several. On lego 2 lose 0.25 dB, and 5 gain 0.08.
+const SHARP_SIDE: f64 = 3.0;
+
 /// The steps of the golden ratio's sequence, any run of which is spread evenly from 0 to 1.
 const GOLDEN: f32 = 0.618_034;
 
@@ -77,8 +80,7 @@ impl Footprint {
 /// detail, with the variance that a photo from there would have if it had been taken as the others were, and shrunk.
 pub(super) fn lattice(footprint: Option<Footprint>, settings: &Settings, camera: &Camera) -> Vec<Subpixel<f32>> {
     let ratio = footprint.map_or(1.0, |footprint| footprint.ratio(camera));
-    let (fineness, blur) = if settings.pixel_rays > 1 { (2.0, f64::from(settings.pixel_blur)) } else { (1.0, 0.0) };
-    let fineness = std::env::var("X_FINE").map_or(fineness, |it| it.parse().unwrap());
+    let (fineness, blur) = if settings.pixel_rays > 1 { (SHARP_SIDE, settings.pixel_blur.into()) } else { (1.0, 0.0) };
     let is_blurred = camera.shutter.is_some_and(|shutter| shutter.exposure != 0.0);
     let side = (fineness * ratio).round().max(if is_blurred { 2.0 } else { 1.0 }).min(MAX_SIDE);
     let shrinking = ratio.max(1.0).powi(-2);

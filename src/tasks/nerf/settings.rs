@@ -26,6 +26,8 @@ settings! {
     /// If those are several, their standard deviation along each axis, in pixels.
     pixel_blur: f32 = 0.0..=4.0,
 
+    /// Whether the colour network also gets the direction's products with vectors that the density network gives.
+    lobes: bool = false..=true,
     /// Whether colours may be of any brightness.
     hdr: bool = false..=true,
     /// If so, whether they are linear light, in place of sRGB values; and the light that an untrained field then gives.

@@ -121,11 +121,6 @@ impl Step<'_> {
         let (Nerf { radiance, recipe, .. }, thread) = (self.model, sample.thread());
         // A pose is moved by where its samples lie, not by how view dependence would colour them.
         sample.direction = sample.direction.map(Real::detach);
-        if super::radiance::x("X_NOISE") > 0.0 {
-            let mut random = control::random(self.control, Draw::Points, sample.ray());
-            sample.direction =
-                sample.direction.map(|it| it + super::radiance::x("X_NOISE") * (2.0 * random.uniform() - 1.0));
-        }
         let moment = self.moments.map_or(thread.real(0.0), |all| all.row(drawn.image(sample.ray())).real(0));
         let shade = radiance.shade(self.model.at_moment(moment), sample);
         if let Some((shift, motion)) =
@@ -134,7 +129,6 @@ impl Step<'_> {
             thread.add_loss(motion.settings.stillness * sum(shift.map(Real::abs)));
         }
         shade.eikonal.zip(recipe.neus).into_iter().for_each(|(eikonal, neus)| thread.add_loss(neus.eikonal * eikonal));
-        shade.eikonal.filter(|_| recipe.neus.is_none()).into_iter().for_each(|it| thread.add_loss(it));
 
         // Rays crowd together near their camera, so space there would learn fastest, and fill with floaters (Philip and
         // Deschaintre 2023).

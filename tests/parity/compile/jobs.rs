@@ -97,6 +97,10 @@ impl Job {
                     aabb_scale,
                 )?);
                 let options = if is_neus { NerfTrainer::options().neus() } else { NerfTrainer::options() };
+                if aabb_scale == 1 && !is_neus {
+                    // An object's brief runs have fewer rays for each pixel.
+                    options.clone().budget(Budget::Steps(1)).start(device, &scene)?.step()?;
+                }
                 let mut trainer = options.start(device, &scene)?;
                 let has_points = trainer.model().summary()?.config["nerf"]["depth_prior"] != 0.0;
                 assert_eq!(has_points, matches!(subject, Subject::Wall | Subject::Room), "{self:?}");

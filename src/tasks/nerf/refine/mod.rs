@@ -111,9 +111,8 @@ impl Settings {
     /// The rates of poses, exposure, appearance and intrinsics, a `fraction` of the way to the horizon.
     fn rates_at(&self, fraction: f32) -> [f32; 4] {
         let warm = if fraction < self.warmup { fraction / self.warmup } else { 1.0 };
-        let late = crate::tasks::nerf::radiance::x("X_LATE");
         [
-            (self.poses && fraction >= late, self.pose_rate),
+            (self.poses, self.pose_rate),
             (self.exposure, self.exposure_rate),
             (self.appearance, self.appearance_rate),
             (self.intrinsics, self.intrinsics_rate),
