@@ -5,6 +5,7 @@ use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Pose, Scene};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
+use crate::support::Outcome;
 
 trials!(
     depth_maps_are_read_in_each_dialect,
@@ -89,7 +90,7 @@ fn assert_true_depths(frames: &[Frame], tolerance: f64) {
     }
 }
 
-fn depth_maps_are_read_in_each_dialect() {
+fn depth_maps_are_read_in_each_dialect() -> Outcome {
     let dialects = [
         (["depth_file_path", "png"], json!({}), 1000.0),
         (["depth_file_path", "npy"], json!({ "depth_unit_scale_factor": 1 }), 1.0),
@@ -107,19 +108,21 @@ fn depth_maps_are_read_in_each_dialect() {
     }
     let unwanted = capture(["depth_path", "png"], json!({ "enable_depth_loading": false }), |_, depth| depth);
     assert!(unwanted.frames()[0].depth_camera().is_none());
+    Ok(())
 }
 
-fn a_map_shrinks_only_as_far_as_its_photo() {
+fn a_map_shrinks_only_as_far_as_its_photo() -> Outcome {
     let folder = nerfstudios(|_, depth| 1000.0 * depth);
-    let frame = Scene::options().downscale(2).open(folder.root()).unwrap().train()[0].clone();
-    let (map, camera) = (frame.load_depth().unwrap().unwrap(), frame.depth_camera().unwrap());
+    let frame = Scene::options().downscale(2).open(folder.root())?.train()[0].clone();
+    let (map, camera) = (frame.load_depth()?.unwrap(), frame.depth_camera().unwrap());
     assert!(map.size() == camera.size && (0..2).all(|axis| map.size()[axis] >= frame.camera().size[axis]));
-    let is_true = |(&found, truth): &(&f32, f64)| (f64::from(found) - truth).abs() <= 0.05 * truth;
+    let is_true = |&(&found, truth): &(&f32, f64)| (f64::from(found) - truth).abs() <= 0.05 * truth;
     let share = map.values().iter().zip(depths(camera)).filter(is_true).count() as f64 / map.values().len() as f64;
     assert!(share >= 0.85, "{share}");
+    Ok(())
 }
 
-fn scannets_maps_have_their_own_camera() {
+fn scannets_maps_have_their_own_camera() -> Outcome {
     let (folder, cameras, own) = (Folder::new(), cameras(), Camera::pinhole([32, 24], 0.8));
     folder.photos("color", cameras.len(), SIZE);
     for (name, Camera { focal: [fx, fy], principal: [cx, cy], .. }) in [("color", cameras[0]), ("depth", own)] {
@@ -129,16 +132,18 @@ fn scannets_maps_have_their_own_camera() {
         );
     }
     for (i, camera) in cameras.iter().enumerate() {
-        let rows = camera.pose.to_opencv().map(|[a, b, c, d]| format!("{a} {b} {c} {d}\n"));
+        let Pose { axes: [x, y, z], position } = camera.pose;
+        let rows = [0, 1, 2].map(|row| format!("{} {} {} {}\n", x[row], y[row], z[row], position[row]));
         folder.write(&format!("pose/{i}.txt"), rows.concat() + "0 0 0 1");
         let millimetres = depths(&own.with_pose(camera.pose)).into_iter().map(|depth| 1000.0 * depth);
         write_map(&folder, &format!("depth/{i}.png"), own.size, millimetres);
     }
     assert_near(folder.frames()[3].depth_camera().unwrap().focal, own.focal, 1e-9);
     assert_true_depths(&folder.frames(), 1e-3);
+    Ok(())
 }
 
-fn wrong_units_are_found_and_reported() {
+fn wrong_units_are_found_and_reported() -> Outcome {
     for (extension, factor, words, tolerance) in
         [("npy", 1.0, "by 1000,", 1e-6), ("exr", 100.0, "by 0.01", 1e-6), ("png", 5000.0, "other units", 0.01)]
     {
@@ -146,25 +151,28 @@ fn wrong_units_are_found_and_reported() {
         assert_noted(&open(&folder), words);
         assert_true_depths(&folder.frames(), tolerance);
     }
+    Ok(())
 }
 
-fn maps_that_fit_no_units_are_dropped() {
+fn maps_that_fit_no_units_are_dropped() -> Outcome {
     let disparities = nerfstudios(|_, depth| if depth > 0.0 { 16_000.0 / depth } else { 0.0 });
     let each_its_own = nerfstudios(|i, depth| depth * 500.0 * (1.0 + (i * 7 % 16) as f64 / 4.0));
     for scene in [open(&disparities), open(&each_its_own)] {
         assert_noted(&scene, "contradict each other");
         assert!(scene.train().iter().all(|frame| frame.depth_camera().is_none()));
     }
+    Ok(())
 }
 
-fn missing_and_misshapen_maps_are_named() {
+fn missing_and_misshapen_maps_are_named() -> Outcome {
     let folder = nerfstudios(|_, depth| 1000.0 * depth);
-    std::fs::remove_file(folder.path("depths/3.png")).unwrap();
+    std::fs::remove_file(folder.path("depths/3.png"))?;
     let scene = open(&folder);
     assert_noted(&scene, "depths/3.png: the depth map is missing");
     assert_eq!(scene.train().iter().filter_map(Frame::depth_camera).count(), 15);
     write_map(&folder, "depths/3.png", [20, 20], [1000.0; 400].into_iter());
     assert_refused(Scene::open(folder.root()), &["3.png", "20×20", "another shape"]);
+    Ok(())
 }
 
 /// The pose at a `time` of a camera that turns and rises.
@@ -187,7 +195,7 @@ fn roll(folder: &Folder) {
     folder.json("transforms.json", &merged(json, json!({ "rolling_shutter": [0.1, 0.2, 0.5, 0.1] })));
 }
 
-fn a_rolling_shutter_gives_each_row_its_pose() {
+fn a_rolling_shutter_gives_each_row_its_pose() -> Outcome {
     let folder = nerfstudios(|_, depth| 1000.0 * depth);
     roll(&folder);
     for (frame, start) in folder.frames().iter().zip(cameras()) {
@@ -198,14 +206,16 @@ fn a_rolling_shutter_gives_each_row_its_pose() {
             assert_near(frame.camera().ray(pixel).unwrap().direction, expected.direction, 1e-9);
         }
     }
+    Ok(())
 }
 
-fn maps_and_shutters_are_saved() {
+fn maps_and_shutters_are_saved() -> Outcome {
     let folder = capture(["depth_path", "png"], json!({ "integer_depth_scale": 2e-4 }), |_, depth| 5000.0 * depth);
     roll(&folder);
     let (frames, path) = (folder.frames(), folder.path("elsewhere/saved.json"));
-    Scene::options().holdout(0).downscale(2).open(folder.root()).unwrap().save_poses(&path, &[]).unwrap();
-    let saved = Scene::options().holdout(0).open(&path).unwrap();
+    Scene::options().holdout(0).downscale(2).open(folder.root())?.save_poses(&path, &[])?;
+    let saved = Scene::options().holdout(0).open(&path)?;
     assert_same_rays(saved.train(), &Vec::from_iter(frames.iter().map(|frame| *frame.camera())), 1e-9);
-    assert_eq!(saved.train()[5].load_depth().unwrap(), frames[5].load_depth().unwrap());
+    assert_eq!(saved.train()[5].load_depth()?, frames[5].load_depth()?);
+    Ok(())
 }

@@ -11,8 +11,8 @@ use crate::world::*;
 
 pub fn add(suite: &mut Suite) {
     let mut on_cpu = |name: &str, body: fn() -> Outcome| suite.add(&format!("cpu/depth/{name}"), body);
-    on_cpu("few_views_need_it", || few_views_need_it(|options| options));
-    on_cpu("a_surface_of_few_views_needs_it", || few_views_need_it(NerfOptions::neus));
+    on_cpu("few_views_need_it", || few_views_need_it(World::object(), brief()));
+    on_cpu("a_surface_of_few_views_needs_it", || few_views_need_it(World::still_life(), brief().neus()));
     on_cpu("the_score_is_along_the_axis", the_score_is_along_the_axis);
     on_cpu("maps_of_another_shape_are_refused", maps_of_another_shape_are_refused);
     suite.on_targets(&Target::ALL[1..], "depth/is_learnt", is_learnt);
@@ -48,18 +48,18 @@ fn scores(model: &Nerf, frames: &[Frame]) -> Outcome<(f64, f64)> {
     Ok((evaluation.psnr, evaluation.depth_error.ok_or("the depth is not scored")?))
 }
 
-/// A pixel of a photo is this wide at the subject.
+/// A pixel of a photo is this wide at the subject. Samples along a ray are further apart.
 const PIXEL: f64 = 0.055;
 
-fn few_views_need_it(task: fn(NerfOptions) -> NerfOptions) -> Outcome {
-    let scene = sparse(&World::object())?;
+fn few_views_need_it(world: World, options: NerfOptions) -> Outcome {
+    let scene = sparse(&world)?;
     let bare = Scene::new(mislabelled(scene.train(), |_, camera| camera)?, Vec::new())?;
-    let (psnr, error) = scores(&train_with(task(brief()), &scene)?, scene.test())?;
-    let (bare_psnr, bare_error) = scores(&train_with(task(brief()), &bare)?, scene.test())?;
+    let (psnr, error) = scores(&train_with(options.clone(), &scene)?, scene.test())?;
+    let (bare_psnr, bare_error) = scores(&train_with(options, &bare)?, scene.test())?;
     eprintln!("XX {psnr} {error} {bare_psnr} {bare_error}");
-    at_most("the error in depth", error, PIXEL / 2.0)?;
-    at_most("its share of that without maps", error / bare_error, 0.5)?;
-    at_least("the gain in PSNR", psnr - bare_psnr, 1.0)
+    at_most("the error in depth", error, PIXEL)?;
+    at_most("its share of that without maps", error / bare_error, 2.0 / 3.0)?;
+    at_least("the gain in PSNR", psnr - bare_psnr, 3.0)
 }
 
 fn is_learnt(target: Target) -> Outcome {

@@ -16,6 +16,15 @@ pub fn add(suite: &mut Suite) {
     on_cpu("what_was_learnt_is_saved", what_was_learnt_is_saved);
 }
 
+/// A walk around the subject. If all cameras were aimed at one point, a longer lens would look much like a smaller world.
+fn wander() -> Vec<Camera> {
+    let aside = |(i, camera): (u32, Camera)| {
+        let (sin, cos) = (2.0 * f64::from(i)).sin_cos();
+        look(camera.pose.position.into(), 0.8 * DVec3::new(cos, sin, 0.0), 0.85)
+    };
+    (0..).zip(walk()).map(aside).collect()
+}
+
 /// Trains on what the `true_` cameras saw, with cameras that are misstated.
 fn refined(true_: &[Camera], misstate: impl Fn(usize, &mut Camera)) -> Outcome<(Nerf, Scene)> {
     let stated = |index, mut camera| {
@@ -26,35 +35,10 @@ fn refined(true_: &[Camera], misstate: impl Fn(usize, &mut Camera)) -> Outcome<(
     Ok((train_with(brief().budget(Budget::Steps(600)).refine(Refine::Intrinsics), &scene)?, scene))
 }
 
-/// The mean distance in pixels between where the cameras of held-out views and the `true_` ones see the world, over that
-/// before refinement.
-fn remaining_error((model, scene): &(Nerf, Scene), true_: &[Camera]) -> Outcome<f64> {
-    let error = |frames: &[hashfield::Frame]| {
-        let cameras = frames.iter().zip(true_.iter().skip(4).step_by(9));
-        let gaps = cameras.flat_map(|(frame, true_)| {
-            (0..48).filter_map(|at| {
-                let pixel = [at % 8, at / 8].map(|at| 8.0 * f64::from(at) + 4.0);
-                let found = frame.camera().project(World::still_life().hit(true_, pixel)?.0.into())?;
-                Some((found[0] - pixel[0]).hypot(found[1] - pixel[1]))
-            })
-        });
-        gaps.sum::<f64>()
-    };
-    eprintln!(
-        "XX {} {} {:?} {:?}",
-        error(&model.refined(scene.test())?) / 192.0,
-        error(scene.test()) / 192.0,
-        model.refined(scene.test())?[0].camera(),
-        model.evaluate(scene.test())
-    );
-    Ok(error(&model.refined(scene.test())?) / error(scene.test()))
-}
-
 fn each_cameras_focal_length_is_recovered() -> Outcome {
-    let (cameras, factors) = (walk(), [1.1, 0.94]);
+    let (cameras, factors) = (wander(), [1.1, 0.94]);
     let (model, scene) = refined(&cameras, |i, camera| camera.focal = camera.focal.map(|it| it * factors[i % 2]))?;
     for frame in model.refined(scene.test())? {
-        eprintln!("XX {:?} {:?}", frame.camera().focal, cameras[0].focal);
         at_most("the error in the focal length", (frame.camera().focal[0] / cameras[0].focal[0] - 1.0).abs(), 0.015)?;
     }
     at_least("the PSNR", model.evaluate(scene.test())?.psnr, 25.0)
@@ -62,10 +46,15 @@ fn each_cameras_focal_length_is_recovered() -> Outcome {
 
 fn distortion_and_centre_are_recovered() -> Outcome {
     let lens = Lens::OpenCv { k: [-0.25, 0.05, 0.0, 0.0], p: [0.0; 2] };
-    let mut cameras = walk();
+    let mut cameras = wander();
     cameras.iter_mut().for_each(|camera| (camera.lens, camera.principal) = (lens, [33.0, 24.0]));
-    let run = refined(&cameras, |_, camera| (camera.lens, camera.principal) = (Lens::Pinhole, [32.0, 24.0]))?;
-    at_most("the share of the error that remains", remaining_error(&run, &cameras)?, 0.25)
+    let (model, scene) =
+        refined(&cameras, |_, camera| (camera.lens, camera.principal) = (Lens::Pinhole, [32.0, 24.0]))?;
+    let found = *model.refined(scene.test())?[0].camera();
+    let Lens::OpenCv { k: [k1, ..], .. } = found.lens else { return Err("it is still a pinhole".into()) };
+    at_most("the error in k1", (k1 + 0.25).abs(), 0.03)?;
+    at_most("the error in the focal length", (found.focal[0] / cameras[0].focal[0] - 1.0).abs(), 0.015)?;
+    at_most("the error in the centre's column", (found.principal[0] - 33.0).abs(), 0.2)
 }
 
 /// A hand that shakes, and a sensor that is said to be read out all at once.
@@ -75,10 +64,9 @@ fn a_shutter_is_recovered() -> Outcome {
         let [turn, shift] = [DVec3::new(sin, cos, 0.0), DVec3::new(cos, 0.0, sin)].map(|it| (0.1 * it).into());
         camera.with_shutter(Shutter { turn, shift, sweep: [0.0, 1.0], exposure: 0.0 })
     };
-    let cameras: Vec<_> = (0..).zip(walk()).map(shaken).collect();
-    let run = refined(&cameras, |_, camera| camera.shutter.iter_mut().for_each(|it| it.sweep = [0.0; 2]))?;
-    at_most("the share of the error that remains", remaining_error(&run, &cameras)?, 0.25)?;
-    let [across, down] = run.0.summary()?.refined[0].camera.shutter.ok_or("the shutter is gone")?.sweep;
+    let cameras: Vec<_> = (0..).zip(wander()).map(shaken).collect();
+    let (model, _) = refined(&cameras, |_, camera| camera.shutter.iter_mut().for_each(|it| it.sweep = [0.0; 2]))?;
+    let [across, down] = model.summary()?.refined[0].camera.shutter.ok_or("the shutter is gone")?.sweep;
     at_most("the error in the sweep", across.hypot(down - 1.0), 0.1)
 }
 

@@ -47,7 +47,7 @@ fn lamps_keep_their_values(unit: f32) -> Outcome {
     }
     Scene::save_cameras(folder.path().join("transforms.json"), &cameras)?;
     let (scene, path) = (Scene::open(folder.path())?, folder.path().join("model"));
-    train_with(brief().budget(Budget::Steps(500)), &scene)?.save(&path)?;
+    train_with(brief().budget(Budget::Steps(800)), &scene)?.save(&path)?;
     let model = Nerf::load(Target::Cpu.device()?, &path)?;
 
     let mut found = [const { Vec::new() }; 3];
@@ -66,7 +66,6 @@ fn lamps_keep_their_values(unit: f32) -> Outcome {
     for (pixels, light) in found.iter().zip(LIGHTS) {
         let mean = pixels.iter().sum::<Vec3>() / pixels.len() as f32;
         let error = (mean / (Vec3::from(light) * unit) - 1.0).abs().max_element();
-        eprintln!("XX {mean} {error} {}", pixels.len());
         at_most(&format!("the relative error in {light:?}"), error.into(), 0.1)?;
     }
     Ok(())

@@ -2,8 +2,9 @@
 
 use hashfield::nerf::{Budget, Nerf};
 use hashfield::{Camera, Picture, RenderOptions, Scene, metrics};
+use serde_json::json;
 
-use crate::ordinary::{at_least, brief, configured, train_with};
+use crate::ordinary::{at_least, at_most, brief, configured, train_with};
 use crate::support::{Outcome, Suite};
 use crate::world::*;
 
@@ -32,7 +33,6 @@ fn small_and_distant_views_do_not_alias() -> Outcome {
     let from_afar = world.picture(&far.resized(SIZE.map(|side| 4 * side)))?.downscaled(4)?;
     for (camera, truth) in [(frame.camera().downscaled(4)?, frame.load()?.downscaled(4)?), (far, from_afar)] {
         let [filtered, aliased] = scores(&model, &camera, &truth)?;
-        eprintln!("XX {whole} {filtered} {aliased}");
         at_least("the PSNR", filtered, whole)?;
         at_least("its gain over one ray", filtered - aliased, 6.0)?;
     }
@@ -43,13 +43,16 @@ fn small_and_distant_views_do_not_alias() -> Outcome {
 fn several_rays_sharpen_the_field() -> Outcome {
     let (world, scene) = fine_grained()?;
     let camera = scene.test()[0].camera().resized(SIZE.map(|side| 4 * side));
-    let score = |rays: u32| {
-        let config =
-            format!(r#"{{ "nerf": {{ "pixel_rays": {rays}, "pixel_blur": 0.29, "finest_resolution": 256 }} }}"#);
-        let model = train_with(configured(&config)?.budget(Budget::Steps(600)), &scene)?;
-        Outcome::Ok(scores(&model, &camera, &world.picture(&camera)?)?[0])
+    let truth = world.picture(&camera)?;
+    let outline_error = |rays: u32| {
+        let settings = json!({ "pixel_rays": rays, "pixel_blur": 0.29, "finest_resolution": 256, "step_length": 0.01 });
+        let model =
+            train_with(configured(&json!({ "nerf": settings }).to_string())?.budget(Budget::Steps(800)), &scene)?;
+        let view = model.render_with(&camera, &RenderOptions::new().point_sampled())?;
+        let errors =
+            view.opacity.values().iter().zip(truth.pixels()).map(|(found, it)| found - f32::from(it[3]) / 255.0);
+        Outcome::Ok(errors.map(|error| f64::from(error.abs())).sum::<f64>())
     };
-    let (one, three) = (score(1)?, score(3)?);
-    eprintln!("XX {one} {three}");
-    at_least("the gain", three - one, 0.3)
+    let (one, three) = (outline_error(1)?, outline_error(3)?);
+    at_most("the share of the outline's blur that remains", three / one, 0.6)
 }

@@ -29,15 +29,16 @@ const LEAST_GAIN: f64 = 1.2;
 const CHANCE: f64 = 30.0;
 const LEAST_FACTOR: f64 = 1.15;
 
-/// Maps are not believed if this many times as many points hang in front of the others' surfaces as lie on them.
-const MOST_STRAYS: f64 = 2.0;
+/// Maps are not believed if so many points hang in front of the others' surfaces for each that lies on them. A Kinect's
+/// have 0.03, poses that are several degrees off give 0.3, and disparities 0.7.
+const MOST_STRAYS: f64 = 0.5;
 
 /// Puts the depth maps of `frames` into the units of their poses, or drops them if no unit fits. Says what it did.
 pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Option<String> {
     if super::span(frames.iter().map(|frame| frame.camera())).is_some() {
         return None;
     }
-    let overlaps = Overlaps::of(frames);
+    let overlaps = Some(Overlaps::of(frames)).filter(|overlaps| !overlaps.pairs.is_empty())?;
     let best_of = |factors: Vec<f64>| {
         let scored: Vec<_> = factors.into_par_iter().map(|factor| (factor, overlaps.score(factor))).collect();
         scored.into_iter().max_by(|a, b| a.1.closeness.total_cmp(&b.1.closeness))

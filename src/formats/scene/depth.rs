@@ -15,6 +15,9 @@ use crate::formats::{ListedDepth, has_extension, volume};
 /// The unit of whole numbers, and of nerfstudio's arrays, unless one is stated: millimetres, for poses in metres.
 const USUAL_UNIT: f64 = 1e-3;
 
+/// Neighbouring depths that differ by this factor are of different surfaces.
+const EDGE: f32 = 1.1;
+
 #[derive(Debug)]
 pub(super) struct DepthFile {
     pub path: PathBuf,
@@ -24,7 +27,7 @@ pub(super) struct DepthFile {
 }
 
 impl ListedDepth {
-    /// The map of a `photo` with this camera, which is then shrunk by `downscale`. The map is shrunk as far as it stays
+    /// The map of a `photo` with this camera, which is then shrunk by `downscale`. So is the map, as far as it stays
     /// as large as the photo.
     pub(super) fn open(&self, photo: &Camera, downscale: u32) -> Result<DepthMap> {
         let path = &self.path;
@@ -35,7 +38,7 @@ impl ListedDepth {
             }
             None => registered(photo, size).map_err(Error::invalid),
         };
-        let downscale = (downscale * size[0] / photo.size[0]).clamp(1, size[0].min(size[1]));
+        let downscale = (downscale * size[0] / photo.size[0]).clamp(1, downscale.min(size[1]));
         let camera = camera.and_then(|it| it.downscaled(downscale)).map_err(|cause| Error::file(path, cause))?;
         let unit = self.unit.unwrap_or(if has_extension(path, &["exr"]) { 1.0 } else { USUAL_UNIT });
         Ok(DepthMap { camera, source: Arc::new(DepthFile { path: path.clone(), size, downscale }), unit })
@@ -63,8 +66,12 @@ impl DepthSource for DepthFile {
         let median = |corner: usize| {
             let block = (0..side * side).map(|at| values[corner + at / side * width + at % side]);
             let mut block: Vec<_> = block.filter(|&value| is_measured(value)).collect();
-            let middle = block.len() / 2;
-            if 2 * block.len() < side * side { 0.0 } else { *block.select_nth_unstable_by(middle, f32::total_cmp).1 }
+            if 2 * block.len() < side * side {
+                return 0.0;
+            }
+            block.sort_by(f32::total_cmp);
+            let [near, far] = [block.len() - 1, block.len()].map(|count| block[count / 2]);
+            if far > EDGE * near { near } else { near.midpoint(far) }
         };
         Ok((0..height / side)
             .flat_map(|y| (0..width / side).map(move |x| (y * width + x) * side))
