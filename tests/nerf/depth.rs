@@ -12,7 +12,11 @@ use crate::world::*;
 pub fn add(suite: &mut Suite) {
     let mut on_cpu = |name: &str, body: fn() -> Outcome| suite.add(&format!("cpu/depth/{name}"), body);
     on_cpu("few_views_need_it", || few_views_need_it(World::object(), brief()));
-    on_cpu("a_surface_of_few_views_needs_it", || few_views_need_it(World::still_life(), brief().neus()));
+    on_cpu("a_surface_of_few_views_needs_it", || {
+        // Among surroundings, the default intervals of so small a scene are ten pixels long.
+        let fine = configured(r#"{ "nerf": { "step_length": 0.02, "cone": 0.015 } }"#)?;
+        few_views_need_it(World::still_life(), fine.neus())
+    });
     on_cpu("the_score_is_along_the_axis", the_score_is_along_the_axis);
     on_cpu("maps_of_another_shape_are_refused", maps_of_another_shape_are_refused);
     suite.on_targets(&Target::ALL[1..], "depth/is_learnt", is_learnt);
@@ -56,7 +60,6 @@ fn few_views_need_it(world: World, options: NerfOptions) -> Outcome {
     let bare = Scene::new(mislabelled(scene.train(), |_, camera| camera)?, Vec::new())?;
     let (psnr, error) = scores(&train_with(options.clone(), &scene)?, scene.test())?;
     let (bare_psnr, bare_error) = scores(&train_with(options, &bare)?, scene.test())?;
-    eprintln!("XX {psnr} {error} {bare_psnr} {bare_error}");
     at_most("the error in depth", error, PIXEL)?;
     at_most("its share of that without maps", error / bare_error, 2.0 / 3.0)?;
     at_least("the gain in PSNR", psnr - bare_psnr, 3.0)
@@ -75,7 +78,6 @@ fn the_score_is_along_the_axis() -> Outcome {
     let model = train_with(configured(r#"{ "refine": { "intrinsics": false } }"#)?, &scene)?;
     let [(_, error), (_, excess)] =
         [scores(&model, scene.test())?, scores(&model, &measured(&world, scene.test(), 0.5)?)?];
-    eprintln!("XX {error} {excess}");
     at_most("the error in depth", error, PIXEL)?;
     at_most("its error against maps that are too deep", (excess - 0.5).abs(), PIXEL)?;
     let bare = model.evaluate(&mislabelled(scene.test(), |_, camera| camera)?)?;

@@ -62,6 +62,7 @@ impl Nerf {
             rate: 0.0,
             spread: 0.0,
             depth_prior: 0.0,
+            sparsity: 0.0,
             distortion: 0.0,
             occupancy_interval: u32::MAX,
             ..settings

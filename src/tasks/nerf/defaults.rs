@@ -47,6 +47,10 @@ const DEPTH_PRIOR: f32 = 0.3;
 /// The weight of depth maps.
 const DEPTH_WEIGHT: f32 = 0.3;
 
+/// That of the sparsity, for an object with depth maps. They keep its surfaces in place, but say nothing of what is behind.
+/// On 8 views of lego it gains 0.45 dB, and ten times as much loses 0.8.
+const SPARSITY: f32 = 1e-2;
+
 /// The standard deviation of a photo's pixel filter. A sensor's square has 0.29, and a lens or a renderer adds to that.
 const PIXEL_BLUR: f32 = 0.33;
 
@@ -266,6 +270,7 @@ impl Situation {
             anneal_power: 1.0,
             final_rate: 0.01,
             depth_weight: DEPTH_WEIGHT,
+            sparsity: if self.has_depth && !is_open { SPARSITY } else { 0.0 },
             depth_prior: if self.has_points && !self.has_depth { DEPTH_PRIOR } else { 0.0 },
             spread: match (is_open, self.has_points) {
                 (true, true) => SPREAD_WITH_DEPTHS,

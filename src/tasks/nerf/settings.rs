@@ -90,6 +90,8 @@ settings! {
 
     /// The weight of the depth maps.
     depth_weight: f32 = 0.0..=100.0,
+    /// The weight of the penalty on density anywhere.
+    sparsity: f32 = 0.0..=10.0,
     /// The weight of the penalty on a ray's colour coming from outside the range that the sparse points leave it.
     depth_prior: f32 = 0.0..=10.0,
     /// The weight of the penalty on a ray's colour coming from several depths.

@@ -24,8 +24,8 @@ const MIN_CHANCE: f32 = 1.0 / 16.0;
 /// A spread of log-distances that is too small to matter. Below it the penalty turns from linear to quadratic.
 const SMALL_SPREAD: f32 = 3e-3;
 
-/// A surface is pinned to its points at one place for so many samples.
-const SAMPLES_PER_PIN: u32 = 32;
+/// Losses at points off the rays have one point for so many samples.
+const SAMPLES_PER_POINT: u32 = 32;
 
 /// What a step has room for.
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +105,7 @@ impl Step<'_> {
             }
         }
         self.pin(&graph)?;
+        self.thin_out(&graph)?;
 
         let learnt = refiner.map(Refiner::values).transpose()?;
         let gradients = graph.backward(&[], learnt.as_ref().as_slice())?;
@@ -199,11 +200,29 @@ impl Step<'_> {
         }
     }
 
+    /// Empties the space that no ray reaches, by the Cauchy loss of Fridovich-Keil et al. 2022 at random points. Wherever
+    /// rays need matter, they outweigh it.
+    fn thin_out(&self, graph: &Graph) -> Result<()> {
+        let (Nerf { radiance, grid, recipe, .. }, settings) = (self.model, &self.model.recipe.settings);
+        if settings.sparsity == 0.0 || recipe.neus.is_some() {
+            return Ok(());
+        }
+        graph.for_each("nerf_sparsity", settings.batch.div_ceil(SAMPLES_PER_POINT) as usize, |thread| {
+            // As for a surface's points.
+            thread.expect_coherent_rows();
+            let (mut random, [low, high]) =
+                (control::random(self.control, Draw::Points, thread.index()), grid.extent(thread));
+            let position = [0, 1, 2].map(|axis| low[axis] + random.uniform() * (high[axis] - low[axis]));
+            let density = radiance.presence(self.model.state(thread), position, settings);
+            thread.add_loss(settings.sparsity * (density / settings.occupancy_resolution as f32 + 1.0).ln());
+        })
+    }
+
     /// Pins a surface to its points.
     fn pin(&self, graph: &Graph) -> Result<()> {
         let Nerf { radiance, recipe, .. } = self.model;
         let Some((sightings, neus)) = self.sightings.zip(recipe.neus) else { return Ok(()) };
-        graph.for_each("neus_points", recipe.settings.batch.div_ceil(SAMPLES_PER_PIN) as usize, |thread| {
+        graph.for_each("neus_points", recipe.settings.batch.div_ceil(SAMPLES_PER_POINT) as usize, |thread| {
             // They are not, but so few rows are best scattered directly too.
             thread.expect_coherent_rows();
             let distance = |position| radiance.distance(self.model.state(thread), position);
