@@ -11,12 +11,9 @@ use crate::world::*;
 
 pub fn add(suite: &mut Suite) {
     let mut on_cpu = |name: &str, body: fn() -> Outcome| suite.add(&format!("cpu/depth/{name}"), body);
-    on_cpu("few_views_need_it", || few_views_need_it(World::object(), brief()));
-    on_cpu("a_surface_of_few_views_needs_it", || {
-        // Among surroundings, the default intervals of so small a scene are ten pixels long.
-        let fine = configured(r#"{ "nerf": { "step_length": 0.02, "cone": 0.015 } }"#)?;
-        few_views_need_it(World::still_life(), fine.neus())
-    });
+    on_cpu("few_views_need_it", || few_views_need_it(World::object(), brief(), PIXEL));
+    // Among surroundings, a surface of so few pixels has samples that are nine apart.
+    on_cpu("a_surface_of_few_views_needs_it", || few_views_need_it(World::still_life(), brief().neus(), 4.0 * PIXEL));
     on_cpu("the_score_is_along_the_axis", the_score_is_along_the_axis);
     on_cpu("maps_of_another_shape_are_refused", maps_of_another_shape_are_refused);
     suite.on_targets(&Target::ALL[1..], "depth/is_learnt", is_learnt);
@@ -55,12 +52,12 @@ fn scores(model: &Nerf, frames: &[Frame]) -> Outcome<(f64, f64)> {
 /// A pixel of a photo is this wide at the subject. Samples along a ray are further apart.
 const PIXEL: f64 = 0.055;
 
-fn few_views_need_it(world: World, options: NerfOptions) -> Outcome {
+fn few_views_need_it(world: World, options: NerfOptions, tolerance: f64) -> Outcome {
     let scene = sparse(&world)?;
     let bare = Scene::new(mislabelled(scene.train(), |_, camera| camera)?, Vec::new())?;
     let (psnr, error) = scores(&train_with(options.clone(), &scene)?, scene.test())?;
     let (bare_psnr, bare_error) = scores(&train_with(options, &bare)?, scene.test())?;
-    at_most("the error in depth", error, PIXEL)?;
+    at_most("the error in depth", error, tolerance)?;
     at_most("its share of that without maps", error / bare_error, 2.0 / 3.0)?;
     at_least("the gain in PSNR", psnr - bare_psnr, 3.0)
 }

@@ -310,8 +310,9 @@ impl Situation {
         let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
         // Linear light is measured, and no automatic exposure has changed it.
         let varies = self.has_surroundings && !settings.hdr;
-        // A field can bend to suit a wrong lens, but not once depth maps hold it.
-        let intrinsics = self.has_surroundings && self.has_depth && self.has_one_camera;
+        // A field can bend to suit a wrong lens, but not once depth maps hold it. A surface is slow to leave its first
+        // shape, and a right lens would bend to suit that.
+        let intrinsics = self.has_surroundings && self.has_depth && self.has_one_camera && !self.is_neus;
         let refine =
             refine::Settings { intrinsics, exposure: varies, appearance: varies, blend: varies, ..Default::default() };
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine }
