@@ -1,6 +1,7 @@
 //! Neural fields for Rust: hash encodings, fused MLPs and ray marching on CUDA, wgpu and the CPU.
 //!
-//! Everything runs on a [`Device`], and the same code runs on each kind. [`Backend::Auto`] takes the fastest that works.
+//! Everything runs on a [`Device`], and the same code runs on each kind. [`Backend::Auto`] takes the fastest that
+//! works.
 //!
 //! ```
 //! use hashfield::{Array, Backend, FieldConfig, Trainer};

@@ -1,7 +1,7 @@
 //! Small changes of a camera's intrinsics, written once for the host's `f64` and for values on a tape.
 //!
-//! A longer focal length and the radial coefficients all push pixels outwards, so as unknowns they would be hard to tell
-//! apart. Here each comes with as much of the lower ones as leaves the picture in place on average, as Zernike's
+//! A longer focal length and the radial coefficients all push pixels outwards, so as unknowns they would be hard to
+//! tell apart. Here each comes with as much of the lower ones as leaves the picture in place on average, as Zernike's
 //! polynomials do. All are measured by how far they move the picture's corners, whatever its size or field of view.
 
 use super::optics::{Scalar, Terms};
@@ -62,7 +62,8 @@ impl Camera {
         Self { focal, principal, lens, shutter: self.shutter.map(|shutter| Shutter { sweep, ..shutter }), ..self }
     }
 
-    /// Whether the two are calibrated alike, though their pictures may have been shrunk: one physical camera, presumably.
+    /// Whether the two are calibrated alike, though their pictures may have been shrunk: one physical camera,
+    /// presumably.
     pub(crate) fn is_calibrated_as(&self, other: &Self) -> bool {
         let agrees = |axis: usize| {
             let [own, others] = [self, other].map(|camera| camera.principal[axis] / camera.focal[axis]);

@@ -5,8 +5,8 @@ use crate::nerf::Rendering;
 use crate::{Camera, ColorSpace, Error, FloatPicture, Result};
 
 impl Rendering {
-    /// The mean of so many renderings of a camera's view, each through another point of its pixels. Depth is weighted by
-    /// opacity. One sample is the pixel's centre.
+    /// The mean of so many renderings of a camera's view, each through another point of its pixels. Depth is weighted
+    /// by opacity. One sample is the pixel's centre.
     ///
     /// # Errors
     /// If `samples` is not from 1 to 1024, or as `render`.

@@ -46,8 +46,8 @@ impl RenderOptions {
         Self { is_transparent: true, ..self }
     }
 
-    /// Sends one ray through each pixel's centre, which is fastest. Otherwise a radiance field gets as many as its detail
-    /// needs not to sparkle: more for a view that is smaller or further away than its photos.
+    /// Sends one ray through each pixel's centre, which is fastest. Otherwise a radiance field gets as many as its
+    /// detail needs not to sparkle: more for a view that is smaller or further away than its photos.
     pub fn point_sampled(self) -> Self {
         Self { is_point_sampled: true, ..self }
     }

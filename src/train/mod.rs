@@ -1,7 +1,7 @@
 //! The loop that trains every task, the built-in ones and yours.
 //!
-//! A [`Task`] has a step that needs nothing from the host. [`TrainLoop`] keeps the device supplied with such steps until a
-//! [`Budget`] is spent, and looks after schedules, progress, profiles, saving and resuming.
+//! A [`Task`] has a step that needs nothing from the host. [`TrainLoop`] keeps the device supplied with such steps
+//! until a [`Budget`] is spent, and looks after schedules, progress, profiles, saving and resuming.
 
 mod budget;
 mod clock;
@@ -76,9 +76,9 @@ pub trait Task {
 pub struct Moment {
     /// The model's steps before this one.
     pub steps: u64,
-    /// If schedules are due to move on, the share of the way from the model's first step to the horizon. That is at a run's
-    /// first step and at each multiple of [`SCHEDULE_INTERVAL`], so a run that is resumed has the schedule of an unbroken
-    /// one.
+    /// If schedules are due to move on, the share of the way from the model's first step to the horizon. That is at a
+    /// run's first step and at each multiple of [`SCHEDULE_INTERVAL`], so a run that is resumed has the schedule of an
+    /// unbroken one.
     pub fraction: Option<f32>,
     /// The seconds that a step has taken lately. Zero before any is done.
     pub pace: f64,
@@ -120,7 +120,8 @@ impl<T: Task> TrainLoop<T> {
     }
 
     /// The same loop as one of several `peers`, whose tasks have the same parameters and draw different samples. Each
-    /// [`step`](Self::step) then waits for them, and applies the mean of their gradients, so all must take the same steps.
+    /// [`step`](Self::step) then waits for them, and applies the mean of their gradients, so all must take the same
+    /// steps.
     ///
     /// # Errors
     /// If their models differ, or one cannot be reached.
@@ -132,8 +133,8 @@ impl<T: Task> TrainLoop<T> {
     /// again after that. Waits for the device.
     ///
     /// # Errors
-    /// [`Error::Diverged`](crate::Error::Diverged) if gradients stay non-finite, or a radiance field's rays stop meeting
-    /// anything.
+    /// [`Error::Diverged`](crate::Error::Diverged) if gradients stay non-finite, or a radiance field's rays stop
+    /// meeting anything.
     pub fn run(
         &mut self,
         mut report: impl FnMut(&Progress<T::Metrics>) -> ControlFlow<()>,
@@ -146,8 +147,8 @@ impl<T: Task> TrainLoop<T> {
         }
     }
 
-    /// Queues some 25 ms of the budget's steps, at least one, and waits for those of the call before, so that the device
-    /// always has work. Does nothing once [`Progress::finished`] is true.
+    /// Queues some 25 ms of the budget's steps, at least one, and waits for those of the call before, so that the
+    /// device always has work. Does nothing once [`Progress::finished`] is true.
     ///
     /// # Errors
     /// As [`run`](Self::run).

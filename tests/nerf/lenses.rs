@@ -16,7 +16,8 @@ pub fn add(suite: &mut Suite) {
     on_cpu("what_was_learnt_is_saved", what_was_learnt_is_saved);
 }
 
-/// A walk around the subject. If all cameras were aimed at one point, a longer lens would look much like a smaller world.
+/// A walk around the subject. If all cameras were aimed at one point, a longer lens would look much like a smaller
+/// world.
 fn wander() -> Vec<Camera> {
     let aside = |(i, camera): (u32, Camera)| {
         let (sin, cos) = (2.0 * f64::from(i)).sin_cos();

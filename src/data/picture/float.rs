@@ -25,8 +25,8 @@ pub enum ColorSpace {
 /// It has 1 (grey), 2 (grey, alpha), 3 (RGB) or 4 (RGBA) channels. Alpha is premultiplied in the picture's own
 /// colour space, so the colour channels alone are the picture on black.
 ///
-/// One that was read from a file also keeps what it takes to write the file's contents again: its bit depth, the colours
-/// under transparent pixels, any [extra channels](Self::extra_channels), and an EXR's names and windows.
+/// One that was read from a file also keeps what it takes to write the file's contents again: its bit depth, the
+/// colours under transparent pixels, any [extra channels](Self::extra_channels), and an EXR's names and windows.
 #[derive(Clone)]
 pub struct FloatPicture {
     pub(crate) size: [u32; 2],

@@ -1,7 +1,7 @@
 //! Whether depth maps are in the units of their poses.
 //!
-//! Only then does a point that one map measures lie on the surface that the others do. Files seldom state their unit, and
-//! poses from structure from motion have none, so every factor is tried.
+//! Only then does a point that one map measures lie on the surface that the others do. Files seldom state their unit,
+//! and poses from structure from motion have none, so every factor is tried.
 
 use std::collections::{BTreeSet, HashMap};
 

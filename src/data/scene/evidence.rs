@@ -17,8 +17,8 @@ use super::{DepthMap, Depths, Frame, Hints};
 /// How many pictures are decoded to see what surrounds the subject.
 const SAMPLED_PICTURES: usize = 4;
 
-/// The most photos that stereo works on, and the most depth maps that points are taken from. Each of the others takes the
-/// points of the nearest of these.
+/// The most photos that stereo works on, and the most depth maps that points are taken from. Each of the others takes
+/// the points of the nearest of these.
 const STEREO_PHOTOS: usize = 96;
 
 /// A depth map gives so many points across and down.

@@ -92,8 +92,8 @@ impl Frame {
         Self { name, camera, photo: Arc::new(photo), depth: None, points: points.into(), is_cut_out: false }
     }
 
-    /// The same with a depth map of the photo's view, at any size: one channel of distances along the camera's axis, in the
-    /// units of the pose. A value that is not positive and finite is a hole.
+    /// The same with a depth map of the photo's view, at any size: one channel of distances along the camera's axis, in
+    /// the units of the pose. A value that is not positive and finite is a hole.
     ///
     /// # Errors
     /// If the map has several channels, or another shape than the photo.
@@ -153,7 +153,8 @@ impl Frame {
         self.photo.is_hdr()
     }
 
-    /// Decodes the picture and its mask, and downscales them. Nothing is cached. [Linear light](Self::is_hdr) is clipped.
+    /// Decodes the picture and its mask, and downscales them. Nothing is cached. [Linear light](Self::is_hdr) is
+    /// clipped.
     ///
     /// # Errors
     /// If a file is unreadable or malformed, or has changed size since the scene was opened.

@@ -153,8 +153,8 @@ impl Scene {
         &self.report
     }
 
-    /// Every file that the scene consists of: its pose files, and the images, masks and depth maps that they list, used or not.
-    /// Empty for a scene made by [`new`](Self::new).
+    /// Every file that the scene consists of: its pose files, and the images, masks and depth maps that they list, used
+    /// or not. Empty for a scene made by [`new`](Self::new).
     pub fn files(&self) -> &[PathBuf] {
         &self.files
     }

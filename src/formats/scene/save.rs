@@ -12,8 +12,9 @@ use crate::{Camera, Frame, Pose, Scene};
 
 impl Scene {
     /// Writes a `transforms.json` that opens as this scene, with its photos, masks, depth maps, held-out views and
-    /// [bounds](Self::bounds), but with other `poses` for the frames of these names. The cameras are those of the photos
-    /// on disk, however they were downscaled, and the paths lead from the file to them. It is replaced atomically.
+    /// [bounds](Self::bounds), but with other `poses` for the frames of these names. The cameras are those of the
+    /// photos on disk, however they were downscaled, and the paths lead from the file to them. It is replaced
+    /// atomically.
     ///
     /// # Errors
     /// As [`check_poses_path`](Self::check_poses_path) and [`bounds`](Self::bounds), if a pose is not rigid, or if the

@@ -53,7 +53,8 @@ const KEY_COLORS: [(&str, [u8; 3]); 2] = [("white_transparent", [255; 3]), ("bla
 const MASKS: [(&str, &str, MaskKind); 2] =
     [("mask_path", "has_mask", MaskKind::BlackHides), ("foreground_mask", "has_foreground_mask", MaskKind::Silhouette)];
 
-/// A frame's keys that name its depth map: nerfstudio's, instant-ngp's and SDFStudio's, with the unit that each implies.
+/// A frame's keys that name its depth map: nerfstudio's, instant-ngp's and SDFStudio's, with the unit that each
+/// implies.
 const DEPTHS: [(&str, Option<f64>); 3] =
     [("depth_file_path", None), ("depth_path", None), ("sensor_depth_path", Some(1.0))];
 

@@ -1,4 +1,5 @@
-//! Cameras and scenes as a `transforms.json`, in the keys that both instant-ngp and nerfstudio read where they share any.
+//! Cameras and scenes as a `transforms.json`, in the keys that both instant-ngp and nerfstudio read where they share
+//! any.
 
 use std::path::Path;
 

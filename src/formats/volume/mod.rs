@@ -1,4 +1,5 @@
-//! Volume files. Each format's header becomes one [`Layout`](layout::Layout), which is checked before any voxel is read.
+//! Volume files. Each format's header becomes one [`Layout`](layout::Layout), which is checked before any voxel is
+//! read.
 
 mod layout;
 mod mitsuba;
@@ -32,7 +33,8 @@ impl Volume {
     }
 
     /// Reads NRRD, NIfTI, a TIFF stack, Mitsuba's `.vol` (version 3), NumPy's `.npy` of shape (z, y, x) or
-    /// (z, y, x, channels), or bare numbers in a file whose name gives their size, as `skull_256x256x128_uint8.raw` does.
+    /// (z, y, x, channels), or bare numbers in a file whose name gives their size, as `skull_256x256x128_uint8.raw`
+    /// does.
     ///
     /// # Errors
     /// [`Error::File`] if the file is missing, truncated or malformed, or holds what [`new`](Self::new) refuses.
@@ -41,8 +43,8 @@ impl Volume {
     }
 
     /// Reads a file of one number for each voxel. Its name may give their type, if `scalar` does not, and their byte
-    /// order, as `_be` or `_le`. What nothing gives is told from the file's length and from which reading is smooth, with
-    /// a warning if that is other than little-endian `u8`, `f32` or `f64`.
+    /// order, as `_be` or `_le`. What nothing gives is told from the file's length and from which reading is smooth,
+    /// with a warning if that is other than little-endian `u8`, `f32` or `f64`.
     ///
     /// # Errors
     /// As [`open`](Self::open), and if the file's length does not fit.

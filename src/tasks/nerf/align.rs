@@ -27,7 +27,8 @@ impl Nerf {
     /// the device, about as long as 250 steps of training take for each 32 frames.
     ///
     /// Held-out views are no better placed than the training views were, so align them to [evaluate](Self::evaluate) a
-    /// model whose poses were [refined](super::NerfOptions::refine). A frame that looks away from the box is left as is.
+    /// model whose poses were [refined](super::NerfOptions::refine). A frame that looks away from the box is left as
+    /// is.
     ///
     /// # Errors
     /// If a picture cannot be loaded, or the device has no room to train a copy of the model.

@@ -9,12 +9,12 @@ use crate::data::scene::BACKDROP_TOLERANCE;
 use crate::graph::Row;
 use crate::rays::Triple;
 
-/// How far towards a random colour the backdrop is moved for a pixel that has its colour. That clears the space there, yet
-/// lets other views keep a part of the subject that happens to have the colour too.
+/// How far towards a random colour the backdrop is moved for a pixel that has its colour. That clears the space there,
+/// yet lets other views keep a part of the subject that happens to have the colour too.
 const SHIFT: f32 = 0.25;
 
-/// For so many steps, and ever less firmly, the backdrop's pixels count as transparent and the others as opaque. Otherwise
-/// all colours would saturate at the backdrop's, and a subject of nearly that colour would be lost.
+/// For so many steps, and ever less firmly, the backdrop's pixels count as transparent and the others as opaque.
+/// Otherwise all colours would saturate at the backdrop's, and a subject of nearly that colour would be lost.
 const FIRM_STEPS: f32 = 256.0;
 
 /// The sRGB colour behind the subject.

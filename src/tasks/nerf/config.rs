@@ -53,8 +53,8 @@ impl NerfConfig {
             .any(|key| !document.value()[key].is_null())
     }
 
-    /// How many parameters the model has for a scene in the unit cube, with large pictures, on a GPU. An octree that has yet
-    /// to get its cells adds next to none.
+    /// How many parameters the model has for a scene in the unit cube, with large pictures, on a GPU. An octree that
+    /// has yet to get its cells adds next to none.
     ///
     /// # Errors
     /// If the model is too large to lay out.

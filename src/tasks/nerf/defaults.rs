@@ -28,8 +28,9 @@ const CPU_CORE_SECONDS_PER_STEP: f64 = 0.06;
 /// Above this detail, the full-size model repays its cost even on the CPU.
 const SMALL_MODEL_DETAIL: f64 = 400.0;
 
-/// Pulls an open scene's table towards zero (Barron et al. 2023). Adam moves an entry that few rays constrain as fast as
-/// any other, and so grows floaters. On fox this gains 0.6 dB in 15 s and 0.9 dB in a minute; lego would lose 0.1 dB.
+/// Pulls an open scene's table towards zero (Barron et al. 2023). Adam moves an entry that few rays constrain as fast
+/// as any other, and so grows floaters. On fox this gains 0.6 dB in 15 s and 0.9 dB in a minute; lego would lose 0.1
+/// dB.
 const OPEN_TABLE_L2: f32 = 1e-8;
 
 /// The weight decay for an object, which is seen from all sides. On lego it gains 0.2 dB in 15 s.
@@ -47,15 +48,15 @@ const DEPTH_PRIOR: f32 = 0.3;
 /// The weight of depth maps.
 const DEPTH_WEIGHT: f32 = 0.3;
 
-/// That of the sparsity, for an object with depth maps. They keep its surfaces in place, but say nothing of what is behind.
-/// On 8 views of lego it gains 0.45 dB, and ten times as much loses 0.8.
+/// That of the sparsity, for an object with depth maps. They keep its surfaces in place, but say nothing of what is
+/// behind. On 8 views of lego it gains 0.45 dB, and ten times as much loses 0.8.
 const SPARSITY: f32 = 1e-2;
 
 /// The standard deviation of a photo's pixel filter. A sensor's square has 0.29, and a lens or a renderer adds to that.
 const PIXEL_BLUR: f32 = 0.33;
 
-/// With one ray a pixel, an object's new views stop improving after about so many steps. Several rays draw level with it
-/// at 12,000 on lego, and are 0.5 dB ahead by 22,000.
+/// With one ray a pixel, an object's new views stop improving after about so many steps. Several rays draw level with
+/// it at 12,000 on lego, and are 0.5 dB ahead by 22,000.
 const LONG_RUN: f64 = 20_000.0;
 
 /// About what an H100 does in a second.
@@ -100,7 +101,8 @@ pub(super) struct Situation {
 }
 
 impl Situation {
-    /// Large pictures on a GPU, of which nothing else is known. A saved config that lacks a setting gets that for these.
+    /// Large pictures on a GPU, of which nothing else is known. A saved config that lacks a setting gets that for
+    /// these.
     pub fn nominal(aabb_scale: u32) -> Self {
         Self {
             is_gpu: true,
@@ -209,7 +211,8 @@ impl Situation {
         (self.distance / self.distance.clamp(NEAREST_USUAL, CAMERA_DISTANCE)) as f32
     }
 
-    /// Intervals start to grow a third of the way from the camera to the subject, or sooner if a ray would have too many.
+    /// Intervals start to grow a third of the way from the camera to the subject, or sooner if a ray would have too
+    /// many.
     fn cone(&self, step_length: f32) -> f32 {
         const WIDEST: f32 = 0.125;
         let cells = Cells::new(16, self.cascades()).expect("bounds have at most eight cascades");

@@ -20,15 +20,16 @@ pub(super) fn pack(frame: &Frame, scale: f32) -> Result<impl Fn(usize) -> [u32; 
     Ok(move |index: usize| [word(map.values()[index] * scale), 0])
 }
 
-/// For a ray at this `cosine` to its camera's axis, through a pixel with this `word`: the [range](super::prior) in which it
-/// is to end, and whether it can before it is `far`.
+/// For a ray at this `cosine` to its camera's axis, through a pixel with this `word`: the [range](super::prior) in
+/// which it is to end, and whether it can before it is `far`.
 pub(super) fn range<'t>(word: Int<'t>, cosine: Real<'t>, far: Real<'t>) -> (Int<'t>, Flag<'t>) {
     let distance = word.as_real_bits() / cosine;
     ((distance.ln() - SLACK).pack_halves(distance.ln() + SLACK), cosine.gt(LEAST_COSINE) & distance.lt(far))
 }
 
 impl Nerf {
-    /// The median distance along its camera's axis between the model and a frame's depth map, if that measures anything.
+    /// The median distance along its camera's axis between the model and a frame's depth map, if that measures
+    /// anything.
     pub(super) async fn depth_error(&self, frame: &Frame) -> Result<Option<f64>> {
         let Some((map, camera)) = frame.load_depth()?.zip(frame.depth_camera()) else { return Ok(None) };
         let (view, _) = self.render_timed(camera, &RenderOptions::new().transparent().point_sampled()).await?;

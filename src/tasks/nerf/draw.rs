@@ -36,8 +36,8 @@ pub(super) struct Drawing<'a> {
 }
 
 impl Drawing<'_> {
-    /// Has `graph` draw as many rays as the control says, with room for `capacity`. Each part of the pixels has a kernel,
-    /// which takes the rays whose pixels it holds.
+    /// Has `graph` draw as many rays as the control says, with room for `capacity`. Each part of the pixels has a
+    /// kernel, which takes the rays whose pixels it holds.
     pub fn record(self, graph: &Graph, capacity: u32) -> Result<Drawn> {
         let (device, count) = (graph.device(), RowCount::at(self.control, control::RAYS)?);
         let drawn = Drawn {

@@ -30,8 +30,8 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    /// With a survey that has yet to probe the cells that are `seen`. The `earlier` photos are those of the first views.
-    /// Also gives the corrections that the model is to have from now on.
+    /// With a survey that has yet to probe the cells that are `seen`. The `earlier` photos are those of the first
+    /// views. Also gives the corrections that the model is to have from now on.
     pub fn new(
         (model, training, control): (&Nerf, &Training, &Array),
         views: Views,

@@ -16,8 +16,8 @@ const CPU_RENDER_BYTES: u64 = 4 << 20;
 /// With less of a photo than this many pixels, steps would draw the same ones over and over.
 const LEAST_SHARE: u64 = 1024;
 
-/// What `prepare` makes for the least stride at which the pixels of `cameras`, of so many `words` each, fit on the device.
-/// Room is left to render, and to save a model of so many `parameters`.
+/// What `prepare` makes for the least stride at which the pixels of `cameras`, of so many `words` each, fit on the
+/// device. Room is left to render, and to save a model of so many `parameters`.
 pub(super) fn fit<T>(
     device: &Device,
     (cameras, words): (&[Camera], usize),

@@ -14,9 +14,9 @@ use crate::{Mesh, MeshOptions};
 const SURFACE_THICKNESS: f32 = 0.1;
 
 impl Nerf {
-    /// The model's surface as a closed mesh with normals and colours, in the input's frame. By default it covers the unit
-    /// cube of the [bounds](Self::bounds). Cavities are filled, as no photo shows them. Its [up](Mesh::up) is that of
-    /// the photos. Waits for the device.
+    /// The model's surface as a closed mesh with normals and colours, in the input's frame. By default it covers the
+    /// unit cube of the [bounds](Self::bounds). Cavities are filled, as no photo shows them. Its [up](Mesh::up) is that
+    /// of the photos. Waits for the device.
     ///
     /// # Errors
     /// If an option is [invalid](MeshOptions::validate), or is a density and the model is a NeuS.

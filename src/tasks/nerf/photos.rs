@@ -11,8 +11,8 @@ use crate::graph::Element;
 use crate::rays::LensKinds;
 use crate::{Array, Camera, Device, Graph, Result};
 
-/// An image's row is its camera; where its first pixel is (in which part, and at which row); which of its pixels are there;
-/// whether it is a depth map; and the number of its frame.
+/// An image's row is its camera; where its first pixel is (in which part, and at which row); which of its pixels are
+/// there; whether it is a depth map; and the number of its frame.
 pub(super) const FIRST_PART: u32 = CAMERA_WORDS;
 pub(super) const FIRST_ROW: u32 = CAMERA_WORDS + 1;
 pub(super) const STRIDE: u32 = CAMERA_WORDS + 2;
@@ -39,7 +39,8 @@ pub(super) struct Photos {
     device: Device,
     /// A row for each, which starts with its camera.
     pub images: Array,
-    /// The order in which they get rays. A row is an image, how many turns it has had before, and how many it has in all.
+    /// The order in which they get rays. A row is an image, how many turns it has had before, and how many it has in
+    /// all.
     pub turns: Array,
     /// Each frame's [depth prior](prior::ranges).
     pub ranges: Array,
@@ -103,8 +104,8 @@ impl Photos {
         })
     }
 
-    /// Decodes and uploads the `images`, for a run that has had `steps` steps of about so many `rays`. The first are taken
-    /// from the `earlier` photos, if those hold them whole.
+    /// Decodes and uploads the `images`, for a run that has had `steps` steps of about so many `rays`. The first are
+    /// taken from the `earlier` photos, if those hold them whole.
     pub fn fill(&mut self, images: &[Image], earlier: Option<&Self>, steps: u64, rays: u32) -> Result<()> {
         let earlier = earlier.filter(|earlier| earlier.stride == 1 && self.stride == 1);
         let known = earlier.map_or(Ok(0), |earlier| self.copy(earlier))?;

@@ -1,8 +1,8 @@
 //! A pixel has an area, and its colour is the mean of the rays through that.
 //!
-//! A field that is trained on one ray a pixel must hold the blur of the photos' pixels itself, as haze around each edge,
-//! which is right only from some distances and directions. One that is trained on the mean of a few can be sharp. Either
-//! way, a view with larger pixels than the field's detail needs several rays for each, or it sparkles.
+//! A field that is trained on one ray a pixel must hold the blur of the photos' pixels itself, as haze around each
+//! edge, which is right only from some distances and directions. One that is trained on the mean of a few can be sharp.
+//! Either way, a view with larger pixels than the field's detail needs several rays for each, or it sparkles.
 
 use std::f32::consts::{SQRT_2, TAU};
 
@@ -33,9 +33,9 @@ pub(super) struct Subpixel<T> {
 }
 
 impl Settings {
-    /// Training ray `number` of a pixel, given three numbers that are uniform and the same for all its rays. They lie on a
-    /// ring, which has the filter's variance in every direction however it is turned. Independent rays would add noise to
-    /// their mean, and the loss would blur the field to lessen that.
+    /// Training ray `number` of a pixel, given three numbers that are uniform and the same for all its rays. They lie
+    /// on a ring, which has the filter's variance in every direction however it is turned. Independent rays would add
+    /// noise to their mean, and the loss would blur the field to lessen that.
     pub fn subpixel<'t>(&self, number: Int<'t>, [phase, turn, instant]: [Real<'t>; 3]) -> Subpixel<Real<'t>> {
         if self.pixel_rays == 1 {
             return Subpixel { offset: [phase.constant(0.0); 2], phase, instant };

@@ -9,8 +9,8 @@ use crate::{Array, Error, Real, Result};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Matter {
-    /// Per unit of the input's length. Zero in cells that are not occupied, which no ray samples. A surface has the density
-    /// that would be as opaque along that direction.
+    /// Per unit of the input's length. Zero in cells that are not occupied, which no ray samples. A surface has the
+    /// density that would be as opaque along that direction.
     pub density: f32,
     /// sRGB or [linear](Nerf::is_hdr), at the mean of the photos' exposures.
     pub color: [f32; 3],
@@ -41,14 +41,14 @@ impl Nerf {
         Ok(answers.into_iter().map(|[density, color @ ..]| Matter { density, color }).collect())
     }
 
-    /// The density and the colour of [`query`](Self::query), inside a [map](Array::map). They can be differentiated there
-    /// with respect to the point and the direction, and the model is frozen.
+    /// The density and the colour of [`query`](Self::query), inside a [map](Array::map). They can be differentiated
+    /// there with respect to the point and the direction, and the model is frozen.
     pub fn at<'t>(&self, point: Triple<'t>, direction: Triple<'t>) -> (Real<'t>, Triple<'t>) {
         self.in_grid(self.grid_point(point), self.turned(unit(direction)))
     }
 
-    /// Rays × 5: what each of `rays` sees between its near and far, as [`render_into`](Self::render_into) gives it for a
-    /// pixel, at the mean of the photos' exposures. Does not wait.
+    /// Rays × 5: what each of `rays` sees between its near and far, as [`render_into`](Self::render_into) gives it for
+    /// a pixel, at the mean of the photos' exposures. Does not wait.
     pub fn render_rays(&self, rays: &Rays) -> Result<Array> {
         let (scale, settings) = (self.bounds.scale() as f32, &self.recipe.settings);
         let aimed = rays.map("nerf_aim_rays", &[], |ray, _| {

@@ -28,8 +28,9 @@ const SLOPE_LIMIT: f32 = 15.0;
 /// The largest logarithm of a density. Any interval is opaque long before.
 const MAX_LOG_DENSITY: f32 = 30.0;
 
-/// A sample this thick lets less light through than an f32 resolves, so its gradient is only compositing's rounding error.
-/// The exponential would magnify that a millionfold, and grow the weights until new views spoil and f16 overflows.
+/// A sample this thick lets less light through than an f32 resolves, so its gradient is only compositing's rounding
+/// error. The exponential would magnify that a millionfold, and grow the weights until new views spoil and f16
+/// overflows.
 const OPAQUE: f32 = 16.0;
 
 /// What decides the meaning of a model's parameters.
@@ -160,8 +161,8 @@ impl Radiance {
         )
     }
 
-    /// A number that is negative inside the body: the signed distance times `sign`, or else where an occupied cell exceeds
-    /// `density`.
+    /// A number that is negative inside the body: the signed distance times `sign`, or else where an occupied cell
+    /// exceeds `density`.
     pub fn level<'t>(
         &self,
         state: State<'_, 't>,
@@ -232,8 +233,8 @@ impl Radiance {
         self.side.map_or_else(|| contract(position), |side| position.map(|x| x / side + (0.5 - 0.5 / side)))
     }
 
-    /// The length that a density is per. In contracted space it grows as the cells of the occupancy grid do, so that one
-    /// threshold suits them all, and an untrained field lets the distance show.
+    /// The length that a density is per. In contracted space it grows as the cells of the occupancy grid do, so that
+    /// one threshold suits them all, and an untrained field lets the distance show.
     fn stretch<'t>(&self, position: Triple<'t>) -> Real<'t> {
         self.side.map_or_else(|| remoteness(position), |_| position[0].constant(1.0))
     }
@@ -250,8 +251,8 @@ impl Radiance {
 }
 
 /// Waves of the `direction`'s products with some `vectors`. A highlight lies around an axis that differs from point to
-/// point, and a small network is slow to learn such a product (Han and Xiang 2023). On an H200, these gain 0.25 dB on lego
-/// and 0.15 on fox; the harmonics of a reflected direction gain half as much.
+/// point, and a small network is slow to learn such a product (Han and Xiang 2023). On an H200, these gain 0.25 dB on
+/// lego and 0.15 on fox; the harmonics of a reflected direction gain half as much.
 fn lobes<'t>(vectors: &[Real<'t>], direction: Triple<'t>) -> Vec<Real<'t>> {
     let products = vectors.as_chunks().0.iter().map(|&vector| dot(vector, direction));
     products.flat_map(|along| [along, along.sin(), along.cos(), (3.0 * along).sin()]).collect()

@@ -76,8 +76,8 @@ pub struct Evaluation {
     pub psnr: f64,
     /// The mean of their structural similarities.
     pub ssim: f64,
-    /// The mean over the frames with depth maps of the median error in depth, along the camera's axis and in the input's
-    /// units.
+    /// The mean over the frames with depth maps of the median error in depth, along the camera's axis and in the
+    /// input's units.
     pub depth_error: Option<f64>,
     /// How many frames there were.
     pub views: usize,
@@ -116,8 +116,8 @@ impl Nerf {
         block_on(self.in_chunks(camera, &RenderOptions::new(), async |renderer, _| renderer.run(self).await))
     }
 
-    /// Renders each frame's view, with its [refined](Self::refined) camera, and compares it with the frame's picture and any
-    /// depth map. Waits for the device.
+    /// Renders each frame's view, with its [refined](Self::refined) camera, and compares it with the frame's picture
+    /// and any depth map. Waits for the device.
     ///
     /// # Errors
     /// If there are no frames, or a picture cannot be loaded.
@@ -207,8 +207,8 @@ impl Nerf {
         Ok((rendering, time))
     }
 
-    /// Each ray's opacity; and its red, green and blue, or its normal, and its distance, each weighted by opacity. A `chunk`
-    /// says at which moment.
+    /// Each ray's opacity; and its red, green and blue, or its normal, and its distance, each weighted by opacity. A
+    /// `chunk` says at which moment.
     pub(super) fn blend(&self, rays: &Rays, normals: bool, chunk: Option<&Array>) -> Result<Array> {
         if self.recipe.settings.proposals == 0 {
             let [step, cone] = self.recipe.settings.render_steps();
@@ -371,8 +371,8 @@ fn aim<'t>(model: &Nerf, thread: Thread<'t>, chunk: &Array, lenses: &LensKinds) 
     ray.phased(phase, step, cone).only_if(is_wanted)
 }
 
-/// Per ray: adds what it found in this pass to its pixel's means. If there is a `tone`, its colour first gets the view's
-/// exposure and appearance.
+/// Per ray: adds what it found in this pass to its pixel's means. If there is a `tone`, its colour first gets the
+/// view's exposure and appearance.
 fn expose(thread: Thread, [pass, means, chunk]: [&Array; 3], tone: Option<Tone>) {
     let (chunk, mut found) = (thread.first(chunk), thread.row(pass).values());
     if let Some(tone) = tone {

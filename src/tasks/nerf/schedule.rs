@@ -19,7 +19,8 @@ impl Settings {
         self.first_batch.powf(1.0 - fraction)
     }
 
-    /// The weights of the depth prior, of the spread and of the depth maps at `step`, a `fraction` of the way to the horizon.
+    /// The weights of the depth prior, of the spread and of the depth maps at `step`, a `fraction` of the way to the
+    /// horizon.
     pub fn penalties_at(&self, step: u64, fraction: f32) -> [f32; 3] {
         let warm = ((step + 1) as f32 / self.spread_warmup.max(1) as f32).min(1.0);
         let trust = FINAL_PRIOR.powf(fraction);

@@ -116,8 +116,8 @@ impl Step<'_> {
         graph.compile()
     }
 
-    /// A sample's thickness and colour. For the penalties: its log-distance, the square of that, and how far it is outside
-    /// the range that the depth prior or a depth map has for its ray.
+    /// A sample's thickness and colour. For the penalties: its log-distance, the square of that, and how far it is
+    /// outside the range that the depth prior or a depth map has for its ray.
     fn shade<'t>(&self, mut sample: Sample<'t>, drawn: &Drawn) -> Vec<Real<'t>> {
         let (Nerf { radiance, recipe, .. }, thread) = (self.model, sample.thread());
         // A pose is moved by where its samples lie, not by how view dependence would colour them.
@@ -200,8 +200,8 @@ impl Step<'_> {
         }
     }
 
-    /// Empties the space that no ray reaches, by the Cauchy loss of Fridovich-Keil et al. 2022 at random points. Wherever
-    /// rays need matter, they outweigh it.
+    /// Empties the space that no ray reaches, by the Cauchy loss of Fridovich-Keil et al. 2022 at random points.
+    /// Wherever rays need matter, they outweigh it.
     fn thin_out(&self, graph: &Graph) -> Result<()> {
         let (Nerf { radiance, grid, recipe, .. }, settings) = (self.model, &self.model.recipe.settings);
         if settings.sparsity == 0.0 || recipe.neus.is_some() {

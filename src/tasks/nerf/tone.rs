@@ -69,6 +69,15 @@ impl Tone {
         if self.is_linear() { srgb_to_linear(value) } else { value }
     }
 
+    /// The sRGB value of a `color`. Both are multiplied by an `opacity`.
+    pub fn to_srgb<'t>(self, color: Real<'t>, opacity: Real<'t>) -> Real<'t> {
+        if !self.is_linear() {
+            return color;
+        }
+        let light = color / opacity.max(f32::MIN_POSITIVE);
+        opacity * light.gt(0.003_130_8).select(1.055 * (light.ln() / 2.4).exp() - 0.055, 12.92 * light)
+    }
+
     /// The byte of sRGB that is nearest to a colour.
     pub fn to_byte(self, color: f32) -> u8 {
         (255.0 * if self.is_linear() { linear_to_srgb(color) } else { color }).round() as u8

@@ -100,17 +100,18 @@ impl NerfTrainer {
     /// Trains on these `frames` too from the next step on, as their photos arrive from a camera, say. Only they are
     /// decoded, unless the photos are streamed. Waits for the device.
     ///
-    /// The model keeps its box, its defaults and its schedule, which follow from the frames that it started with. If those
-    /// show little of the scene, give that [bounds](crate::Scene::with_bounds) which hold all of it.
+    /// The model keeps its box, its defaults and its schedule, which follow from the frames that it started with. If
+    /// those show little of the scene, give that [bounds](crate::Scene::with_bounds) which hold all of it.
     ///
     /// # Errors
-    /// If a picture cannot be loaded, a frame looks away from the box or differs from the others in having a time, or the
-    /// trainer has peers. No frame is added then, and training can go on.
+    /// If a picture cannot be loaded, a frame looks away from the box or differs from the others in having a time, or
+    /// the trainer has peers. No frame is added then, and training can go on.
     pub fn add_frames(&mut self, frames: &[Frame]) -> Result<()> {
         self.task_mut()?.add_frames(frames)
     }
 
-    /// Runs a step, an update of the occupancy grid and a frame for `camera`, and times each launch. Waits for the device.
+    /// Runs a step, an update of the occupancy grid and a frame for `camera`, and times each launch. Waits for the
+    /// device.
     ///
     /// # Errors
     /// As [`run`](Self::run) and [`Nerf::render`].
@@ -288,7 +289,8 @@ impl Task for NerfTask {
 }
 
 impl Nerf {
-    /// Brings the levels in, for a surface, motion or cameras, as far as a `fraction` of the way to the horizon calls for.
+    /// Brings the levels in, for a surface, motion or cameras, as far as a `fraction` of the way to the horizon calls
+    /// for.
     fn follow_levels(&mut self, fraction: f32) -> Result<()> {
         let is_new = self.spent.steps == 0 || self.parameters.active_levels().is_some();
         let for_cameras =

@@ -27,7 +27,7 @@ pub struct Shot {
 
 impl Shot {
     fn options(&self) -> RenderOptions {
-        let options = RenderOptions::new().transparent();
+        let options = RenderOptions::new().transparent().point_sampled();
         if self.normals { options.normals() } else { options }
     }
 }
@@ -67,7 +67,8 @@ fn in_space(bounds: &Bounds, orbit: Vec<Camera>) -> Value {
 
 fn pixels(view: Rendering) -> Vec<Pixel> {
     let pixel = |(&[red, green, blue, alpha], &depth): (&[f32; 4], _)| [red, green, blue, alpha, depth];
-    view.color.values().as_chunks().0.iter().zip(view.depth.values()).map(pixel).collect()
+    let color = view.color.to_space(hashfield::ColorSpace::Srgb);
+    color.values().as_chunks().0.iter().zip(view.depth.values()).map(pixel).collect()
 }
 
 #[async_trait(?Send)]

@@ -1,8 +1,8 @@
 //! The exposure and white balance of a new view.
 //!
 //! A camera that sets them by itself does so by what it sees, so a new view takes those of the photos near it (with the
-//! weights of Buehler et al. 2001). Where they changed by chance, the mean serves better. Predicting each photo from its
-//! neighbours tells which it is.
+//! weights of Buehler et al. 2001). Where they changed by chance, the mean serves better. Predicting each photo from
+//! its neighbours tells which it is.
 
 use glam::DVec3;
 

@@ -25,15 +25,15 @@ pub(super) const VALUES: usize = CALIBRATION + CALIBRATION_VALUES;
 /// An image's values, then Adam's first moments of them, then its second.
 type State = [[f32; VALUES]; 3];
 
-/// An image's row on the device is the given camera in grid space, the first image of its physical camera, 1 for a photo or
-/// 0 for a depth map, and then the state.
+/// An image's row on the device is the given camera in grid space, the first image of its physical camera, 1 for a
+/// photo or 0 for a depth map, and then the state.
 pub(super) const SENSOR: u32 = CAMERA_WORDS;
 pub(super) const HAS_COLOR: u32 = CAMERA_WORDS + 1;
 pub(super) const FIRST_VALUE: u32 = CAMERA_WORDS + 2;
 pub(super) const ROW_WORDS: u32 = (FIRST_VALUE + 3 * VALUES as u32).next_multiple_of(4);
 
-/// In a checkpoint: the keys of the images and of the indices of the depth maps among them, and the names of their states
-/// before `CALIBRATION` and, if any is not zero, from there on.
+/// In a checkpoint: the keys of the images and of the indices of the depth maps among them, and the names of their
+/// states before `CALIBRATION` and, if any is not zero, from there on.
 const IMAGES: &str = "refined";
 const DEPTH_MAPS: &str = "refined.depth_maps";
 const STATES: &str = "refined.states";
@@ -121,8 +121,8 @@ impl Learnt {
         self.of(images.iter().map(given).collect())
     }
 
-    /// The corrections for `images`. One that was not among these, or has been given another pose, starts afresh but for
-    /// what is known of its physical camera.
+    /// The corrections for `images`. One that was not among these, or has been given another pose, starts afresh but
+    /// for what is known of its physical camera.
     pub(super) fn of(&self, images: Vec<Given>) -> Self {
         let known: HashMap<_, _> = self.images.iter().map(Given::key).zip(&self.states).collect();
         let state = |image: &Given| {

@@ -1,7 +1,8 @@
 //! What refinement adds to a training step.
 //!
 //! The graph gives the gradient of each photo's values, which rays look up. They have an optimizer of their own: it
-//! survives photos being added and removed, and each of its steps ends with taking back the drift of all photos together.
+//! survives photos being added and removed, and each of its steps ends with taking back the drift of all photos
+//! together.
 
 use super::corrections::{APPEARANCE, CALIBRATION, EXPOSURE, FIRST_VALUE, HAS_COLOR, SENSOR, STEP, TURN, VALUES};
 use super::{COLOR_VALUES, Corrections, Settings};
@@ -16,25 +17,25 @@ use crate::tasks::nerf::tone::Tone;
 use crate::tasks::nerf::views::Image;
 use crate::{Array, Graph, Int, Real, Result};
 
-/// The columns of the knobs: the four rates, one over the number of images, and what a step takes back of each mode for each
-/// unit of drift.
+/// The columns of the knobs: the four rates, one over the number of images, and what a step takes back of each mode for
+/// each unit of drift.
 const RATES: u32 = 0;
 const SHARE: u32 = 4;
 const PULLS: u32 = 5;
 
-/// How fast each part of a calibration is learnt, by how far off it tends to be. Pixels are square and lenses centred as a
-/// rule, and few know their shutter.
+/// How fast each part of a calibration is learnt, by how far off it tends to be. Pixels are square and lenses centred
+/// as a rule, and few know their shutter.
 const CALIBRATION_RATES: [f32; CALIBRATION_VALUES] = [1.0, 0.1, 0.3, 0.3, 0.5, 0.2, 0.05, 0.05, 5.0, 5.0];
 
 /// The ways in which the model could change, and all corrections with it, without a pixel changing: a shift, a turn and
-/// a growth of space. Then two that change few, if intrinsics are learnt: the cameras of all photos, or of all depth maps,
-/// stepping back as their focal length grows. And then each correction of colour.
+/// a growth of space. Then two that change few, if intrinsics are learnt: the cameras of all photos, or of all depth
+/// maps, stepping back as their focal length grows. And then each correction of colour.
 const SPATIAL_MODES: usize = 7;
 const DOLLY_MODES: usize = 2;
 const MODES: usize = SPATIAL_MODES + DOLLY_MODES + COLOR_VALUES;
 
-/// How much each part of a pose delta moves the picture of the subject, squared. Weighted so, drift is what the photos can
-/// see; unweighted, the barely visible steps would decide where the model lies.
+/// How much each part of a pose delta moves the picture of the subject, squared. Weighted so, drift is what the photos
+/// can see; unweighted, the barely visible steps would decide where the model lies.
 const VISIBILITY: [f32; EXPOSURE] = [1.0, 1.0, 0.03, 0.01, 0.01, 0.03];
 
 /// Adam's constants.

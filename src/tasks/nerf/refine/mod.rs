@@ -21,8 +21,8 @@ use crate::tasks::settings::settings;
 pub enum Refine {
     /// Where its camera stood, and how it was turned.
     Poses,
-    /// The focal length, principal point, distortion and [shutter](crate::Shutter)'s sweep of its physical camera, which
-    /// all photos that were given the same ones share.
+    /// The focal length, principal point, distortion and [shutter](crate::Shutter)'s sweep of its physical camera,
+    /// which all photos that were given the same ones share.
     Intrinsics,
     /// How bright it is.
     Exposure,

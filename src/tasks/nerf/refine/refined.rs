@@ -6,8 +6,9 @@ use crate::nerf::{Nerf, RefinedView};
 use crate::{Bounds, Frame, Result, Scene};
 
 impl Nerf {
-    /// The `frames` with what was [refined](crate::nerf::NerfOptions::refine) of their cameras: the pose of a photo that was
-    /// trained on, and the intrinsics of any that was given the same ones as such a photo. Waits for the device.
+    /// The `frames` with what was [refined](crate::nerf::NerfOptions::refine) of their cameras: the pose of a photo
+    /// that was trained on, and the intrinsics of any that was given the same ones as such a photo. Waits for the
+    /// device.
     pub fn refined(&self, frames: &[Frame]) -> Result<Vec<Frame>> {
         Ok(self.learnt()?.applied_to(frames, &self.bounds))
     }
