@@ -10,6 +10,8 @@ using u64 = unsigned long long;
 
 #define DEVICE static __device__ __forceinline__
 #define METHOD __device__ __forceinline__
+// For a lambda that may be too long for the compiler to inline unasked.
+#define INLINED __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(times) PRAGMA(unroll times)
@@ -1129,7 +1131,7 @@ Outer<1, 16, false, 4, 1, 1> sums0;
 Outer<16, 16, false, 4, 1, 1> sums1;
 u32 total0 = 0;
 float total1 = 0;
-for_each_batch<128>(count, [&](u32 row, bool alive, u32 warp_row) {
+for_each_batch<128>(count, [&](u32 row, bool alive, u32 warp_row) INLINED {
 const auto words0 = load<2>(s_array + row * 2 + 0);
 const float v1 = from_bits(words0.at[0]);
 if (alive) store<1>(scratch_at(spilled, 2, row, 1), {to_bits(v1)});
