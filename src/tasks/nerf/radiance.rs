@@ -1,5 +1,7 @@
 //! The field: density and colour at a point, seen from a direction (Müller et al. 2022, section 5.4).
 
+use std::f32::consts::{FRAC_PI_2, FRAC_PI_6};
+
 use crate::Result;
 use crate::model::{Encoder, Layout, Mlp, Weights};
 use crate::spec::{Encoding, Network, OctreeCells, Precision};
@@ -255,5 +257,15 @@ impl Radiance {
 /// lego and 0.15 on fox; the harmonics of a reflected direction gain half as much.
 fn lobes<'t>(vectors: &[Real<'t>], direction: Triple<'t>) -> Vec<Real<'t>> {
     let products = vectors.as_chunks().0.iter().map(|&vector| dot(vector, direction));
-    products.flat_map(|along| [along, along.sin(), along.cos(), (3.0 * along).sin()]).collect()
+    // Slopes that share nothing with the waves leave only the products in registers until the backward pass, and AMD's
+    // and Intel's GPUs have none to spare.
+    let waves = |along: Real<'t>| {
+        [
+            along,
+            along.with_slope(along.sin(), |x, _| (x + FRAC_PI_2).sin()),
+            along.with_slope(along.cos(), |x, _| (x + FRAC_PI_2).cos()),
+            along.with_slope((3.0 * along).sin(), |x, _| 3.0 * (3.0 * (x + FRAC_PI_6)).sin()),
+        ]
+    };
+    products.flat_map(waves).collect()
 }
