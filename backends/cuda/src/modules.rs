@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 use std::mem::{Discriminant, discriminant};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::{ptr, thread};
+use std::vec::IntoIter;
+use std::{panic, ptr, thread};
 
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES};
 use hashfield_core::backend::BackendCounters;
@@ -14,7 +15,6 @@ use hashfield_core::kernel::Kernel;
 use hashfield_core::op::{Op, Render};
 use hashfield_core::{Error, Result};
 use hashfield_cuda_kernels::{Module, Pass, Scratch, Source};
-use rayon::prelude::*;
 
 use crate::driver::{During, Queue};
 use crate::nvrtc::{Nvrtc, OPTIONS};
@@ -49,6 +49,16 @@ fn identity(module: &Module) -> Identity {
         Module::Rows(kernel) | Module::Render(kernel) => Arc::as_ptr(kernel).addr(),
     };
     (discriminant(module), number)
+}
+
+/// Does `work` on each item, on a thread of its own: all of rayon's might be waiting for the device, or lost to a `fork`.
+fn side_by_side<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> IntoIter<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        let results =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        results.collect::<Vec<_>>().into_iter()
+    })
 }
 
 /// Machine code or PTX, and how many passes it has.
@@ -110,15 +120,7 @@ impl Modules {
     /// Loads `modules`, compiling side by side those that no cache has.
     fn load(&self, modules: &[Module]) -> Result<Vec<Arc<Loaded>>> {
         let missing: HashSet<_> = modules.iter().filter(|module| !self.cache().contains(module)).collect();
-        let mut built: HashMap<_, _> = thread::scope(|scope| {
-            let builds: Vec<_> =
-                missing.into_iter().map(|module| (module, scope.spawn(|| self.build(module)))).collect();
-            let crashed = |module: &Module| Err(Error::device(module.label(), "its assembly panicked"));
-            builds
-                .into_iter()
-                .map(|(module, build)| (module, build.join().unwrap_or_else(|_| crashed(module))))
-                .collect()
-        });
+        let mut built: HashMap<_, _> = side_by_side(missing, |module| (module, self.build(module))).collect();
         let mut cache = self.cache();
         modules
             .iter()
@@ -153,7 +155,7 @@ impl Modules {
             Ok((image, passes))
         };
         let source = module.assemble(target);
-        let images = source.parts().into_par_iter().map(compile).collect::<Result<_>>()?;
+        let images = side_by_side(source.parts(), compile).collect::<Result<_>>()?;
         Ok((source, images))
     }
 
