@@ -3,11 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use hashfield_core::{Device, DeviceInfo, Error, Result, block_on};
+use hashfield_shaders::WINDOW_WORDS;
 use wgpu::Features;
 
 use crate::IS_BROWSER;
-use hashfield_shaders::WINDOW_WORDS;
-
 use crate::adapter::{Adapter, MATRIX_FEATURES, NATIVE_FEATURES, Tier, adapters_async};
 use crate::backend::WgpuBackend;
 use crate::gpu::Gpu;

@@ -29,7 +29,7 @@ impl Ahead {
         let pays = uses_matrices && kernel.gradients.is_some() && !kernel.coherent;
         let ahead = |(step, it): (usize, &Step)| {
             let Step::Gather(lookup) = it else { return None };
-            let position = kernel.position_of(lookup).filter(|_| pays && lookup.is_plain())?;
+            let position = (pays && lookup.is_plain()).then(|| kernel.position_of(lookup))??;
             let scratch_column = *scratch_columns;
             *scratch_columns += lookup.table.layout.columns().div_ceil(8);
             Some(Self { step, position, scratch_column })

@@ -4,7 +4,6 @@
 //! is the same for all rows is computed once per run, and sits in registers that no instruction writes.
 
 mod allocate;
-mod formula;
 mod select;
 
 use hashfield_core::grid::Derivative;

@@ -6,12 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use hashfield_core::kernel::{
-    Expr, Features, Formula, Index, Kernel, Let, Lookup, Slot, Step, Tile, Type, Unary, Value,
+    Expr, Features, Formula, Index, Kernel, Let, Lookup, Rectifier, Slot, Step, Tile, Type, Unary, Value,
 };
 
-use super::{
-    Columns, Dense, Gather, Instruction, Layer, Plan, QUAD, ROWS, Reg, Scatter, Then, UNUSED, Uniform, formula,
-};
+use super::{Columns, Dense, Gather, Instruction, Layer, Plan, QUAD, ROWS, Reg, Scatter, Then, UNUSED, Uniform};
 use crate::dense;
 
 /// The plan, and for each of its registers the block that it is in.
@@ -122,7 +120,7 @@ impl Selection<'_> {
             Step::Unpack(tile, ref columns) => self.define_columns(columns, self.tile(tile)),
             Step::Dense { output: tile, matrix, transposed, input, ref then } => {
                 let (input, output) = (self.tile(input), self.new_tile(tile));
-                let fused = then.as_ref().and_then(|then| formula::fused(then, |tile| self.tile(tile)));
+                let fused = then.as_ref().and_then(|formula| self.fused(formula));
                 let layer = find_or_add(&mut self.plan.layers, Layer { matrix, transposed });
                 self.emit(Instruction::Dense(Dense { layer, output, input, then: fused.unwrap_or(Then::Nothing) }));
                 if let (Some(formula), None) = (then, fused) {
@@ -183,6 +181,14 @@ impl Selection<'_> {
             (Expr::Select(..), &[flag, a, b]) => Instruction::Select(out, flag, a, b),
             _ => unreachable!("{expr:?} is not maths"),
         });
+    }
+
+    /// `formula` as the last step of its product, if there is one like it.
+    fn fused(&self, formula: &Formula) -> Option<Then> {
+        Some(match formula.rectifier()? {
+            Rectifier::Forward => Then::Relu,
+            Rectifier::Backward => Then::ReluSlope(self.tile(formula.inputs[1])),
+        })
     }
 
     fn formula(&mut self, tile: Tile, formula: &Formula) {
