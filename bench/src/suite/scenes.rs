@@ -13,7 +13,7 @@ use crate::row::{Row, Unit, mebibytes};
 
 /// The budgets that are tried in turn for the time to quality, in seconds. The schedule depends on the
 /// budget, so one long run would say nothing of what a short one reaches.
-const LADDER: [f64; 14] = [1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0, 8.0, 10.0, 12.0, 15.0, 20.0, 30.0];
+const LADDER: [f64; 16] = [1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 12.0, 15.0, 20.0, 30.0];
 
 /// What a model trained with the defaults gives.
 #[derive(Clone, Copy)]
