@@ -9,17 +9,17 @@ mod corners;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use hashfield_core::grid::{GridLayout, Level};
+use hashfield_core::grid::{Derivative, GridLayout, Level};
 use hashfield_core::kernel::Table;
 
 pub use self::corners::Corners;
 use crate::batch::{Batch, LINE, vectors, vectors_mut};
-use crate::plan::{Gather, LANES, QUAD, Register, Scatter};
-use crate::pool;
+use crate::plan::{Gather, LANES, Locate, QUAD, Register, Scatter};
 use crate::simd::{Isa, array};
+use crate::{pool, prefetch};
 
 /// About what a core's own cache holds.
-const CACHE_WORDS: u32 = 1 << 17;
+pub const CACHE_WORDS: u32 = 1 << 17;
 
 /// The fewest rows for which a scatter wakes other threads.
 const SCATTER_GRAIN: usize = LANES;
@@ -111,6 +111,20 @@ impl Gather {
 }
 
 impl<I: Isa> Batch<'_, I> {
+    pub fn locate(&mut self, Locate { address, table, position }: &Locate, corners: &mut Corners) {
+        let (isa, layout, level) = (self.isa, &*table.layout, &table.layout.levels[0]);
+        corners.locate(isa, layout, level, Derivative::default(), |axis| &self.registers[position[axis]], self.rows);
+        let (first, rows) = (table.offset / layout.features + level.first, &mut self.registers[address.rows]);
+        isa.enable(
+            #[inline(always)]
+            move || {
+                for (index, cell) in corners.cells() {
+                    vectors_mut(rows)[index] = isa.load(&cell[0].entries).int_add(first).words();
+                }
+            },
+        )
+    }
+
     pub fn gather(&mut self, gather: &Gather, words: &[u32], corners: &mut Corners) {
         let Gather { table: Table { layout, .. }, position, columns } = gather;
         let width = layout.features as usize;
@@ -225,6 +239,9 @@ fn scatter_tables<I: Isa>(isa: I, tables: &[&[&Scatter]], stash: Stash, factor: 
         for (registers, rows) in stash.batches() {
             let terms = scatters.iter().flat_map(|scatter| scatter.terms.iter().map(move |term| (scatter, term)));
             for (scatter, term) in terms.filter(|(_, term)| term.levels[index]) {
+                let next = registers.as_ptr().wrapping_add(stash.per_batch);
+                prefetch::registers(isa, next.wrapping_add(scatter.position), layout.dimensions as usize);
+                prefetch::registers(isa, next.wrapping_add(term.block + index * features), features);
                 corners.locate(
                     isa,
                     layout,

@@ -15,6 +15,7 @@ mod memory;
 mod plan;
 mod pool;
 mod port;
+mod prefetch;
 mod render;
 mod rows;
 mod scan;

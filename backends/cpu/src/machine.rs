@@ -1,13 +1,12 @@
 //! The interpreter: runs a plan on one batch after another.
 
-use std::ops::Range;
-
 use hashfield_core::kernel::{Expr, Kernel, Reduction, Type, Value};
 
-use crate::batch::{self, Batch, LINE};
-use crate::grid::Corners;
+use crate::batch::{self, Batch};
+use crate::grid::{CACHE_WORDS, Corners};
 use crate::plan::{Instruction, LANES, Plan, ROWS, Register, Uniform};
 use crate::port::Port;
+use crate::prefetch::Prefetcher;
 use crate::simd::Isa;
 
 /// The bits of an expression that reads only `values`.
@@ -96,8 +95,7 @@ pub struct Machine<'a, I> {
     ports: Vec<Port<'a>>,
     pub batch: Batch<'a, I>,
     corners: Corners,
-    /// The next batch's rows, fetched a line per instruction so that memory works while the maths does.
-    upcoming: Vec<Range<*const u32>>,
+    prefetcher: Prefetcher,
     sums: &'a mut [u32],
     pub tallies: Vec<Tally>,
 }
@@ -116,17 +114,16 @@ impl<'a, I: Isa> Machine<'a, I> {
         plan.uniforms.iter().for_each(|&(reg, uniform)| registers[reg].fill(constants.bits(uniform)));
         let batch = Batch { isa, registers, rows: 0, first: None };
         let tallies = vec![Tally::default(); plan.reductions.len()];
-        Self { constants, ports, batch, corners: Corners::new(), upcoming: Vec::new(), sums, tallies }
+        Self { constants, ports, batch, corners: Corners::new(), prefetcher: Prefetcher::default(), sums, tallies }
     }
 
     /// Begins a batch of `rows` rows, at most [`LANES`], from `first` on.
     pub fn start(&mut self, first: u32, rows: usize) {
         // If the guards left few rows of the last batch, they will want little of the next.
-        self.upcoming.clear();
+        self.prefetcher.clear();
         if self.batch.rows >= LANES / 16 {
             for &(slot, stride) in self.constants.plan.streams.iter().rev() {
-                let next = self.ports[slot].pointer(first + LANES as u32, stride);
-                self.upcoming.push(next..next.wrapping_add(LANES * stride));
+                self.prefetcher.stream(self.ports[slot].pointer(first + LANES as u32, stride), LANES * stride);
             }
         }
         (self.batch.rows, self.batch.first) = (rows, Some(first));
@@ -134,14 +131,10 @@ impl<'a, I: Isa> Machine<'a, I> {
     }
 
     pub fn execute(&mut self, instructions: &[Instruction], stash: &mut [Register]) {
-        let Self { constants, ports, batch, corners, upcoming, sums, tallies } = self;
+        let Self { constants, ports, batch, corners, prefetcher, sums, tallies } = self;
         let (isa, plan) = (batch.isa, constants.plan);
         for instruction in instructions {
-            if let Some(words) = upcoming.last_mut() {
-                isa.prefetch(words.start);
-                words.start = words.start.wrapping_add(LINE);
-                upcoming.pop_if(|words| words.start >= words.end);
-            }
+            prefetcher.advance(batch);
             match *instruction {
                 Instruction::Copy(out, a) => batch.map(
                     out,
@@ -157,7 +150,16 @@ impl<'a, I: Isa> Machine<'a, I> {
                     #[inline(always)]
                     |[flag, a, b]| flag.select(a, b),
                 ),
-                Instruction::Load(address, ref regs) => batch.load(&ports[address.slot], address, regs),
+                Instruction::Locate(ref locate) => {
+                    batch.locate(locate, corners);
+                    if locate.table.layout.parameters() > CACHE_WORDS {
+                        prefetcher.lookup(ports[locate.address.slot].table().as_ptr(), locate.address, batch.rows);
+                    }
+                }
+                Instruction::Load(address, ref regs) => {
+                    prefetcher.catch_up(batch, address.rows);
+                    batch.load(&ports[address.slot], address, regs)
+                }
                 Instruction::Store(address, ref regs) => batch.store(&mut ports[address.slot], address, regs),
                 Instruction::Guard(flag, ref needed) => {
                     batch.guard(flag, needed);

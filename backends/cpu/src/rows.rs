@@ -15,7 +15,6 @@ use hashfield_core::kernel::{Cell, Gradients, Kernel};
 use hashfield_core::op::{Call, Count};
 use hashfield_core::{Result, View};
 
-use crate::batch::LINE;
 use crate::grid::{self, Stash};
 use crate::machine::{Constants, Machine, Tally};
 use crate::memory::{self, Reading, Words, Writing};
@@ -23,7 +22,7 @@ use crate::plan::{Gather, LANES, Plan, Register, Sharing};
 use crate::port::Port;
 use crate::simd::Isa;
 use crate::stopwatch::Stopwatch;
-use crate::{dense, pool};
+use crate::{dense, pool, prefetch};
 
 /// The least work in a task, in [`Plan::cost`] times batches: some 50 µs.
 const GRAIN: usize = 1 << 13;
@@ -163,8 +162,7 @@ impl<I: Isa> Run<'_, I> {
             for (columns, level) in columns.zip(features.chunks(batches * width)) {
                 columns.copy_from_slice(&level[batch * width..][..width]);
                 // The next batch's arrive while this one is computed.
-                let next = level.as_ptr().wrapping_add((batch + 1) * width).cast::<u32>();
-                (0..width * LANES).step_by(LINE).for_each(|word| machine.batch.isa.prefetch(next.wrapping_add(word)));
+                prefetch::registers(machine.batch.isa, level.as_ptr().wrapping_add((batch + 1) * width), width);
             }
             machine.execute(after, stash);
         })

@@ -7,8 +7,9 @@ use crate::batch::{vector_count, vectors};
 use crate::plan::{LANES, Register};
 use crate::simd::{Isa, Lanes, Octet, WIDTH, array};
 
-/// How far ahead entries are asked for. On a Zen 4 core, that takes a third off a scatter to a table of 48 MB.
-const VECTORS_AHEAD: usize = 2;
+/// How far ahead entries are asked for, in vectors of corners. On a Zen 4 core, that takes a third off a scatter to a
+/// table of 48 MB.
+const CORNERS_AHEAD: usize = 16;
 
 /// One corner of the cells of eight rows.
 #[derive(Clone, Copy, Default)]
@@ -67,8 +68,9 @@ impl Corners {
         if size_of_val(entries) <= 4 * CACHE_WORDS as usize {
             return;
         }
-        let start = if index == 0 { 0 } else { index + VECTORS_AHEAD };
-        let [start, end] = [start, index + VECTORS_AHEAD + 1].map(|vector| vector.min(self.vectors) * self.per_cell);
+        let ahead = CORNERS_AHEAD >> self.per_cell.trailing_zeros();
+        let start = if index == 0 { 0 } else { index + ahead };
+        let [start, end] = [start, index + ahead + 1].map(|vector| vector.min(self.vectors) * self.per_cell);
         for corner in self.list[start..end].iter().step_by(self.per_cell.min(2)) {
             for entry in corner.entries {
                 isa.prefetch(entries.as_ptr().wrapping_add(entry.wrapping_sub(first) as usize).cast());

@@ -4,6 +4,7 @@
 //! is the same for all rows is computed once per run, and sits in registers that no instruction writes.
 
 mod allocate;
+mod schedule;
 mod select;
 
 use hashfield_core::grid::Derivative;
@@ -44,6 +45,7 @@ pub enum Instruction {
     /// Puts a copy into this place of the batch's stash, where [`Plan::scatters`] find it.
     Stash(usize, Reg),
     Gather(Box<Gather>),
+    Locate(Box<Locate>),
     Dense(Dense),
     /// Adds to one of [`Plan::outers`], from the blocks `left` and `right`.
     Outer {
@@ -78,6 +80,15 @@ pub struct Gather {
     pub table: Table,
     pub position: Vec<Reg>,
     pub columns: Columns,
+}
+
+/// Finds the rows that a lookup of one vertex will load, and asks memory for them.
+#[derive(Debug)]
+pub struct Locate {
+    /// Its `rows` get the result.
+    pub address: Address,
+    pub table: Table,
+    pub position: Vec<Reg>,
 }
 
 /// Its position and columns are blocks of the stash.
@@ -159,6 +170,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(kernel: &Kernel) -> Self {
         let (mut plan, blocks) = select::instructions(kernel);
+        plan.instructions = schedule::overlap_lookups(plan.instructions, blocks.len());
         allocate::registers(&mut plan, &blocks);
         plan
     }
@@ -168,7 +180,11 @@ impl Plan {
         let is_heavy = |instruction: &_| {
             matches!(
                 instruction,
-                Instruction::Gather(_) | Instruction::Dense(_) | Instruction::Outer { .. } | Instruction::Stash(..)
+                Instruction::Gather(_)
+                    | Instruction::Locate(_)
+                    | Instruction::Dense(_)
+                    | Instruction::Outer { .. }
+                    | Instruction::Stash(..)
             )
         };
         let index = self.instructions.iter().position(is_heavy)?;
@@ -185,7 +201,7 @@ impl Plan {
             Instruction::Dense(dense) => product(&self.layers[dense.layer].matrix),
             Instruction::Outer { index, .. } => product(&self.outers[*index].0),
             Instruction::Gather(gather) => 100 * gather.columns.levels.len(),
-            Instruction::Load(..) | Instruction::Store(..) => 10,
+            Instruction::Locate(_) | Instruction::Load(..) | Instruction::Store(..) => 10,
             _ => 2,
         };
         1 + self.instructions.iter().map(cost).sum::<usize>()
@@ -193,7 +209,7 @@ impl Plan {
 }
 
 impl Instruction {
-    /// The registers that it names. One of a block stands for all of it.
+    /// The registers that it names, those of scalar results first. One of a block stands for all of it.
     fn registers(&mut self) -> Vec<&mut Reg> {
         match self {
             Self::Guard(a, _) | Self::Reduce(_, a) | Self::Stash(_, a) => vec![a],
@@ -206,6 +222,7 @@ impl Instruction {
                 columns.iter_mut().chain([&mut address.rows]).collect()
             }
             Self::Gather(gather) => gather.position.iter_mut().chain([&mut gather.columns.block]).collect(),
+            Self::Locate(locate) => [&mut locate.address.rows].into_iter().chain(&mut locate.position).collect(),
             Self::Dense(Dense { output, input, then, .. }) => match then {
                 Then::Nothing | Then::Relu => vec![output, input],
                 Then::ReluSlope(gate) => vec![output, input, gate],

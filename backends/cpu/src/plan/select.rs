@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use hashfield_core::kernel::{
-    Expr, Features, Formula, Index, Kernel, Let, Lookup, Rectifier, Slot, Step, Tile, Type, Unary, Value,
+    Binary, Expr, Features, Formula, Index, Kernel, Let, Lookup, Rectifier, Slot, Step, Tile, Type, Unary, Value,
 };
 
 use super::{Columns, Dense, Gather, Instruction, Layer, Plan, QUAD, ROWS, Reg, Scatter, Then, UNUSED, Uniform};
@@ -164,6 +164,12 @@ impl Selection<'_> {
                 return;
             }
             Expr::Unary(Unary::ToBits | Unary::FromBits, a) => self.reg(a),
+            // No instruction set divides vectors of integers.
+            Expr::Binary(Binary::IntDiv, a, b) if let Some(power) = self.power_of_two(b) => {
+                let (a, power, reg) = (self.reg(a), self.uniform(Uniform::Bits(power)), self.scalar());
+                self.emit(Instruction::Binary(Binary::ShiftRight, reg, a, power));
+                reg
+            }
             _ => {
                 let operands: Vec<_> = expr.operands().into_iter().map(|a| self.reg(a)).collect();
                 let reg = self.scalar();
@@ -172,6 +178,14 @@ impl Selection<'_> {
             }
         };
         self.define(value, reg);
+    }
+
+    /// The exponent, if `value` is a constant that is a power of two.
+    fn power_of_two(&self, value: Value) -> Option<u32> {
+        match self.plan.prologue.iter().find(|binding| binding.value == value)?.expr {
+            Expr::Constant(bits) if bits.is_power_of_two() => Some(bits.ilog2()),
+            _ => None,
+        }
     }
 
     fn maths(&mut self, expr: &Expr, out: Reg, operands: &[Reg]) {
@@ -227,6 +241,9 @@ impl Selection<'_> {
     fn gather(&mut self, lookup: &Lookup) {
         for features in &lookup.features {
             let position = lookup.position.iter().map(|&value| self.reg(value)).collect();
+            if memory::is_one_row(&lookup.table) {
+                return self.load_vertex(&lookup.table, position, &features.columns);
+            }
             let block = self.block(features.columns.len());
             self.define_columns(&features.columns, block);
             let (table, columns) = (lookup.table.clone(), columns(lookup, features, block));

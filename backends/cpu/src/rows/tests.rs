@@ -1,4 +1,4 @@
-use hashfield_core::grid::{COHERENT_PRIMES, GridShape, Interpolation, Storage};
+use hashfield_core::grid::{COHERENT_PRIMES, GridLayout, GridShape, Interpolation, Level, Storage};
 use hashfield_core::kernel::{Table, Tape};
 use hashfield_core::op::Op;
 
@@ -62,5 +62,52 @@ fn a_computed_row_that_is_the_rows_own_number_may_pass_the_end() -> Result<()> {
     let (from, to) = (device.upload("from", &[7u32, 8])?, device.zeros("to", 1001)?);
     device.run(&[Op::rows(&tape.finish("copy")?, Count::fixed(5000), &[("from", &from), ("to", &to)])?])?;
     assert_eq!(device.read::<u32>(&to)?.wait()?, [[7].as_slice(), &[8; 1000]].concat());
+    Ok(())
+}
+
+/// Each row follows several chains of links through a table that is large enough to be prefetched.
+#[test]
+fn lookups_that_overlap_keep_their_dependencies() -> Result<()> {
+    const ROWS: u32 = 1001;
+    const LINKS: u32 = 1 << 17;
+    const CHAINS: u32 = 9;
+    let level = Level { scale: 1.0, resolution: LINKS, entries: LINKS, first: 0, hashed: false, factors: [1, 0, 0, 0] };
+    let layout = GridLayout {
+        dimensions: 1,
+        features: 2,
+        interpolation: Interpolation::Nearest,
+        periodic: false,
+        levels: vec![level],
+    };
+    let link = |at: u32| [at.wrapping_mul(0x9e37_79b9) % LINKS, at % 100];
+
+    let (device, tape) = (crate::open(), Tape::new());
+    let table = Table { slot: tape.slot("links", 1), offset: 8, half: false, layout: layout.into() };
+    let totals = tape.row(tape.slot("totals", 1));
+    let mut total = totals.int(0);
+    for chain in 0..CHAINS {
+        let mut at = tape.row_number() * CHAINS + chain;
+        for _ in 0..chain {
+            let link = tape.grid(&table, &[at.to_real()]);
+            (at, total) = (link[0].to_int() / 2 + link[0].to_int() % 3, total * 3 + link[1].to_int());
+        }
+    }
+    totals.set_int(0, total);
+
+    let links: Vec<_> = [0; 8].into_iter().chain((0..LINKS).flat_map(link)).map(|number| number as f32).collect();
+    let (links, totals) = (device.upload("links", &links)?, device.upload("totals", &[7u32; ROWS as usize])?);
+    let views = [("links", &links), ("totals", &totals)];
+    device.run(&[Op::rows(&tape.finish("follow")?, Count::fixed(ROWS), &views)?])?;
+
+    let expected = |row: u32| {
+        (0..CHAINS).fold(7u32, |total, chain| {
+            let follow = |(at, total): (u32, u32), _| {
+                let [next, value] = link(at);
+                (next / 2 + next % 3, total.wrapping_mul(3).wrapping_add(value))
+            };
+            (0..chain).fold((row * CHAINS + chain, total), follow).1
+        })
+    };
+    assert_eq!(device.read::<u32>(&totals)?.wait()?, (0..ROWS).map(expected).collect::<Vec<_>>());
     Ok(())
 }

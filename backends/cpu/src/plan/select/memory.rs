@@ -1,9 +1,10 @@
 //! Groups loads and stores of neighbouring columns, so that rows move whole.
 
-use hashfield_core::kernel::{Expr, Index, Kernel, Let, Slot, Step};
+use hashfield_core::grid::Interpolation;
+use hashfield_core::kernel::{Expr, Index, Kernel, Let, Slot, Step, Table, Value};
 
 use super::{Selection, find_or_add};
-use crate::plan::{Address, Instruction, QUAD, ROWS, Sharing, UNUSED};
+use crate::plan::{Address, Instruction, Locate, QUAD, ROWS, Reg, Sharing, UNUSED};
 
 pub fn sharing(kernel: &Kernel, slot: Slot) -> Sharing {
     let (mut stored, mut foreign, mut table) = (false, false, false);
@@ -24,6 +25,11 @@ pub fn sharing(kernel: &Kernel, slot: Slot) -> Sharing {
         (.., true) => Sharing::Atomic,
         _ => Sharing::Split,
     }
+}
+
+/// Whether a lookup in `table` is the load of one row. It then has no derivatives.
+pub fn is_one_row(Table { layout, half, .. }: &Table) -> bool {
+    !half && layout.levels.len() == 1 && layout.interpolation == Interpolation::Nearest
 }
 
 impl Selection<'_> {
@@ -65,6 +71,17 @@ impl Selection<'_> {
             find_or_add(&mut self.plan.streams, (address.slot, address.stride));
         }
         self.emit(Instruction::Load(address, regs));
+    }
+
+    /// A lookup that [`is_one_row`].
+    pub(super) fn load_vertex(&mut self, table: &Table, position: Vec<Reg>, columns: &[Option<Value>]) {
+        let address = Address { slot: table.slot.0 as usize, rows: self.scalar(), stride: columns.len(), column: 0 };
+        self.emit(Instruction::Locate(Box::new(Locate { address, table: table.clone(), position })));
+        for (columns, column) in columns.chunks(QUAD).zip((0..).step_by(QUAD)) {
+            let regs: Vec<_> = columns.iter().map(|_| self.scalar()).collect();
+            self.define_columns(columns, regs[0]);
+            self.emit(Instruction::Load(Address { column, ..address }, regs));
+        }
     }
 
     /// Does the stores of `section`. They can wait until its end because a kernel never loads what it has stored.
