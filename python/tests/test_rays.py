@@ -5,6 +5,7 @@ import torch
 from support import error
 
 import hashfield.nerfacc as nerfacc
+from hashfield.nerfacc.estimators.occ_grid import _meshgrid3d
 from hashfield.nerfacc.estimators.prop_net import get_proposal_requires_grad_fn
 
 UNIT = [0, 0, 0, 1, 1, 1]
@@ -190,6 +191,64 @@ def test_occupancy_grids_find_a_ball(device):
     assert list(old.state_dict()) == ["_roi_aabb", "_binary", "resolution", "occs"]
     with pytest.raises(RuntimeError, match="training mode"):
         grid.eval().update_every_n_steps(0, ball)
+
+
+def test_a_query_says_whether_a_cell_is_occupied(device):
+    grid = nerfacc.OccupancyGrid(UNIT, [2, 1, 1]).to(device)
+    grid.every_n_step(0, lambda points: torch.where(points[:, :1] < 0.5, 0.001, 0.3))
+    found = grid.query_occ(torch.tensor([[0.25, 0.5, 0.5], [0.75, 0.5, 0.5], [2, 0.5, 0.5]], device=device))
+    assert found.dtype == torch.bool
+    assert found.tolist() == [False, True, False]
+
+
+def test_a_subclass_chooses_the_cells_to_probe(device):
+    class Odd(nerfacc.OccGridEstimator):
+        def _get_all_cells(self):
+            return [cells[1::2] for cells in super()._get_all_cells()]
+
+    class First(nerfacc.OccupancyGrid):
+        def _sample_uniform_and_occupied_cells(self, n):
+            return self._get_all_cells()[:n]
+
+    odd, first = Odd(UNIT, [4, 1, 1], levels=2).to(device), First(UNIT, 2).to(device)
+    odd.update_every_n_steps(0, lambda points: torch.ones_like(points[:, 0]))
+    first.every_n_step(256, lambda points: torch.ones_like(points[:, 0]))
+    assert odd.occs.tolist() == [0, 1] * 4
+    assert first.occs.tolist() == [1, 1] + [0] * 6
+    assert _meshgrid3d(odd.resolution, device)[3, 0, 0].tolist() == [3, 0, 0]
+
+
+def test_a_box_may_be_two_corners(device):
+    box, point = torch.tensor([[-1.0, 0, 1], [1, 4, 2]], device=device), torch.tensor([[0.0, 1, 2]], device=device)
+    unit = nerfacc.contract(x=point, roi=box)
+    assert unit.tolist() == [[0.5, 0.25, 1]]
+    assert torch.equal(nerfacc.contract_inv(unit, box), point)
+    assert torch.equal(nerfacc.OccupancyGrid(box, 2).roi_aabb, box.flatten())
+    with pytest.raises(ValueError, match=r"`roi` must have the shape \[6\], not \[1, 3\]"):
+        nerfacc.contract(point, box[:1])
+
+
+def test_limits_and_steps_may_be_numbers_or_tensors(device):
+    grid = nerfacc.OccGridEstimator(UNIT, 2).to(device)
+    grid.binaries.fill_(True)
+    rays = torch.tensor([[[0.5, 0.5, 0]], [[0, 0, 1]]], device=device)
+    assert grid.sampling(*rays, t_min=0.25, t_max=0.75, render_step_size=0.25)[1].tolist() == [0.25, 0.5]
+    _, starts, ends = grid.sampling(*rays, render_step_size=rays.new_tensor([0.25]), stratified=True)
+    assert 0 < starts[0] < 0.25
+    assert error(ends, starts + 0.25) <= 1e-6
+
+
+def test_weights_of_several_columns_add_up(device):
+    weights, indices = torch.arange(6.0, device=device).view(3, 2), torch.tensor([0, 0, 1], device=device)
+    assert nerfacc.accumulate_along_rays(weights, indices).tolist() == [[2, 4], [4, 5]]
+    assert nerfacc.accumulate_along_rays(weights, indices, weights[:, 1:]).tolist() == [[6, 10], [20, 25]]
+
+
+def test_no_columns_still_reach_the_field(device):
+    scale, none = torch.ones(1, device=device, requires_grad=True), torch.empty(0, 1, device=device)
+    shade = lambda starts, *_: (scale * starts.expand(-1, 3), scale * starts)  # noqa: E731
+    colors, _, _ = nerfacc.rendering(none, none, none[:, 0].long(), 2, shade)
+    assert torch.autograd.grad(colors.sum(), scale)[0].tolist() == [0]
 
 
 def test_a_proposal_learns_where_the_density_is(device):

@@ -27,6 +27,7 @@ from .pack import pack_data, pack_info, unpack_data, unpack_info
 from .pdf import importance_sampling, searchsorted
 from .ray_marching import ray_marching
 from .scan import exclusive_prod, exclusive_sum, inclusive_prod, inclusive_sum
+from .version import __version__
 from .volrend import (
     accumulate_along_rays,
     render_transmittance_from_alpha,
@@ -39,7 +40,6 @@ from .volrend import (
     rendering,
 )
 
-__version__ = "0.5.3"
 loss_distortion = distortion
 unpack_to_ray_indices = unpack_info
 
@@ -51,6 +51,7 @@ __all__ = [
     "PropNetEstimator",
     "RayIntervals",
     "RaySamples",
+    "__version__",
     "accumulate_along_rays",
     "cameras",
     "contract",

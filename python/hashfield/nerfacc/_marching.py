@@ -139,10 +139,12 @@ class Grids:
         origins, directions = origins.detach().float(), directions.detach().float()
         boxes, crossings = self.boxes.to(origins), []
         for axis, side in enumerate(self.binaries.shape[1:]):
-            shares = torch.linspace(0, 1, side + 1, device=origins.device)
+            shares = torch.linspace(0, 1, side + 1, dtype=torch.float32, device=origins.device)
             walls = torch.lerp(boxes[:, axis, None], boxes[:, 3 + axis, None], shares).flatten().unique()
             crossings.append((walls - origins[:, axis, None]) / directions[:, axis, None])
-        nears, fars = (torch.as_tensor(plane).to(origins).reshape(-1, 1) for plane in (nears, fars))
+        nears, fars = (
+            torch.as_tensor(t, dtype=torch.float32, device=origins.device).reshape(-1, 1) for t in (nears, fars)
+        )
         edges = torch.cat(crossings, dim=1).nan_to_num(-math.inf, -math.inf, -math.inf).clamp(nears, fars).sort().values
         starts, ends = edges[:, :-1], edges[:, 1:]
         cells, inside = self.find(
@@ -170,7 +172,7 @@ def _planes(name: str, planes: Tensor | float, n_rays: int, device: torch.device
 
 def jitter(nears: Tensor | float, step: float, origins: Tensor) -> Tensor:
     """`nears`, each moved on by up to a step."""
-    shifts = torch.empty(origins.shape[0], dtype=torch.float32, device=origins.device)
+    shifts, step = torch.empty(origins.shape[0], dtype=torch.float32, device=origins.device), float(step)
     return shifts.uniform_(0, step).add_(nears) if isinstance(nears, Tensor) else shifts.uniform_(nears, nears + step)
 
 

@@ -8,29 +8,27 @@ from typing import Callable, Union
 import torch
 from torch import Tensor
 
-from ._packing import expect
+from ._packing import corners, expect
 
 Box = Union[Sequence[float], Tensor]
 Resolution = Union[int, Sequence[int], Tensor]
 
 
 def box(roi_aabb: Box) -> Tensor:
-    corners = torch.as_tensor(roi_aabb, dtype=torch.float32).detach().clone()
-    expect("roi_aabb", corners, 6)
-    return corners
+    return corners("roi_aabb", torch.as_tensor(roi_aabb, dtype=torch.float32)).detach().clone()
 
 
-def sides(resolution: Resolution) -> Tensor:
-    """int32 `[3]`."""
+def sides(resolution: Resolution) -> list[int]:
     counts = torch.as_tensor(resolution, device="cpu").to(torch.int32)
     if counts.shape not in ((), (3,)) or (counts < 1).any():
         raise ValueError(f"`resolution` must be a positive integer or three, not {resolution}")
-    return counts.expand(3).clone()
+    return counts.expand(3).tolist()
 
 
-def coordinates(resolution: Tensor) -> Tensor:
-    """int64 `[cells, 3]`, with z varying fastest."""
-    return torch.cartesian_prod(*(torch.arange(side) for side in resolution.tolist()))
+def coordinates(resolution: Resolution, device: torch.device | str | None = None) -> Tensor:
+    """int64 `[x, y, z, 3]`: where each cell is."""
+    axes = (torch.arange(side, device=device) for side in sides(resolution))
+    return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1)
 
 
 def require_training(grid: torch.nn.Module) -> None:
@@ -38,20 +36,22 @@ def require_training(grid: torch.nn.Module) -> None:
         raise RuntimeError("an occupancy grid is updated only in training mode; `_update` does it in any")
 
 
-def choose_cells(occs: Tensor, binary: Tensor, warming_up: bool) -> Tensor:
-    """The visible cells of a grid to probe: all, or else a random quarter and as many occupied ones."""
-    if warming_up:
-        return (occs >= 0).nonzero()[:, 0]
-    quarter, occupied = max(len(occs) // 4, 1), binary.flatten().nonzero()[:, 0]
-    if len(occupied) > quarter:
-        occupied = occupied[torch.randint(len(occupied), (quarter,), device=occs.device)]
-    cells = torch.cat([torch.randint(len(occs), (quarter,), device=occs.device), occupied])
+def visible_cells(occs: Tensor) -> Tensor:
+    return (occs >= 0).nonzero()[:, 0]
+
+
+def draw_cells(occs: Tensor, binary: Tensor, count: int) -> Tensor:
+    """The visible ones among `count` random cells and as many occupied ones."""
+    occupied = binary.flatten().nonzero()[:, 0]
+    if len(occupied) > count:
+        occupied = occupied[torch.randint(len(occupied), (count,), device=occs.device)]
+    cells = torch.cat([torch.randint(len(occs), (count,), device=occs.device), occupied])
     return cells[occs[cells] >= 0]
 
 
 def scatter_points(grid_coords: Tensor, resolution: Tensor, cells: Tensor) -> Tensor:
     """A random point of the unit cube in each of `cells`."""
-    return (grid_coords[cells] + torch.rand(len(cells), 3, device=cells.device)) / resolution
+    return (grid_coords[cells] + torch.rand(len(cells), 3, dtype=torch.float32, device=cells.device)) / resolution
 
 
 def probe(occs: Tensor, cells: Tensor, points: Tensor, evaluate: Callable[[Tensor], Tensor], decay: float) -> None:

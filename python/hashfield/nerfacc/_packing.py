@@ -16,6 +16,13 @@ def expect(name: str, tensor: Tensor, *shape: int | None) -> None:
         raise ValueError(f"`{name}` must have the shape [{wanted}], not {list(tensor.shape)}")
 
 
+def corners(name: str, box: Tensor) -> Tensor:
+    """A box as `[6]`. Programs also give it as `[2, 3]`."""
+    flat = box.flatten() if box.numel() == 6 else box
+    expect(name, flat, 6)
+    return flat
+
+
 def integers(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.is_floating_point():
         raise ValueError(f"`{name}` must hold integers, not {tensor.dtype}")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import _native
 from .._torch import kernel, opaque, runners
-from ._packing import expect
+from ._packing import corners, expect
 
 
 class ContractionType(enum.Enum):
@@ -28,7 +28,7 @@ class ContractionType(enum.Enum):
 
 
 def contract(x: Tensor, roi: Tensor, type: ContractionType = ContractionType.AABB) -> Tensor:
-    """Points `[N, 3]` in the unit cube, for the box `roi` (`[6]`). It has no gradient."""
+    """Points `[N, 3]` in the unit cube, for the box `roi` (`[6]` or `[2, 3]`). It has no gradient."""
     return _map(x, roi, type, inverse=False)
 
 
@@ -40,7 +40,7 @@ def contract_inv(x: Tensor, roi: Tensor, type: ContractionType = ContractionType
 @opaque
 def _map(x: Tensor, roi: Tensor, type: ContractionType, inverse: bool) -> Tensor:
     expect("x", x, None, 3)
-    expect("roi", roi, 6)
+    roi = corners("roi", roi)
     results = torch.empty(x.shape, dtype=torch.float32, device=x.device)
     convert = kernel(_native.contraction, type.value, inverse)
     runners[x.device].run(convert, len(x), points=x.float(), boxes=roi.to(results), results=results)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from . import _occupancy
 from ._marching import Grids, Samples
-from ._packing import expect
+from ._packing import corners, expect
 from .contraction import ContractionType, contract_inv
 from .data_specs import RayIntervals, RaySamples
 from .estimators.base import AbstractEstimator
@@ -18,6 +18,8 @@ from .intersection import ray_aabb_intersect
 from .pack import pack_info
 
 __all__ = ["Grid", "OccupancyGrid", "query_grid", "ray_aabb_intersect", "traverse_grids"]
+
+_meshgrid3d = _occupancy.coordinates
 
 
 @torch.no_grad()
@@ -92,7 +94,7 @@ def _share_edges(samples: Samples, n_rays: int) -> RayIntervals:
 @torch.no_grad()
 def query_grid(samples: Tensor, grid_roi: Tensor, grid_values: Tensor, grid_type: ContractionType) -> Tensor:
     """`[N]`: the values (`[x, y, z]`) of the cells that hold `samples` (`[N, 3]`), and zero outside the grid."""
-    cells, inside = Grids(grid_values[None], grid_roi[None], grid_type).find(samples)
+    cells, inside = Grids(grid_values[None], corners("grid_roi", grid_roi)[None], grid_type).find(samples)
     return grid_values.flatten()[cells].masked_fill(~inside, 0)
 
 
@@ -139,14 +141,15 @@ class OccupancyGrid(Grid):
     ) -> None:
         super().__init__()
         sides = _occupancy.sides(resolution)
-        self.num_cells, self._contraction_type = int(sides.prod()), contraction_type
+        self.num_cells, self._contraction_type = math.prod(sides), contraction_type
         self.register_buffer("_roi_aabb", _occupancy.box(roi_aabb))
-        self.register_buffer("_binary", torch.zeros(sides.tolist(), dtype=torch.bool))
-        self.register_buffer("resolution", sides)
+        self.register_buffer("_binary", torch.zeros(sides, dtype=torch.bool))
+        self.register_buffer("resolution", torch.tensor(sides, dtype=torch.int32))
         self.register_buffer("occs", torch.zeros(self.num_cells))
-        self.register_buffer("grid_coords", _occupancy.coordinates(sides), persistent=False)
+        self.register_buffer("grid_coords", _occupancy.coordinates(sides).view(-1, 3), persistent=False)
         self.register_buffer("grid_indices", torch.arange(self.num_cells), persistent=False)
 
+    @torch.no_grad()
     def every_n_step(
         self,
         step: int,
@@ -159,7 +162,9 @@ class OccupancyGrid(Grid):
         """As `OccGridEstimator.update_every_n_steps`."""
         _occupancy.require_training(self)
         if step % n == 0:
-            self._update(step, occ_eval_fn, occ_thre, ema_decay, warmup_steps)
+            self._update(
+                step=step, occ_eval_fn=occ_eval_fn, occ_thre=occ_thre, ema_decay=ema_decay, warmup_steps=warmup_steps
+            )
 
     @torch.no_grad()
     def _update(
@@ -170,7 +175,8 @@ class OccupancyGrid(Grid):
         ema_decay: float = 0.95,
         warmup_steps: int = 256,
     ) -> None:
-        cells = _occupancy.choose_cells(self.occs, self._binary, step < warmup_steps)
+        quarter = max(self.num_cells // 4, 1)
+        cells = self._get_all_cells() if step < warmup_steps else self._sample_uniform_and_occupied_cells(quarter)
         points = _occupancy.scatter_points(self.grid_coords, self.resolution, cells)
         if self._contraction_type is ContractionType.UN_BOUNDED_SPHERE:
             in_space = (points - 0.5).norm(dim=1) < 0.5
@@ -179,9 +185,15 @@ class OccupancyGrid(Grid):
         _occupancy.probe(self.occs, cells, points, occ_eval_fn, ema_decay)
         self._binary = _occupancy.threshold(self.occs, occ_thre).view(self._binary.shape)
 
+    def _get_all_cells(self) -> Tensor:
+        return _occupancy.visible_cells(self.occs)
+
+    def _sample_uniform_and_occupied_cells(self, n: int) -> Tensor:
+        return _occupancy.draw_cells(self.occs, self._binary, n)
+
     def query_occ(self, samples: Tensor) -> Tensor:
-        """`[N]`: the occupancy at `samples` (`[N, 3]`)."""
-        return query_grid(samples, self._roi_aabb, self.occs.view(self._binary.shape), self._contraction_type)
+        """Bools `[N]`: whether `samples` (`[N, 3]`) are in occupied cells."""
+        return query_grid(samples, self._roi_aabb, self.binary, self.contraction_type)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         for name in ("grid_coords", "grid_indices"):  # Versions before 0.3.2 saved them.

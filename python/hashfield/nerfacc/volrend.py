@@ -123,8 +123,9 @@ def render_visibility(
 def accumulate_along_rays(weights: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """`[R, D]`: each ray's sum of its samples' `values` (`[N, D]`, or else ones), each times its weight.
 
-    The other arguments are `values=None, ray_indices=None, n_rays=None`. In version 0.3 the first two change places.
-    Any type and any order of the samples will do, and it is differentiable to any order.
+    The other arguments are `values=None, ray_indices=None, n_rays=None`. In version 0.3 the first two change places,
+    and weights are `[N, 1]` or `[N, D]`. Any type and any order of the samples will do, and it is differentiable to
+    any order.
 
     >>> accumulate_along_rays(torch.tensor([0.5, 0.25, 1.0]), None, torch.tensor([0, 0, 2]), 3).flatten()
     tensor([0.7500, 0.0000, 1.0000])
@@ -153,7 +154,7 @@ def _accumulate_indices_first(
 def _accumulate(
     weights: Tensor, values: Tensor | None = None, ray_indices: Tensor | None = None, n_rays: int | None = None
 ) -> Tensor:
-    terms = weights if _is_column(weights, None, ray_indices) else weights[..., None]
+    terms = weights if weights.ndim == 2 and ray_indices is not None else weights[..., None]
     if values is not None:
         expect("values", values, *terms.shape[:-1], None)
         terms = terms * values
@@ -182,7 +183,7 @@ def rendering(
     Args:
         t_starts, t_ends: `[N]` with `ray_indices`, or `[R, S]` without.
         rgb_sigma_fn: From `(t_starts, t_ends, ray_indices)` to colours, with a last dimension of C channels, and
-            densities. It is not called if there are no samples.
+            densities. If there are no samples, it is called only for `[N, 1]`.
         rgb_alpha_fn: The same with alphas, in its place.
         render_bkgd: `[C]` or `[R, C]`.
         expected_depths: Whether depths are divided by the opacity.
@@ -195,7 +196,7 @@ def rendering(
     if shade is None:
         raise ValueError("`rendering` needs `rgb_sigma_fn` or `rgb_alpha_fn`")
     expect("t_ends", t_ends, *t_starts.shape)
-    if t_starts.shape[0]:
+    if t_starts.shape[0] or _is_column(t_starts, None, ray_indices):
         rgbs, values = shade(t_starts, t_ends, ray_indices)
     else:
         samples = t_starts.shape[:1] if ray_indices is not None else t_starts.shape

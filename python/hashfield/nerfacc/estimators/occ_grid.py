@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Callable
 
 import torch
@@ -12,6 +13,8 @@ from .._marching import Grids, cull, jitter
 from .._packing import expect
 from ..grid import _enlarge_aabb
 from .base import AbstractEstimator
+
+_meshgrid3d = _occupancy.coordinates
 
 
 class OccGridEstimator(AbstractEstimator):
@@ -47,12 +50,12 @@ class OccGridEstimator(AbstractEstimator):
         if levels < 1:
             raise ValueError(f"`levels` is {levels}, but must be positive")
         box, sides = _occupancy.box(roi_aabb), _occupancy.sides(resolution)
-        self.levels, self.cells_per_lvl = levels, int(sides.prod())
-        self.register_buffer("resolution", sides)
+        self.levels, self.cells_per_lvl = levels, math.prod(sides)
+        self.register_buffer("resolution", torch.tensor(sides, dtype=torch.int32))
         self.register_buffer("aabbs", torch.stack([_enlarge_aabb(box, 2**level) for level in range(levels)]))
         self.register_buffer("occs", torch.zeros(levels * self.cells_per_lvl))
-        self.register_buffer("binaries", torch.zeros([levels, *sides.tolist()], dtype=torch.bool))
-        self.register_buffer("grid_coords", _occupancy.coordinates(sides), persistent=False)
+        self.register_buffer("binaries", torch.zeros([levels, *sides], dtype=torch.bool))
+        self.register_buffer("grid_coords", _occupancy.coordinates(sides).view(-1, 3), persistent=False)
         self.register_buffer("grid_indices", torch.arange(self.cells_per_lvl), persistent=False)
 
     @torch.no_grad()
@@ -64,8 +67,8 @@ class OccGridEstimator(AbstractEstimator):
         alpha_fn: Callable[..., Tensor] | None = None,
         near_plane: float = 0.0,
         far_plane: float = 1e10,
-        t_min: Tensor | None = None,
-        t_max: Tensor | None = None,
+        t_min: Tensor | float | None = None,
+        t_max: Tensor | float | None = None,
         render_step_size: float = 1e-3,
         early_stop_eps: float = 1e-4,
         alpha_thre: float = 0.0,
@@ -78,7 +81,7 @@ class OccGridEstimator(AbstractEstimator):
             rays_o, rays_d: `[R, 3]`.
             sigma_fn: From `(t_starts, t_ends, ray_indices)` to densities `[N]`. Without it or `alpha_fn`, which gives
                 alphas, every occupied sample counts as visible.
-            t_min, t_max: `[R]`: further limits, within the planes.
+            t_min, t_max: Numbers or `[R]`: further limits, within the planes.
             render_step_size: A step at `t` is the larger of this and `t · cone_angle`.
             early_stop_eps: The least transmittance of a visible sample.
             alpha_thre: Its least alpha, or the mean of `occs` if that is less.
@@ -87,8 +90,14 @@ class OccGridEstimator(AbstractEstimator):
         Returns:
             The samples' int64 `ray_indices`, `t_starts` and `t_ends`, each `[N]`.
         """
-        nears = near_plane if t_min is None else t_min.flatten().clamp(min=near_plane)
-        fars = far_plane if t_max is None else t_max.flatten().clamp(max=far_plane)
+        nears = (
+            near_plane
+            if t_min is None
+            else torch.as_tensor(t_min, device=rays_o.device).flatten().clamp(min=near_plane)
+        )
+        fars = (
+            far_plane if t_max is None else torch.as_tensor(t_max, device=rays_o.device).flatten().clamp(max=far_plane)
+        )
         grids = Grids(self.binaries, self.aabbs)
         if render_step_size <= 0:
             samples, _ = grids.cross(rays_o, rays_d, nears, fars)
@@ -101,6 +110,7 @@ class OccGridEstimator(AbstractEstimator):
             samples = cull(samples, rays_o.shape[0], field, sigma_fn is not None, early_stop_eps, least_alpha)
         return samples.indices, samples.starts, samples.ends
 
+    @torch.no_grad()
     def update_every_n_steps(
         self,
         step: int,
@@ -117,7 +127,9 @@ class OccGridEstimator(AbstractEstimator):
         """
         _occupancy.require_training(self)
         if step % n == 0:
-            self._update(step, occ_eval_fn, occ_thre, ema_decay, warmup_steps)
+            self._update(
+                step=step, occ_eval_fn=occ_eval_fn, occ_thre=occ_thre, ema_decay=ema_decay, warmup_steps=warmup_steps
+            )
 
     @torch.no_grad()
     def _update(
@@ -128,11 +140,20 @@ class OccGridEstimator(AbstractEstimator):
         ema_decay: float = 0.95,
         warmup_steps: int = 256,
     ) -> None:
-        for occs, binary, box in zip(self.occs.view(self.levels, -1), self.binaries, self.aabbs):
-            cells = _occupancy.choose_cells(occs, binary, step < warmup_steps)
+        quarter = max(self.cells_per_lvl // 4, 1)
+        chosen = self._get_all_cells() if step < warmup_steps else self._sample_uniform_and_occupied_cells(quarter)
+        for occs, cells, box in zip(self.occs.view(self.levels, -1), chosen, self.aabbs):
             points = box[:3] + _occupancy.scatter_points(self.grid_coords, self.resolution, cells) * (box[3:] - box[:3])
             _occupancy.probe(occs, cells, points, occ_eval_fn, ema_decay)
         self.binaries = _occupancy.threshold(self.occs, occ_thre).view(self.binaries.shape)
+
+    # Programs that update a grid in their own way call or override these two, which give each level's cells.
+
+    def _get_all_cells(self) -> list[Tensor]:
+        return [_occupancy.visible_cells(occs) for occs in self.occs.view(self.levels, -1)]
+
+    def _sample_uniform_and_occupied_cells(self, n: int) -> list[Tensor]:
+        return [_occupancy.draw_cells(*level, n) for level in zip(self.occs.view(self.levels, -1), self.binaries)]
 
     @torch.no_grad()
     def mark_invisible_cells(

@@ -1,0 +1,3 @@
+"""The newest version of nerfacc whose interface this has."""
+
+__version__ = "0.5.3"
