@@ -1,6 +1,7 @@
 """The modules of `hashfield.tinycudann`: their values, derivatives and refusals."""
 
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from support import GRID, NETWORK, error, small_model
 
 import hashfield.tinycudann as tcnn
-from hashfield.tinycudann import _autograd, _field, modules
+from hashfield.tinycudann import _C, _autograd, _field, modules
 
 # Between f16 and f32, for smooth networks.
 HALF = 1e-2
@@ -142,6 +143,18 @@ def test_missing_derivatives_raise(device):
         curvature.sum().backward()
 
 
+def test_a_loss_on_curvature_holds_a_lone_grids_second_derivative_constant(device):
+    grid, x = tcnn.Encoding(3, GRID, dtype=torch.float32).to(device), torch.rand(8, 3, device=device)
+    grid.params.data.uniform_(-1, 1)
+    weight = torch.tensor(2.0, device=device, requires_grad=True)
+    (dx,) = torch.autograd.grad(grid(x.requires_grad_()).sum(), x, create_graph=True)
+    (curvature,) = torch.autograd.grad(dx.sum(), x, create_graph=True)
+    with pytest.warns(RuntimeWarning, match="third derivative"):
+        ours = torch.autograd.grad((weight * curvature + dx).sum(), (weight, grid.params), retain_graph=True)
+    assert error(ours[0], curvature.sum()) <= 1e-6
+    assert error(ours[1], torch.autograd.grad(dx.sum(), grid.params)[0]) <= 1e-5
+
+
 def test_bad_arguments_name_their_cause(device):
     with pytest.raises(RuntimeError, match="encoding.n_levels"):
         tcnn.Encoding(3, {**GRID, "n_levels": 0})
@@ -165,6 +178,18 @@ def test_configs_as_programs_write_them(caplog):
     assert tcnn.Encoding(3, {"otype": "Frequency"}).state_dict()["params"].shape == (0,)
 
 
+def test_counts_lose_their_fractions():
+    def model(resolution, layers):
+        grid = {**GRID, "base_resolution": resolution, "per_level_scale": 1.5}
+        network = {**NETWORK, "n_hidden_layers": layers}
+        return tcnn.NetworkWithInputEncoding(3, 1, {"otype": "Composite", "nested": [grid]}, network)
+
+    assert repr(model(np.float32(5.9), 2.5)) == repr(model(5, 2))
+    assert "'per_level_scale': 1.5" in repr(model(5.9, True))
+    with pytest.raises(RuntimeError, match="base_resolution"):
+        model(float("inf"), 1)
+
+
 def test_the_seed_alone_decides_the_parameters():
     first, again, other = (tcnn.Network(3, 1, NETWORK, seed).params for seed in (1, 1, 2))
     assert torch.equal(first, again)
@@ -180,3 +205,23 @@ def test_the_native_interface_agrees_with_autograd(device):
     ours = output, *native.bwd(ctx, x, params, y, dy), *native.bwd_bwd_input(ctx, x, params, dx / 24, dy)[::-1]
     for actual, expected in zip(ours, (y, dx, dparams, *second)):
         assert error(actual, expected) <= 1e-5
+
+
+def test_the_private_backward_function_agrees_with_autograd(device):
+    model, x = small_model(device, dtype=torch.float32), torch.rand(16, 3, device=device, requires_grad=True)
+    y, dx, dparams, ddx, *_ = derivatives(model, model.params, x)
+    dy = torch.linspace(-1, 2, y.numel(), device=device).view(y.shape)
+    ctx = SimpleNamespace(native_tcnn_module=model.native_tcnn_module)
+    ours = modules._module_function_backward.apply(ctx, dy, x, model.params, y)
+    for actual, expected in zip((*ours, *torch.autograd.grad(ours[0].square().mean(), x)), (dx, dparams, ddx)):
+        assert error(actual, expected) <= 1e-5
+
+
+def test_the_latest_log_callback_gets_the_warnings(monkeypatch):
+    monkeypatch.setattr(logging.getLogger("hashfield"), "handlers", [])
+    earlier, latest = [], []
+    _C.set_log_callback(lambda *message: earlier.append(message))
+    _C.set_log_callback(lambda *message: latest.append(message))
+    tcnn.Encoding(3, {"otype": "Identity", "for_the_callback": 1})
+    assert not earlier
+    assert [(severity, "for_the_callback" in text) for severity, text in latest] == [(_C.LogSeverity.Warning, True)]

@@ -17,8 +17,9 @@ import hashfield.tinycudann as tcnn
 from hashfield import _torch
 
 
-def test_copies_compute_the_same_and_share_nothing(device):
-    model, x, file = small_model(device), torch.rand(8, 3, device=device), io.BytesIO()
+@pytest.mark.parametrize("dtype", [None, torch.float16, torch.float32])
+def test_copies_compute_the_same_and_share_nothing(device, dtype):
+    model, x, file = small_model(device, dtype=dtype), torch.rand(8, 3, device=device), io.BytesIO()
     expected = model(x)
     torch.save(model, file)
     for other in (copy.deepcopy(model), torch.load(io.BytesIO(file.getvalue()), weights_only=False)):
@@ -63,13 +64,48 @@ def render(model, x):
     return nerfacc.rendering(starts, starts + 0.125, indices, 8, shade)[0]
 
 
-def test_compile(device):
-    model, x = small_model(device), torch.rand(64, 3, device=device, requires_grad=True)
+@pytest.mark.parametrize("dtype", [None, torch.float32])
+def test_compile(device, dtype):
+    model, x = small_model(device, dtype=dtype), torch.rand(64, 3, device=device, requires_grad=True)
     for function, whole in [(lambda x: model(x.sin()).float().cos(), True), (lambda x: render(model, x), False)]:
         compiled = torch.compile(function, fullgraph=whole, backend="aot_eager" if device.type == "cpu" else "inductor")
         results = [(y, *torch.autograd.grad(y.sum(), (x, model.params))) for y in (compiled(x), function(x))]
         for ours, expected in zip(*results):
             assert error(ours, expected) <= 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_a_trace_follows_its_inputs(device, with_gradients):
+    model, x = small_model(device), torch.rand(9, 3, device=device)
+    with torch.set_grad_enabled(with_gradients):
+        traced = torch.jit.trace(model, torch.rand(4, 3, device=device))
+    results = [(y, *torch.autograd.grad(y.sum(), model.params)) for y in (traced(x), model(x))]
+    for ours, expected in zip(*results):
+        assert error(ours, expected) <= 1e-4
+
+
+def test_new_grids_are_on_the_default_device():
+    with torch.device("meta"):
+        grids = nerfacc.OccGridEstimator([0, 0, 0, 1, 1, 1], 4), nerfacc.OccupancyGrid([0, 0, 0, 1, 1, 1], 4)
+    assert all(buffer.is_meta for grid in grids for buffer in grid.buffers())
+
+
+@pytest.mark.parametrize("step", [0, 0.25])
+def test_the_default_type_changes_nothing(device, step):
+    model, x = small_model(device), torch.rand(64, 3, device=device)
+
+    def results():
+        grid = nerfacc.OccGridEstimator([0, 0, 0, 1, 1, 1], 4).to(device)
+        grid.update_every_n_steps(0, lambda points: (points @ x.new_tensor([1, 0, 0])) < 0.5)
+        return model(x), *grid.sampling(x, x - 0.5, render_step_size=step)
+
+    expected = results()
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert all(map(torch.equal, results(), expected))
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_the_operator_is_registered_soundly(device):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 import json
 import logging
+import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Callable
+from dataclasses import dataclass
+from typing import Any, Callable, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,10 +18,37 @@ from ._field import Field, field, floats, structure
 
 Config = Mapping[str, Any]
 
+# The keys that tinycudann reads as integers.
+_COUNTS = {
+    *("n_levels", "n_features", "n_grid_features", "n_features_per_level", "log2_hashmap_size", "base_resolution"),
+    *("n_frequencies", "n_bins", "degree", "n_dims_to_encode", "dims_to_encode_begin", "n_neurons", "n_hidden_layers"),
+}
 
-class Precision(enum.Enum):
-    Fp32 = 0
-    Fp16 = 1
+
+@dataclass(unsafe_hash=True)
+class Precision:
+    """Not an `Enum`, which could not be read from tinycudann's pickles: they make a blank one, and give it a number."""
+
+    Fp32: ClassVar[Precision]
+    Fp16: ClassVar[Precision]
+    value: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Precision, (self.value,)
+
+    def __setstate__(self, value: int) -> None:
+        self.value = value
+
+
+Precision.Fp32, Precision.Fp16 = Precision(0), Precision(1)
+
+
+class LogSeverity(enum.Enum):
+    Info = 0
+    Debug = 1
+    Warning = 2
+    Error = 3
+    Success = 4
 
 
 class Module:
@@ -28,8 +57,11 @@ class Module:
     Without a `precision`, it gives f16 for CUDA tensors and f32 for others.
     """
 
+    jit_fusion = False
+
     def __init__(self, config: Config, precision: Precision | None) -> None:
-        self._config, self._precision = json.dumps(config, default=_plain), precision
+        self._config = json.dumps(json.loads(json.dumps(config, default=_plain), object_hook=_whole_counts))
+        self._precision = precision
         native = structure(self._config)
         self._sizes = native.inputs, native.outputs, native.parameters
         # A CUDA graph that has captured their kernels needs them for as long as the model lives.
@@ -40,7 +72,7 @@ class Module:
 
     def key(self, device: torch.device) -> tuple[str, bool, torch.dtype]:
         """The config, whether the device computes in f16, and the type of the outputs."""
-        is_half = self._precision is Precision.Fp16 or (self._precision is None and device.type == "cuda")
+        is_half = device.type == "cuda" if self._precision is None else self._precision == Precision.Fp16
         return self._config, is_half and is_cuda(device), torch.float16 if is_half else torch.float32
 
     def on(self, device: torch.device) -> Field:
@@ -111,6 +143,12 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a config cannot hold {value!r}")
 
 
+def _whole_counts(config: dict[str, Any]) -> dict[str, Any]:
+    """Drops the fractions of counts, as tinycudann does. Programs compute such as a resolution in floating point."""
+    counts = {key: config[key] for key in _COUNTS & config.keys() if isinstance(config[key], (bool, float))}
+    return config | {key: int(count) for key, count in counts.items() if math.isfinite(count)}
+
+
 def create_encoding(n_input_dims: int, encoding: Config, precision: Precision | None = None) -> Module:
     return Module({"n_input_dims": n_input_dims, "encoding": encoding, "network": {"otype": "None"}}, precision)
 
@@ -133,7 +171,7 @@ def preferred_precision() -> Precision:
 
 
 def default_loss_scale(precision: Precision) -> float:
-    return 128.0 if precision is Precision.Fp16 else 1.0
+    return 128.0 if precision == Precision.Fp16 else 1.0
 
 
 def batch_size_granularity() -> int:
@@ -144,7 +182,7 @@ def has_networks() -> bool:
     return True
 
 
-def supports_jit_fusion() -> bool:
+def supports_jit_fusion(device: int = -1) -> bool:
     """True. Fields are always fused, whatever `jit_fusion` says."""
     return True
 
@@ -153,11 +191,26 @@ def free_temporary_memory() -> None:
     """Does nothing: temporary memory is PyTorch's, and `torch.cuda.empty_cache` frees it."""
 
 
-def set_log_callback(callback: Callable[[int, str], None]) -> None:
-    """Has `callback` called with the level and the text of each message of the logger `hashfield`."""
+def rtc_set_cache_dir(dir: object) -> None:
+    """Does nothing: compiled kernels are kept in hashfield's own folder."""
 
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            callback(record.levelno, record.getMessage())
 
-    logging.getLogger("hashfield").addHandler(Handler())
+def rtc_set_include_dir(dir: object) -> None:
+    """Does nothing: kernels include no files."""
+
+
+class _Forwarder(logging.Handler):
+    callback: Callable[[LogSeverity, str], None]
+
+    def emit(self, record: logging.LogRecord) -> None:
+        severities = {severity.name.upper(): severity for severity in LogSeverity}
+        self.callback(severities.get(record.levelname, LogSeverity.Error), record.getMessage())
+
+
+_forwarder = _Forwarder()
+
+
+def set_log_callback(callback: Callable[[LogSeverity, str], None]) -> None:
+    """Has `callback`, in place of any earlier one, called with each message of the logger `hashfield`."""
+    _forwarder.callback = callback
+    logging.getLogger("hashfield").addHandler(_forwarder)

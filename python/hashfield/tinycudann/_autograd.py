@@ -1,4 +1,4 @@
-"""A field under autograd, to the second order, and as operators that `torch.compile` can put in a graph."""
+"""A field under autograd, to the second order, and as operators that PyTorch's tracers can put in a graph."""
 
 from __future__ import annotations
 
@@ -17,6 +17,13 @@ def evaluate(field: Field, x: Tensor, params: Tensor) -> Tensor:
     if torch.is_grad_enabled() and (x.requires_grad or params.requires_grad):
         return _Forward.apply(x, params, field)
     return field.forward(x, params, field.tables(params))
+
+
+def gradients(field: Field, x: Tensor, params: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of `Σ dy · y` for `x`, which is differentiable once, and for `params`."""
+    aligned = field.aligned(params)
+    dx, dparams = _Backward.apply(x, aligned, dy, field.tables(aligned), field, (True, field.words > 0, False))
+    return dx, params.new_zeros(0) if dparams is None else field.flat(dparams)
 
 
 def _is_wanted(ctx: Any, argument: int) -> bool:
@@ -67,8 +74,10 @@ class _Backward(torch.autograd.Function):
             return (None,) * 6
         x, params, dy, tables = ctx.saved_tensors
         wanted = (_is_wanted(ctx, 0), _is_wanted(ctx, 1) and ctx.field.words > 0, _is_wanted(ctx, 2))
-        gradients = ctx.field.backward(x, params, tables, dy, ddx, wanted)
-        return *final("third derivative of a field", gradients, x, params, dy, ddx), None, None, None
+        results = ctx.field.backward(x, params, tables, dy, ddx, wanted)
+        # Losses on curvature rely on tinycudann, in which a lone grid's second derivatives are constants.
+        lenient = not ctx.field.has_network
+        return *final("third derivative of a field", results, x, params, dy, ddx, lenient=lenient), None, None, None
 
 
 _SIGNATURE = "Tensor x, Tensor params, str config, bool half, ScalarType dtype"
@@ -109,8 +118,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _differentiate(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     wanted = list(ctx.needs_input_grad[:2])
-    gradients = _backward_operator(dy, wanted, *ctx.saved_tensors, *ctx.key)
-    return *(d if is_wanted else None for d, is_wanted in zip(gradients, wanted)), None, None, None
+    results = _backward_operator(dy, wanted, *ctx.saved_tensors, *ctx.key)
+    return *(d if is_wanted else None for d, is_wanted in zip(results, wanted)), None, None, None
 
 
 field_operator.register_autograd(_differentiate, setup_context=_save)

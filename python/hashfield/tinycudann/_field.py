@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import logging
 from collections.abc import Iterator
 from typing import Optional
@@ -25,6 +26,7 @@ class Field:
         self.native = native = structure(config)
         self.half, self.dtype = half, dtype
         self.inputs, self.outputs, self.words = native.inputs, native.outputs, native.words
+        self.has_network = "n_output_dims" in json.loads(native.canonical)
         self._has_tables = half and native.has_grid
         self._is_aligned = native.words == native.parameters
         # Kernels address words, so only an even number of halves is read and written as such.

@@ -10,10 +10,18 @@ import torch
 from torch import Tensor
 
 from . import _C
-from ._autograd import _Backward, evaluate, field_operator
-from ._C import Config, Precision, supports_jit_fusion
+from ._autograd import evaluate, field_operator, gradients
+from ._C import Config, Precision, rtc_set_cache_dir, supports_jit_fusion
 
-__all__ = ["Encoding", "Module", "Network", "NetworkWithInputEncoding", "free_temporary_memory", "supports_jit_fusion"]
+__all__ = [
+    "Encoding",
+    "Module",
+    "Network",
+    "NetworkWithInputEncoding",
+    "free_temporary_memory",
+    "rtc_set_cache_dir",
+    "supports_jit_fusion",
+]
 
 
 def free_temporary_memory() -> None:
@@ -30,13 +38,14 @@ class Module(torch.nn.Module):
         jit_fusion: Has no effect, since fields are always fused.
     """
 
+    jit_fusion = False
+
     def __init__(self, seed: int = 1337) -> None:
         super().__init__()
         self.seed = seed
         self.native_tcnn_module = self._native_tcnn_module()
         self.params = torch.nn.Parameter(self.native_tcnn_module.initial_params(seed))
         self.loss_scale = _C.default_loss_scale(self.native_tcnn_module.param_precision())
-        self.jit_fusion = False
 
     def _native_tcnn_module(self) -> _C.Module:
         raise NotImplementedError
@@ -65,7 +74,7 @@ class Module(torch.nn.Module):
                 raise RuntimeError(f"the inputs are on {x.device}, and the model is on {device}")
             warnings.warn(f"the inputs are on the CPU, and are copied to {device} for each call", stacklevel=4)
             x = x.to(device)
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
             return field_operator(x.float(), params.float(), *native.key(device))
         return evaluate(native.on(device), x.float(), params.float())
 
@@ -149,7 +158,7 @@ def _precision(dtype: torch.dtype | None) -> Precision | None:
 
 
 def _torch_precision(precision: Precision) -> torch.dtype:
-    return torch.float16 if precision is Precision.Fp16 else torch.float32
+    return torch.float16 if precision == Precision.Fp16 else torch.float32
 
 
 class _module_function:
@@ -158,4 +167,7 @@ class _module_function:
         return evaluate(native.on(x.device), x.float(), params.float())
 
 
-_module_function_backward = _Backward
+class _module_function_backward:
+    @staticmethod
+    def apply(ctx: Any, dy: Tensor, x: Tensor, params: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        return gradients(ctx.native_tcnn_module.on(x.device), x.float(), params.float(), dy)
