@@ -3,6 +3,7 @@
 use hashfield_core::{Error, Result};
 
 use super::photo::same_shape;
+use crate::data::picture::area;
 use crate::formats::picture::Stored;
 use crate::formats::{Mask, MaskKind, has_extension};
 
@@ -23,22 +24,27 @@ impl Mask {
             MaskKind::BlackHides => 0,
             MaskKind::WhiteHides | MaskKind::Silhouette => white / 2,
         };
-        let ([w, h], [width, height]) = (own_size.map(|v| v as usize), size.map(|v| v as usize));
-        let nearest = |i: usize| (2 * (i / width) + 1) * h / (2 * height) * w + (2 * (i % width) + 1) * w / (2 * width);
-        Ok((0..width * height).map(|i| levels[nearest(i)] > black).collect())
+        let nearest = |axis: usize| {
+            let (from, to) = (own_size[axis] as usize, size[axis] as usize);
+            (0..to).map(move |at| (2 * at + 1) * from / (2 * to))
+        };
+        let (columns, mut is_white) = (nearest(0).collect::<Vec<_>>(), Vec::with_capacity(area(size)));
+        for row in nearest(1).map(|y| &levels[y * own_size[0] as usize..]) {
+            is_white.extend(columns.iter().map(|&x| row[x] > black));
+        }
+        Ok(is_white)
     }
 }
 
-/// The size, and each pixel's brightness in front of black. 16 bits keep a 1 in a 16-bit file from rounding to 0.
+/// The size, and each pixel's brightest channel in front of black. 16 bits keep a 1 in a 16-bit file from rounding to 0.
 fn levels(stored: Stored) -> ([u32; 2], Vec<u16>) {
     match stored {
         Stored::Integer(image) => {
-            let image = image.into_luma_alpha16();
-            let pixels: &[[u16; 2]] = image.as_raw().as_chunks().0;
-            // An editor's selection is saved as alpha alone, on black.
-            let is_in_alpha = pixels.iter().all(|[grey, _]| *grey == 0) && pixels.iter().any(|[_, alpha]| *alpha == 0);
-            let level = |&[grey, alpha]: &[u16; 2]| if is_in_alpha { alpha } else { grey.min(alpha) };
-            (image.dimensions().into(), pixels.iter().map(level).collect())
+            let (size, color) = ([image.width(), image.height()], image.color());
+            match color.bytes_per_pixel() == color.channel_count() {
+                true => (size, integer_levels(&image.into_rgba8())),
+                false => (size, integer_levels(&image.into_rgba16())),
+            }
         }
         Stored::Float(picture) => {
             let colors = if picture.channels() < 3 { 1 } else { 3 };
@@ -46,4 +52,12 @@ fn levels(stored: Stored) -> ([u32; 2], Vec<u16>) {
             (picture.size(), picture.values().chunks(picture.channels()).map(level).collect())
         }
     }
+}
+
+fn integer_levels<T: Copy + Into<u16>>(rgba: &[T]) -> Vec<u16> {
+    let pixels = rgba.as_chunks().0.iter().map(|pixel: &[T; 4]| pixel.map(T::into));
+    let pixels = pixels.map(|[red, green, blue, alpha]| (red.max(green).max(blue), alpha));
+    // An editor's selection is saved as alpha alone, on black.
+    let is_in_alpha = pixels.clone().all(|(level, _)| level == 0) && pixels.clone().any(|(_, alpha)| alpha == 0);
+    pixels.map(|(level, alpha)| if is_in_alpha { alpha } else { level.min(alpha) }).collect()
 }
