@@ -2,7 +2,7 @@
 
 use glam::{DVec3, dvec3};
 use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfOptions};
-use hashfield::{Camera, Frame, Mesh, MeshOptions, Pose, RenderOptions, Scene};
+use hashfield::{Camera, Frame, Lens, Mesh, MeshOptions, Pose, RenderOptions, Scene};
 
 use crate::ball;
 use crate::support::{Outcome, Suite, Target, data, ensure, equal};
@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("an_orbit_faces_a_subject_that_has_all_the_points", an_orbit_faces_a_subject_that_has_all_the_points);
     on_cpu("masked_surroundings_are_empty_space", masked_surroundings_are_empty_space);
     on_cpu("new_views_follow_the_exposure", new_views_follow_the_exposure);
+    on_cpu("so_do_those_of_a_photographed_cut_out", so_do_those_of_a_photographed_cut_out);
     on_cpu("what_no_photo_shows_is_filled", what_no_photo_shows_is_filled);
     on_cpu("a_surface_is_found_among_its_surroundings", a_surface_is_found_among_its_surroundings);
     on_cpu("a_room_is_meshed_from_inside", a_room_is_meshed_from_inside);
@@ -171,12 +172,13 @@ fn masked_surroundings_are_empty_space() -> Outcome {
     is_cut_out(&train(&scene(&masked)?)?, scene(&cut_outs)?.test())
 }
 
+fn expose(index: usize, _: [u32; 2], [red, green, blue, alpha]: [u8; 4]) -> [u8; 4] {
+    let gain = 0.85 + 0.2 * (0.52 * index as f64).sin();
+    let [red, green, blue] = [red, green, blue].map(|level| (f64::from(level) * gain) as u8);
+    [red, green, blue, alpha]
+}
+
 fn new_views_follow_the_exposure() -> Outcome {
-    let expose = |index: usize, _, [red, green, blue, alpha]: [u8; 4]| {
-        let gain = 0.85 + 0.2 * (0.52 * index as f64).sin();
-        let [red, green, blue] = [red, green, blue].map(|level| (f64::from(level) * gain) as u8);
-        [red, green, blue, alpha]
-    };
     let (scene, folder) = (scene(&repainted(&World::still_life().frames(&walk())?, expose)?)?, tempfile::tempdir()?);
     let model = train(&scene)?;
     let psnr = model.evaluate(scene.test())?.psnr;
@@ -185,6 +187,19 @@ fn new_views_follow_the_exposure() -> Outcome {
     at_least("its gain over the mean exposure", psnr - mean.evaluate(scene.test())?.psnr, 1.0)?;
     model.save(folder.path().join("model"))?;
     equal("a copy's", &[Nerf::load(model.device(), folder.path().join("model"))?.evaluate(scene.test())?.psnr], &[psnr])
+}
+
+fn so_do_those_of_a_photographed_cut_out() -> Outcome {
+    let psnr = |lens: Lens| -> Outcome<f64> {
+        let cameras: Vec<_> = walk()
+            .into_iter()
+            .map(|camera| Camera::new(camera.size, camera.focal, lens).with_pose(camera.pose))
+            .collect();
+        let scene = scene(&repainted(&World::object().frames(&cameras)?, expose)?)?;
+        Ok(train(&scene)?.evaluate(scene.test())?.psnr)
+    };
+    let real = Lens::OpenCv { k: [1e-3, 0.0, 0.0, 0.0], p: [0.0; 2] };
+    at_least("the gain over what is taken for a rendering", psnr(real)? - psnr(Lens::Pinhole)?, 1.0)
 }
 
 fn what_no_photo_shows_is_filled() -> Outcome {

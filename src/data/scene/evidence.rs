@@ -13,6 +13,7 @@ use super::rig::{self, Layout, Rig, quantile};
 use super::stereo::Matches;
 use super::surroundings::{Framing, Surroundings};
 use super::{DepthMap, Depths, Frame, Hints};
+use crate::Lens;
 
 /// How many pictures are decoded to see what surrounds the subject.
 const SAMPLED_PICTURES: usize = 4;
@@ -32,6 +33,8 @@ pub(crate) struct Evidence {
     pub strays: Vec<Frame>,
     /// If some photos are of high dynamic range, the median brightness of what they show.
     pub typical_light: Option<f32>,
+    /// Whether a real camera seems to have taken them, whose exposure is likely to have changed.
+    pub are_photographs: bool,
     pub(super) surroundings: Surroundings,
     pub(super) depths: Option<Depths>,
     pub(super) rig: Rig,
@@ -49,6 +52,9 @@ impl Evidence {
         let typical_light = frames.iter().any(Frame::is_hdr).then(|| typical_light(&sample)).transpose()?;
         let surroundings = Surroundings::of(&Frame::load_all(&sample)?, typical_light.is_some());
         frames.iter_mut().for_each(|frame| frame.is_cut_out = surroundings.has_silhouettes);
+        let are_photographs = surroundings.framing == Framing::Open
+            || have_points(&frames)
+            || frames.iter().any(|frame| frame.photo.is_jpeg() || frame.camera.lens != Lens::Pinhole);
         if !have_points(&frames) && !moves(&frames) {
             measure_points(&mut frames)?;
         }
@@ -58,7 +64,7 @@ impl Evidence {
 
         let depths = Depths::from_distances(frames.iter().filter_map(distances).collect()).or(hints.depths);
         let rig = Rig::of(&frames.iter().map(|frame| frame.camera).collect::<Vec<_>>(), depths);
-        Ok(Self { frames, strays, typical_light, surroundings, depths, rig, stated })
+        Ok(Self { frames, strays, typical_light, are_photographs, surroundings, depths, rig, stated })
     }
 
     /// The plain sRGB colour behind the subject, if it has one.

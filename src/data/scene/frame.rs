@@ -35,6 +35,11 @@ pub(crate) trait Photo: Any + Debug + Send + Sync + RefUnwindSafe {
         false
     }
 
+    /// Whether it is in the format that cameras write.
+    fn is_jpeg(&self) -> bool {
+        false
+    }
+
     /// Its colours as linear light, in three channels that alpha does not multiply.
     fn light(&self) -> Result<Vec<[f32; 3]>> {
         Ok(self.load()?.light())

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hashfield_core::{Error, Result};
+use image::ImageFormat;
 
 use super::border::Border;
 use crate::data::scene::{Photo, cut_out};
@@ -35,6 +36,10 @@ impl Photo for ImageFile {
 
     fn is_hdr(&self) -> bool {
         self.is_linear
+    }
+
+    fn is_jpeg(&self) -> bool {
+        ImageFormat::from_path(&self.path).is_ok_and(|format| format == ImageFormat::Jpeg)
     }
 
     fn light(&self) -> Result<Vec<[f32; 3]>> {

@@ -84,6 +84,8 @@ pub(super) struct Situation {
     pub distance: f64,
     /// Whether the pictures are photos of a subject among its surroundings, and not cut out.
     has_surroundings: bool,
+    /// Whether a real camera seems to have taken them.
+    are_photographs: bool,
     /// Whether they have sparse points.
     has_points: bool,
     /// Whether most have depth maps.
@@ -114,6 +116,7 @@ impl Situation {
             sharpens: false,
             distance: CAMERA_DISTANCE,
             has_surroundings: false,
+            are_photographs: false,
             has_points: false,
             has_depth: false,
             has_one_camera: false,
@@ -161,6 +164,7 @@ impl Situation {
             sharpens: is_long && bounds.aabb_scale() == 1 && offered <= affordable && !moves,
             distance,
             has_surroundings: views.has_surroundings,
+            are_photographs: views.are_photographs,
             // Points say nothing of what moves in front of them.
             has_points: !moves && views.frames.iter().any(|frame| !frame.points().is_empty()),
             has_depth: 2 * views.frames.iter().filter_map(Frame::depth_camera).count() > views.frames.len(),
@@ -312,7 +316,7 @@ impl Situation {
         // Once the rate has fallen, averaging gains nothing. It steadies the views before that, which a GPU can afford.
         let optimizer = if self.is_gpu { adam.ema(0.95) } else { adam };
         // Linear light is measured, and no automatic exposure has changed it.
-        let varies = self.has_surroundings && !settings.hdr;
+        let varies = self.are_photographs && !settings.hdr;
         // A field can bend to suit a wrong lens, but not once depth maps hold it. A surface is slow to leave its first
         // shape, and a right lens would bend to suit that.
         let intrinsics = self.has_surroundings && self.has_depth && self.has_one_camera && !self.is_neus;

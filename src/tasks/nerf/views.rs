@@ -31,6 +31,8 @@ pub(super) struct Views {
     pub distances: Vec<f64>,
     /// Whether they show a subject among its surroundings, and not cut out.
     pub has_surroundings: bool,
+    /// Whether a real camera seems to have taken them.
+    pub are_photographs: bool,
     /// If they are of high dynamic range, how bright most of it is.
     pub typical_light: Option<f32>,
     /// The sparse points that each shows, in grid space.
@@ -57,8 +59,13 @@ impl Views {
             left_out.iter().for_each(|frame| log::warn!("{}: not trained on, as it {why}", frame.name()));
         }
         let distances = frames.iter().filter_map(|frame| Some(evidence.subject_distance(frame)? * bounds.scale()));
-        let (has_surroundings, typical_light) = (evidence.has_surroundings(), evidence.typical_light);
-        Ok(Self { distances: distances.collect(), has_surroundings, typical_light, ..Self::new(frames, bounds) })
+        Ok(Self {
+            distances: distances.collect(),
+            has_surroundings: evidence.has_surroundings(),
+            are_photographs: evidence.are_photographs,
+            typical_light: evidence.typical_light,
+            ..Self::new(frames, bounds)
+        })
     }
 
     /// Just these frames, of whose scene nothing is assumed.
@@ -69,7 +76,15 @@ impl Views {
             points.filter(|point| point.as_vec3().is_finite()).collect()
         };
         let points = frames.iter().map(in_grid).collect();
-        Self { frames, cameras, distances: Vec::new(), has_surroundings: false, typical_light: None, points }
+        Self {
+            frames,
+            cameras,
+            distances: Vec::new(),
+            has_surroundings: false,
+            are_photographs: false,
+            typical_light: None,
+            points,
+        }
     }
 
     /// These, and then `more`.

@@ -29,8 +29,12 @@ fn shipped_jobs() -> Vec<Job> {
     let mut jobs = vec![Job::Cloud(8), Job::Cloud(100)];
     jobs.extend((0..8).map(|cascade| photos(false, 1 << cascade, Lens::Pinhole, Subject::CutOut)));
     for aabb_scale in [1, 2] {
-        let lenses = [DISTORTED, Lens::Fisheye { k: [0.0; 4] }, Lens::Equirectangular];
+        let lenses = [Lens::Fisheye { k: [0.0; 4] }, Lens::Equirectangular];
         jobs.extend(lenses.map(|lens| photos(false, aabb_scale, lens, Subject::CutOut)));
+        // With a real lens, their exposure is refined.
+        for subject in [Subject::CutOut, Subject::Backdrop([255; 3])] {
+            jobs.extend([false, true].map(|is_neus| photos(is_neus, aabb_scale, DISTORTED, subject)));
+        }
         for subject in [Subject::CutOut, Subject::Backdrop([255; 3]), Subject::Haze, Subject::Wall, Subject::Room] {
             jobs.extend([false, true].map(|is_neus| photos(is_neus, aabb_scale, Lens::Pinhole, subject)));
         }
