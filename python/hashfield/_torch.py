@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import warnings
 from typing import Any, Callable, TypeVar, cast
 
 import torch
@@ -87,25 +86,17 @@ def _words(numbers: tuple[float, ...]) -> list[int]:
 
 class _Undifferentiable(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, what: str, lenient: bool, gradient: Tensor, *causes: Tensor | None) -> Tensor:
-        ctx.what, ctx.lenient = what, lenient
+    def forward(ctx: Any, what: str, gradient: Tensor, *causes: Tensor | None) -> Tensor:
+        ctx.what = what
         return gradient.detach()
 
     @staticmethod
-    def backward(ctx: Any, *_: Tensor) -> tuple[None, ...]:
-        if not ctx.lenient:
-            raise NotImplementedError(f"hashfield has no {ctx.what}")
-        warnings.warn(f"hashfield has no {ctx.what}, and leaves it out of the gradient", RuntimeWarning, stacklevel=1)
-        return (None,) * len(ctx.needs_input_grad)
+    def backward(ctx: Any, *_: Tensor) -> None:
+        raise NotImplementedError(f"hashfield has no {ctx.what}")
 
 
-def final(
-    what: str, gradients: tuple[Tensor | None, ...], *causes: Tensor | None, lenient: bool = False
-) -> tuple[Tensor | None, ...]:
-    """The `gradients` of a backward pass, which depend on `causes`.
-
-    Differentiating one raises that `what` is missing. If `lenient` it only warns, and counts as a constant.
-    """
+def final(what: str, gradients: tuple[Tensor | None, ...], *causes: Tensor | None) -> tuple[Tensor | None, ...]:
+    """The `gradients` of a backward pass, which depend on `causes`. Differentiating one raises: `what` is missing."""
     if not torch.is_grad_enabled():
         return gradients
-    return tuple(None if d is None else _Undifferentiable.apply(what, lenient, d, *causes) for d in gradients)
+    return tuple(None if d is None else _Undifferentiable.apply(what, d, *causes) for d in gradients)

@@ -139,20 +139,43 @@ def test_missing_derivatives_raise(device):
     with pytest.raises(NotImplementedError, match="gradient of a field's parameters"):
         dparams.sum().backward(retain_graph=True)
     (curvature,) = torch.autograd.grad(dx.sum(), x, create_graph=True)
-    with pytest.raises(NotImplementedError, match="third derivative"):
-        curvature.sum().backward()
+    (third,) = torch.autograd.grad(curvature.sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="fourth derivative"):
+        third.sum().backward()
 
 
-def test_a_loss_on_curvature_holds_a_lone_grids_second_derivative_constant(device):
-    grid, x = tcnn.Encoding(3, GRID, dtype=torch.float32).to(device), torch.rand(8, 3, device=device)
+def curvature_gradients(field, params, x):
+    """Those of a loss on the second derivatives, behind a head that makes each pass depend on the last."""
+    x = x.detach().requires_grad_()
+    (dx,) = torch.autograd.grad(field(x).sin().sum(), x, create_graph=True)
+    (curvature,) = torch.autograd.grad(dx.square().sum(), x, create_graph=True)
+    return torch.autograd.grad(curvature.square().mean(), (x, params))
+
+
+@pytest.mark.parametrize("interpolation", ["Linear", "Smoothstep"])
+def test_a_loss_on_curvature_has_the_gradients_of_a_grid_in_pytorch(device, interpolation):
+    config = {"otype": "DenseGrid", "n_levels": 1, "base_resolution": 4, "interpolation": interpolation}
+    grid = tcnn.Encoding(3, config, dtype=torch.float32).to(device)
     grid.params.data.uniform_(-1, 1)
-    weight = torch.tensor(2.0, device=device, requires_grad=True)
-    (dx,) = torch.autograd.grad(grid(x.requires_grad_()).sum(), x, create_graph=True)
-    (curvature,) = torch.autograd.grad(dx.sum(), x, create_graph=True)
-    with pytest.warns(RuntimeWarning, match="third derivative"):
-        ours = torch.autograd.grad((weight * curvature + dx).sum(), (weight, grid.params), retain_graph=True)
-    assert error(ours[0], curvature.sum()) <= 1e-6
-    assert error(ours[1], torch.autograd.grad(dx.sum(), grid.params)[0]) <= 1e-5
+
+    def interpolate(x):
+        cell, fraction = (3 * x + 0.5).floor().long(), (3 * x + 0.5).frac()
+        upper = fraction if interpolation == "Linear" else fraction.square() * (3 - 2 * fraction)
+        corners = torch.cartesian_prod(*[torch.arange(2, device=device)] * 3)[:, None]
+        entries = ((cell + corners) * cell.new_tensor([1, 4, 16])).sum(-1)
+        u, v, w = torch.where(corners == 1, upper, 1 - upper).unbind(-1)
+        return ((u * v * w)[..., None] * grid.params.view(64, 2)[entries]).sum(0)
+
+    x = 0.8 * torch.rand(50, 3, device=device)
+    for ours, expected in zip(*(curvature_gradients(field, grid.params, x) for field in (grid, interpolate))):
+        assert error(ours, expected) <= 1e-4
+
+
+def test_so_has_one_through_a_fused_network(device):
+    model, x = small_model(device, 3, dtype=torch.float32), torch.rand(50, 3, device=device)
+    theirs = curvature_gradients(lambda x: in_torch(x, model.params, 3), model.params, x)
+    for ours, expected in zip(curvature_gradients(model, model.params, x), theirs):
+        assert error(ours, expected) <= 1e-4
 
 
 def test_bad_arguments_name_their_cause(device):

@@ -1,4 +1,4 @@
-"""A field under autograd, to the second order, and as operators that PyTorch's tracers can put in a graph."""
+"""A field under autograd, to the third order, and as operators that PyTorch's tracers can put in a graph."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ._field import Field, field
 
 
 def evaluate(field: Field, x: Tensor, params: Tensor) -> Tensor:
-    """The outputs for the f32 `x`, differentiable twice."""
+    """The outputs for the f32 `x`, differentiable three times."""
     params = field.aligned(params)
     if torch.is_grad_enabled() and (x.requires_grad or params.requires_grad):
         return _Forward.apply(x, params, field)
@@ -20,7 +20,7 @@ def evaluate(field: Field, x: Tensor, params: Tensor) -> Tensor:
 
 
 def gradients(field: Field, x: Tensor, params: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of `Σ dy · y` for `x`, which is differentiable once, and for `params`."""
+    """Those of `Σ dy · y` for `x`, which is differentiable twice, and for `params`."""
     aligned = field.aligned(params)
     dx, dparams = _Backward.apply(x, aligned, dy, field.tables(aligned), field, (True, field.words > 0, False))
     return dx, params.new_zeros(0) if dparams is None else field.flat(dparams)
@@ -68,16 +68,42 @@ class _Backward(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, ddx: Tensor | None, ddparams: Tensor | None) -> tuple[Tensor | None, ...]:
-        if ddparams is not None:
-            raise NotImplementedError("hashfield has no derivative of the gradient of a field's parameters")
+        _refuse(ddparams)
         if ddx is None:
             return (None,) * 6
         x, params, dy, tables = ctx.saved_tensors
         wanted = (_is_wanted(ctx, 0), _is_wanted(ctx, 1) and ctx.field.words > 0, _is_wanted(ctx, 2))
-        results = ctx.field.backward(x, params, tables, dy, ddx, wanted)
-        # Losses on curvature rely on tinycudann, in which a lone grid's second derivatives are constants.
-        lenient = not ctx.field.has_network
-        return *final("third derivative of a field", results, x, params, dy, ddx, lenient=lenient), None, None, None
+        if torch.is_grad_enabled():
+            return *_DoubleBackward.apply(x, params, dy, ddx, tables, ctx.field, wanted), None, None, None
+        return *ctx.field.backward(x, params, tables, dy, ddx, wanted), None, None, None
+
+
+class _DoubleBackward(torch.autograd.Function):
+    """Losses on curvature differentiate this."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, params: Tensor, dy: Tensor, ddx: Tensor, tables: Tensor | None, field: Field, wanted: Any
+    ) -> tuple[Tensor | None, ...]:
+        ctx.field = field
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(x, params, dy, ddx)
+        return field.backward(x, params, tables, dy, ddx, wanted)
+
+    @staticmethod
+    def backward(
+        ctx: Any, of_x: Tensor | None, of_params: Tensor | None, of_dy: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        _refuse(of_params)
+        x, params, dy, ddx = saved = ctx.saved_tensors
+        seeds = (torch.zeros_like(x) if of_x is None else of_x, torch.zeros_like(dy) if of_dy is None else of_dy)
+        results = ctx.field.third_backward(x, params, dy, ddx, seeds, _is_wanted(ctx, 1) and ctx.field.words > 0)
+        return *final("fourth derivative of a field", results, *saved, *seeds), None, None, None
+
+
+def _refuse(of_dparams: Tensor | None) -> None:
+    if of_dparams is not None:
+        raise NotImplementedError("hashfield has no derivative of the gradient of a field's parameters")
 
 
 _SIGNATURE = "Tensor x, Tensor params, str config, bool half, ScalarType dtype"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import logging
 from collections.abc import Iterator
 from typing import Optional
@@ -26,7 +25,6 @@ class Field:
         self.native = native = structure(config)
         self.half, self.dtype = half, dtype
         self.inputs, self.outputs, self.words = native.inputs, native.outputs, native.words
-        self.has_network = "n_output_dims" in json.loads(native.canonical)
         self._has_tables = half and native.has_grid
         self._is_aligned = native.words == native.parameters
         # Kernels address words, so only an even number of halves is read and written as such.
@@ -36,6 +34,7 @@ class Field:
         self._forward = functools.cache(native.forward)
         self._measure = functools.cache(native.measure)
         self._backward = functools.cache(native.backward)
+        self._third_backward = functools.cache(native.third_backward)
 
     def aligned(self, params: Tensor) -> Tensor:
         """The flat vector as kernels read it: itself, unless odd widths leave a tensor off a multiple of 8."""
@@ -93,6 +92,22 @@ class Field:
         if dparams is not None:
             run(kernel(_native.spread_fault), self.words // 8, state=state, gradients=dparams)
         return dx, dparams, None if ddy is None else ddy.to(self.dtype)
+
+    def third_backward(
+        self, x: Tensor, params: Tensor, dy: Tensor, ddx: Tensor, seeds: tuple[Tensor, Tensor], to_params: bool
+    ) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
+        """The gradients of the first four arguments, from those of what `backward` gave with `ddx` for `x` and `dy`."""
+        inputs = torch.cat([part.detach().float() for part in (x, ddx, dy, *seeds)], dim=1)
+        widths, device = [self.inputs, self.inputs, self.outputs], x.device
+        results, dparams = x.new_empty((len(x), sum(widths))), params.new_zeros(self.words) if to_params else None
+        state = torch.arange(1, -1, -1, dtype=torch.float32, device=device)  # A factor of 1, and no fault.
+        run, tensors = runners[device].run, {"state": state, "gradients": dparams}
+        third, constants = self._third_backward(to_params), self._constants(device)
+        run(third, len(x), inputs=inputs, parameters=params, constants=constants, d_inputs=results, **tensors)
+        if to_params:
+            run(kernel(_native.spread_fault), self.words // 8, **tensors)
+        for_x, for_ddx, for_dy = results.split(widths, dim=1)
+        return for_x, dparams, for_dy.to(dy.dtype), for_ddx
 
 
 def floats(words: bytearray, device: torch.device | str) -> Tensor:

@@ -1,4 +1,4 @@
-//! A field on a parameter vector in tiny-cuda-nn's order: its values, their gradients, and the gradients of those.
+//! A field on a parameter vector in tiny-cuda-nn's order: its values, and their derivatives to the third order.
 //!
 //! A backward pass is three kernels. `measure` finds the power of two that centres the given gradients in the range of
 //! f16, `backward` runs the field again and differentiates it, and `spread_fault` turns an overflow into NaN.
@@ -120,8 +120,7 @@ impl Field {
         let [to_inputs, to_parameters, to_d_outputs] = wanted;
         Kernel::trace(if twice { "field_double_backward" } else { "field_backward" }, |tape| {
             let (given, slot) = (self.given(tape, packed, twice), tape.slot("state", 1));
-            let [factor, fault] = [UNIT, FAULT].map(|column| Cell { slot, column });
-            let sums = to_parameters.then(|| Gradients { sums: tape.slot("gradients", 1), factor, fault });
+            let sums = to_parameters.then(|| sums(tape));
             let (y, unit) = (self.trace(tape, &given.x, half), tape.first(slot).real(UNIT));
             let [d_inputs, d_d_outputs] = given.cotangents(&self.model).pull_back(tape, (&given.x, &y), unit, sums);
             if to_inputs {
@@ -130,6 +129,26 @@ impl Field {
             if to_d_outputs {
                 store(tape, "d_d_outputs", &d_d_outputs, packed, given.poison);
             }
+        })
+    }
+
+    /// Differentiates a second backward pass, all in f32. A row of `inputs` has that pass's inputs, the gradient of its
+    /// `d_inputs` and its `d_outputs`, and then the gradients of its `d_inputs` and `d_d_outputs`. The gradients of the
+    /// first three go to `d_inputs`. Those of the parameters are added to any `gradients`, times the first word of `state`.
+    fn third_backward(&self, to_parameters: bool) -> Result<Kernel> {
+        Kernel::trace("field_third_backward", |tape| {
+            let (n, m, columns) = (self.spec.inputs, self.model.outputs(), 3 * self.inputs() + 2 * self.outputs());
+            let row = reals(tape.this("inputs", columns), columns);
+            let (arguments, cotangents) = row.split_at(2 * n + m);
+            let (x, d_d_inputs, d_outputs) = (&arguments[..n], &arguments[n..2 * n], &arguments[2 * n..]);
+
+            let d_inputs = tape.gradient(&seeds(&self.trace(tape, x, false), d_outputs), x);
+            let second = tape.gradient(&seeds(&d_inputs, d_d_inputs), &[x, d_outputs].concat());
+            let third = match to_parameters {
+                true => tape.backward(&seeds(&second, cotangents), arguments, sums(tape)),
+                false => tape.gradient(&seeds(&second, cotangents), arguments),
+            };
+            store(tape, "d_inputs", &third, false, poison(tape, &row));
         })
     }
 }
@@ -169,6 +188,15 @@ impl Field {
         let poison = poison(tape, &[&x[..], &d_outputs].concat());
         Given { d_d_inputs: x.split_off(self.spec.inputs), x, d_outputs, poison }
     }
+}
+
+fn sums(tape: &Tape) -> Gradients {
+    let [factor, fault] = [UNIT, FAULT].map(|column| Cell { slot: tape.slot("state", 1), column });
+    Gradients { sums: tape.slot("gradients", 1), factor, fault }
+}
+
+fn seeds<'t>(values: &[Real<'t>], gradients: &[Real<'t>]) -> Vec<(Real<'t>, Real<'t>)> {
+    values.iter().copied().zip(gradients.iter().copied()).collect()
 }
 
 /// Writes this row of the slot `name`: as f16 if `packed`, and as NaN if there is `poison`.
