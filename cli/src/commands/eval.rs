@@ -164,9 +164,7 @@ impl Eval {
         }
         self.write_sheet(&outputs, &mut report, |sheet| {
             let frames = model.refined(&worst().cloned().collect::<Vec<_>>())?;
-            frames
-                .iter()
-                .try_for_each(|frame| sheet.add(&frame.load()?.to_float(), &model.render(frame.camera())?.color))
+            frames.iter().try_for_each(|frame| sheet.add_photo(&frame.load()?, &model.render(frame.camera())?.color))
         })?;
         Ok(report)
     }
