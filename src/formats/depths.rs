@@ -6,7 +6,7 @@ use hashfield_core::Result;
 
 use super::locate::{Locator, entries, file_stem, has_extension, is_image};
 use super::pairs::pair_files;
-use super::{Intrinsics, Listing, and_more};
+use super::{Intrinsics, Listing, View, and_more};
 use crate::Pose;
 
 /// A depth map, as a scene's files describe it.
@@ -30,7 +30,9 @@ impl Listing {
         let mut missing = Vec::new();
         for ((view, map), found) in views.into_iter().zip(&maps).zip(found) {
             let Ok(image) = &view.image else { continue };
-            match found.filter(|path| path != image) {
+            // A search by stem may end at the photo. Only an EXR that is named twice holds both.
+            let is_both = has_extension(image, &["exr"]) && View::clean_name(&map.path.to_string_lossy()) == view.name;
+            match found.filter(|path| path != image || is_both) {
                 Some(path) => view.depth = Some(ListedDepth { path, ..map.clone() }),
                 None => missing.push(map.path.display().to_string()),
             }

@@ -12,6 +12,9 @@ trials!(
     a_map_shrinks_only_as_far_as_its_photo,
     scannets_maps_have_their_own_camera,
     wrong_units_are_found_and_reported,
+    so_are_those_of_sparse_maps_and_of_timed_frames,
+    distances_along_rays_are_found_and_a_far_plane_is_none,
+    a_renderers_depth_pass_is_read,
     maps_that_fit_no_units_are_dropped,
     missing_and_misshapen_maps_are_named,
     a_rolling_shutter_gives_each_row_its_pose,
@@ -74,6 +77,12 @@ fn nerfstudios(stored: impl Fn(usize, f64) -> f64) -> Folder {
     capture(["depth_file_path", "png"], json!({}), stored)
 }
 
+fn edit(folder: &Folder, change: impl FnOnce(&mut Value)) {
+    let mut json = serde_json::from_slice(&std::fs::read(folder.path("transforms.json")).unwrap()).unwrap();
+    change(&mut json);
+    folder.json("transforms.json", &json);
+}
+
 fn open(folder: &Folder) -> Scene {
     Scene::options().holdout(0).open(folder.root()).unwrap()
 }
@@ -100,7 +109,8 @@ fn depth_maps_are_read_in_each_dialect() -> Outcome {
     ];
     for (keys, top, factor) in dialects {
         // Sensors and renderers also mark holes with the greatest value that they can store.
-        let folder = capture(keys, top, |i, depth| if depth == 0.0 && i % 2 == 0 { 1e10 } else { depth * factor });
+        let hole = |i: usize| [0.0, 1e10, 65_535.0, 65_504.0][i % 4];
+        let folder = capture(keys, top, |i, depth| if depth == 0.0 { hole(i) } else { depth * factor });
         let scene = open(&folder);
         assert_true_depths(scene.train(), 1e-3);
         assert!(!scene.report().notes.iter().any(|note| note.contains("depth")), "{:?}", scene.report().notes);
@@ -154,7 +164,58 @@ fn wrong_units_are_found_and_reported() -> Outcome {
     Ok(())
 }
 
+fn so_are_those_of_sparse_maps_and_of_timed_frames() -> Outcome {
+    let (sparse, timed) = [(); 2].map(|()| capture(["depth_file_path", "npy"], json!({}), |_, depth| depth)).into();
+    for (i, camera) in cameras().iter().map(|camera| camera.resized([480, 320])).enumerate() {
+        let is_hit = |at: u32| at.wrapping_mul(0x9e37_79b9).wrapping_pow(3) < u32::MAX / 50;
+        let hits = (0..).zip(depths(&camera)).map(|(at, depth)| if is_hit(at) { depth } else { 0.0 });
+        write_map(&sparse, &format!("depths/{i}.npy"), camera.size, hits);
+    }
+    edit(&timed, |json| (0..cameras().len()).for_each(|i| json["frames"][i]["time"] = i.into()));
+    [&sparse, &timed].into_iter().for_each(|folder| assert_noted(&open(folder), "by 1000,"));
+    let shrunk = Scene::options().downscale(2).open(sparse.root())?.train()[0].load_depth()?.unwrap();
+    assert!(shrunk.values().iter().filter(|&&depth| depth > 0.0).count() > 500);
+    Ok(())
+}
+
+fn distances_along_rays_are_found_and_a_far_plane_is_none() -> Outcome {
+    let folder = nerfstudios(|_, depth| if depth == 0.0 { 50_000.0 } else { 1000.0 * depth });
+    assert!(!open(&folder).report().notes.iter().any(|note| note.contains("depth")));
+    for (i, camera) in cameras().iter().map(|camera| camera.resized(MAP)).enumerate() {
+        let cosine = |at: u32| {
+            let ray = camera.ray([at % MAP[0], at / MAP[0]].map(|at| f64::from(at) + 0.5)).unwrap();
+            DVec3::from(ray.direction).dot(camera.pose.axes[2].into())
+        };
+        let distances = (0..).zip(depths(&camera)).map(|(at, depth)| 1000.0 * depth / cosine(at));
+        write_map(&folder, &format!("depths/{i}.png"), MAP, distances);
+    }
+    assert_noted(&open(&folder), "along each pixel's ray");
+    assert_true_depths(&folder.frames(), 1e-3);
+    Ok(())
+}
+
+fn a_renderers_depth_pass_is_read() -> Outcome {
+    use exr::prelude::{Image, SpecificChannels, Vec2, WritableImage};
+
+    let folder = nerfstudios(|_, depth| depth);
+    for (i, camera) in cameras().iter().enumerate() {
+        let depths = depths(camera);
+        let pass = if i % 2 == 0 { "Z" } else { "ViewLayer.Depth.Z" };
+        let channels =
+            SpecificChannels::build().with_channel("R").with_channel("G").with_channel("B").with_channel(pass);
+        let pixel = |Vec2(x, y): Vec2<usize>| (0.5f32, 0.5f32, 0.5f32, depths[y * SIZE[0] as usize + x] as f32);
+        let (size, name) = ((SIZE[0] as usize, SIZE[1] as usize), format!("depths/{i}.exr"));
+        Image::from_channels(size, channels.with_pixel_fn(pixel)).write().to_file(folder.path(&name))?;
+        edit(&folder, |json| {
+            ["file_path", "depth_file_path"].into_iter().for_each(|key| json["frames"][i][key] = name.clone().into())
+        });
+    }
+    assert_true_depths(&folder.frames(), 1e-6);
+    Ok(())
+}
+
 fn maps_that_fit_no_units_are_dropped() -> Outcome {
+    assert_noted(&open(&nerfstudios(|_, _| 0.0)), "no positive depth");
     let disparities = nerfstudios(|_, depth| if depth > 0.0 { 16_000.0 / depth } else { 0.0 });
     let each_its_own = nerfstudios(|i, depth| depth * 500.0 * (1.0 + (i * 7 % 16) as f64 / 4.0));
     for scene in [open(&disparities), open(&each_its_own)] {
@@ -184,15 +245,16 @@ fn moved(Pose { axes, position }: Pose, time: f64) -> Pose {
 
 /// Gives a capture instant-ngp's keys, with the time 0.1 + 0.2 u + 0.5 v + 0.1 × the share of the exposure.
 fn roll(folder: &Folder) {
-    let mut json: Value = serde_json::from_slice(&std::fs::read(folder.path("transforms.json")).unwrap()).unwrap();
     let ends: Vec<_> = cameras().iter().map(|camera| camera.with_pose(moved(camera.pose, 1.0))).collect();
-    for (i, end) in transforms(&ends, json!({}))["frames"].as_array().unwrap().iter().enumerate() {
-        let frame = json["frames"][i].as_object_mut().unwrap();
-        let start = frame.remove("transform_matrix").unwrap();
-        frame.insert("transform_matrix_start".into(), start);
-        frame.insert("transform_matrix_end".into(), end["transform_matrix"].clone());
-    }
-    folder.json("transforms.json", &merged(json, json!({ "rolling_shutter": [0.1, 0.2, 0.5, 0.1] })));
+    edit(folder, |json| {
+        json["rolling_shutter"] = json!([0.1, 0.2, 0.5, 0.1]);
+        for (i, end) in transforms(&ends, json!({}))["frames"].as_array().unwrap().iter().enumerate() {
+            let frame = json["frames"][i].as_object_mut().unwrap();
+            let start = frame.remove("transform_matrix").unwrap();
+            frame.insert("transform_matrix_start".into(), start);
+            frame.insert("transform_matrix_end".into(), end["transform_matrix"].clone());
+        }
+    });
 }
 
 fn a_rolling_shutter_gives_each_row_its_pose() -> Outcome {
@@ -217,5 +279,9 @@ fn maps_and_shutters_are_saved() -> Outcome {
     let saved = Scene::options().holdout(0).open(&path)?;
     assert_same_rays(saved.train(), &Vec::from_iter(frames.iter().map(|frame| *frame.camera())), 1e-9);
     assert_eq!(saved.train()[5].load_depth()?, frames[5].load_depth()?);
+
+    edit(&folder, |json| json["frames"][5]["depth_camera"] = json!({ "fl_x": 44 }));
+    let own = &folder.frames()[5];
+    assert!(own.camera().shutter.is_some() && own.depth_camera().unwrap().shutter == own.camera().shutter);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Captures with depth maps.
 
 use glam::DVec3;
-use hashfield::nerf::{Nerf, NerfOptions};
+use hashfield::nerf::{Budget, Nerf, NerfOptions};
 use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Scene};
 
 use crate::ball;
@@ -16,6 +16,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("a_surface_of_few_views_needs_it", || few_views_need_it(World::still_life(), brief().neus(), 4.0 * PIXEL));
     on_cpu("the_score_is_along_the_axis", the_score_is_along_the_axis);
     on_cpu("maps_of_another_shape_are_refused", maps_of_another_shape_are_refused);
+    on_cpu("without_a_weight_maps_change_nothing", without_a_weight_maps_change_nothing);
     suite.on_targets(&Target::ALL[1..], "depth/like_the_cpu", like_the_cpu);
 }
 
@@ -82,6 +83,16 @@ fn the_score_is_along_the_axis() -> Outcome {
     at_most("its error against maps that are too deep", (excess - 0.5).abs(), PIXEL)?;
     let bare = model.evaluate(&mislabelled(scene.test(), |_, camera| camera)?)?;
     ensure(bare.depth_error.is_none(), || format!("{bare:?}"))
+}
+
+fn without_a_weight_maps_change_nothing() -> Outcome {
+    let (world, options) = (World::still_life(), configured(r#"{ "nerf": { "depth_weight": 0 } }"#)?);
+    let frames = world.frames(&walk())?;
+    let view = |frames: &[Frame]| -> Outcome<_> {
+        Ok(train_with(options.clone().budget(Budget::Steps(40)), &scene(frames)?)?.render(frames[0].camera())?)
+    };
+    let (with, without) = (view(&measured(&world, &frames, 0.0)?)?, view(&frames)?);
+    ensure(with.color.values() == without.color.values(), || "the views differ".into())
 }
 
 fn maps_of_another_shape_are_refused() -> Outcome {

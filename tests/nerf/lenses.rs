@@ -5,7 +5,7 @@ use hashfield::nerf::{Budget, Nerf, Refine, Summary};
 use hashfield::{Camera, Lens, Scene, Shutter};
 
 use crate::ordinary::{at_least, at_most, brief, train_with};
-use crate::support::{Outcome, Suite, Target, equal};
+use crate::support::{Outcome, Suite, Target, ensure, equal};
 use crate::world::*;
 
 pub fn add(suite: &mut Suite) {
@@ -42,6 +42,8 @@ fn each_cameras_focal_length_is_recovered() -> Outcome {
     for frame in model.refined(scene.test())? {
         at_most("the error in the focal length", (frame.camera().focal[0] / cameras[0].focal[0] - 1.0).abs(), 0.015)?;
     }
+    let bare = model.recalibrated(&[*scene.test()[0].camera()])?;
+    ensure(bare == [*model.refined(scene.test())?[0].camera()], || format!("a camera alone became {bare:?}"))?;
     at_least("the PSNR", model.evaluate(scene.test())?.psnr, 25.0)
 }
 

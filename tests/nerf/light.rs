@@ -2,15 +2,19 @@
 
 use glam::{DVec3, Vec3};
 use hashfield::nerf::{Budget, Nerf};
-use hashfield::{Camera, ColorSpace, FloatPicture, Scene};
+use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Picture, Scene};
+use tempfile::TempDir;
 
-use crate::ordinary::{at_most, brief, train_with};
-use crate::support::{Outcome, Suite, Target, ensure};
+use crate::ordinary::{at_least, at_most, brief, train_with};
+use crate::support::{Outcome, Suite, Target, ensure, equal};
 use crate::world::*;
 
 pub fn add(suite: &mut Suite) {
     suite.add("cpu/light/lamps_keep_their_values", || lamps_keep_their_values(1.0));
     suite.add("cpu/light/in_any_unit", || lamps_keep_their_values(1000.0));
+    suite.add("cpu/light/haze_does_not_glow", haze_does_not_glow);
+    suite.add("cpu/light/is_averaged_before_it_is_clipped", is_averaged_before_it_is_clipped);
+    suite.add("cpu/light/scores_alike_in_any_unit", scores_alike_in_any_unit);
 }
 
 /// The light of each of the world's balls, and of its ground.
@@ -38,14 +42,21 @@ fn photo(world: &World, camera: &Camera, unit: f32) -> Outcome<FloatPicture> {
     Ok(FloatPicture::new(SIZE, 3, ColorSpace::Linear, (0..).zip(texture.pixels()).flat_map(pixel).collect())?)
 }
 
-/// From EXR files, and by a model that was saved.
-fn lamps_keep_their_values(unit: f32) -> Outcome {
-    let (world, folder) = (World::still_life(), tempfile::tempdir()?);
+/// A folder of EXR files.
+fn capture(world: &World, unit: f32) -> Outcome<TempDir> {
+    let folder = tempfile::tempdir()?;
     let cameras: Vec<_> = walk().into_iter().enumerate().map(|(i, camera)| (format!("{i}.exr"), camera)).collect();
     for (name, camera) in &cameras {
-        photo(&world, camera, unit)?.save(folder.path().join(name))?;
+        photo(world, camera, unit)?.save(folder.path().join(name))?;
     }
     Scene::save_cameras(folder.path().join("transforms.json"), &cameras)?;
+    Ok(folder)
+}
+
+/// By a model that was saved.
+fn lamps_keep_their_values(unit: f32) -> Outcome {
+    let world = World::still_life();
+    let folder = capture(&world, unit)?;
     let (scene, path) = (Scene::open(folder.path())?, folder.path().join("model"));
     train_with(brief().budget(Budget::Steps(800)), &scene)?.save(&path)?;
     let model = Nerf::load(Target::Cpu.device()?, &path)?;
@@ -69,4 +80,48 @@ fn lamps_keep_their_values(unit: f32) -> Outcome {
         at_most(&format!("the relative error in {light:?}"), error.into(), 0.1)?;
     }
     Ok(())
+}
+
+/// Something that moves is never fitted exactly, and haze around it makes up the difference. If nothing holds that
+/// back, this model ends empty.
+fn haze_does_not_glow() -> Outcome {
+    let vivid = |&[color @ .., alpha]: &[u8; 4]| {
+        let [red, green, blue] = color.map(|level| (127.0 + 115.0 * ((f32::from(level) - 120.0) / 20.0).tanh()) as u8);
+        [red, green, blue, alpha]
+    };
+    let frame = |(index, camera): (u32, Camera)| {
+        let time = f64::from(index * 7 % 24) / 24.0;
+        let mut world = World::object();
+        world.balls.iter_mut().for_each(|(center, _)| center.z += 0.3 * time);
+        let picture = Picture::new(SIZE, world.picture(&camera)?.pixels().iter().map(vivid).collect())?;
+        let light = picture.to_float().to_space(ColorSpace::Linear);
+        Ok(Frame::hdr(format!("{index}"), camera.at_time(time), &light)?)
+    };
+    let scene = scene(&(0..).zip(walk()).map(frame).collect::<Outcome<Vec<_>>>()?)?;
+    let model = train_with(brief().budget(Budget::Steps(2000)), &scene)?;
+    let view = model.render(scene.test()[0].camera())?.color;
+    let straight =
+        view.values().chunks(4).filter(|it| it[3] > 0.0).map(|it| Vec3::from_slice(it).max_element() / it[3]);
+    at_most("the brightest colour", straight.fold(0.0, f32::max).into(), 100.0)?;
+    at_least("the PSNR", model.evaluate(scene.test())?.psnr, 25.0)
+}
+
+fn is_averaged_before_it_is_clipped() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    FloatPicture::new([2, 2], 1, ColorSpace::Linear, vec![2.0, 0.0, 0.0, 0.0])?.save(folder.path().join("0.exr"))?;
+    Scene::save_cameras(folder.path().join("transforms.json"), &[("0.exr".into(), Camera::pinhole([2, 2], 1.0))])?;
+    let photo = Scene::options().holdout(0).downscale(2).open(folder.path())?.train()[0].load()?;
+    equal("a half in sRGB", photo.pixels(), &[[188, 188, 188, 255]])
+}
+
+/// Clipped as they are, such photos would be blank: without points, and matched by any model.
+fn scores_alike_in_any_unit() -> Outcome {
+    let psnr = |unit: f32| -> Outcome<f64> {
+        let folder = capture(&World::still_life(), unit)?;
+        let scene = Scene::open(folder.path())?;
+        let model = train_with(brief(), &scene)?;
+        ensure(model.summary()?.config["nerf"]["depth_prior"] != 0.0, || format!("no points at {unit}"))?;
+        Ok(model.evaluate(scene.test())?.psnr)
+    };
+    at_most("the difference in PSNR", (psnr(1024.0)? - psnr(1.0 / 1024.0)?).abs(), 1.0)
 }

@@ -103,6 +103,14 @@ impl Picture {
         self.pixels.iter().map(|&[color @ .., _]| color.map(|level| levels[usize::from(level)])).collect()
     }
 
+    /// The picture with other colours: this `light` times `gain`, clipped.
+    pub(crate) fn relit(mut self, light: &[[f32; 3]], gain: f32) -> Self {
+        for (pixel, light) in self.pixels.iter_mut().zip(light) {
+            pixel[..3].copy_from_slice(&light.map(|light| (255.0 * linear_to_srgb(gain * light)).round() as u8));
+        }
+        self
+    }
+
     /// Makes every pixel of exactly this colour transparent.
     pub(crate) fn key_out(&mut self, color: [u8; 3]) {
         self.pixels.iter_mut().filter(|pixel| pixel[..3] == color).for_each(|pixel| pixel[3] = 0);

@@ -25,6 +25,8 @@ pub(crate) struct DepthMap {
     pub source: Arc<dyn DepthSource>,
     /// The length in the input's units that a stored 1 stands for.
     pub unit: f64,
+    /// Whether it stores distances along each pixel's ray, and not along the camera's axis.
+    pub is_along_rays: bool,
 }
 
 /// Where a depth map's values come from.
@@ -40,6 +42,7 @@ impl DepthSource for FloatPicture {
 }
 
 /// A depth map in memory: distances along its camera's axis, and 0 in its holes.
+#[derive(Clone)]
 pub(crate) struct Measured {
     pub camera: Camera,
     pub depths: Vec<f32>,
@@ -48,7 +51,8 @@ pub(crate) struct Measured {
 impl DepthMap {
     pub fn load(&self) -> Result<Measured> {
         let depth = |stored: f32| if is_measured(stored) { stored * self.unit as f32 } else { 0.0 };
-        Ok(Measured { camera: self.camera, depths: self.source.load()?.into_iter().map(depth).collect() })
+        let map = Measured { camera: self.camera, depths: self.source.load()?.into_iter().map(depth).collect() };
+        Ok(if self.is_along_rays { map.projected() } else { map })
     }
 }
 
@@ -64,6 +68,41 @@ impl Measured {
             }
         }
         self
+    }
+
+    /// Makes holes of the greatest depth. It may be a renderer's far plane, which moves with the camera.
+    pub(super) fn without_farthest(mut self) -> Self {
+        let farthest = self.depths.iter().copied().fold(0.0, f32::max);
+        self.depths.iter_mut().filter(|depth| **depth == farthest).for_each(|depth| *depth = 0.0);
+        self
+    }
+
+    /// The map, if its values so far were distances along each pixel's ray.
+    pub(super) fn projected(mut self) -> Self {
+        let width = self.camera.size[0];
+        for (at, depth) in (0..).zip(&mut self.depths).filter(|(_, depth)| **depth > 0.0) {
+            let ray = self.camera.local_ray([at % width, at / width].map(|at| f64::from(at) + 0.5));
+            *depth *= ray.map_or(0.0, |ray| ray.z.max(0.0) as f32);
+        }
+        self
+    }
+
+    /// See [`sparse_share`].
+    pub(super) fn sparse_share(&self) -> Option<f64> {
+        sparse_share(self.camera.size[0] as usize, &self.depths)
+    }
+
+    /// A sparse map in blocks so large that most have a depth: that which is nearest their middle. Any other as it is.
+    pub(super) fn pooled(self) -> Self {
+        let Some(side) = self.sparse_share().map(|share| (2.0 / share).sqrt() as u32) else { return self };
+        let Ok(camera) = self.camera.downscaled(side) else { return self };
+        let mut block: Vec<_> = (0..side * side).map(|at| [at % side, at / side]).collect();
+        block.sort_by_key(|offset| offset.map(|at| (2 * at + 1).abs_diff(side).pow(2)).iter().sum::<u32>());
+        let depth = |at: u32| {
+            let [left, top] = [at % camera.size[0] * side, at / camera.size[0] * side];
+            block.iter().find_map(|[x, y]| self.at([left + x, top + y].map(f64::from))).unwrap_or(0.0) as f32
+        };
+        Self { camera, depths: (0..camera.size[0] * camera.size[1]).map(depth).collect() }
     }
 
     /// The depth at a pixel position, unless that is in a hole or outside.
@@ -90,6 +129,14 @@ impl Measured {
 
 pub(crate) fn is_measured(stored: f32) -> bool {
     stored > 0.0 && stored < ENDLESS
+}
+
+/// The share of a map's pixels that are measured, if those are scattered, as a laser's or a point cloud's are.
+pub(crate) fn sparse_share(width: usize, stored: &[f32]) -> Option<f64> {
+    let measured = || (0..stored.len()).filter(|&at| is_measured(stored[at]));
+    let adjoined = measured().filter(|at| stored.get(at + width + 1).is_some_and(|&next| is_measured(next))).count();
+    let count = measured().count();
+    (2 * adjoined < count).then(|| count as f64 / stored.len() as f64)
 }
 
 /// The camera of a depth map of this `size` that shows what a photo's `camera` does.

@@ -1,4 +1,4 @@
-//! Whether depth maps are in the units of their poses.
+//! Whether depth maps hold depths along the camera's axis, in the units of their poses.
 //!
 //! Only then does a point that one map measures lie on the surface that the others do. Files seldom state their unit,
 //! and poses from structure from motion have none, so every factor is tried.
@@ -9,7 +9,7 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::Frame;
-use super::depth_map::Measured;
+use super::depth_map::{DepthMap, Measured};
 
 /// So many maps are each compared at so many points a side with the others of these ranks, counted from the nearest.
 const REFERENCES: usize = 4;
@@ -34,39 +34,66 @@ const LEAST_FACTOR: f64 = 1.15;
 const MOST_STRAYS: f64 = 0.5;
 
 /// Puts the depth maps of `frames` into the units of their poses, or drops them if no unit fits. Says what it did.
-pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Option<String> {
-    if super::span(frames.iter().map(|frame| frame.camera())).is_some() {
-        return None;
+pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Vec<String> {
+    let maps: Vec<_> = frames.iter().filter_map(|frame| frame.depth.as_ref()).collect();
+    let is_blank = |map: &&DepthMap| map.load().is_ok_and(|map| map.depths.iter().all(|&depth| depth == 0.0));
+    if !maps.is_empty() && maps.iter().all(is_blank) {
+        return dropped(frames, "the depth maps hold no positive depth, and are not used");
     }
-    let overlaps = Some(Overlaps::of(frames)).filter(|overlaps| !overlaps.pairs.is_empty())?;
-    let best_of = |factors: Vec<f64>| {
-        let scored: Vec<_> = factors.into_par_iter().map(|factor| (factor, overlaps.score(factor))).collect();
-        scored.into_iter().max_by(|a, b| a.1.closeness.total_cmp(&b.1.closeness))
-    };
-    let step = |steps: f64| 10f64.powf(steps / f64::from(STEPS));
-    let (coarse, _) = best_of((-DECADES * STEPS..=DECADES * STEPS).map(|steps| step(steps.into())).collect())?;
-    let (factor, best) = best_of((-16..=16).map(|fine| coarse * step(f64::from(fine) / 16.0)).collect())?;
-    let stated = overlaps.score(1.0);
-    let is_better = best.on >= LEAST_GAIN * stated.on + CHANCE && factor.max(factor.recip()) >= LEAST_FACTOR;
-    let chosen = if is_better { best } else { stated };
-    if chosen.before >= MOST_STRAYS * chosen.on + CHANCE {
-        frames.iter_mut().for_each(|frame| frame.depth = None);
-        return Some(
-            "the depth maps contradict each other in any units, and are not used. They must hold depths along the \
-             camera's axis, and not disparities or each picture's own scale"
-                .into(),
-        );
-    }
-    is_better.then(|| {
-        let round = 10f64.powf(factor.log10().round());
-        let factor = if (factor / round - 1.0).abs() <= TOLERANCE { round } else { factor };
-        frames.iter_mut().filter_map(|frame| frame.depth.as_mut()).for_each(|map| map.unit *= factor);
+    let (loaded, pairs) = neighbours(&maps);
+    let moves = super::span(frames.iter().map(|frame| frame.camera())).is_some();
+    // Such maps disagree in part even if they are right.
+    let is_rough = moves || loaded.values().any(|map| map.sparse_share().is_some());
+    let along_axis = Overlaps::of(&loaded, &pairs, Measured::pooled);
+    let factor = if moves { along_axis.best_decade() } else { along_axis.best_factor() };
+    let mut notes = Vec::from_iter(factor.map(|factor| {
         let digits = (3.0 - factor.log10()).max(0.0) as usize;
         format!(
             "the depth maps are in other units than the poses: they agree only if they are multiplied by \
              {factor:.digits$}, so that is how they are read"
         )
-    })
+    }));
+    let (factor, mut is_along_rays) = (factor.unwrap_or(1.0), false);
+    if !is_rough {
+        let scores = [&along_axis, &Overlaps::of(&loaded, &pairs, Measured::projected)].map(|it| it.score(factor));
+        is_along_rays = scores[1].beats(scores[0]);
+        let Score { on, before, .. } = scores[usize::from(is_along_rays)];
+        if before >= MOST_STRAYS * on + CHANCE {
+            return dropped(
+                frames,
+                "the depth maps contradict each other in any units, and are not used. They must hold depths along the \
+                 camera's axis, and not disparities or each picture's own scale",
+            );
+        }
+    }
+    if is_along_rays {
+        notes
+            .push("the depth maps agree best as distances along each pixel's ray, so that is how they are read".into());
+    }
+    for map in frames.iter_mut().filter_map(|frame| frame.depth.as_mut()) {
+        (map.unit, map.is_along_rays) = (map.unit * factor, is_along_rays);
+    }
+    notes
+}
+
+fn dropped(frames: &mut [&mut Frame], note: &str) -> Vec<String> {
+    frames.iter_mut().for_each(|frame| frame.depth = None);
+    vec![note.into()]
+}
+
+/// Some of `all` by their indices, and the pairs of those to compare. A map that cannot be read says nothing here:
+/// training reports it.
+fn neighbours(all: &[&DepthMap]) -> (HashMap<usize, Measured>, Vec<[usize; 2]>) {
+    let (stride, mut pairs) = (all.len().div_ceil(REFERENCES).max(1), Vec::new());
+    for own in (stride / 2..all.len()).step_by(stride) {
+        let (pose, of) = (all[own].camera.pose, |index: &usize| all[*index].camera.pose);
+        let mut others: Vec<_> =
+            (0..all.len()).filter(|it| *it != own && of(it).forward().dot(pose.forward()) > 0.0).collect();
+        others.sort_by_key(|other| of(other).eye().distance(pose.eye()).to_bits());
+        pairs.extend(NEIGHBOURS.iter().filter_map(|&rank| Some([own, *others.get(rank)?])));
+    }
+    let indices: BTreeSet<_> = pairs.iter().flatten().copied().collect();
+    (indices.into_par_iter().filter_map(|it| Some((it, all[it].load().ok()?.without_farthest()))).collect(), pairs)
 }
 
 /// Points of some maps, and the maps to look for them in.
@@ -84,26 +111,43 @@ struct Score {
     before: f64,
 }
 
+impl Score {
+    fn beats(self, other: Self) -> bool {
+        self.on >= LEAST_GAIN * other.on + CHANCE
+    }
+}
+
 impl Overlaps {
-    /// A map that cannot be read says nothing here: training reports it.
-    fn of(frames: &[&mut Frame]) -> Self {
-        let all: Vec<_> = frames.iter().filter_map(|frame| frame.depth.as_ref()).collect();
-        let (stride, mut wanted) = (all.len().div_ceil(REFERENCES).max(1), Vec::new());
-        for own in (stride / 2..all.len()).step_by(stride) {
-            let (pose, of) = (all[own].camera.pose, |index: &usize| all[*index].camera.pose);
-            let mut others: Vec<_> =
-                (0..all.len()).filter(|it| *it != own && of(it).forward().dot(pose.forward()) > 0.0).collect();
-            others.sort_by_key(|other| of(other).eye().distance(pose.eye()).to_bits());
-            wanted.extend(NEIGHBOURS.iter().filter_map(|&rank| Some([own, *others.get(rank)?])));
-        }
-        let indices: BTreeSet<_> = wanted.iter().flatten().copied().collect();
-        let maps: HashMap<_, _> = indices.into_par_iter().filter_map(|it| Some((it, all[it].load().ok()?))).collect();
+    /// Of these `pairs` of `maps`, each of which is `read` in some way.
+    fn of(maps: &HashMap<usize, Measured>, pairs: &[[usize; 2]], read: fn(Measured) -> Measured) -> Self {
+        let maps: HashMap<_, _> = maps.par_iter().map(|(&index, map)| (index, read(map.clone()))).collect();
         let pair = |[own, other]: [usize; 2]| {
             let (own, pose) = (maps.get(&own)?, maps.get(&other)?.camera.pose);
             let offsets = own.offsets(LATTICE).map(|offset| pose.rotation().transpose() * offset);
             Some((other, pose.to_local(own.camera.pose.eye()), offsets.collect()))
         };
-        Self { pairs: wanted.into_iter().filter_map(pair).collect(), maps }
+        Self { pairs: pairs.iter().copied().filter_map(pair).collect(), maps }
+    }
+
+    /// The factor that fits best, if it is plainly better than 1.
+    fn best_factor(&self) -> Option<f64> {
+        let step = |steps: f64| 10f64.powf(steps / f64::from(STEPS));
+        let (coarse, _) = self.best_of((-DECADES * STEPS..=DECADES * STEPS).map(|steps| step(steps.into())))?;
+        let (factor, best) = self.best_of((-16..=16).map(|fine| coarse * step(f64::from(fine) / 16.0)))?;
+        let round = 10f64.powf(factor.log10().round());
+        let is_better = best.beats(self.score(1.0)) && factor.max(factor.recip()) >= LEAST_FACTOR;
+        is_better.then_some(if (factor / round - 1.0).abs() <= TOLERANCE { round } else { factor })
+    }
+
+    /// The same among powers of ten. What moves can fit other factors by chance.
+    fn best_decade(&self) -> Option<f64> {
+        let (factor, best) = self.best_of((-DECADES..=DECADES).map(|power| 10f64.powi(power)))?;
+        best.beats(self.score(1.0)).then_some(factor)
+    }
+
+    fn best_of(&self, factors: impl Iterator<Item = f64>) -> Option<(f64, Score)> {
+        let scored: Vec<_> = Vec::from_iter(factors).into_par_iter().map(|it| (it, self.score(it))).collect();
+        scored.into_iter().max_by(|a, b| a.1.closeness.total_cmp(&b.1.closeness))
     }
 
     /// If all depths were multiplied by `factor`.

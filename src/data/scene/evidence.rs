@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::agreement::Trial;
 use super::depths::LEAST_POINTS;
 use super::doubts::{self, LEAST_AGREEMENT};
+use super::light::{gain, typical_light};
 use super::rig::{self, Layout, Rig, quantile};
 use super::stereo::Matches;
 use super::surroundings::{Framing, Surroundings};
@@ -35,6 +36,8 @@ pub(crate) struct Evidence {
     pub typical_light: Option<f32>,
     /// Whether a real camera seems to have taken them, whose exposure is likely to have changed.
     pub are_photographs: bool,
+    /// Whether most have a depth map, which measures more than scattered pixels.
+    pub has_dense_depth: bool,
     pub(super) surroundings: Surroundings,
     pub(super) depths: Option<Depths>,
     pub(super) rig: Rig,
@@ -50,7 +53,14 @@ impl Evidence {
 
         let sample: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PICTURES)).cloned().collect();
         let typical_light = frames.iter().any(Frame::is_hdr).then(|| typical_light(&sample)).transpose()?;
-        let surroundings = Surroundings::of(&Frame::load_all(&sample)?, typical_light.is_some());
+        let gain = typical_light.and_then(gain);
+        let pictures: Vec<_> = sample.par_iter().map(|frame| frame.load_with(gain)).collect::<Result<_>>()?;
+        // A backdrop is kept in sRGB, where white may stand for any bright light, and only black suits every unit.
+        let surroundings = Surroundings::of(&pictures, |backdrop| match gain {
+            Some(_) => backdrop == [0; 3],
+            None => typical_light.is_none() || !backdrop.contains(&u8::MAX),
+        });
+        let has_dense_depth = has_dense_depth(&frames)?;
         frames.iter_mut().for_each(|frame| frame.is_cut_out = surroundings.has_silhouettes);
         let are_photographs = surroundings.framing == Framing::Open
             || have_points(&frames)
@@ -64,7 +74,7 @@ impl Evidence {
 
         let depths = Depths::from_distances(frames.iter().filter_map(distances).collect()).or(hints.depths);
         let rig = Rig::of(&frames.iter().map(|frame| frame.camera).collect::<Vec<_>>(), depths);
-        Ok(Self { frames, strays, typical_light, are_photographs, surroundings, depths, rig, stated })
+        Ok(Self { frames, strays, typical_light, are_photographs, has_dense_depth, surroundings, depths, rig, stated })
     }
 
     /// The plain sRGB colour behind the subject, if it has one.
@@ -154,6 +164,11 @@ fn find_points(frames: &mut [Frame]) -> Option<Matches> {
     stated
 }
 
+fn has_dense_depth(frames: &[Frame]) -> Result<bool> {
+    let maps: Vec<_> = frames.iter().filter_map(|frame| frame.depth.as_ref()).collect();
+    Ok(2 * maps.len() > frames.len() && maps[maps.len() / 2].load()?.sparse_share().is_none())
+}
+
 /// Gives the frames points of their depth maps, if most have one.
 fn measure_points(frames: &mut [Frame]) -> Result<()> {
     let mapped: Vec<_> = frames.iter().filter(|frame| frame.depth.is_some()).collect();
@@ -162,7 +177,7 @@ fn measure_points(frames: &mut [Frame]) -> Result<()> {
     }
     let chosen: Vec<_> = mapped.iter().step_by(mapped.len().div_ceil(STEREO_PHOTOS)).copied().cloned().collect();
     let points = |(frame, map): (&Frame, &DepthMap)| {
-        let measured = map.load()?.within(&frame.load()?);
+        let measured = map.load()?.within(&frame.load()?).pooled();
         Ok(measured.offsets(MEASURED_POINTS).map(|offset| map.camera.pose.eye() + offset).collect())
     };
     let points = chosen.par_iter().filter_map(|frame| Some((frame, frame.depth.as_ref()?))).map(points);
@@ -181,13 +196,4 @@ fn share_points(frames: &mut [Frame], chosen: &[Frame], points: &[Arc<[DVec3]>])
         };
         frame.points = (0..chosen.len()).min_by_key(gap).map(|index| points[index].clone()).unwrap_or_default();
     }
-}
-
-/// The median of the brightest channel, over the pixels that are not black.
-fn typical_light(frames: &[Frame]) -> Result<f32> {
-    let pictures: Vec<_> = frames.par_iter().map(|frame| frame.photo.light()).collect::<Result<_>>()?;
-    let pixels = pictures.iter().flat_map(|pixels| pixels.iter().step_by(1 + pixels.len() / 10_000));
-    let levels = pixels.map(|&color| f64::from(glam::Vec3::from(color).max_element()));
-    let levels: Vec<_> = levels.filter(|level| (1e-9..1e9).contains(level)).collect();
-    Ok(if levels.is_empty() { 1.0 } else { quantile(levels, 0.5) as f32 })
 }

@@ -108,7 +108,7 @@ impl Frame {
             channels => Err(format!("a depth map has one channel, not {channels}")),
         };
         let camera = camera.map_err(|cause| Error::invalid(format!("{}: {cause}", self.name)))?;
-        Ok(Self { depth: Some(DepthMap { camera, source: Arc::new(map), unit: 1.0 }), ..self })
+        Ok(Self { depth: Some(DepthMap { camera, source: Arc::new(map), unit: 1.0, is_along_rays: false }), ..self })
     }
 
     /// The same picture, taken from another place.

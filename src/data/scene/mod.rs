@@ -9,6 +9,7 @@ mod depths;
 mod doubts;
 mod evidence;
 mod frame;
+mod light;
 mod orbit;
 mod rig;
 mod stereo;
@@ -26,12 +27,13 @@ use serde::Serialize;
 pub use bounds::Bounds;
 pub(crate) use bounds::MAX_AABB_SCALE;
 pub(crate) use conventions::Convention;
-pub(crate) use depth_map::{DepthMap, DepthSource, LEAST_COSINE, is_measured, registered};
+pub(crate) use depth_map::{DepthMap, DepthSource, LEAST_COSINE, is_measured, registered, sparse_share};
 pub(crate) use depth_units::reconcile;
 pub(crate) use depths::{Depths, clearance};
 pub(crate) use evidence::Evidence;
 pub use frame::Frame;
 pub(crate) use frame::{Photo, cut_out};
+pub(crate) use light::gain;
 pub use orbit::Orbit;
 pub(crate) use rig::quantile;
 pub(crate) use surroundings::BACKDROP_TOLERANCE;
@@ -97,8 +99,9 @@ impl Scene {
             return Err(Error::invalid("a scene needs at least one frame"));
         }
         check_times(train.iter().chain(&test)).map_err(Error::invalid)?;
-        let note = reconcile(&mut Vec::from_iter(train.iter_mut().chain(&mut test))).inspect(|it| log::warn!("{it}"));
-        let report = SceneReport { format: "memory", notes: Vec::from_iter(note), ..SceneReport::default() };
+        let notes = reconcile(&mut Vec::from_iter(train.iter_mut().chain(&mut test)));
+        notes.iter().for_each(|note| log::warn!("{note}"));
+        let report = SceneReport { format: "memory", notes, ..SceneReport::default() };
         Ok(Self::described([train, test], Hints::default(), report, Vec::new()))
     }
 
@@ -146,6 +149,10 @@ impl Scene {
     /// The scene with what `change` makes of each side's frames.
     pub(crate) fn with_frames(&self, change: impl Fn(&[Frame]) -> Vec<Frame>) -> Self {
         Self { train: change(&self.train), test: change(&self.test), evidence: OnceLock::new(), ..self.clone() }
+    }
+
+    pub(crate) fn without_depth(&self) -> Self {
+        self.with_frames(|frames| frames.iter().map(|frame| Frame { depth: None, ..frame.clone() }).collect())
     }
 
     /// How the scene was read.

@@ -66,7 +66,7 @@ impl Thumbnail {
     pub fn of(frame: &Frame) -> Result<Self> {
         let [width, height] = frame.camera.size;
         let factor = width.max(height).div_ceil(SIDE).min(width.min(height));
-        let picture = frame.load()?.downscaled(factor)?;
+        let picture = frame.load_exposed()?.downscaled(factor)?;
         let color = |(index, &[red, green, blue, alpha]): (usize, &[u8; 4])| match picture.is_shown(index) {
             false => Vec3A::NAN,
             true => Vec3A::new(red.into(), green.into(), blue.into()) * f32::from(alpha) / (255.0 * 255.0),

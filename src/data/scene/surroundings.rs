@@ -33,8 +33,8 @@ pub(super) struct Surroundings {
 }
 
 impl Surroundings {
-    /// Judged by a few of the scene's `pictures`. Where those `are_clipped`, white stands for any bright light.
-    pub fn of(pictures: &[Picture], are_clipped: bool) -> Self {
+    /// Judged by a few of the scene's `pictures`. A colour that fills their edges counts if it `can_be_backdrop`.
+    pub fn of(pictures: &[Picture], can_be_backdrop: impl Fn([u8; 3]) -> bool) -> Self {
         let framing = |is_empty: &dyn Fn(&Picture, usize) -> bool| {
             let framings = pictures.iter().map(|picture| Framing::of(picture, |index| is_empty(picture, index)));
             // A cut-out may have failed on one picture.
@@ -54,7 +54,7 @@ impl Surroundings {
             let framing = framing(&|picture, index| picture.is_shown(index) && has_color(picture, index, color))?;
             Some(Self { framing, backdrop: Some(color), ..open })
         };
-        edge_color(pictures).filter(|color| !(are_clipped && color.contains(&u8::MAX))).and_then(before).unwrap_or(open)
+        edge_color(pictures).filter(|&color| can_be_backdrop(color)).and_then(before).unwrap_or(open)
     }
 }
 

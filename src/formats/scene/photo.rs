@@ -31,7 +31,9 @@ pub(super) struct ImageFile {
 
 impl Photo for ImageFile {
     fn load(&self) -> Result<Picture> {
-        self.decode()?.downscaled(self.downscale)
+        let picture = self.decode()?.downscaled(self.downscale)?;
+        // Light is averaged before it is clipped.
+        Ok(if self.is_linear && self.downscale > 1 { picture.relit(&self.light()?, 1.0) } else { picture })
     }
 
     fn is_hdr(&self) -> bool {

@@ -31,7 +31,9 @@ impl Backdrop {
 /// among the control's `words`.
 pub(super) fn stage<'t>(words: Row<'t>, target: Target<'t>, random: Triple<'t>) -> [Triple<'t>; 2] {
     let own: Triple = words.reals(control::BACKDROP);
-    let (color, tolerance) = (target.over(own), target.tone.of_srgb((f32::from(BACKDROP_TOLERANCE) + 0.5) / 255.0));
+    let tolerance =
+        target.tone.of_srgb((f32::from(BACKDROP_TOLERANCE) + 0.5) / 255.0) / target.tone.gain().unwrap_or(1.0);
+    let color = target.over(own);
     let matches = (0..3).fold(own[0].thread().flag(true), |all, i| all & (color[i] - own[i]).abs().lt(tolerance));
     let firmness = (1.0 - words.int(control::STEP).to_real() / FIRM_STEPS).max(0.0);
     let shift = [0, 1, 2].map(|i| matches.select(firmness.max(SHIFT), firmness) * (random[i] - own[i]));

@@ -3,7 +3,8 @@
 use crate::{Result, block_on};
 
 use super::Nerf;
-use crate::data::scene::quantile;
+use super::views::Views;
+use crate::data::scene::{quantile, span};
 use crate::{Frame, Picture, RenderOptions, Scene};
 
 /// How many views of each kind are scored, and at about how many pixels along their longer side.
@@ -54,6 +55,20 @@ impl Nerf {
             "held-out views reach only {held_out:.1} dB, where training views reach {fit:.1}, so new views will be \
              unsound. Most likely {cause}"
         )))
+    }
+
+    /// For `views` that it is to be trained on further.
+    pub(super) fn warn_of_what_it_cannot_learn(&self, views: &Views) {
+        match (span(&views.cameras), self.times()) {
+            (Some(_), None) => log::warn!("the photos' times are ignored: the model does not move. Train a new one"),
+            (Some([early, late]), Some([first, last])) if early < first || late > last => {
+                log::warn!("the photos' times are held to the model's, from {first} to {last}. Train a new one")
+            }
+            _ => {}
+        }
+        if views.typical_light.is_some() && !self.is_hdr() {
+            log::warn!("the photos' light is clipped: the model has no high dynamic range. Train a new one");
+        }
     }
 
     /// The median over some of the `frames`, if any shows anything.

@@ -66,6 +66,10 @@ impl NerfConfig {
         self.document.as_ref().is_some_and(|document| document.value()["nerf"]["contraction"] == true)
     }
 
+    pub(super) fn ignores_depth(&self) -> bool {
+        self.document.as_ref().is_some_and(|document| document.value()["nerf"]["depth_weight"].as_f64() == Some(0.0))
+    }
+
     /// The recipe for `situation`. What the config leaves open comes from `base`, or else from the defaults.
     pub(super) fn recipe(&self, situation: &Situation, base: Option<&Recipe>) -> Result<Recipe> {
         let empty = Document::from_value(json!({}))?;

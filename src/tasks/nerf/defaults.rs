@@ -13,7 +13,7 @@ use super::views::Views;
 use crate::data::scene::{CAMERA_DISTANCE, quantile, span};
 use crate::rays::{Cells, Steps};
 use crate::tasks::neus;
-use crate::{Bounds, Camera, Frame};
+use crate::{Bounds, Camera};
 
 /// The most pixels per unit of length that a GPU resolves by default.
 const GPU_DETAIL: f64 = 1024.0;
@@ -88,7 +88,7 @@ pub(super) struct Situation {
     are_photographs: bool,
     /// Whether they have sparse points.
     has_points: bool,
-    /// Whether most have depth maps.
+    /// Whether most have dense depth maps.
     has_depth: bool,
     /// Whether one physical camera took them all.
     has_one_camera: bool,
@@ -167,7 +167,7 @@ impl Situation {
             are_photographs: views.are_photographs,
             // Points say nothing of what moves in front of them.
             has_points: !moves && views.frames.iter().any(|frame| !frame.points().is_empty()),
-            has_depth: 2 * views.frames.iter().filter_map(Frame::depth_camera).count() > views.frames.len(),
+            has_depth: views.has_dense_depth,
             has_one_camera: views.cameras.iter().all(|camera| camera.is_calibrated_as(&views.cameras[0])),
             is_blurred: views.cameras.iter().filter_map(|camera| camera.shutter).any(|it| it.exposure != 0.0),
             typical_light: views.typical_light,

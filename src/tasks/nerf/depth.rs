@@ -29,14 +29,17 @@ pub(super) fn range<'t>(word: Int<'t>, cosine: Real<'t>, far: Real<'t>) -> (Int<
 
 impl Nerf {
     /// The median distance along its camera's axis between the model and a frame's depth map, if that measures
-    /// anything.
+    /// anything within the box.
     pub(super) async fn depth_error(&self, frame: &Frame) -> Result<Option<f64>> {
         let Some((map, camera)) = frame.load_depth()?.zip(frame.depth_camera()) else { return Ok(None) };
         let (view, _) = self.render_timed(camera, &RenderOptions::new().transparent().point_sampled()).await?;
+        let reach = f64::from(self.bounds.aabb_scale()) / 2.0;
         let error = |(index, (&measured, &distance)): (usize, (&f32, &f32))| {
             let pixel = [index as u32 % camera.size[0], index as u32 / camera.size[0]].map(|at| f64::from(at) + 0.5);
             let ray = (measured > 0.0).then(|| camera.local_ray(pixel))??;
-            Some((f64::from(distance) * ray.z - f64::from(measured)).abs())
+            let point = camera.pose.eye() + camera.pose.rotation() * ray * (f64::from(measured) / ray.z);
+            let is_in_box = self.bounds.to_grid(point.into()).iter().all(|x| (x - 0.5).abs() <= reach);
+            is_in_box.then(|| (f64::from(distance) * ray.z - f64::from(measured)).abs())
         };
         let errors: Vec<_> = map.values().par_iter().zip(view.depth.values()).enumerate().filter_map(error).collect();
         Ok((!errors.is_empty()).then(|| quantile(errors, 0.5)))

@@ -153,6 +153,12 @@ impl<'t> Target<'t> {
         Self { words: self.words.map(|word| is_shown.select_int(word, 0)), ..self }
     }
 
+    /// Its brightest channel, whatever its alpha.
+    pub fn brightness(self) -> Real<'t> {
+        let [red, green, blue, _] = self.tone.unpack(self.words);
+        red.max(green).max(blue)
+    }
+
     /// Its colour in front of `background`.
     pub fn over(self, background: Triple<'t>) -> Triple<'t> {
         let [color @ .., alpha] = self.tone.unpack(self.words);

@@ -59,6 +59,8 @@ impl NerfOptions {
     pub async fn start_async(&self, device: &Device, scene: &Scene) -> Result<NerfTrainer> {
         let plan = self.plan()?;
         let seed = self.seed.unwrap_or(FieldSpec::DEFAULT_SEED);
+        let without_depth = self.config.ignores_depth().then(|| scene.without_depth());
+        let scene = without_depth.as_ref().unwrap_or(scene);
         let bounds = scene.bounds()?;
         let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
@@ -125,6 +127,7 @@ impl NerfOptions {
         };
         let views = Views::of(scene, &model.bounds)?;
         let situation = Situation::new(device.info(), &model.bounds, &views, plan.horizon);
+        model.warn_of_what_it_cannot_learn(&views);
         let mut base = model.recipe.clone();
         if saved.is_none_or(|run| run.is_gpu != situation.is_gpu) {
             let Settings { batch, min_steps, .. } = situation.settings();

@@ -138,9 +138,11 @@ impl Nerf {
         let mut means = Evaluation { psnr: 0.0, ssim: 0.0, depth_error: None, views: frames.len(), ms_per_frame: 0.0 };
         let (count, mut depth_errors) = (frames.len() as f64, Vec::new());
         for frame in &self.learnt_async().await?.applied_to(frames, &self.bounds) {
-            let (rendering, time) = self.render_timed(frame.camera(), options).await?;
-            let staged = self.backdrop_color().map(|behind| rendering.color.on_background(behind));
-            let scores = metrics::compare(staged.as_ref().unwrap_or(&rendering.color), &frame.load()?)?;
+            let (Rendering { mut color, .. }, time) = self.render_timed(frame.camera(), options).await?;
+            let gain = self.recipe.settings.tone().gain().filter(|_| frame.is_hdr());
+            gain.into_iter().for_each(|gain| color.map_colors(|light, _| gain * light));
+            let staged = self.backdrop_color().map(|behind| color.on_background(behind));
+            let scores = metrics::compare(staged.as_ref().unwrap_or(&color), &frame.load_with(gain)?)?;
             means.psnr += scores.psnr / count;
             means.ssim += scores.ssim / count;
             means.ms_per_frame += 1e3 * time.as_secs_f64() / count;

@@ -130,6 +130,11 @@ impl Step<'_> {
             thread.add_loss(motion.settings.stillness * sum(shift.map(Real::abs)));
         }
         shade.eikonal.zip(recipe.neus).into_iter().for_each(|(eikonal, neus)| thread.add_loss(neus.eikonal * eikonal));
+        if recipe.settings.hdr {
+            let ([_, color @ ..], target) = (shade.values, drawn.target(sample.ray()));
+            let glow = sum(color.map(|channel| target.tone.glow(channel, target.brightness())));
+            thread.add_loss(drawn.is_depth(sample.ray()).select(0.0, glow));
+        }
 
         // Rays crowd together near their camera, so space there would learn fastest, and fill with floaters (Philip and
         // Deschaintre 2023).

@@ -3,6 +3,7 @@
 use half::bf16;
 
 use crate::data::picture::{linear_to_srgb, srgb_to_linear};
+use crate::data::scene::gain;
 use crate::spec::Activation;
 use crate::{ColorSpace, Frame, Int, Real, Result};
 
@@ -18,6 +19,10 @@ const LOG_RANGE: f32 = 20.0;
 /// Errors in light count relative to it, down to this share of the typical light, and weigh as they do in sRGB's greys.
 const DARK: f32 = 0.1;
 const LOG_SCALE: f32 = 0.25;
+
+/// A sample may be this many times as bright as its ray's pixel, or as white, before [`Tone::glow`] holds it back.
+const MOST_CONTRAST: f32 = 16.0;
+const GLOW_WEIGHT: f32 = 1e-4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Tone {
@@ -51,12 +56,24 @@ impl Tone {
         }
     }
 
+    /// The loss of a sample's unbounded colour, on a ray whose pixel has this `brightness`. Haze that fades as it brightens
+    /// looks the same, and would drift on until its colours swamp the network.
+    pub fn glow<'t>(self, color: Real<'t>, brightness: Real<'t>) -> Real<'t> {
+        let excess = (color / (MOST_CONTRAST * brightness.max(self.white()))).max(1.0).ln();
+        GLOW_WEIGHT * excess * excess
+    }
+
     /// A bright colour, as 1 is in sRGB.
     pub fn white(self) -> f32 {
         match self {
             Self::Srgb | Self::Unclipped => 1.0,
             Self::Linear(typical) => 2.0 * typical,
         }
+    }
+
+    /// What its colours are multiplied by before they are clipped to be judged, if anything.
+    pub fn gain(self) -> Option<f32> {
+        if let Self::Linear(typical) = self { gain(typical) } else { None }
     }
 
     /// What a stop of exposure adds to the logarithm of a colour.

@@ -33,6 +33,8 @@ pub(super) struct Views {
     pub has_surroundings: bool,
     /// Whether a real camera seems to have taken them.
     pub are_photographs: bool,
+    /// Whether most have a depth map, which measures more than scattered pixels.
+    pub has_dense_depth: bool,
     /// If they are of high dynamic range, how bright most of it is.
     pub typical_light: Option<f32>,
     /// The sparse points that each shows, in grid space.
@@ -63,6 +65,7 @@ impl Views {
             distances: distances.collect(),
             has_surroundings: evidence.has_surroundings(),
             are_photographs: evidence.are_photographs,
+            has_dense_depth: evidence.has_dense_depth,
             typical_light: evidence.typical_light,
             ..Self::new(frames, bounds)
         })
@@ -82,6 +85,7 @@ impl Views {
             distances: Vec::new(),
             has_surroundings: false,
             are_photographs: false,
+            has_dense_depth: false,
             typical_light: None,
             points,
         }

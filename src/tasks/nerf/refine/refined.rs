@@ -3,7 +3,7 @@
 use super::Learnt;
 use super::corrections::Given;
 use crate::nerf::{Nerf, RefinedView};
-use crate::{Bounds, Frame, Result, Scene};
+use crate::{Bounds, Camera, Frame, Result, Scene};
 
 impl Nerf {
     /// The `frames` with what was [refined](crate::nerf::NerfOptions::refine) of their cameras: the pose of a photo
@@ -13,7 +13,13 @@ impl Nerf {
         Ok(self.learnt()?.applied_to(frames, &self.bounds))
     }
 
-    /// The same for all of a scene, in the model's bounds: what to [save](Scene::save_poses). Waits for the device.
+    /// Any `cameras`, with the refined intrinsics of the photos that were given the same ones. Waits for the device.
+    pub fn recalibrated(&self, cameras: &[Camera]) -> Result<Vec<Camera>> {
+        let unnamed = cameras.iter().map(|&camera| Given { name: String::new(), camera, is_depth: false });
+        Ok(self.learnt()?.of(unnamed.collect()).views(&self.bounds).into_iter().map(|view| view.camera).collect())
+    }
+
+    /// What [`refined`](Self::refined) gives for all of a scene, in the model's bounds: what to [save](Scene::save_poses). Waits for the device.
     pub fn refined_scene(&self, scene: &Scene) -> Result<Scene> {
         let learnt = self.learnt()?;
         Ok(scene.with_frames(|frames| learnt.applied_to(frames, &self.bounds)).with_bounds(self.bounds))
