@@ -7,7 +7,7 @@ use clap::Args;
 use hashfield::Checkpoint;
 use hashfield::config::Document;
 use hashfield::nerf::{self, NerfConfig};
-use hashfield::{Camera, Error, FieldConfig, FieldSpec, FloatPicture, Result, Scene, fit};
+use hashfield::{Camera, Error, FieldConfig, FieldSpec, FloatPicture, Frame, Result, Scene, fit};
 use serde_json::{Value, json};
 
 use crate::args::{DeviceArgs, DimensionArgs, InputArgs};
@@ -125,7 +125,19 @@ impl Inspect {
             "frames",
             format_args!("{}: {} to train on, {} held out", train.len() + test.len(), train.len(), test.len()),
         );
-        add_cameras(report, &train.iter().chain(test).map(|frame| *frame.camera()).collect::<Vec<_>>());
+        let frames = || train.iter().chain(test);
+        add_cameras(report, &frames().map(|frame| *frame.camera()).collect::<Vec<_>>());
+        let counts = [
+            ("depth_frames", "depth maps", frames().filter_map(Frame::depth_camera).count()),
+            ("hdr_frames", "linear light", frames().filter(|frame| frame.is_hdr()).count()),
+            ("timed_frames", "times", frames().filter_map(|frame| frame.camera().time).count()),
+        ];
+        for (key, label, count) in counts {
+            report.set(key, count);
+            if count > 0 {
+                report.line(label, format_args!("in {count} frames"));
+            }
+        }
 
         let bounds = scene.bounds()?;
         let (center @ [x, y, z], side) = (bounds.center(), f64::from(bounds.aabb_scale()) / bounds.scale());

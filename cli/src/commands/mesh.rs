@@ -55,6 +55,9 @@ pub struct Mesh {
     /// For a radiance field, the density at the surface; lower is fuller [default: to suit the model]
     #[arg(long, value_name = "D", allow_negative_numbers = true)]
     density: Option<f32>,
+    /// Mesh a scene that moves at this time [default: half-way]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    time: Option<f64>,
     #[command(flatten)]
     device: DeviceArgs,
 }
@@ -81,6 +84,9 @@ impl Mesh {
                 "--texture is for a model of photos, and a distance field has no colours",
             ));
         }
+        if self.time.is_some() && task == Task::Sdf {
+            return Err(Error::file(&self.model, "--time was given, but this model does not move"));
+        }
         if task.is_flat() {
             let cause = format!("this is a model of {}, and only nerf, neus and sdf have a surface", task.input());
             return Err(Error::file(&self.model, cause));
@@ -92,13 +98,17 @@ impl Mesh {
 
         let (device, start) = (self.device.open()?, Instant::now());
         console::status(format_args!("meshing on {}", describe(&device)));
+        let photographed = || {
+            let mut model = Nerf::load(&device, &self.model)?;
+            self.time.map_or(Ok(()), |time| model.set_time(time)).map(|()| model)
+        };
         let mesh = match (task, self.points) {
             (Task::Sdf, Some(count)) => Sdf::load(&device, &self.model)?.mesh(&options)?.sample(count),
             (Task::Sdf, None) => {
                 Sdf::load(&device, &self.model)?.mesh(&options)?.simplified(self.triangles.unwrap_or(u32::MAX))?
             }
-            (_, Some(count)) => asset.points(&Nerf::load(&device, &self.model)?, count)?,
-            (_, None) => asset.mesh(&Nerf::load(&device, &self.model)?)?,
+            (_, Some(count)) => asset.points(&photographed()?, count)?,
+            (_, None) => asset.mesh(&photographed()?)?,
         };
         outputs.write_all(&mesh.encode(&self.output)?)?;
         let mut report = Report::on(&device);

@@ -133,4 +133,14 @@ fn a_scene_that_moves_is_played_or_held_at_a_time() {
     };
     assert_eq!(first("played", ""), first("start", "--time 0"));
     assert_ne!(first("start", "--time 0"), first("end", "--time 1"));
+    let mesh = |time: u8| {
+        sandbox.json(&format!("mesh film --resolution 24 --density 1 --time {time} -o {time}.ply"));
+        std::fs::read(sandbox.path(&format!("{time}.ply"))).unwrap()
+    };
+    assert!(mesh(0) != mesh(1));
+
+    let warnings = |line: &str| text(&sandbox.run(line).stderr).to_owned();
+    assert!(warnings("render film --orbit 1 --time 7 -o late").contains("outside the model's times"));
+    sandbox.json("train moving -o still --steps 1 --batch 1024 --set motion=false");
+    assert!(warnings("train moving --resume still -o more --steps 1").contains("times are ignored"));
 }

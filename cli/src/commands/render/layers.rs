@@ -9,6 +9,9 @@ use hashfield::{Bounds, Camera, ColorSpace, Error, FloatPicture, RenderOptions, 
 use super::views::Viewed;
 use crate::files;
 
+/// A film shows no depth for haze of less opacity, which would flicker as specks.
+const FAINT: f32 = 0.01;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Layer {
     #[value(alias = "colour")]
@@ -57,16 +60,13 @@ impl Layers {
 
     /// The first of them, as a film shows it.
     pub fn frame(&self, model: &impl Viewed, camera: &Camera) -> Result<FloatPicture> {
-        let picture = self.render(model, camera)?.swap_remove(0);
         if !self.wanted[0].is_depth() {
-            return Ok(picture);
+            return Ok(self.render(model, camera)?.swap_remove(0));
         }
-        FloatPicture::new(
-            camera.size,
-            1,
-            ColorSpace::Data,
-            picture.values().iter().map(|it| it / self.depth_scale).collect(),
-        )
+        let both = Self { wanted: vec![self.wanted[0], Layer::Opacity], ..*self }.render(model, camera)?;
+        let level = |(depth, &opacity): (&f32, &f32)| if opacity < FAINT { 0.0 } else { depth / self.depth_scale };
+        let levels = both[0].values().iter().zip(both[1].values()).map(level).collect();
+        FloatPicture::new(camera.size, 1, ColorSpace::Data, levels)
     }
 
     pub fn save(&self, layer: Layer, picture: &FloatPicture, path: &Path) -> Result<()> {

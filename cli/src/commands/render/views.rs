@@ -99,11 +99,13 @@ pub trait Viewed: Sized {
     /// Its first and last, if it moves.
     fn times(&self) -> Option<[f64; 2]>;
     fn is_hdr(&self) -> bool;
+    /// The `cameras` with any intrinsics that it has learnt for them.
+    fn recalibrated(&self, cameras: &[Camera]) -> Result<Vec<Camera>>;
     fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering>;
 }
 
 macro_rules! viewed {
-    ($($model:ty: $cameras:expr, $times:expr, $is_hdr:expr);*) => {$(
+    ($($model:ty: $cameras:expr, $times:expr, $is_hdr:expr, $recalibrated:expr);*) => {$(
         impl Viewed for $model {
             fn load(device: &Device, path: &Path) -> Result<Self> {
                 Self::load(device, path)
@@ -129,13 +131,20 @@ macro_rules! viewed {
                 $is_hdr(self)
             }
 
+            fn recalibrated(&self, cameras: &[Camera]) -> Result<Vec<Camera>> {
+                $recalibrated(self, cameras)
+            }
+
             fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
                 self.render_with(camera, options)
             }
         }
     )*};
 }
-viewed!(Nerf: Nerf::cameras, Nerf::times, Nerf::is_hdr; Sdf: |_| Vec::new(), |_| None, |_| false);
+viewed!(
+    Nerf: Nerf::cameras, Nerf::times, Nerf::is_hdr, Nerf::recalibrated;
+    Sdf: |_| Vec::new(), |_| None, |_| false, |_, given: &[Camera]| Ok(given.to_vec())
+);
 
 impl Render {
     pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
@@ -267,7 +276,8 @@ impl Render {
                 outputs.reading([file]);
                 outputs.reading(Scene::files_of(file).unwrap_or_default());
                 let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
-                named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip()
+                let (names, given): (_, Vec<_>) = named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip();
+                (names, model.recalibrated(&given)?)
             }
             (None, Some(count)) => (Vec::new(), self.flight(model, count)?),
             (None, None) => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
@@ -275,6 +285,11 @@ impl Render {
         let (times, last_view) = (model.times(), cameras.len().saturating_sub(1).max(1));
         if self.views.time.is_some() && times.is_none() {
             return Err(Error::file(&self.model, "--time was given, but this model does not move"));
+        }
+        if let Some((time, [first, last])) =
+            self.views.time.zip(times).filter(|(time, it)| *time < it[0] || *time > it[1])
+        {
+            log::warn!("--time {time} is outside the model's times, from {first} to {last}; the nearest is shown");
         }
         for (view, camera) in cameras.iter_mut().enumerate() {
             let played = times.map(|[first, last]| first + (last - first) * view as f64 / last_view as f64);
