@@ -14,6 +14,7 @@ trials!(
     wrong_units_are_found_and_reported,
     so_are_those_of_sparse_maps_and_of_timed_frames,
     distances_along_rays_are_found_and_a_far_plane_is_none,
+    a_flat_wall_keeps_its_unit_unless_that_is_millimetres_for_metres,
     a_renderers_depth_pass_is_read,
     maps_that_fit_no_units_are_dropped,
     missing_and_misshapen_maps_are_named,
@@ -191,6 +192,26 @@ fn distances_along_rays_are_found_and_a_far_plane_is_none() -> Outcome {
     }
     assert_noted(&open(&folder), "along each pixel's ray");
     assert_true_depths(&folder.frames(), 1e-3);
+    Ok(())
+}
+
+/// Its noisy maps agree at any factor that lets the views overlap, and the more the larger that is.
+fn a_flat_wall_keeps_its_unit_unless_that_is_millimetres_for_metres() -> Outcome {
+    let facing =
+        |i: i32| Pose::look_at([0.4 * f64::from(i), 2.0, 0.0], [0.4 * f64::from(i), 0.0, 0.0], [0.0, 0.0, 1.0]);
+    let cameras: Vec<_> = (0..16).map(|i| Camera::pinhole(SIZE, 1.0).with_pose(facing(i))).collect();
+    for stored in [2000.0, 2.0] {
+        let folder = capture(["depth_file_path", "npy"], json!({}), |_, depth| depth);
+        let posed = transforms(&cameras, json!({}));
+        for i in 0..cameras.len() {
+            let noisy = |at: u32| stored * (1.0 + 0.015 * f64::from(at * at + i as u32).sin());
+            write_map(&folder, &format!("depths/{i}.npy"), MAP, (0..MAP[0] * MAP[1]).map(noisy));
+            edit(&folder, |json| {
+                json["frames"][i]["transform_matrix"] = posed["frames"][i]["transform_matrix"].clone()
+            });
+        }
+        assert_near([folder.frames()[3].load_depth()?.unwrap().values()[0].into()], [2.0], 0.05);
+    }
     Ok(())
 }
 

@@ -23,11 +23,20 @@ const TOLERANCE: f64 = 0.03;
 const DECADES: i32 = 5;
 const STEPS: i32 = 80;
 
-/// Another factor is taken if so many times as many points agree, and more than by chance; but not one this close to 1,
-/// which a wrong focal length can explain.
+/// Another reading is taken if so many times as large a share of the points agrees, and more than by chance; but not a
+/// factor this close to 1, which a wrong focal length can explain.
 const LEAST_GAIN: f64 = 1.2;
 const CHANCE: f64 = 30.0;
 const LEAST_FACTOR: f64 = 1.15;
+
+/// What both must be for maps that disagree in part even if they are right: sparse ones, and those of a scene that moves.
+const LEAST_IF_ROUGH: f64 = 3.0;
+
+/// A factor must also beat those that are so many times smaller and larger. Flat or similar maps agree at any large one.
+const PEAK_WIDTH: f64 = 2.0;
+
+/// In a metre.
+const MILLIMETRES: f64 = 1000.0;
 
 /// Maps are not believed if so many points hang in front of the others' surfaces for each that lies on them. A Kinect's
 /// have 0.03, poses that are several degrees off give 0.3, and disparities 0.7.
@@ -41,11 +50,11 @@ pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Vec<String> {
         return dropped(frames, "the depth maps hold no positive depth, and are not used");
     }
     let (loaded, pairs) = neighbours(&maps);
-    let moves = super::span(frames.iter().map(|frame| frame.camera())).is_some();
-    // Such maps disagree in part even if they are right.
-    let is_rough = moves || loaded.values().any(|map| map.sparse_share().is_some());
+    let is_rough = super::span(frames.iter().map(|frame| frame.camera())).is_some()
+        || loaded.values().any(|map| map.sparse_share().is_some());
     let along_axis = Overlaps::of(&loaded, &pairs, Measured::pooled);
-    let factor = if moves { along_axis.best_decade() } else { along_axis.best_factor() };
+    let factor = along_axis.best_factor(if is_rough { [LEAST_IF_ROUGH; 2] } else { [LEAST_GAIN, LEAST_FACTOR] });
+    let factor = factor.or_else(|| along_axis.are_metres().then_some(MILLIMETRES));
     let mut notes = Vec::from_iter(factor.map(|factor| {
         let digits = (3.0 - factor.log10()).max(0.0) as usize;
         format!(
@@ -56,7 +65,7 @@ pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Vec<String> {
     let (factor, mut is_along_rays) = (factor.unwrap_or(1.0), false);
     if !is_rough {
         let scores = [&along_axis, &Overlaps::of(&loaded, &pairs, Measured::projected)].map(|it| it.score(factor));
-        is_along_rays = scores[1].beats(scores[0]);
+        is_along_rays = scores[1].beats(scores[0], LEAST_GAIN);
         let Score { on, before, .. } = scores[usize::from(is_along_rays)];
         if before >= MOST_STRAYS * on + CHANCE {
             return dropped(
@@ -66,12 +75,11 @@ pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Vec<String> {
             );
         }
     }
-    if is_along_rays {
-        notes
-            .push("the depth maps agree best as distances along each pixel's ray, so that is how they are read".into());
-    }
+    let along_rays = "the depth maps agree best as distances along each pixel's ray, so that is how they are read";
+    notes.extend(is_along_rays.then(|| along_rays.into()));
     for map in frames.iter_mut().filter_map(|frame| frame.depth.as_mut()) {
-        (map.unit, map.is_along_rays) = (map.unit * factor, is_along_rays);
+        map.unit *= factor;
+        map.is_along_rays |= is_along_rays;
     }
     notes
 }
@@ -103,17 +111,22 @@ struct Overlaps {
     pairs: Vec<(usize, DVec3, Vec<DVec3>)>,
 }
 
-/// How many points lie on the other maps' surfaces and how closely, and how many in front of them.
+/// How many points the other maps measure, how many lie on their surfaces and how closely, and how many in front of them.
 #[derive(Clone, Copy, Default)]
 struct Score {
+    compared: f64,
     on: f64,
     closeness: f64,
     before: f64,
 }
 
 impl Score {
-    fn beats(self, other: Self) -> bool {
-        self.on >= LEAST_GAIN * other.on + CHANCE
+    fn beats(self, other: Self, gain: f64) -> bool {
+        self.on >= gain * self.compared * other.on / other.compared.max(CHANCE) + CHANCE
+    }
+
+    fn fit(self) -> f64 {
+        self.closeness / (self.compared + CHANCE)
     }
 }
 
@@ -129,25 +142,25 @@ impl Overlaps {
         Self { pairs: pairs.iter().copied().filter_map(pair).collect(), maps }
     }
 
-    /// The factor that fits best, if it is plainly better than 1.
-    fn best_factor(&self) -> Option<f64> {
+    /// The factor whose fit stands out most, if it beats 1 by this `gain`, and is at least so far from it.
+    fn best_factor(&self, [gain, least]: [f64; 2]) -> Option<f64> {
         let step = |steps: f64| 10f64.powf(steps / f64::from(STEPS));
-        let (coarse, _) = self.best_of((-DECADES * STEPS..=DECADES * STEPS).map(|steps| step(steps.into())))?;
-        let (factor, best) = self.best_of((-16..=16).map(|fine| coarse * step(f64::from(fine) / 16.0)))?;
-        let round = 10f64.powf(factor.log10().round());
-        let is_better = best.beats(self.score(1.0)) && factor.max(factor.recip()) >= LEAST_FACTOR;
+        let flanks = |factor: f64| [factor / PEAK_WIDTH, factor * PEAK_WIDTH].map(|factor| self.score(factor));
+        let prominence =
+            |factor: f64| self.score(factor).fit() - flanks(factor).map(Score::fit).into_iter().fold(0.0, f64::max);
+        let coarse = greatest((-DECADES * STEPS..=DECADES * STEPS).map(|steps| step(steps.into())), prominence)?;
+        let fine = (-16..=16).map(|fine| coarse * step(f64::from(fine) / 16.0));
+        let factor = greatest(fine, |factor| self.score(factor).fit())?;
+        let (best, round) = (self.score(factor), 10f64.powf(factor.log10().round()));
+        let is_better = best.beats(self.score(1.0), gain)
+            && flanks(factor).into_iter().all(|flank| best.beats(flank, LEAST_GAIN))
+            && factor.max(factor.recip()) >= least;
         is_better.then_some(if (factor / round - 1.0).abs() <= TOLERANCE { round } else { factor })
     }
 
-    /// The same among powers of ten. What moves can fit other factors by chance.
-    fn best_decade(&self) -> Option<f64> {
-        let (factor, best) = self.best_of((-DECADES..=DECADES).map(|power| 10f64.powi(power)))?;
-        best.beats(self.score(1.0)).then_some(factor)
-    }
-
-    fn best_of(&self, factors: impl Iterator<Item = f64>) -> Option<(f64, Score)> {
-        let scored: Vec<_> = Vec::from_iter(factors).into_par_iter().map(|it| (it, self.score(it))).collect();
-        scored.into_iter().max_by(|a, b| a.1.closeness.total_cmp(&b.1.closeness))
+    /// Whether metres seem to have been taken for millimetres. That shows even in views that single out no factor.
+    fn are_metres(&self) -> bool {
+        self.score(MILLIMETRES).on >= CHANCE * (1.0 + self.score(1.0).on)
     }
 
     /// If all depths were multiplied by `factor`.
@@ -158,6 +171,7 @@ impl Overlaps {
             for point in offsets.iter().map(|offset| eye + offset * factor).filter(|point| point.z > 0.0) {
                 let Some(depth) = map.at(map.camera.local_pixel(point.normalize()).into()) else { continue };
                 let gap = (point.z / (factor * depth) - 1.0) / TOLERANCE;
+                score.compared += 1.0;
                 score.on += f64::from(gap.abs() <= 1.0);
                 score.closeness += (1.0 - gap * gap).max(0.0);
                 score.before += f64::from(gap < -2.0);
@@ -165,4 +179,9 @@ impl Overlaps {
         }
         score
     }
+}
+
+fn greatest(factors: impl Iterator<Item = f64>, measure: impl Fn(f64) -> f64 + Sync) -> Option<f64> {
+    let measured: Vec<_> = Vec::from_iter(factors).into_par_iter().map(|factor| (factor, measure(factor))).collect();
+    measured.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(factor, _)| factor)
 }
