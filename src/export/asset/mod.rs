@@ -90,7 +90,7 @@ impl AssetOptions {
     pub fn mesh(&self, model: &Nerf) -> Result<Mesh> {
         let (viewer, options) = self.survey(model)?;
         let Some(triangles) = self.triangles.or(self.texture.map(|_| TEXTURED_TRIANGLES)) else {
-            return Ok(prune::keep_seen_pieces(model.mesh(&options)?, &viewer.depth_views()?, viewer.cell));
+            return Ok(prune::keep_seen_pieces(model.mesh(&options)?, &viewer.depth_views()?, viewer.precision()));
         };
         let mesh = seen_surface(&viewer, &options)?.simplified(triangles)?;
         match self.texture.filter(|_| !mesh.triangles().is_empty()) {
@@ -131,5 +131,5 @@ fn seen_surface(viewer: &Viewer, options: &MeshOptions) -> Result<Mesh> {
         true => model.mesh(options)?,
         false => options.extract(&Fusion::new(&views, viewer.extent, viewer.cell))?.with_up(model.up()),
     };
-    Ok(prune::keep_seen_parts(mesh, &views, viewer.cell))
+    Ok(prune::keep_seen_parts(mesh, &views, viewer.precision()))
 }

@@ -16,7 +16,7 @@ const LEAST_PIECE: f64 = 0.002;
 /// An unseen patch with fewer vertices than this share of the seen ones stays, where it would leave a hole.
 const LARGEST_PATCH: f64 = 0.005;
 
-/// The connected pieces of which enough is seen, whole. `cell` is about the length of an edge.
+/// The connected pieces of which enough is seen, whole. `cell` is about how well the surface is known.
 pub(super) fn keep_seen_pieces(mut mesh: Mesh, views: &[View], cell: f64) -> Mesh {
     let is_seen = seen(&mesh, views, cell);
     mesh.retain(&large_regions(&mesh, |_| true, &is_seen, (LEAST_PIECE * count(&is_seen)).max(1.0)));

@@ -42,6 +42,11 @@ impl<'a> Viewer<'a> {
         Self { model, extent, cell: (extent[1] - extent[0]).max_element() / f64::from(resolution) }
     }
 
+    /// The cell, or about the thickness of the model's surfaces if that is more.
+    pub fn precision(&self) -> f64 {
+        self.cell.max(0.75 * self.model.step_length())
+    }
+
     /// Views that resolve the cells.
     pub fn depth_views(&self) -> Result<Vec<View>> {
         self.views(0.75 * self.cell).collect()

@@ -137,6 +137,11 @@ impl Nerf {
         self.backdrop.map(|Backdrop(color)| color)
     }
 
+    /// The least distance between the samples that it was trained on, in the input's units.
+    pub(crate) fn step_length(&self) -> f64 {
+        f64::from(self.recipe.settings.step_length) / self.bounds.scale()
+    }
+
     /// `count` cameras on a closed path among the views that the model was trained on.
     pub fn orbit(&self, count: usize) -> Vec<Camera> {
         self.orbit.cameras(count)
