@@ -15,8 +15,9 @@ use crate::rays::{Blend, Opacity, Rays, Sample};
 use crate::tasks::neus::points::Sightings;
 use crate::{Array, Graph, Int, Real, Result, Stage};
 
-/// The weight of the [`shortfall`], and the steps over which it fades.
-const OUTLINE_WEIGHT: f32 = 2.0;
+/// The weight of the [`shortfall`], and the steps over which it fades. A weight of 2 costs a brief run 5 dB, and 50 steps
+/// are too few.
+const OUTLINE_WEIGHT: f32 = 0.25;
 const OUTLINE_STEPS: f32 = 100.0;
 
 /// The room for kept samples, over the batch. The count is only steered towards the batch, and scatters around it.
