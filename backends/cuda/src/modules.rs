@@ -120,7 +120,11 @@ impl Modules {
     /// Loads `modules`, compiling side by side those that no cache has.
     fn load(&self, modules: &[Module]) -> Result<Vec<Arc<Loaded>>> {
         let missing: HashSet<_> = modules.iter().filter(|module| !self.cache().contains(module)).collect();
-        let mut built: HashMap<_, _> = side_by_side(missing, |module| (module, self.build(module))).collect();
+        let build = |module: &Module| {
+            panic::catch_unwind(panic::AssertUnwindSafe(|| self.build(module)))
+                .unwrap_or_else(|_| Err(Error::device(module.label(), "its assembly panicked")))
+        };
+        let mut built: HashMap<_, _> = side_by_side(missing, |module| (module, build(module))).collect();
         let mut cache = self.cache();
         modules
             .iter()
