@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hashfield_core::{Error, Result};
-use image::ImageFormat;
 
 use super::border::Border;
 use crate::data::scene::{Photo, cut_out};
 use crate::formats::picture::Stored;
-use crate::formats::{Mask, MaskKind};
+use crate::formats::{Mask, MaskKind, has_extension};
 use crate::{Frame, Picture};
 
 /// An image on disk, and what to do to it after decoding.
@@ -41,7 +40,7 @@ impl Photo for ImageFile {
     }
 
     fn is_jpeg(&self) -> bool {
-        ImageFormat::from_path(&self.path).is_ok_and(|format| format == ImageFormat::Jpeg)
+        has_extension(&self.path, &["jpg", "jpeg", "jfif"])
     }
 
     fn light(&self) -> Result<Vec<[f32; 3]>> {

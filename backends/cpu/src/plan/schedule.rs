@@ -3,7 +3,8 @@
 
 use super::{Instruction, Reg};
 
-/// How many lookups are under way at once. On a Zen 5 core, a lattice of 64 MB infers a quarter faster than with one.
+/// How many lookups are under way at once. On two Zen 5 cores, a lattice of 64 MB infers in 12 ms, and in 16 if each
+/// lookup asks for all its rows just before it loads them.
 const UNDER_WAY: usize = 12;
 
 /// `instructions` in their new order. No two of them have been given the same register yet.

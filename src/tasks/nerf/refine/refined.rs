@@ -19,7 +19,8 @@ impl Nerf {
         Ok(self.learnt()?.of(unnamed.collect()).views(&self.bounds).into_iter().map(|view| view.camera).collect())
     }
 
-    /// What [`refined`](Self::refined) gives for all of a scene, in the model's bounds: what to [save](Scene::save_poses). Waits for the device.
+    /// What [`refined`](Self::refined) gives for all of a scene, in the model's bounds: what to [save](Scene::save_poses).
+    /// Waits for the device.
     pub fn refined_scene(&self, scene: &Scene) -> Result<Scene> {
         let learnt = self.learnt()?;
         Ok(scene.with_frames(|frames| learnt.applied_to(frames, &self.bounds)).with_bounds(self.bounds))
