@@ -23,7 +23,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("masked_surroundings_are_empty_space", masked_surroundings_are_empty_space);
     on_cpu("new_views_follow_the_exposure", new_views_follow_the_exposure);
     on_cpu("so_do_those_of_a_photographed_cut_out", so_do_those_of_a_photographed_cut_out);
-    on_cpu("a_surface_thicker_than_the_cells_is_meshed_whole", a_surface_thicker_than_the_cells_is_meshed_whole);
+    on_cpu("a_small_part_of_another_colour_is_learnt_and_meshed", a_small_part_of_another_colour_is_learnt_and_meshed);
     on_cpu("what_no_photo_shows_is_filled", what_no_photo_shows_is_filled);
     on_cpu("a_surface_is_found_among_its_surroundings", a_surface_is_found_among_its_surroundings);
     on_cpu("a_room_is_meshed_from_inside", a_room_is_meshed_from_inside);
@@ -204,8 +204,21 @@ fn so_do_those_of_a_photographed_cut_out() -> Outcome {
     at_least("the gain over what is taken for a rendering", psnr(real)? - psnr(Lens::Pinhole)?, 1.0)
 }
 
-fn a_surface_thicker_than_the_cells_is_meshed_whole() -> Outcome {
-    let model = train(&scene(&World::object().frames(&walk())?)?)?;
+/// A white ball above a dark subject. The model's surfaces are far thicker than the mesh's cells.
+fn a_small_part_of_another_colour_is_learnt_and_meshed() -> Outcome {
+    let (mut world, ball) = (World::object(), (dvec3(0.2, -0.3, 0.85), 0.13));
+    world.balls.push(ball);
+    let cameras = walk();
+    let paint = |index: usize, pixel: [u32; 2], [red, green, blue, alpha]: [u8; 4]| match world
+        .hit(&cameras[index], pixel.map(|at| f64::from(at) + 0.5))
+    {
+        Some((point, _)) if point.distance(ball.0) < 1.01 * ball.1 => [255, 255, 255, alpha],
+        _ => [red / 3, green / 3, blue / 3, alpha],
+    };
+    let model = train(&scene(&repainted(&world.frames(&cameras)?, paint)?)?)?;
+    let [x, y] = cameras[0].project(ball.0.into()).ok_or("the ball is out of view")?.map(|at| at as usize);
+    at_least("the ball's opacity", model.render(&cameras[0])?.opacity.values()[y * SIZE[0] as usize + x].into(), 0.9)?;
+
     let area = |resolution: u32| -> Outcome<f64> {
         let mesh =
             AssetOptions::new().surface(MeshOptions::new().resolution(resolution)).triangles(2000).mesh(&model)?;

@@ -93,11 +93,12 @@ test("a dropped image trains, and the command gives the saved model the same sco
 test("a capture in a zip trains to the CPU's loss", async ({ page, sandbox }) => {
     const config = JSON.stringify({ precision: "f32", nerf: { rate_warmup: 1, rate: 2 } });
     sandbox.write("config.json", config);
-    const cpu = sandbox.run("train scene -o cpu --steps 24 --batch 1024 --seed 1 --config config.json").progress;
+    // Just past the first update of the occupancy grid. Soon after, rounding changes the number of rays, and so the pixels.
+    const cpu = sandbox.run("train scene -o cpu --steps 18 --batch 1024 --seed 1 --config config.json").progress;
     execFileSync("python3", ["-m", "zipfile", "--create", "scene.zip", "scene"], { cwd: sandbox.folder });
-    await page.goto(`/?steps=24&batch=1024&seed=1&config=${config}`);
+    await page.goto(`/?steps=18&batch=1024&seed=1&config=${config}`);
     await page.locator("#files").setInputFiles(sandbox.path("scene.zip"));
-    await finish(page, "scene.zip", 24);
+    await finish(page, "scene.zip", 18);
     const loss = await figure(page, "#loss");
     console.log(`the page's loss is ${loss}, and the CPU's ${cpu.loss}`);
     expect(loss).toBe(Number(cpu.loss.toPrecision(3)));

@@ -153,6 +153,10 @@ impl<'t> Target<'t> {
         Self { words: self.words.map(|word| is_shown.select_int(word, 0)), ..self }
     }
 
+    pub fn alpha(self) -> Real<'t> {
+        self.tone.unpack(self.words)[3]
+    }
+
     /// Its brightest channel, whatever its alpha.
     pub fn brightness(self) -> Real<'t> {
         let [red, green, blue, _] = self.tone.unpack(self.words);

@@ -9,11 +9,16 @@ use super::photos::Photos;
 use super::refine::Refiner;
 use super::settings::Settings;
 use super::{Nerf, backdrop, prior};
-use crate::graph::{Program, Thread};
+use crate::graph::{Program, Row, Thread};
 use crate::model::Training;
 use crate::rays::{Blend, Opacity, Rays, Sample};
 use crate::tasks::neus::points::Sightings;
 use crate::{Array, Graph, Int, Real, Result, Stage};
+
+/// The weight of the [`shortfall`], and the steps over which it fades. A weight of 2 costs a brief run 5 dB, and 50 steps
+/// are too few.
+const OUTLINE_WEIGHT: f32 = 0.25;
+const OUTLINE_STEPS: f32 = 100.0;
 
 /// The room for kept samples, over the batch. The count is only steered towards the batch, and scatters around it.
 const HEADROOM: f32 = 1.25;
@@ -178,6 +183,10 @@ impl Step<'_> {
             }
             _ => thread.real(0.0),
         };
+        let penalty = match self.model.is_opaque {
+            true => penalty,
+            false => penalty + shortfall(control, target.alpha(), pixel[0]),
+        };
         let error = sum(thread.gradient(&[(loss, one)], &color).into_iter().map(|slope| slope * slope)).sqrt();
 
         // The backward pass is the dear one, and rays that are nearly right teach little. Russian roulette spends it on
@@ -237,6 +246,14 @@ impl Step<'_> {
             );
         })
     }
+}
+
+/// The loss, in the first steps, for a pixel with less `opacity` than its `alpha`. By the colours alone, haze of the wrong
+/// colour is better gone, so a small part that looks unlike the rest would be emptied before its colour is learnt.
+fn shortfall<'t>(control: Row<'t>, alpha: Real<'t>, opacity: Real<'t>) -> Real<'t> {
+    let firmness = (1.0 - control.int(control::STEP).to_real() / OUTLINE_STEPS).max(0.0);
+    let missing = (alpha - opacity).max(0.0);
+    OUTLINE_WEIGHT * firmness * missing * missing
 }
 
 /// The mean opacity and colour of the `count` rays of a pixel, with the gradient of the one that is the thread's `ray`.
