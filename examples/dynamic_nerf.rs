@@ -54,11 +54,11 @@ fn main() -> Result<()> {
     let rays = Rays::new(&device, &pixels.slice_columns(0..6)?)?.within([0.0; 3], [1.0; 3])?;
     let samples =
         rays.jittered_by(&graph.steps()?)?.march(&occupancy, Steps::new(length), batch * (1.8 / length) as usize)?;
-    let values = samples.map("shade", &[], |sample, _| {
+    let blend = samples.shade("shade", 1e-3, |sample| {
         let [density, red, green, blue] = field.at(sample.position, pixels.row(sample.ray()).real(6));
         vec![density * sample.length, red, green, blue]
     })?;
-    let (blend, truth) = (samples.composite(&values, 1e-3)?, pixels.slice_columns(7..11)?);
+    let truth = pixels.slice_columns(7..11)?;
     let errors = Array::map("loss", &[blend.sums(), &truth], |row| {
         (0..4).map(|c| (row[c] - row[4 + c]) * (row[c] - row[4 + c]) / 4.0).collect()
     })?;

@@ -6,7 +6,7 @@ use hashfield::rays::{Rays, Spacing};
 use hashfield::spec::{Precision, Sgd};
 use hashfield::{Array, Device, Graph, Model, Result};
 
-use crate::support::{Outcome, Rng, Suite, Target, close, equal};
+use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal};
 
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&Target::ALL, "programs/rebinding", |target| rebinding(&target.open()?));
@@ -15,6 +15,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_every_device("programs/nonzero", nonzero);
     suite.on_every_device("programs/frozen_and_detached", frozen_and_detached);
     suite.on_every_device("programs/cutoff", cutoff);
+    suite.on_every_device("programs/waves", waves);
     suite.on_every_device("programs/summed_between", summed_between);
 }
 
@@ -124,6 +125,46 @@ fn cutoff(device: &Device) -> Outcome {
     let gradient = graph.backward(&[&loss], &[&values])?.remove(0);
     graph.compile()?.run()?;
     close("the gradient", &gradient.to_vec()?, &expected, 1e-6, 0.0)
+}
+
+/// `shade` gives what a map and a composite do, and evaluates few of the hidden samples. What an earlier run left in
+/// their rows does not matter.
+fn waves(device: &Device) -> Outcome {
+    const RAYS: usize = 60;
+    const SAMPLES: usize = 100;
+    const CUTOFF: f32 = 0.01;
+    let (rng, graph) = (&mut Rng::new(3), Graph::new(device));
+    let rows = Array::from_rows(device, &[[0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]; RAYS])?;
+    // Each ray meets a surface one sample later than the one before, and the last meets none.
+    let row = |index: usize| {
+        let is_inside = index % SAMPLES >= index / SAMPLES && index / SAMPLES < RAYS - 1;
+        [if is_inside { rng.uniform(1.5, 3.0) } else { rng.uniform(-0.01, 0.02) }, rng.uniform(0.0, 1.0)]
+    };
+    let fog: Vec<_> = (0..RAYS * SAMPLES).flat_map(row).collect();
+    let (mut values, d_sums) =
+        (Array::new(device, 2, &fog)?, Array::new(device, 2, &rng.uniforms(2 * RAYS, -1.0, 1.0))?);
+    let plain = Rays::new(device, &rows)?.stratified(SAMPLES, Spacing::Even)?.composite(&values, CUTOFF)?;
+    let (expected, d_expected) = (plain.sums().to_vec()?, plain.backward(&d_sums)?.to_vec()?);
+
+    let mut evaluated = Array::zeros(device, RAYS * SAMPLES, 1)?;
+    let samples = Rays::new(device, &graph.import(&rows)?)?.stratified(SAMPLES, Spacing::Even)?;
+    let blend = samples.shade("fog", CUTOFF, |sample| {
+        sample.thread().row(&evaluated).set_real(0, sample.length.constant(1.0));
+        sample.thread().row(&values).values()
+    })?;
+    let loss = Array::map("dot", &[blend.sums(), &d_sums], |row| vec![row[0] * row[2], row[1] * row[3]])?;
+    let gradient = graph.backward(&[&loss], &[&values])?.remove(0);
+    let program = graph.compile()?;
+    values.write(&[0.0, f32::INFINITY].repeat(RAYS * SAMPLES))?;
+    program.run()?;
+    values.write(&fog)?;
+    evaluated.write(&[0.0; RAYS * SAMPLES])?;
+    program.run()?;
+
+    equal("the sums", &blend.sums().to_vec()?, &expected)?;
+    close("the gradient", &gradient.to_vec()?, &d_expected, 1e-6, 0.0)?;
+    let counts: Vec<f32> = evaluated.to_vec()?.chunks(SAMPLES).map(|ray| ray.iter().sum()).collect();
+    ensure(counts[0] <= 16.0 && counts[RAYS - 1] == SAMPLES as f32, || format!("the rays evaluated {counts:?} samples"))
 }
 
 /// As several devices do, that train one model.

@@ -71,6 +71,32 @@ impl<'q> KernelBuilder<'q> {
         Ok(results)
     }
 
+    /// As [`write`](Self::write), on only the rows that `parts` asks for. That gets the results, and a function that runs
+    /// the kernel on a list of rows' numbers. The other rows hold anything.
+    pub fn write_in_parts(
+        &self,
+        label: &'static str,
+        count: Count,
+        values: &[Real<'_>],
+        parts: impl FnOnce(&Array, &dyn Fn(&View, Count) -> Result<()>) -> Result<()>,
+    ) -> Result<Array> {
+        if count.capacity == 0 || values.is_empty() {
+            return self.write(label, count, values);
+        }
+        let results = self.queue.array(&count, values.len())?;
+        self.row("results", results.view(), values.len() as u32, None).set_reals(0, values);
+        parts(&results, &|picks, count| {
+            let part = Self::resume(self.queue, self.tape.clone());
+            part.tape.redirect(part.tape.bind("picks", picks, 1), 0);
+            self.queue.push(Op::Rows(count, part.call(label)?))
+        })?;
+        self.queue.record(|graph| {
+            let node = Node::kernel(label, self.tape.clone(), count, Some((&results, values)), graph.ops.len());
+            graph.nodes.push(node);
+        });
+        Ok(results)
+    }
+
     /// Runs the kernel, and gives its `words` as rows of a buffer.
     pub fn write_ints(&self, label: &'static str, count: Count, words: &[Int<'_>]) -> Result<View> {
         let results = self.queue.rows(label, count.capacity, words.len() as u32)?;

@@ -145,6 +145,11 @@ impl Tape {
                 *index = Index::At(Value(0));
             }
         }
+        for (_, effect) in &mut recording.effects {
+            if let Effect::Store(_, index @ Index::This, ..) = effect {
+                *index = Index::At(Value(0));
+            }
+        }
         recording.entries[0].node = Node::Expr(Expr::Load(slot, Index::This, column));
         let known = (0..).zip(&recording.entries).map(|(at, entry)| ((entry.node.clone(), entry.ty), Value(at)));
         recording.known = known.collect();

@@ -15,6 +15,7 @@ mod survey;
 mod trace;
 mod triple;
 mod visibility;
+mod waves;
 mod weights;
 
 pub use batch::{CameraModel, Rays};

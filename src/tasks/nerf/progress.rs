@@ -17,7 +17,7 @@ pub struct Metrics {
     pub rays: u32,
     /// The samples that got a gradient in the last step.
     pub samples: u32,
-    /// The samples that were evaluated to find those.
+    /// The samples that were marched, with the hidden ones.
     pub marched: u32,
 }
 

@@ -1,7 +1,7 @@
 //! One training step, as a graph that needs nothing from the host.
 //!
-//! Rays are drawn and sampled, and the field is evaluated on all their samples. Compositing then shows which samples
-//! matter, and the backward pass visits only those.
+//! Rays are drawn and sampled, and the field is evaluated along them until they turn opaque. Compositing then shows which
+//! samples matter, and the backward pass visits only those.
 
 use super::control::{self, Draw, tally};
 use super::draw::{Drawing, Drawn};
@@ -38,7 +38,7 @@ pub(super) struct Sizes {
     pub rays: u32,
     /// A step's rays are a multiple of these.
     pub pixel_rays: u32,
-    /// Samples that the field is evaluated at.
+    /// Samples, with the hidden ones.
     pub marched: u32,
     /// Samples that get a gradient.
     kept: u32,
@@ -93,13 +93,18 @@ impl Step<'_> {
             0 => (rays.march(&model.grid, settings.steps(), sizes.marched as usize)?, Vec::new()),
             _ => model.propose(&rays)?,
         };
-        let values = samples.map("nerf", &[], |sample, _| self.shade(sample, &drawn))?;
-        let blend = samples.composite(&values, settings.cutoff)?;
+        // These losses need the hidden samples too.
+        let (values, blend) = if settings.proposals > 0 || settings.distortion > 0.0 {
+            let values = samples.map("nerf", &[], |sample, _| self.shade(sample, &drawn))?;
+            (Some(values.clone()), samples.composite(&values, settings.cutoff)?)
+        } else {
+            (None, samples.shade("nerf", settings.cutoff, |sample| self.shade(sample, &drawn))?)
+        };
         let visible = blend.reserve_backward(sizes.kept as usize)?;
 
         let (tally, kept) = (Array::zeros(graph.device(), 1, tally::WORDS as usize)?, blend.visible_counts()?);
         graph.for_each("nerf_loss", blend.sums(), |thread| self.compare(thread, &blend, &kept, &drawn, &tally))?;
-        if settings.proposals > 0 || settings.distortion > 0.0 {
+        if let Some(values) = values {
             let weights = samples.weights(&values, Opacity::Thickness)?;
             proposals.iter().try_for_each(|proposal| proposal.add_loss(&graph, &samples, weights.array()))?;
             if settings.distortion > 0.0 {
