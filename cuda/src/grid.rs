@@ -28,32 +28,6 @@ fn pays_to_gather_ahead(assembly: &Assembly, lookup: &Lookup) -> bool {
     assembly.frame == Frame::Rows && (trains || (lookup.is_plain() && is_staged(assembly, lookup)))
 }
 
-/// Whether it is of one row of a table, by its number. A kernel has dozens of such, and a launch for each would cost more
-/// than they do.
-fn is_of_a_row(lookup: &Lookup) -> bool {
-    let layout = &lookup.table.layout;
-    let is_plain = |level: &Level| level.scale == 1.0 && !level.hashed && level.factors[0] == 1;
-    (layout.dimensions, layout.interpolation, layout.periodic) == (1, Interpolation::Nearest, false)
-        && matches!(&layout.levels[..], [level] if is_plain(level))
-}
-
-/// Prints a whole `Scatter` into the main pass, if it is of a row that few of its neighbours add to as well.
-pub fn scatter_at_once(assembly: &Assembly, code: &mut String, lookup: &Lookup) -> bool {
-    const MIN_ENTRIES: u32 = 1 << 15;
-    let (table, entries) = (&lookup.table, lookup.table.layout.levels[0].entries);
-    if !is_of_a_row(lookup) || assembly.kernel.coherent || entries < MIN_ENTRIES {
-        return false;
-    }
-    let (position, features) = (lookup.position[0], table.layout.features);
-    for (first, columns) in (0..).step_by(4).zip(lookup.features[0].columns.chunks(4)) {
-        let terms: Vec<_> = columns.iter().copied().map(or_zero).collect();
-        let entry = format!("u32(__float2int_rd({position} + 0.5f)) % {}", blank(format_args!("{entries}u")));
-        let (index, count) = (format!("{} + {entry} * {features}", blank(table.offset + first)), terms.len());
-        emit!(code, "if (alive) gradients.add_nonzero<{count}>({index}, {{{}}});", terms.join(", "));
-    }
-    true
-}
-
 fn is_staged(assembly: &Assembly, lookup: &Lookup) -> bool {
     !assembly.kernel.coherent && largest_level_bytes(lookup) <= level_room(assembly).into()
 }
@@ -220,6 +194,6 @@ pub fn level_literal(level: &Level) -> String {
     format!("{{{scale}, {resolution}, {entries}, {first}, {hashed}, {{{x}, {y}, {z}, {w}}}}}")
 }
 
-fn or_zero(value: Option<Value>) -> String {
+pub fn or_zero(value: Option<Value>) -> String {
     value.map_or("0.0f".into(), |value| value.to_string())
 }

@@ -20,6 +20,7 @@ mod listing;
 mod matrix;
 mod rows;
 mod scalars;
+mod tables;
 mod template;
 
 use std::sync::Arc;
@@ -216,6 +217,8 @@ pub enum Role {
     },
     /// Sums the gradients of weights: a block along y for each of this many pieces of matrices.
     Outer(u32),
+    /// Scatters to single rows of tables: a block along y for each of this many tables.
+    ScatterTables(u32),
     /// Scatters the first few levels through shared memory: a block along x for each of their features.
     ScatterPrivatised {
         /// The grid.

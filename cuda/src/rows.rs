@@ -6,7 +6,7 @@ use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 use crate::listing::Listing;
 use crate::scalars::{Scalars, pointer};
 use crate::template::{GENERATED, blank};
-use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix, tables};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -124,6 +124,7 @@ impl<'k> Assembly<'k> {
         let (mut scalars, mut listing, mut scatters) = (Scalars::new(kernel), Listing::default(), Vec::new());
         // Lookups are named by their own order, which unlike a step's index does not depend on the constants.
         let mut lookups = 0;
+        let mut deferred = tables::Deferred::plan(self);
         for (step, on_tiles) in kernel.steps.iter().zip(&tiles.steps) {
             lookups += usize::from(matches!(step, Step::Gather(_) | Step::Scatter(_)));
             let code = listing.begin(step);
@@ -133,7 +134,11 @@ impl<'k> Assembly<'k> {
                     let loads = grid::gather(self, code, lookups, lookup);
                     listing.load_late(loads);
                 }
-                Step::Scatter(lookup) if grid::scatter_at_once(self, code, lookup) => {}
+                Step::Scatter(lookup) if tables::is_to_a_row(kernel, lookup) => {
+                    if deferred.is_none() {
+                        tables::scatter(code, lookup);
+                    }
+                }
                 Step::Scatter(lookup) => {
                     let (scratch_column, stores) = grid::keep_terms(self, lookup);
                     listing.store_early(stores);
@@ -142,6 +147,7 @@ impl<'k> Assembly<'k> {
                 _ => code.push_str(on_tiles),
             }
         }
+        deferred.iter_mut().for_each(|deferred| listing.store_early(std::mem::take(&mut deferred.stores)));
         let mut batch = listing.finish();
         scalars.flush(&mut batch);
         batch.push_str(&tiles.end_of_batch);
@@ -168,6 +174,7 @@ impl<'k> Assembly<'k> {
             }
         }
         self.pass("main", Role::Main { rows }, (tiles.threads, tiles.blocks), tiles.shared_bytes, &(body + &after));
+        deferred.iter().for_each(|deferred| deferred.add_pass(self));
         scatters
             .into_iter()
             .for_each(|(index, lookup, scratch_columns)| grid::scatter(self, index, lookup, scratch_columns));

@@ -232,7 +232,7 @@ impl Plan {
                     [self.shares(function, levels, count.capacity / function.pass.threads), levels]
                 }
                 // One level after another, so that each has the cache to itself.
-                Role::Gather(levels) => [self.blocks(function, capacity), levels],
+                Role::Gather(levels) | Role::ScatterTables(levels) => [self.blocks(function, capacity), levels],
                 Role::Outer(pieces) => [self.shares(function, pieces, count.capacity / 256), pieces],
                 Role::Main { rows } => {
                     let blocks = self

@@ -34,6 +34,12 @@ const ROW_LOOKUPS: &str = r#"{
     "optimizer": {"otype": "Muon"}
 }"#;
 
+/// Its gradients outgrow a GPU's cache.
+const LARGE_LATTICE: &str = r#"{
+    "encoding": {"otype": "Permutohedral", "n_levels": 2, "n_features_per_level": 8},
+    "network": {"n_neurons": 16, "n_hidden_layers": 1}
+}"#;
+
 const ROWS: usize = 100_000;
 
 pub fn all() -> Vec<Work> {
@@ -43,6 +49,11 @@ pub fn all() -> Vec<Work> {
         work("row-lookups", |device| {
             let mut trainer = Trainer::from_config(device, &FieldConfig::parse(ROW_LOOKUPS)?.inputs(5).outputs(1))?;
             trainer.step(&Array::zeros(device, ROWS, 5)?, &Array::zeros(device, ROWS, 1)?)
+        }),
+        work("large-lattice", |device| {
+            let config = FieldConfig::parse(LARGE_LATTICE)?.inputs(4).outputs(1);
+            Trainer::from_config(device, &config)?
+                .step(&Array::zeros(device, ROWS, 4)?, &Array::zeros(device, ROWS, 1)?)
         }),
         work("self-check", |device| device.run(&hashfield_core::check::ops(device)?)),
         work("deterministic", |device| trainer(&device.clone().deterministic())),
