@@ -1,20 +1,40 @@
 // Lists the samples of rays. A training step has too few rays to fill the device with a thread each, so a warp owns a
-// ray and tests 32 intervals at once, with no skipping and no divergence.
+// ray and tests 32 intervals at once, with no divergence.
 //
 // `march_mark` leaves a bit per interval, from the ray's `begin` on, and a count. After a scan of the counts,
 // `march_emit` turns the bits into samples.
 
 DEVICE u64 first_mask(const Sampling &s, u32 ray) { return u64(ray) * ((s.max_steps + WARP - 1) / WARP); }
 
-DEVICE u32 mark(const Sampling &s, const Ray &ray, u32 *mask) {
+// Whether half a mask's intervals, from `first` on, may have a sample. With one cascade they have none if the bricks
+// at their two ends are neighbours, and all bricks of the box around those are empty.
+DEVICE bool may_have_samples(const Sampling &s, const Ray &ray, u32 first) {
+    if (!s.is_plain || first >= ray.end) return first < ray.end;
+    const Voxel a(s, ray, ray.interval(s, first).middle), b(s, ray, ray.interval(s, first + WARP / 2 - 1).middle);
+    u64 bits = 0;
+    UNROLL for (int axis = 0; axis < 3; axis++) bits |= a.at[axis] / 4 - b.at[axis] / 4 + 1 > 2;
+    UNROLL for (u32 corner = 0; corner < 8; corner++) {
+        bits |= s.brick(0, (corner & 1 ? a : b).at[0] / 4, (corner & 2 ? a : b).at[1] / 4, (corner & 4 ? a : b).at[2] / 4);
+    }
+    return bits != 0;
+}
+
+// Each pair of lanes answers for one mask.
+DEVICE u32 mark(const Sampling &s, const Ray &ray, u32 *masks) {
+    constexpr u32 PAIRS = WARP / 2, EVEN_LANES = 0x55555555;
     u32 count = 0;
-    UNROLL_BY(4) for (u32 first = ray.begin; first < ray.end; first += WARP) {
-        const Interval interval = ray.interval(s, first + lane());
-        const Voxel voxel(s, ray, interval.middle);
-        const u32 marked = __ballot_sync(ALL_LANES, interval.exists & voxel.occupied(voxel.brick(s)));
-        if (lane() == 0) *mask = marked;
-        mask++;
-        count += __popc(marked);
+    for (u32 first = ray.begin; first < ray.end; first += PAIRS * WARP, masks += PAIRS) {
+        const u32 own_first = first + lane() * PAIRS, halves = __ballot_sync(ALL_LANES, may_have_samples(s, ray, own_first));
+        u32 own = 0;
+        for (u32 waiting = (halves | halves >> 1) & EVEN_LANES; waiting != 0; waiting &= waiting - 1) {
+            const u32 holder = __ffs(waiting) - 1;
+            const Interval interval = ray.interval(s, first + holder * PAIRS + lane());
+            const Voxel voxel(s, ray, interval.middle);
+            const u32 marked = __ballot_sync(ALL_LANES, interval.exists & voxel.occupied(voxel.brick(s)));
+            if (lane() == holder) own = marked;
+            count += __popc(marked);
+        }
+        if (lane() % 2 == 0 && own_first < ray.end) masks[lane() / 2] = own;
     }
     return count;
 }

@@ -1,11 +1,7 @@
 // Marching, a field and compositing in one kernel.
 //
-// A lane owns a ray, and the warp evaluates the field for one sample of each. Lanes whose rays have ended take new ones
-// from a counter, many at a time: neighbouring pixels share cache lines only while they move together.
-
-// How many lanes must be idle before they take new rays. On an H100, a frame of lego takes 2.0 ms with 8, 1.9 ms with
-// 16 and 1.6 ms with 28 or 32.
-constexpr u32 REFILL = 28;
+// A lane owns a ray, and the warp evaluates the field for one sample of each. The warp takes 32 rays at a time from a
+// counter, and finds their first samples together. Those that have one wait for lanes whose rays have ended.
 
 // Moves `i` on towards the ray's next sample, past an empty cell or brick, and says whether it is at one.
 DEVICE bool seek(const Sampling &s, const Ray &ray, u32 &i) {
@@ -19,6 +15,27 @@ DEVICE bool seek(const Sampling &s, const Ray &ray, u32 &i) {
     return false;
 }
 
+// Rays that are at their first samples: one in each of the lanes from `next` to before `end`.
+struct Waiting {
+    u32 index, i, next, end;
+
+    // Takes the rays from `first` on. Those without a sample are finished at once.
+    template <int WIDTH> METHOD void take(const Sampling &sampling, u32 first, u32 count, float *blends) {
+        bool has_sample = false;
+        if (first + lane() < count) {
+            specialise(sampling, [&](const Sampling &s) {
+                const Ray ray = load_ray(s, first + lane());
+                for (i = ray.begin; i < ray.end && !has_sample;) has_sample = seek(s, ray, i);
+            });
+        UNROLL for (int c = 0; c < WIDTH; c++) {
+                if (!has_sample) blends[u64(first + lane()) * WIDTH + c] = 0.0f;
+            }
+        }
+        const u32 found = __ballot_sync(ALL_LANES, has_sample), source = __fns(found, 0, lane() + 1) % WARP;
+        *this = {first + source, __shfl_sync(ALL_LANES, i, source), 0, u32(__popc(found))};
+    }
+};
+
 // `field(arguments, alive, results)` is called by all lanes. `next_ray` starts at zero.
 template <int WIDTH, class Field>
 DEVICE void render(const Sampling &s, u32 count, u32 *next_ray, float cutoff, float *blends, Field field) {
@@ -26,25 +43,29 @@ DEVICE void render(const Sampling &s, u32 count, u32 *next_ray, float cutoff, fl
     Ray ray = {};
     u32 index = 0, i = 0;
     float depth = 0.0f, blend[WIDTH] = {};
+    Waiting waiting = {};
     bool more_rays = true;
 
     const auto finish = [&] {
-    UNROLL for (int c = 0; c < WIDTH; c++) blends[u64(index) * WIDTH + c] = blend[c];
+        UNROLL for (int c = 0; c < WIDTH; c++) blends[u64(index) * WIDTH + c] = blend[c];
         state = IDLE;
     };
     const auto refill = [&](u32 idle) {
-        u32 first = 0;
-        if (lane() == 0) first = atomicAdd(next_ray, __popc(idle));
-        first = __shfl_sync(ALL_LANES, first, 0);
-        more_rays = first + __popc(idle) < count;
-        const u32 offered = first + __popc(idle & ((1u << lane()) - 1));
-        if (state != IDLE || offered >= count) return;
+        while (waiting.next == waiting.end && more_rays) {
+            const u32 first = __shfl_sync(ALL_LANES, lane() == 0 ? atomicAdd(next_ray, WARP) : 0, 0);
+            more_rays = first + WARP < count;
+            waiting.take<WIDTH>(s, first, count, blends);
+        }
+        const u32 holder = waiting.next + __popc(idle & ((1u << lane()) - 1));
+        const u32 offered = __shfl_sync(ALL_LANES, waiting.index, holder), start = __shfl_sync(ALL_LANES, waiting.i, holder);
+        waiting.next = min(waiting.next + __popc(idle), waiting.end);
+        if (state != IDLE || holder >= waiting.end) return;
         index = offered;
         ray = load_ray(s, index);
-        i = ray.begin;
+        i = start;
         depth = 0.0f;
         UNROLL for (int c = 0; c < WIDTH; c++) blend[c] = 0.0f;
-        state = SEEKING;
+        state = READY;
     };
 
     while (true) {
@@ -52,7 +73,7 @@ DEVICE void render(const Sampling &s, u32 count, u32 *next_ray, float cutoff, fl
         // that still seeks, and then goes on without them.
         for (u32 round = 0;; round++) {
             const u32 idle = __ballot_sync(ALL_LANES, state == IDLE);
-            if (more_rays && __popc(idle) >= REFILL) refill(idle);
+            if (idle != 0) refill(idle);
             if (state == SEEKING) {
                 if (i >= ray.end) finish();
                 else if (seek(s, ray, i)) state = READY;
@@ -60,7 +81,7 @@ DEVICE void render(const Sampling &s, u32 count, u32 *next_ray, float cutoff, fl
             const u32 seeking = __popc(__ballot_sync(ALL_LANES, state == SEEKING));
             if (__any_sync(ALL_LANES, state == READY)) {
                 if (round >= 2 * seeking) break;
-            } else if (seeking == 0 && !more_rays) {
+            } else if (seeking == 0 && !more_rays && waiting.next == waiting.end) {
                 return;
             }
         }

@@ -8,6 +8,11 @@ struct Sampling {
     u32 max_steps, resolution, cascades;
     // Whether the code may assume one cascade and no cone.
     bool is_plain = false;
+
+    METHOD u64 brick(u32 cascade, u32 x, u32 y, u32 z) const {
+        const u32 side = resolution / 4;
+        return reinterpret_cast<const u64 *>(bits)[x + side * (y + side * (z + side * cascade))];
+    }
 };
 
 // Calls `body(sampling)` on one of two paths: an object in a box needs half the arithmetic.
@@ -101,16 +106,13 @@ struct Voxel {
         }
         // The smallest k with extent < 2^(k - 1), from the exponent.
         cascade = s.is_plain ? 0 : max(int(to_bits(extent) >> 23) - 125, 0);
- exists = s.is_plain ? extent < 0.5f : cascade < s.cascades;
+        exists = s.is_plain ? extent < 0.5f : cascade < s.cascades;
         const float cells = s.resolution * from_bits((127 - cascade) << 23);
         UNROLL for (int axis = 0; axis < 3; axis++) at[axis] = min(to_int(fmaf(offset[axis], cells, 0.5f * s.resolution)), s.resolution - 1);
     }
 
     // The 64 bits of its brick.
-    METHOD u64 brick(const Sampling &s) const {
-        const u32 side = s.resolution / 4, index = at[0] / 4 + side * (at[1] / 4 + side * (at[2] / 4 + side * cascade));
-        return exists ? reinterpret_cast<const u64 *>(s.bits)[index] : 0;
-    }
+    METHOD u64 brick(const Sampling &s) const { return exists ? s.brick(cascade, at[0] / 4, at[1] / 4, at[2] / 4) : 0; }
 
     METHOD bool occupied(u64 brick) const { return brick >> (at[0] % 4 + at[1] % 4 * 4 + at[2] % 4 * 16) & 1; }
 
