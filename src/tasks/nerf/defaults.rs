@@ -237,7 +237,12 @@ impl Situation {
             first_batch: 1.0,
             min_steps: 2000,
             max_marched: 8.0,
-            focus: if self.sharpens { 2.0 } else { 0.0 },
+            focus: match self {
+                Self { sharpens: true, .. } => 2.0,
+                // The errors of a photo are largely its noise, which more gradient would only fit.
+                Self { is_gpu: true, is_neus: false, are_photographs: false, aabb_scale: 1, .. } => 1.0,
+                _ => 0.0,
+            },
             pixel_rays: if self.is_blurred || self.sharpens { 3 } else { 1 },
             pixel_blur: PIXEL_BLUR,
             lobes: self.is_gpu && !self.is_neus && !self.moves,
