@@ -12,6 +12,7 @@ mod losses;
 mod matrices;
 mod models;
 mod optimizers;
+mod packed;
 mod reference;
 mod sparse;
 mod trees;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         add(&mut suite);
     }
     arrays::add(&mut suite);
+    packed::add(&mut suite);
     sparse::add(&mut suite);
     suite.run()
 }

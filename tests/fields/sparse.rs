@@ -9,7 +9,7 @@ use hashfield_core::Device;
 
 use crate::jet::Jet;
 use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, identical, refused};
-use crate::{near, random_array, random_field, small_grid};
+use crate::{models, near, random_array, random_field, small_grid};
 
 /// What the trials' octrees are built around.
 const POINTS: [[f32; 3]; 5] = [[0.1, 0.2, 0.3], [0.6, 0.55, 0.4], [0.62, 0.9, 0.8], [1.0, 0.0, 0.7], [0.3, 0.7, 0.6]];
@@ -17,6 +17,7 @@ const POINTS: [[f32; 3]; 5] = [[0.1, 0.2, 0.3], [0.6, 0.55, 0.4], [0.62, 0.9, 0.
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("codebook/gradient-of-its-soft-form", soft_gradient);
     suite.on_every_device("grid/stochastic-in-the-mean", stochastic);
+    suite.on_targets(&[Target::Cpu, Target::Cuda], "lattice/larger-than-the-cache", |it| large_lattice(it.device()?));
     let mut on_cpu =
         |name: &str, body: fn(&Device) -> Outcome| suite.on_targets(&[Target::Cpu], name, move |it| body(it.device()?));
     on_cpu("codebook/stored-as-indices", indices);
@@ -115,7 +116,7 @@ fn soft_gradient(device: &Device) -> Outcome {
             let row = &logits[4 * corner..][..4];
             let share = |k: usize| match is_hard {
                 true => f64::from(row.iter().all(|&other| other <= row[k])),
-                false => row[k].exp() / row.iter().map(|logit| logit.exp()).sum::<f64>(),
+                false => (4.0 * row[k]).exp() / row.iter().map(|logit| (4.0 * logit).exp()).sum::<f64>(),
             };
             (0..4).map(|k| share(k) * f64::from(dictionary[4 * j + k])).sum::<f64>()
         };
@@ -198,6 +199,14 @@ fn configs(device: &Device) -> Outcome {
         refused(spec(encoding).and_then(|spec| spec.parameters()), words)?;
     }
     refused(FieldSpec::new(9, Encoding::Permutohedral(small_grid())).parameters(), "takes 1 to 8")
+}
+
+/// CUDA scatters such a table's gradients in a pass of their own.
+fn large_lattice(device: &Device) -> Outcome {
+    let grid = GridSpec::hash().levels(2).features(8).base_resolution(12).per_level_scale(1.2).log2_hashmap_size(19);
+    let network = Network::new(16, 1).activation(Activation::Softplus);
+    let spec = FieldSpec::new(4, Encoding::Permutohedral(grid)).network(network, 1).precision(Precision::F32);
+    models::check(device, &spec, models::F32_TOLERANCE)
 }
 
 fn lattice_learns(device: &Device) -> Outcome {

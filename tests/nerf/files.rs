@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use hashfield::Scene;
+use hashfield::export::Compact;
 use hashfield::nerf::{Budget, Nerf, NerfConfig, NerfTrainer, Summary};
+use hashfield::{Checkpoint, Scene};
 use hashfield_core::Device;
 
 use crate::ball::{Ball, STEPS, finish, learnt, options, train};
@@ -12,6 +13,7 @@ use crate::support::{Outcome, Suite, Target, close, data, ensure, equal, refused
 /// The ball after 150 steps, as `NerfTrainer::save` wrote it in format 1, and its score then. Never regenerate it.
 const FORMAT_1: &[u8] = include_bytes!("format-1.safetensors");
 const FORMAT_1_PSNR: f64 = 21.658;
+const FORMAT_1_PARAMETERS: u64 = 6240;
 
 /// How far the scores of one model may differ between devices, in dB.
 const ACROSS_DEVICES: f64 = 0.1;
@@ -23,6 +25,9 @@ pub fn add(suite: &mut Suite) {
     suite.on_every_device("files/a_loaded_model_renders_the_same_on_any_device", renders_the_same);
     suite
         .on_targets(&[Target::Cpu], "files/an_untrained_model_saves_and_resumes", |target| untrained(target.device()?));
+    suite.on_targets(&[Target::Cpu, Target::Cuda], "files/a_compact_model_renders_packed", |target| {
+        packed(&target.open()?)
+    });
     suite.on_every_device("files/format_1_loads_and_resumes", format_1);
     suite.on_targets(&[Target::Cpu, Target::Cuda], "files/a_snapshot_renders_as_in_instant_ngp", |target| {
         snapshot(target.device()?)
@@ -61,6 +66,19 @@ fn renders_the_same(device: &Device) -> Outcome {
         )?;
         let on_cpu = Nerf::load(Target::Cpu.device()?, path)?;
         same_score(on_cpu.evaluate(scene.test())?.psnr, model.evaluate(scene.test())?.psnr)
+    })
+}
+
+fn packed(device: &Device) -> Outcome {
+    with_file(|path| {
+        Compact::new(Checkpoint::from_bytes(FORMAT_1, "format 1")?, None)?.save(path)?;
+        let (packed, decoded) = (Nerf::load_packed(device, path)?, Nerf::load(device, path)?);
+        let before = device.counters().bytes;
+        let _another = Nerf::load_packed(device, path)?;
+        let bytes = device.counters().bytes - before;
+        ensure(bytes < 2 * FORMAT_1_PARAMETERS, || format!("it takes {bytes} bytes"))?;
+        // A GPU rounds decoded features to f16.
+        same_view(&packed, &decoded, 2e-3)
     })
 }
 

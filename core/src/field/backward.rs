@@ -91,6 +91,7 @@ impl Field {
         if let Some(sums) = self.sums.get() {
             return Ok(sums);
         }
+        self.model.layout().expect_unpacked("get its parameters' gradients")?;
         let sums = self.device().zeros("the gradients", self.model.layout().words().into())?;
         Ok(self.sums.get_or_init(|| sums))
     }

@@ -258,9 +258,10 @@ fn grid<'t>(
     inputs: &[Real<'t>],
 ) -> impl Iterator<Item = Real<'t>> {
     let (table, position) = (weights.grid(tensor), boundary.applied(inputs));
-    let features = match is_stochastic {
-        true => weights.tape.stochastic_grid(&table, &position),
-        false => weights.tape.grid(&table, &position),
+    let features = match weights.codes(tensor) {
+        Some(codes) => codes.interpolate(weights, &table.layout, &position),
+        None if is_stochastic => weights.tape.stochastic_grid(&table, &position),
+        None => weights.tape.grid(&table, &position),
     };
     let width = table.layout.features as usize;
     features.into_iter().enumerate().map(move |(column, feature)| feature * weights.level_gain(column / width))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::codes::Codes;
 use super::initialize::Start;
 use crate::checkpoint::Checkpoint;
 use crate::grid::GridLayout;
@@ -46,12 +47,18 @@ pub struct Tensor {
     /// The zeros that follow it in the flat vector: tiny-cuda-nn stores a last layer's rows in multiples of 16.
     pub(super) surplus: usize,
     pub(crate) grid: Option<Arc<GridLayout>>,
+    /// What it is read from, if it is [kept packed](Checkpoint::keep_packed).
+    pub(crate) codes: Option<Arc<Codes>>,
 }
 
 impl Tensor {
-    /// Where it lies in the buffer.
+    /// Where it lies in the buffer. One that is [kept packed](Checkpoint::keep_packed) takes no room there.
     pub fn range(&self) -> Range<usize> {
-        self.offset as usize..self.offset as usize + self.shape.iter().product::<usize>()
+        self.offset as usize..self.offset as usize + if self.codes.is_some() { 0 } else { self.len() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.shape.iter().product()
     }
 
     /// Whether `group` is its name, or the beginning of it up to a dot.
@@ -128,14 +135,14 @@ impl Layout {
 
     /// The length of tiny-cuda-nn's flat vector: the networks, then the grids, each in the order they were added.
     pub fn flat_len(&self) -> usize {
-        self.tensors.iter().map(|tensor| tensor.range().len() + tensor.surplus).sum()
+        self.tensors.iter().map(|tensor| tensor.len() + tensor.surplus).sum()
     }
 
     /// The flat vector of the contents of a buffer.
     pub fn flatten(&self, buffer: &[f32]) -> Vec<f32> {
         let mut flat = vec![0.0; self.flat_len()];
         for (tensor, range) in self.flat_ranges() {
-            flat[range].copy_from_slice(&buffer[tensor.range()]);
+            flat[range][..tensor.range().len()].copy_from_slice(&buffer[tensor.range()]);
         }
         flat
     }
@@ -145,7 +152,7 @@ impl Layout {
         let mut tensors: Vec<_> = self.tensors.iter().collect();
         tensors.sort_by_key(|tensor| tensor.role);
         tensors.into_iter().scan(0, |next, tensor| {
-            let range = *next..*next + tensor.range().len();
+            let range = *next..*next + tensor.len();
             *next = range.end + tensor.surplus;
             Some((tensor, range))
         })
@@ -167,11 +174,30 @@ impl Layout {
         Ok(flat)
     }
 
+    /// The same tensors, without gaps where codes have taken their place.
+    pub(super) fn closed_up(mut self) -> Result<Self> {
+        self.words = 0;
+        for tensor in &mut self.tensors {
+            tensor.offset = self.words;
+            self.words = end_of(&tensor.name, tensor.range().end as u64)?;
+        }
+        Ok(self)
+    }
+
+    /// Fails if a tensor is kept packed, which rules out `what`.
+    pub(crate) fn expect_unpacked(&self, what: &str) -> Result<()> {
+        let refuse = |Tensor { name, .. }: &Tensor| {
+            Err(Error::invalid(format!("{name} is kept packed: to {what}, load the model as usual")))
+        };
+        self.tensors.iter().find(|tensor| tensor.codes.is_some()).map_or(Ok(()), refuse)
+    }
+
     pub(crate) fn names(&self) -> String {
         self.tensors.iter().map(|tensor| tensor.name.as_str()).collect::<Vec<_>>().join(", ")
     }
 
     pub(super) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.save_codes(checkpoint);
         let bits: BTreeMap<_, _> =
             self.tensors.iter().filter_map(|tensor| Some((&tensor.name, tensor.bits?))).collect();
         if !bits.is_empty() {
@@ -197,7 +223,7 @@ impl Layout {
             return Err(Error::invalid(format!("two tensors are called {name}")));
         }
         let end = end_of(&name, u64::from(self.words) + shape.iter().map(|&side| side as u64).product::<u64>())?;
-        self.tensors.push(Tensor { name, shape, role, offset: self.words, bits: None, surplus, grid });
+        self.tensors.push(Tensor { name, shape, role, offset: self.words, bits: None, surplus, grid, codes: None });
         self.words = end;
         Ok(self.tensors.len() - 1)
     }

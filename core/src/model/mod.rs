@@ -2,6 +2,7 @@
 
 mod analytic;
 pub mod checkpoint;
+mod codes;
 pub mod config;
 mod custom;
 mod encoding;

@@ -107,6 +107,7 @@ impl Model {
     /// # Errors
     /// [`Error::File`] if a tensor is missing or has another shape. Nothing is allocated before that is known.
     pub fn load(device: &Device, layout: Layout, precision: Precision, checkpoint: &Checkpoint) -> Result<Self> {
+        let layout = if checkpoint.is_kept_packed { layout.packed_as_in(checkpoint)? } else { layout };
         let values = checkpoint.buffer::<f32>("", &layout)?;
         let mut parameters = Self::zeros(device, layout, precision)?;
         device.write(&parameters.training.values, &values)?;
@@ -197,6 +198,7 @@ impl Model {
 
     /// Queues a read of the flat vector.
     pub fn read_flat(&self, set: Set) -> Result<Readback<Vec<f32>>> {
+        self.layout.expect_unpacked("read its parameters")?;
         let layout = self.layout.clone();
         self.device.read_with(&self.buffers(set).values.slice(0, layout.words()), move |words| {
             Ok(layout.flatten(bytemuck::cast_slice(&words)))
@@ -205,6 +207,7 @@ impl Model {
 
     /// Queues a read of the tensor called `name`.
     pub fn read_tensor(&self, set: Set, name: &str) -> Result<Readback<Vec<f32>>> {
+        self.layout.expect_unpacked("read its parameters")?;
         let tensor = self.layout.tensor(name)?;
         self.device.read(&self.buffers(set).values.slice(tensor.offset, tensor.range().len() as u32))
     }
@@ -224,7 +227,7 @@ impl Model {
     /// Sets the tensor called `name` in both sets. Fails like [`write_flat`](Self::write_flat).
     pub fn write_tensor(&mut self, name: &str, values: &[f32]) -> Result<()> {
         let tensor = self.layout.tensor(name)?;
-        if values.len() != tensor.range().len() {
+        if values.len() != tensor.len() {
             return Err(Error::invalid(format!(
                 "{} values were given to {name}, of shape {:?}",
                 values.len(),
@@ -235,6 +238,7 @@ impl Model {
     }
 
     fn write(&self, tensors: &[(&Tensor, &[f32])]) -> Result<()> {
+        self.layout.expect_unpacked("set its parameters")?;
         for (tensor, values) in tensors {
             if let Some(at) = values.iter().position(|value| !value.is_finite()) {
                 return Err(Error::invalid(format!(
@@ -331,7 +335,8 @@ impl fmt::Debug for Model {
 impl Buffers {
     /// The words of the values and of the half copy.
     fn sizes(layout: &Layout, half: bool) -> [u64; 2] {
-        let is_copied = half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table);
+        let is_copied =
+            half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table && tensor.codes.is_none());
         [
             u64::from(layout.words() + HEADER) + layout.constants.len() as u64,
             if is_copied { u64::from(layout.words()) / 2 } else { 0 },

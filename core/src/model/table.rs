@@ -9,8 +9,12 @@ use super::weights::Signature;
 use super::{Layout, Model, Role, Weights};
 use crate::Result;
 use crate::grid::GridLayout;
-use crate::kernel::{Int, Real, RowTable};
+use crate::kernel::{Int, Real, Row, RowTable};
 use crate::spec::{MAX_WIDTH, require, within};
+
+/// What multiplies logits, which are stepped at the rate of features. On lego, a codebook gains 0.3 dB from 3 to 4 over 1, and
+/// less from 10.
+const SHARPNESS: f32 = 4.0;
 
 /// Trainable rows in a [`Layout`]: a code for each photo, say, or the features of an encoding of your own.
 #[derive(Clone, Copy, Debug)]
@@ -134,15 +138,26 @@ impl Features {
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>, index: Int<'t>) -> Vec<Real<'t>> {
         weights.checked(self.0.signature, 0, || {
             let table = weights.grid(self.0.tensor);
-            weights.tape.vertex(&table, index.min(table.layout.levels[0].entries - 1))
+            let index = index.min(table.layout.levels[0].entries - 1);
+            match weights.codes(self.0.tensor) {
+                Some(codes) => codes.features(weights, index, table.layout.features),
+                None => weights.tape.vertex(&table, index),
+            }
         })
     }
 }
 
 impl Choices {
-    /// For row `index`: 1 for its option and 0 for the others, with the gradient of the logits' softmax (Bengio et al. 2013).
+    /// For row `index`: 1 for its option and 0 for the others, with the gradient of a softmax of 4 times the logits (Bengio et al.
+    /// 2013).
     pub fn one_hot<'t>(&self, weights: &Weights<'_, 't>, index: Int<'t>) -> Vec<Real<'t>> {
-        let logits = self.0.trace(weights, index);
+        let Table { tensor, signature } = self.0;
+        if let Some(codes) = weights.codes(tensor) {
+            let chosen = codes.choice(weights, index);
+            let options = (0..signature.outputs as u32).map(|option| chosen.equals(option).select(1.0, 0.0));
+            return weights.checked(signature, 0, || options.collect());
+        }
+        let logits: Vec<_> = self.0.trace(weights, index).into_iter().map(|x| x * SHARPNESS).collect();
         let (largest, chosen) =
             (1..).zip(&logits[1..]).fold((logits[0], weights.tape.int(0)), |(best, at), (option, &logit)| {
                 (best.max(logit), logit.gt(best).select_int(option, at))
@@ -159,11 +174,23 @@ impl Choices {
 impl Constants {
     /// Number `index`, or the last if there is none such.
     pub fn trace<'t>(&self, weights: &Weights<'_, 't>, index: Int<'t>) -> Real<'t> {
+        weights.checked(self.signature, 0, || vec![self.row(weights, index).real(0)])[0]
+    }
+
+    /// The bits of number `index`.
+    pub(super) fn word<'t>(&self, weights: &Weights<'_, 't>, index: Int<'t>) -> Int<'t> {
+        self.row(weights, index).int(0)
+    }
+
+    pub(super) fn values<'a>(&self, layout: &'a Layout) -> &'a [f32] {
+        &layout.constants[self.first as usize..][..self.count as usize]
+    }
+
+    fn row<'t>(&self, weights: &Weights<'_, 't>, index: Int<'t>) -> Row<'t> {
         let tape = weights.tape;
         let (slot, start) =
             weights.constants.map_or_else(|| (tape.slot("constants", 1), 0), |start| (weights.slot, start));
-        let load = || vec![tape.row_at(slot, index.min(self.count - 1) + (start + self.first)).real(0)];
-        weights.checked(self.signature, 0, load)[0]
+        tape.row_at(slot, index.min(self.count - 1) + (start + self.first))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A model's parameters as one kernel sees them.
 
+use super::codes::Codes;
 use super::{Layout, PARAMETERS, TABLES, Tensor};
 use crate::kernel::{Real, Slot, Table, Tape, Thread};
 
@@ -46,6 +47,11 @@ impl<'a, 't> Weights<'a, 't> {
         let Tensor { offset, grid, .. } = &self.layout.tensors()[tensor];
         let (slot, half) = (self.half_copy.unwrap_or(self.slot), self.half_copy.is_some());
         Table { slot, offset: *offset, half, layout: grid.clone().expect("the tensor is a grid") }
+    }
+
+    /// Those of a tensor that is kept packed.
+    pub(super) fn codes(&self, tensor: usize) -> Option<&'a Codes> {
+        self.layout.tensors().get(tensor)?.codes.as_deref()
     }
 
     /// What `trace` gives for a part, if it is of this model and has its number of `inputs`. Otherwise the kernel fails,

@@ -74,6 +74,7 @@ impl Training {
     pub fn new(model: &mut Model, optimizer: impl Into<Optimizer>) -> Result<Self> {
         let spec = &optimizer.into();
         spec.validate(OPTIMIZER)?;
+        model.layout().expect_unpacked("train it")?;
         let (device, words) = (model.device().clone(), model.layout().words());
         // Parameters keep their half copy if their device falls back to the CPU.
         let tabulates = device.info().backend == "cpu" && !model.has_half_copy();

@@ -133,6 +133,11 @@ impl<S: Signal> Fit<S> {
         Self::from_checkpoint(device, &Checkpoint::read(path)?)
     }
 
+    /// As [`load`](Self::load), but a compact file's tables [stay packed](Checkpoint::keep_packed).
+    pub fn load_packed(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_checkpoint(device, &Checkpoint::read(path)?.keep_packed())
+    }
+
     pub(crate) fn from_checkpoint(device: &Device, checkpoint: &Checkpoint) -> Result<Self> {
         Ok(Self { account: Account::read(checkpoint)?, field: Field::from_checkpoint(device, checkpoint)? })
     }

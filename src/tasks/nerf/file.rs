@@ -203,6 +203,11 @@ impl Nerf {
         Ok(Contents::read(path.as_ref())?.upload(device)?.0)
     }
 
+    /// As [`load`](Self::load), but a compact file's tables [stay packed](Checkpoint::keep_packed).
+    pub fn load_packed(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_checkpoint(device, Checkpoint::read(path)?.keep_packed())
+    }
+
     pub(crate) fn from_checkpoint(device: &Device, checkpoint: Checkpoint) -> Result<Self> {
         Ok(Contents::of(checkpoint)?.upload(device)?.0)
     }

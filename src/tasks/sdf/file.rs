@@ -72,6 +72,11 @@ impl Sdf {
         Self::from_checkpoint(device, &Checkpoint::read(path)?)
     }
 
+    /// As [`load`](Self::load), but a compact file's tables [stay packed](Checkpoint::keep_packed).
+    pub fn load_packed(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_checkpoint(device, &Checkpoint::read(path)?.keep_packed())
+    }
+
     /// Saves what queries need; [`SdfTrainer::save`](super::SdfTrainer::save) adds the optimizer's state. The file is
     /// replaced atomically. Waits for the device.
     ///

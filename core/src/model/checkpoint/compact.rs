@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use half::f16;
+use safetensors::Dtype;
 
-use super::packing::{chosen, one_hot};
-use super::{Checkpoint, Coding, Run};
+use super::packing::{Runs, chosen, one_hot};
+use super::{Checkpoint, Coding, Run, Stored};
 use crate::grid::GridLayout;
 use crate::model::{BITS, CHOICES, GRIDS};
 use crate::optimize::quantize;
@@ -74,6 +75,28 @@ impl Checkpoint {
             self.codings.insert(name, coding);
         }
         Ok(())
+    }
+
+    /// Has the models that are loaded from it keep a compact file's tables packed on their device, where kernels decode
+    /// what they read. Such a model takes about as much memory as its file would without deflating. It gives outputs and
+    /// gradients of inputs, and can be saved; its parameters cannot be read, set or trained.
+    #[must_use]
+    pub fn keep_packed(self) -> Self {
+        Self { is_kept_packed: true, ..self }
+    }
+
+    /// The coding and the codes of the tensor called `name`, which has this shape, if the file is compact.
+    pub(crate) fn codes(&self, name: &str, shape: &[usize]) -> Result<Option<(Coding, Runs)>> {
+        let codes = |coding: &Coding| Ok((coding.clone(), coding.pack(shape, &self.tensor(name, shape)?)));
+        self.codings.get(name).map(codes).transpose()
+    }
+
+    /// Undoes [`codes`](Self::codes), from all the runs' words.
+    pub(crate) fn insert_codes(&mut self, name: &str, shape: &[usize], coding: Coding, words: &[u32]) {
+        let mut bytes = Vec::new();
+        coding.unpack(shape, words, &mut bytes);
+        self.tensors.insert(name.into(), Stored { dtype: Dtype::F32, shape: shape.into(), bytes });
+        self.codings.insert(name.into(), coding);
     }
 
     /// How the tensor called `name` is stored, if that is as codes.

@@ -19,8 +19,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use self::packing::Coding;
+use self::packing::Packed;
 pub use self::packing::Run;
-use self::packing::{Coding, Packed};
 use crate::model::Layout;
 use crate::{Error, Result, file};
 
@@ -74,6 +75,8 @@ pub struct Checkpoint {
     tensors: BTreeMap<String, Stored>,
     /// How the file stores its tensors, if it is compact. Here they are decoded.
     codings: BTreeMap<String, Coding>,
+    /// Whether models that are loaded from it keep those codes.
+    pub(crate) is_kept_packed: bool,
     /// Where it was read from, for errors.
     path: PathBuf,
 }
@@ -90,6 +93,7 @@ impl Checkpoint {
             metadata: Map::new(),
             tensors: BTreeMap::new(),
             codings: BTreeMap::new(),
+            is_kept_packed: false,
             path: "checkpoint".into(),
         }
     }
@@ -154,7 +158,7 @@ impl Checkpoint {
         };
         let tensors = SafeTensors::deserialize(bytes).map_err(|cause| damaged(&cause))?.tensors();
         let tensors = tensors.into_iter().map(store).collect();
-        let mut checkpoint = Self { kind, metadata, tensors, codings: BTreeMap::new(), path: path.into() };
+        let mut checkpoint = Self { metadata, tensors, path: path.into(), ..Self::new(&kind) };
         if crc32.is_some_and(|expected| expected != checkpoint.crc32(&packed, &checkpoint.tensors.iter().collect())) {
             return Err(damaged(&"its checksum is wrong"));
         }
@@ -296,7 +300,7 @@ impl Checkpoint {
 
     /// Adds each tensor of a buffer with an element for each word of `layout`, with `prefix` before its name.
     pub(crate) fn insert_buffer<T: Element>(&mut self, prefix: &str, layout: &Layout, buffer: &[T]) {
-        for tensor in layout.tensors() {
+        for tensor in layout.tensors().iter().filter(|tensor| tensor.codes.is_none()) {
             self.insert(&format!("{prefix}{}", tensor.name), &tensor.shape, &buffer[tensor.range()]);
         }
     }
@@ -304,9 +308,10 @@ impl Checkpoint {
     /// Undoes [`insert_buffer`](Self::insert_buffer), as words. Allocates only if the file really holds that much.
     pub(crate) fn buffer<T: Element>(&self, prefix: &str, layout: &Layout) -> Result<Vec<u32>> {
         let find = |tensor: &crate::model::Tensor| self.bytes::<T>(&format!("{prefix}{}", tensor.name), &tensor.shape);
-        let parts = layout.tensors().iter().map(find).collect::<Result<Vec<_>>>()?;
+        let tensors = layout.tensors().iter().filter(|tensor| tensor.codes.is_none());
+        let parts = tensors.clone().map(find).collect::<Result<Vec<_>>>()?;
         let mut words = vec![0u32; layout.words() as usize * size_of::<T>() / 4];
-        for (tensor, bytes) in layout.tensors().iter().zip(parts) {
+        for (tensor, bytes) in tensors.zip(parts) {
             bytemuck::cast_slice_mut(&mut words)[tensor.offset as usize * size_of::<T>()..][..bytes.len()]
                 .copy_from_slice(bytes);
         }

@@ -66,10 +66,13 @@ impl Run {
     }
 }
 
+/// Each run of a tensor, with its words.
+pub(crate) type Runs = Vec<(Run, Vec<u32>)>;
+
 /// What stands for a tensor's values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Coding {
+pub(crate) enum Coding {
     /// Their own bytes.
     Exact,
     /// An f16 for each f32.
@@ -85,6 +88,31 @@ impl Coding {
     pub fn indices(shape: &[usize]) -> Option<Run> {
         let &[rows, options @ (2 | 4 | 8 | 16 | 32 | 64)] = shape else { return None };
         Some(Run { count: rows.try_into().ok()?, bits: options.ilog2(), low: 0.0, step: 1.0 })
+    }
+
+    /// The codes of a tensor's `values`. Only [`Runs`](Self::Runs) and [`Choices`](Self::Choices) have any.
+    pub(super) fn pack(&self, shape: &[usize], mut values: &[f32]) -> Runs {
+        match self {
+            Self::Exact | Self::Half => Vec::new(),
+            Self::Runs(runs) => {
+                let pack = |&run: &Run| (run, run.pack(values.split_off(..run.count as usize).unwrap_or_default()));
+                runs.iter().map(pack).collect()
+            }
+            Self::Choices => Self::indices(shape).into_iter().map(|run| (run, chosen(run, values))).collect(),
+        }
+    }
+
+    /// Undoes [`pack`](Self::pack), from all the runs' words, and adds the values to `bytes`.
+    pub(super) fn unpack(&self, shape: &[usize], mut words: &[u32], bytes: &mut Vec<u8>) {
+        match self {
+            Self::Exact | Self::Half => {}
+            Self::Runs(runs) => runs.iter().for_each(|run| {
+                bytes.extend(run.unpack(words.split_off(..run.words()).unwrap_or_default()).flat_map(f32::to_le_bytes))
+            }),
+            Self::Choices => bytes.extend(
+                Self::indices(shape).into_iter().flat_map(|run| one_hot(run, words)).flat_map(f32::to_le_bytes),
+            ),
+        }
     }
 }
 
@@ -114,11 +142,12 @@ impl Packed {
         let plain = match coding {
             Coding::Exact => tensor.bytes.clone(),
             Coding::Half => values().into_iter().flat_map(|value| f16::from_f32(value).to_le_bytes()).collect(),
-            Coding::Runs(runs) => pack(runs, &values()).into_iter().flat_map(u32::to_le_bytes).collect(),
-            Coding::Choices => {
-                let words = Coding::indices(&tensor.shape).into_iter().flat_map(|run| chosen(run, &values()));
-                words.flat_map(u32::to_le_bytes).collect()
-            }
+            _ => coding
+                .pack(&tensor.shape, &values())
+                .into_iter()
+                .flat_map(|it| it.1)
+                .flat_map(u32::to_le_bytes)
+                .collect(),
         };
         let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
         encoder.write_all(&plain)?;
@@ -163,31 +192,14 @@ impl Packed {
         decoded.try_reserve_exact(count * self.dtype.bitsize() / 8)?;
         match &self.coding {
             Coding::Exact => decoded = plain,
-            Coding::Choices => {
-                let words = bytemuck::pod_collect_to_vec::<u8, u32>(&plain);
-                decoded.extend(indices.into_iter().flat_map(|run| one_hot(run, &words)).flat_map(f32::to_le_bytes));
-            }
             Coding::Half => {
                 decoded
                     .extend(plain.as_chunks().0.iter().flat_map(|&it| f16::from_le_bytes(it).to_f32().to_le_bytes()));
             }
-            Coding::Runs(runs) => {
-                let words = bytemuck::pod_collect_to_vec::<u8, u32>(&plain);
-                let mut rest = &words[..];
-                for run in runs {
-                    decoded.extend(
-                        run.unpack(rest.split_off(..run.words()).unwrap_or_default()).flat_map(f32::to_le_bytes),
-                    );
-                }
-            }
+            coding => coding.unpack(&self.shape, &bytemuck::pod_collect_to_vec(&plain), &mut decoded),
         }
         Ok(Stored { dtype: self.dtype, shape: self.shape.clone(), bytes: decoded })
     }
-}
-
-/// The words of `runs`, which share `values` out among them.
-fn pack(runs: &[Run], mut values: &[f32]) -> Vec<u32> {
-    runs.iter().flat_map(|run| run.pack(values.split_off(..run.count as usize).unwrap_or_default())).collect()
 }
 
 #[cfg(test)]
