@@ -6,11 +6,14 @@
 
 DEVICE u64 first_mask(const Sampling &s, u32 ray) { return u64(ray) * ((s.max_steps + WARP - 1) / WARP); }
 
-// Whether half a mask's intervals, from `first` on, may have a sample. With one cascade they have none if the bricks
-// at their two ends are neighbours, and all bricks of the box around those are empty.
+// The intervals that a lane tests at a glance: half a mask's.
+constexpr u32 RUN = WARP / 2;
+
+// Whether the run of intervals from `first` on may have a sample. With one cascade it has none if the bricks
+// at its two ends are neighbours, and all bricks of the box around those are empty.
 DEVICE bool may_have_samples(const Sampling &s, const Ray &ray, u32 first) {
     if (!s.is_plain || first >= ray.end) return first < ray.end;
-    const Voxel a(s, ray, ray.interval(s, first).middle), b(s, ray, ray.interval(s, first + WARP / 2 - 1).middle);
+    const Voxel a(s, ray, ray.interval(s, first).middle), b(s, ray, ray.interval(s, first + RUN - 1).middle);
     u64 bits = 0;
     UNROLL for (int axis = 0; axis < 3; axis++) bits |= a.at[axis] / 4 - b.at[axis] / 4 + 1 > 2;
     UNROLL for (u32 corner = 0; corner < 8; corner++) {
@@ -24,11 +27,11 @@ DEVICE u32 mark(const Sampling &s, const Ray &ray, u32 *masks) {
     constexpr u32 PAIRS = WARP / 2, EVEN_LANES = 0x55555555;
     u32 count = 0;
     for (u32 first = ray.begin; first < ray.end; first += PAIRS * WARP, masks += PAIRS) {
-        const u32 own_first = first + lane() * PAIRS, halves = __ballot_sync(ALL_LANES, may_have_samples(s, ray, own_first));
+        const u32 own_first = first + lane() * RUN, halves = __ballot_sync(ALL_LANES, may_have_samples(s, ray, own_first));
         u32 own = 0;
         for (u32 waiting = (halves | halves >> 1) & EVEN_LANES; waiting != 0; waiting &= waiting - 1) {
             const u32 holder = __ffs(waiting) - 1;
-            const Interval interval = ray.interval(s, first + holder * PAIRS + lane());
+            const Interval interval = ray.interval(s, first + holder * RUN + lane());
             const Voxel voxel(s, ray, interval.middle);
             const u32 marked = __ballot_sync(ALL_LANES, interval.exists & voxel.occupied(voxel.brick(s)));
             if (lane() == holder) own = marked;

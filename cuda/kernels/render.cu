@@ -27,9 +27,7 @@ struct Waiting {
                 const Ray ray = load_ray(s, first + lane());
                 for (i = ray.begin; i < ray.end && !has_sample;) has_sample = seek(s, ray, i);
             });
-        UNROLL for (int c = 0; c < WIDTH; c++) {
-                if (!has_sample) blends[u64(first + lane()) * WIDTH + c] = 0.0f;
-            }
+            for (int c = 0; c < WIDTH && !has_sample; c++) blends[u64(first + lane()) * WIDTH + c] = 0.0f;
         }
         const u32 found = __ballot_sync(ALL_LANES, has_sample), source = __fns(found, 0, lane() + 1) % WARP;
         *this = {first + source, __shfl_sync(ALL_LANES, i, source), 0, u32(__popc(found))};
@@ -47,7 +45,7 @@ DEVICE void render(const Sampling &s, u32 count, u32 *next_ray, float cutoff, fl
     bool more_rays = true;
 
     const auto finish = [&] {
-        UNROLL for (int c = 0; c < WIDTH; c++) blends[u64(index) * WIDTH + c] = blend[c];
+    UNROLL for (int c = 0; c < WIDTH; c++) blends[u64(index) * WIDTH + c] = blend[c];
         state = IDLE;
     };
     const auto refill = [&](u32 idle) {

@@ -2,7 +2,7 @@
 
 use hashfield_core::field::{Function, PackedFunction};
 use hashfield_core::kernel::print::Dialect::Cuda;
-use hashfield_core::kernel::{Expr, Formula, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
+use hashfield_core::kernel::{Expr, Formula, Index, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
 
 use crate::rows::list;
 use crate::{grid, kernels};
@@ -121,6 +121,11 @@ fn reals(offset: Option<u32>, packed: Option<&PackedFunction>) -> String {
 fn leaf(binding: &Let, packed: Option<&PackedFunction>) -> String {
     match binding.expr {
         Expr::Argument(index) => format!("inputs[{index}]"),
+        // What looks rows up keeps their numbers within its table.
+        Expr::Load(_, Index::At(row), column) => match binding.ty {
+            Type::Real => format!("parameters[{row} + {column}]"),
+            _ => format!("reinterpret_cast<const u32 *>(parameters)[{row} + {column}]"),
+        },
         Expr::Load(_, _, column) => format!("float(*{})", reals(Some(column), packed)),
         _ => unreachable!("a field's function has no rows"),
     }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use hashfield_core::field::{Function, PackedFunction};
 use hashfield_core::kernel::print::Dialect::Wgsl;
-use hashfield_core::kernel::{Expr, Formula, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
+use hashfield_core::kernel::{Expr, Formula, Index, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
 use hashfield_core::{Error, Result};
 
 use crate::rows::grid;
@@ -142,6 +142,9 @@ impl<'k> Printer<'k> {
     fn leaf(&self, binding: &Let) -> String {
         match binding.expr {
             Expr::Argument(index) => format!("inputs[{index}]"),
+            Expr::Load(_, Index::At(row), column) => {
+                format!("{}({row} + {column}u)", if binding.ty == Type::Real { "parameter" } else { "parameter_bits" })
+            }
             Expr::Load(_, _, column) => format!("parameter({}u)", self.index(column)),
             _ => unreachable!("a field's function has no rows"),
         }

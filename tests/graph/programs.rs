@@ -6,7 +6,7 @@ use hashfield::rays::{Rays, Spacing};
 use hashfield::spec::{Precision, Sgd};
 use hashfield::{Array, Device, Graph, Model, Result};
 
-use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal};
+use crate::support::{Outcome, Rng, Suite, Target, close, ensure, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&Target::ALL, "programs/rebinding", |target| rebinding(&target.open()?));
@@ -148,6 +148,7 @@ fn waves(device: &Device) -> Outcome {
 
     let mut evaluated = Array::zeros(device, RAYS * SAMPLES, 1)?;
     let samples = Rays::new(device, &graph.import(&rows)?)?.stratified(SAMPLES, Spacing::Even)?;
+    refused(samples.shade("of_rays", CUTOFF, |sample| sample.thread().row(&d_sums).values()), "needs")?;
     let blend = samples.shade("fog", CUTOFF, |sample| {
         sample.thread().row(&evaluated).set_real(0, sample.length.constant(1.0));
         sample.thread().row(&values).values()

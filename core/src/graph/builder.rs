@@ -85,6 +85,8 @@ impl<'q> KernelBuilder<'q> {
         }
         let results = self.queue.array(&count, values.len())?;
         self.row("results", results.view(), values.len() as u32, None).set_reals(0, values);
+        // A part may read any row, so only the whole shows that an array has too few.
+        self.queue.device.check(&[Op::Rows(count.clone(), self.call(label)?)])?;
         parts(&results, &|picks, count| {
             let part = Self::resume(self.queue, self.tape.clone());
             part.tape.redirect(part.tape.bind("picks", picks, 1), 0);

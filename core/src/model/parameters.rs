@@ -338,7 +338,8 @@ impl Buffers {
         let is_copied =
             half && layout.tensors().iter().any(|tensor| tensor.role == Role::Table && tensor.codes.is_none());
         [
-            u64::from(layout.words() + HEADER) + layout.constants.len() as u64,
+            // A shader of the application's reads them four at a time.
+            u64::from(layout.words() + HEADER) + layout.constants.len().next_multiple_of(4) as u64,
             if is_copied { u64::from(layout.words()) / 2 } else { 0 },
         ]
     }

@@ -18,7 +18,8 @@ const MARGIN: f32 = 0.01;
 
 impl Samples {
     /// A [`map`](Self::map) and a [`composite`](Self::composite) of its results, which spares `field` most of the samples
-    /// past the cutoff. The sums and the gradients are the same.
+    /// past the cutoff. The sums and the gradients are the same. Whatever else `field` does, such as a store, is done for
+    /// the visible samples and for some others, which depend on the device.
     ///
     /// # Errors
     /// As those two.

@@ -13,7 +13,7 @@ fn dense_$ID(operand: array<f32, $COLUMNS>) -> array<f32, $ROWS> {
 #if ALIGNED
         #repeat vector $VECTORS
             let i = 4u * vector;
-            sum += dot(parameters[at / 4u + vector], vec4f(x[i], x[i + 1u], x[i + 2u], x[i + 3u]));
+            sum += dot(bitcast<vec4f>(parameters[at / 4u + vector]), vec4f(x[i], x[i + 1u], x[i + 2u], x[i + 3u]));
         #end
 #else
         for (var column = 0u; column < $COLUMNS; column++) {

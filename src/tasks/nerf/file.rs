@@ -203,7 +203,7 @@ impl Nerf {
         Ok(Contents::read(path.as_ref())?.upload(device)?.0)
     }
 
-    /// As [`load`](Self::load), but a compact file's tables [stay packed](Checkpoint::keep_packed).
+    /// Loads a compact file, whose tables [stay packed](Checkpoint::keep_packed).
     pub fn load_packed(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
         Self::from_checkpoint(device, Checkpoint::read(path)?.keep_packed())
     }

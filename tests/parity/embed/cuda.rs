@@ -7,12 +7,12 @@ use hashfield::embed::cudarc::driver::{CudaContext, CudaStream, LaunchConfig, Pu
 use hashfield::embed::cudarc::nvrtc::Ptx;
 use hashfield::{Array, Field, FieldSpec};
 
-use super::{ROWS, check_function, exported, near, small_trainer};
+use super::{ROWS, check_function, embedded, near, small_trainer};
 use crate::support::{Need, Outcome, Rng, Suite, Target, available, equal, refused};
 
 pub fn add(suite: &mut Suite) {
     suite.on_targets(&[Target::Cuda], "embed/slices", |_| slices());
-    for (name, spec) in exported() {
+    for (name, spec) in embedded() {
         let compiled = spec.clone();
         suite.add(&format!("nvrtc-sm_75/embed/function-{name}"), move || compiles(&compiled));
         suite.on_targets(&[Target::Cuda], &format!("embed/function-{name}"), move |_| function(&spec));
@@ -78,6 +78,7 @@ fn function(spec: &FieldSpec) -> Outcome {
         let (function, (major, minor)) = (shared.function(field, "field")?, stream.context().compute_capability()?);
         let image = compile(&[function.source()], (10 * major + minor) as u32)?;
         let kernel = stream.context().load_module(Ptx::from_binary(image))?.load_function("call")?;
+        let stream = stream.clone();
         Ok(move |inputs: &[f32]| {
             let (inputs, mut outputs) = (stream.clone_htod(inputs)?, stream.alloc_zeros::<f32>(4 * ROWS)?);
             let (parameters, mut launch) = (function.parameters(), stream.launch_builder(&kernel));

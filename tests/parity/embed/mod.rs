@@ -16,7 +16,7 @@ mod recording;
 mod textures;
 
 use hashfield::spec::*;
-use hashfield::{Array, Device, Field, Trainer};
+use hashfield::{Array, Checkpoint, Device, Field, Trainer};
 
 use crate::support::{Outcome, Rng, Suite, Target, close, ensure};
 
@@ -65,20 +65,25 @@ fn exported() -> [(&'static str, FieldSpec); 4] {
     ]
 }
 
+/// Those, and one that looks its tree up in constants, which a shader of a compact file cannot.
+fn embedded() -> Vec<(&'static str, FieldSpec)> {
+    let parts = [Encoding::Codebook(OctreeSpec::new(2).levels(1), 2).on(3), Encoding::IDENTITY.on(1)];
+    let tree = FieldSpec::new(4, Encoding::concatenate(parts)).network(Network::new(16, 1), 4);
+    exported().into_iter().chain([("codebook", tree)]).collect()
+}
+
 /// How many rows an exported function is tried on. It is called for every second one.
 const ROWS: usize = 128;
 
-/// Exports a field, and then changes it by training with an average, and by fading a level.
+/// Exports a field, and then changes it by training with an average, and by fading a level. Then exports it packed.
 ///
 /// `export` returns what calls the function on the even rows of its argument, and leaves zeros in the odd ones.
 fn check_function<Call: Fn(&[f32]) -> Outcome<Vec<f32>>>(
     device: &Device,
     spec: &FieldSpec,
-    export: impl FnOnce(&Field) -> Outcome<Call>,
+    export: impl Fn(&Field) -> Outcome<Call>,
 ) -> Outcome {
-    let cpu = Target::Cpu.device()?;
-    let mut inputs = Rng::new(2).uniforms(4 * ROWS, 0.0, 1.0);
-    let batch = Array::new(device, 4, &inputs)?;
+    let batch = Array::new(device, 4, &Rng::new(2).uniforms(4 * ROWS, 0.0, 1.0))?;
     let mut trainer = Trainer::new(random_field(device, spec)?, Loss::L2, Optimizer::from(Adam::new(0.05)).ema(0.5))?;
     trainer.set_active_levels(Some(8.0))?;
     let call = export(trainer.field())?;
@@ -87,10 +92,18 @@ fn check_function<Call: Fn(&[f32]) -> Outcome<Vec<f32>>>(
     }
     trainer.set_active_levels(Some(2.5))?;
 
-    let mut twin = Field::new(cpu, spec)?;
-    twin.set_parameters(&trainer.field().parameters()?)?;
-    twin.set_active_levels(Some(2.5))?;
-    let mut expected = twin.infer(&Array::new(cpu, 4, &inputs)?)?.to_vec()?;
+    let mut checkpoint = Checkpoint::new("field");
+    trainer.field().save_into(&mut checkpoint)?;
+    check_call(call, &checkpoint)?;
+    checkpoint.quantize(Some(7), 0.0)?;
+    let decoded = Checkpoint::from_bytes(&checkpoint.to_bytes()?, "the model")?;
+    check_call(export(&Field::from_checkpoint(device, &checkpoint.keep_packed())?)?, &decoded)
+}
+
+/// Against the field in `checkpoint`, on the CPU.
+fn check_call(call: impl Fn(&[f32]) -> Outcome<Vec<f32>>, checkpoint: &Checkpoint) -> Outcome {
+    let (cpu, mut inputs) = (Target::Cpu.device()?, Rng::new(2).uniforms(4 * ROWS, 0.0, 1.0));
+    let mut expected = Field::from_checkpoint(cpu, checkpoint)?.infer(&Array::new(cpu, 4, &inputs)?)?.to_vec()?;
     expected.chunks_mut(8).for_each(|pair| pair[4..].fill(0.0));
     inputs[1] = f32::INFINITY;
     let outputs = call(&inputs)?;

@@ -7,7 +7,7 @@ use hashfield_shaders::{Capabilities, Source};
 use wgpu::{BufferUsages, TextureFormat, TextureUsages};
 
 use super::host::Host;
-use super::{ROWS, check_function, exported, small_grid};
+use super::{ROWS, check_function, embedded, small_grid};
 use crate::compile::wgsl::portable;
 use crate::support::{Outcome, Rng, Suite, Target, identical, refused};
 
@@ -17,7 +17,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_targets(&[Target::WgpuBaseline], "embed/painter", |target| painter(&Host::new(target)?));
     suite.on_targets(&[Target::WgpuBaseline], "embed/function-names", |target| names(&Host::new(target)?.shared));
     suite.add("naga/embed/sources", sources);
-    for (name, spec) in exported() {
+    for (name, spec) in embedded() {
         let case = move |target| function(&Host::new(target)?, &spec);
         suite.on_targets(&[Target::WgpuBaseline], &format!("embed/function-{name}"), case);
     }
@@ -72,7 +72,7 @@ fn painter(host: &Host) -> Outcome {
 }
 
 fn names(shared: &SharedWgpu) -> Outcome {
-    let [(_, spec), ..] = exported();
+    let (_, spec) = embedded().remove(0);
     let field = Field::new(shared.device(), &spec)?;
     refused(shared.function(&field, "two words", 0, 0), "a letter, then")?;
     refused(shared.function(&field, "", 0, 0), "a letter, then")?;

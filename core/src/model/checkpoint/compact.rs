@@ -78,8 +78,11 @@ impl Checkpoint {
     }
 
     /// Has the models that are loaded from it keep a compact file's tables packed on their device, where kernels decode
-    /// what they read. Such a model takes about as much memory as its file would without deflating. It gives outputs and
-    /// gradients of inputs, and can be saved; its parameters cannot be read, set or trained.
+    /// what they read. Such a model takes about as much memory as its file would without deflating. Its parameters cannot
+    /// be read, set or trained, so a field's backward pass must be [`without_parameters`]. Saving it keeps the tables' codes,
+    /// and stores the rest unpacked. A file that is not compact loads as usual.
+    ///
+    /// [`without_parameters`]: crate::field::Backward::without_parameters
     #[must_use]
     pub fn keep_packed(self) -> Self {
         Self { is_kept_packed: true, ..self }
