@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use hashfield::nerf::Rendering;
 use hashfield::{Bounds, Camera, ColorSpace, Error, FloatPicture, RenderOptions, Result, file};
 
-use super::views::Viewed;
+use super::viewed::Viewed;
 use crate::files;
 
 /// A film shows no depth for haze of less opacity, which would flicker as specks.
@@ -43,7 +43,7 @@ pub struct Layers {
 
 impl Layers {
     /// A picture for each that is wanted.
-    pub fn render(&self, model: &impl Viewed, camera: &Camera) -> Result<Vec<FloatPicture>> {
+    pub fn render(&self, model: &Viewed, camera: &Camera) -> Result<Vec<FloatPicture>> {
         let render = |options| Rendering::supersampled(camera, self.samples, |camera| model.render(camera, &options));
         let plain = (self.wanted != [Layer::Normals]).then(|| render(self.options)).transpose()?;
         let picture = |&layer| match (layer, &plain) {
@@ -59,7 +59,7 @@ impl Layers {
     }
 
     /// The first of them, as a film shows it.
-    pub fn frame(&self, model: &impl Viewed, camera: &Camera) -> Result<FloatPicture> {
+    pub fn frame(&self, model: &Viewed, camera: &Camera) -> Result<FloatPicture> {
         if !self.wanted[0].is_depth() {
             return Ok(self.render(model, camera)?.swap_remove(0));
         }

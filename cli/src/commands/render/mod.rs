@@ -2,14 +2,13 @@
 
 mod layers;
 mod memory;
+mod viewed;
 mod views;
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use hashfield::fit::{Fit, Signal};
-use hashfield::nerf::Nerf;
-use hashfield::sdf::Sdf;
 use hashfield::{Error, FloatPicture, Material, Result, Series, Volume};
 
 use self::views::ViewArgs;
@@ -64,8 +63,7 @@ impl Render {
     pub fn run(&self) -> Result<Report> {
         use Format::{Exr, Png};
         match Task::of_model(&self.model)? {
-            task @ (Task::Nerf | Task::Neus) => self.views::<Nerf>(task),
-            Task::Sdf => self.views::<Sdf>(Task::Sdf),
+            task @ (Task::Nerf | Task::Neus | Task::Sdf) => self.views(task),
             Task::Image => {
                 let (picture, report) = self.fit::<FloatPicture, 2>(Task::Image)?;
                 let formats = if picture.needs_exr() { [Exr, Png] } else { [Png, Exr] };

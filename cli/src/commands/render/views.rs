@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use hashfield::export::Film;
-use hashfield::nerf::{Nerf, Rendering};
-use hashfield::sdf::Sdf;
-use hashfield::{Bounds, Camera, CameraPath, Device, Error, RenderOptions, Result, Scene};
+use hashfield::nerf::Nerf;
+use hashfield::{Camera, CameraPath, Error, RenderOptions, Result, Scene};
 use rayon::prelude::*;
 
 use super::layers::{Layer, Layers, farthest};
+use super::viewed::Viewed;
 use super::{Format, Render, memory};
 use crate::args::{self, name};
 use crate::console::Meter;
@@ -89,70 +89,17 @@ impl ViewArgs {
     }
 }
 
-/// A model that cameras can look at.
-pub trait Viewed: Sized {
-    fn load(device: &Device, path: &Path) -> Result<Self>;
-    fn bounds(&self) -> &Bounds;
-    fn orbit(&self, count: usize) -> Vec<Camera>;
-    /// Those of its photos, as far as it knows them.
-    fn cameras(&self) -> Vec<Camera>;
-    /// Its first and last, if it moves.
-    fn times(&self) -> Option<[f64; 2]>;
-    fn is_hdr(&self) -> bool;
-    /// The `cameras` with any intrinsics that it has learnt for them.
-    fn recalibrated(&self, cameras: &[Camera]) -> Result<Vec<Camera>>;
-    fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering>;
-}
-
-macro_rules! viewed {
-    ($($model:ty: $cameras:expr, $times:expr, $is_hdr:expr, $recalibrated:expr);*) => {$(
-        impl Viewed for $model {
-            fn load(device: &Device, path: &Path) -> Result<Self> {
-                Self::load(device, path)
-            }
-
-            fn bounds(&self) -> &Bounds {
-                self.bounds()
-            }
-
-            fn orbit(&self, count: usize) -> Vec<Camera> {
-                self.orbit(count)
-            }
-
-            fn cameras(&self) -> Vec<Camera> {
-                $cameras(self)
-            }
-
-            fn times(&self) -> Option<[f64; 2]> {
-                $times(self)
-            }
-
-            fn is_hdr(&self) -> bool {
-                $is_hdr(self)
-            }
-
-            fn recalibrated(&self, cameras: &[Camera]) -> Result<Vec<Camera>> {
-                $recalibrated(self, cameras)
-            }
-
-            fn render(&self, camera: &Camera, options: &RenderOptions) -> Result<Rendering> {
-                self.render_with(camera, options)
-            }
-        }
-    )*};
-}
-viewed!(
-    Nerf: Nerf::cameras, Nerf::times, Nerf::is_hdr, Nerf::recalibrated;
-    Sdf: |_| Vec::new(), |_| None, |_| false, |_, given: &[Camera]| Ok(given.to_vec())
-);
-
 impl Render {
-    pub(super) fn views<M: Viewed>(&self, task: Task) -> Result<Report> {
+    pub(super) fn views(&self, task: Task) -> Result<Report> {
         let film = self.film()?;
         self.format(task, &[Format::Png, Format::Exr], self.format)?;
         let (device, outputs) = (self.device.open()?, self.outputs());
-        let model = M::load(&device, &self.model)?;
-        let format = self.format.unwrap_or(if model.is_hdr() && film.is_none() { Format::Exr } else { Format::Png });
+        let model = Viewed::load(&device, &self.model, task)?;
+        let format = self.format.unwrap_or(if model.as_nerf().is_some_and(Nerf::is_hdr) && film.is_none() {
+            Format::Exr
+        } else {
+            Format::Png
+        });
         let (names, cameras) = self.cameras(&model, &outputs)?;
         let sizes: HashSet<_> = cameras.iter().map(|camera| camera.size).collect();
         sizes.iter().try_for_each(|size| memory::check(&device, size, VIEW_CHANNELS))?;
@@ -202,7 +149,7 @@ impl Render {
     fn write_film(
         &self,
         film: Film,
-        model: &impl Viewed,
+        model: &Viewed,
         cameras: &[Camera],
         layers: &Layers,
         outputs: &Outputs,
@@ -224,7 +171,7 @@ impl Render {
     fn write_frames(
         &self,
         (names, format): (Option<Vec<String>>, Format),
-        model: &impl Viewed,
+        model: &Viewed,
         cameras: &[Camera],
         layers: &Layers,
         outputs: &Outputs,
@@ -256,8 +203,8 @@ impl Render {
         Ok(())
     }
 
-    fn flight(&self, model: &impl Viewed, count: u32) -> Result<Vec<Camera>> {
-        let photos = model.cameras();
+    fn flight(&self, model: &Viewed, count: u32) -> Result<Vec<Camera>> {
+        let photos = model.as_nerf().map(Nerf::cameras).unwrap_or_default();
         let first = photos.first().ok_or_else(|| {
             Error::file(
                 &self.model,
@@ -269,7 +216,7 @@ impl Render {
     }
 
     /// The views' names and cameras. They have no names, and are numbered, unless those of their photos tell them apart.
-    fn cameras(&self, model: &impl Viewed, outputs: &Outputs) -> Result<(Option<Vec<String>>, Vec<Camera>)> {
+    fn cameras(&self, model: &Viewed, outputs: &Outputs) -> Result<(Option<Vec<String>>, Vec<Camera>)> {
         let (names, mut cameras): (Vec<_>, Vec<_>) = match (&self.views.cameras, self.views.fly) {
             (Some(file), _) => {
                 let named = Scene::open_cameras_for(model.bounds(), file, model.orbit(1)[0].size)?;
@@ -277,12 +224,12 @@ impl Render {
                 outputs.reading(Scene::files_of(file).unwrap_or_default());
                 let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
                 let (names, given): (_, Vec<_>) = named.into_iter().map(|(name, camera)| (stem(&name), camera)).unzip();
-                (names, model.recalibrated(&given)?)
+                (names, model.as_nerf().map(|nerf| nerf.recalibrated(&given)).transpose()?.unwrap_or(given))
             }
             (None, Some(count)) => (Vec::new(), self.flight(model, count)?),
             (None, None) => (Vec::new(), model.orbit(self.views.orbit.unwrap_or(1) as usize)),
         };
-        let (times, last_view) = (model.times(), cameras.len().saturating_sub(1).max(1));
+        let (times, last_view) = (model.as_nerf().and_then(Nerf::times), cameras.len().saturating_sub(1).max(1));
         if self.views.time.is_some() && times.is_none() {
             return Err(Error::file(&self.model, "--time was given, but this model does not move"));
         }
