@@ -146,6 +146,15 @@ pub(crate) fn area([width, height]: [u32; 2]) -> usize {
     width as usize * height as usize
 }
 
+/// For each pixel of a picture of this `size`, the index of the nearest pixel of one that is `other` in size.
+pub(crate) fn nearest_pixels(size: [u32; 2], other: [u32; 2]) -> impl Iterator<Item = usize> {
+    let along = move |axis: usize| {
+        let (own, other) = (size[axis] as usize, other[axis] as usize);
+        (0..own).map(move |at| (2 * at + 1) * other / (2 * own))
+    };
+    along(1).flat_map(move |y| along(0).map(move |x| y * other[0] as usize + x))
+}
+
 pub(crate) fn check_size([width, height]: [u32; 2]) -> Result<(), String> {
     let sides = 1..=MAX_SIDE;
     if sides.contains(&width) && sides.contains(&height) && u64::from(width) * u64::from(height) <= MAX_PIXELS {

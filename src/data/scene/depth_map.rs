@@ -8,6 +8,7 @@ use std::sync::Arc;
 use glam::DVec3;
 use hashfield_core::Result;
 
+use crate::data::picture::nearest_pixels;
 use crate::{Camera, ColorSpace, FloatPicture, Picture};
 
 /// Renderers write depths beyond this where a ray meets nothing.
@@ -59,10 +60,7 @@ impl DepthMap {
 impl Measured {
     /// Makes holes where the `photo` of the same view is masked or transparent.
     pub(super) fn within(mut self, photo: &Picture) -> Self {
-        let [[width, height], [across, down]] = [self.camera.size, photo.size()].map(|it| it.map(|side| side as usize));
-        for (at, depth) in self.depths.iter_mut().enumerate() {
-            let there =
-                (2 * (at / width) + 1) * down / (2 * height) * across + (2 * (at % width) + 1) * across / (2 * width);
+        for (depth, there) in self.depths.iter_mut().zip(nearest_pixels(self.camera.size, photo.size())) {
             if !photo.is_shown(there) || photo.pixels()[there][3] < 128 {
                 *depth = 0.0;
             }

@@ -3,7 +3,7 @@
 use hashfield_core::{Error, Result};
 
 use super::photo::same_shape;
-use crate::data::picture::area;
+use crate::data::picture::nearest_pixels;
 use crate::formats::picture::Stored;
 use crate::formats::{Mask, MaskKind, has_extension};
 
@@ -24,15 +24,7 @@ impl Mask {
             MaskKind::BlackHides => 0,
             MaskKind::WhiteHides | MaskKind::Silhouette => white / 2,
         };
-        let nearest = |axis: usize| {
-            let (from, to) = (own_size[axis] as usize, size[axis] as usize);
-            (0..to).map(move |at| (2 * at + 1) * from / (2 * to))
-        };
-        let (columns, mut is_white) = (nearest(0).collect::<Vec<_>>(), Vec::with_capacity(area(size)));
-        for row in nearest(1).map(|y| &levels[y * own_size[0] as usize..]) {
-            is_white.extend(columns.iter().map(|&x| row[x] > black));
-        }
-        Ok(is_white)
+        Ok(nearest_pixels(size, own_size).map(|at| levels[at] > black).collect())
     }
 }
 
