@@ -3,21 +3,38 @@
 use hashfield_core::field::{Function, PackedFunction};
 use hashfield_core::kernel::print::Dialect::Cuda;
 use hashfield_core::kernel::{Expr, Formula, Index, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
+use hashfield_core::{Error, Result};
 
 use crate::rows::list;
 use crate::{grid, kernels};
 
+/// The names that C++ keeps for itself.
+const RESERVED: &str = "\
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class \
+    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype \
+    default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int \
+    long main mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register \
+    reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template \
+    this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t \
+    while xor xor_eq";
+
 /// The CUDA C++ of `function`. All else that it declares is in a namespace, and it leaves no macro defined.
-pub fn function(Function { name, inputs, kernel, .. }: &Function) -> String {
+///
+/// # Errors
+/// If C++ reserves its name.
+pub fn function(Function { name, inputs, kernel, .. }: &Function) -> Result<String> {
     print(name, *inputs, kernel, None)
 }
 
 /// As [`function`], for one that reads packed parameters.
-pub fn packed_function(function: &PackedFunction) -> String {
+pub fn packed_function(function: &PackedFunction) -> Result<String> {
     print(&function.name, function.inputs, &function.kernel, Some(function))
 }
 
-fn print(name: &str, inputs: u32, kernel: &Kernel, packed: Option<&PackedFunction>) -> String {
+fn print(name: &str, inputs: u32, kernel: &Kernel, packed: Option<&PackedFunction>) -> Result<String> {
+    if RESERVED.split(' ').any(|reserved| reserved == name) {
+        return Err(Error::invalid(format!("a CUDA function cannot be called {name}, which C++ reserves")));
+    }
     let mut printer = Printer { widths: &kernel.tiles, packed, declarations: String::new(), body: String::new() };
     kernel.steps.iter().enumerate().for_each(|(index, step)| printer.step(index, step));
     for (column, value) in kernel.results.iter().enumerate() {
@@ -35,7 +52,7 @@ fn print(name: &str, inputs: u32, kernel: &Kernel, packed: Option<&PackedFunctio
     macros.for_each(|defined| emit!(code, "#undef {defined}"));
     emit!(code, "static __device__ __forceinline__ void {name}{signature} {{");
     emit!(code, "    {name}_parts::evaluate(parameters, inputs, outputs);\n}}\n#pragma nv_diagnostic pop");
-    code.replace(crate::template::MARK, "")
+    Ok(code.replace(crate::template::MARK, ""))
 }
 
 struct Printer<'k> {

@@ -60,7 +60,7 @@ impl Compact {
             }
         };
         let code = match language {
-            Language::Cuda => hashfield_cuda_kernels::packed_function(&function),
+            Language::Cuda => hashfield_cuda_kernels::packed_function(&function)?,
             _ => translate::from_wgsl(hashfield_shaders::packed_function(&function)?, &function, language)?,
         };
         let (inputs, outputs, bytes) = (function.inputs, function.kernel.results.len(), 4 * function.words.len());

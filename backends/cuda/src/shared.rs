@@ -82,7 +82,7 @@ impl SharedCuda {
     /// If `name` is not an identifier, or the field is on another device.
     pub fn function(&self, field: &Field, name: &str) -> Result<CudaFunction> {
         let function = field.function(&self.device, name)?;
-        Ok(CudaFunction { source: hashfield_cuda_kernels::function(&function), parameters: function.parameters })
+        Ok(CudaFunction { source: hashfield_cuda_kernels::function(&function)?, parameters: function.parameters })
     }
 }
 

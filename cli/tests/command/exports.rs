@@ -127,6 +127,7 @@ fn a_damaged_compact_model_and_a_bad_export_change_no_file() {
     sandbox.refuses("export small.safetensors -o small.safetensors", "small.safetensors", "this command reads");
     sandbox.refuses("export model -o photo.png", "photo.png", "must end in");
     sandbox.refuses("export model -o a.wgsl --name x;y", "model", "a function's name");
+    sandbox.refuses("export model -o a.cu --name float", "model", "cannot be called float");
     sandbox.refuses("export model -o a.hlsl --name float", "model", "cannot be called float");
     sandbox.write("mine.wgsl", "// mine");
     sandbox.refuses("export model -o mine.wgsl", "mine.wgsl", "did not write");

@@ -68,7 +68,7 @@ fn compiles(spec: &FieldSpec) -> Outcome {
     let mut field = Field::new(Target::Cpu.device()?, spec)?;
     field.set_active_levels(Some(2.5))?;
     let source =
-        |name| field.function(field.device(), name).map(|function| hashfield_cuda_kernels::function(&function));
+        |name| field.function(field.device(), name).and_then(|function| hashfield_cuda_kernels::function(&function));
     compile(&[&source("field")?, &source("other")?], 75).map(drop)
 }
 
