@@ -194,6 +194,7 @@ def test_ctrl_c_interrupts_a_long_call():
     program = """
 import signal, threading, torch, hashfield.tinycudann as tcnn
 model, x = tcnn.Network(1, 1, {"n_neurons": 128, "n_hidden_layers": 4}).cpu(), torch.zeros(1 << 27, 1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts out ignoring it.
 threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
 model(x)
 """
