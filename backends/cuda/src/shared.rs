@@ -79,7 +79,7 @@ impl SharedCuda {
     /// [limit on levels](Field::set_active_levels) has been introduced or lifted.
     ///
     /// # Errors
-    /// If `name` is not an identifier, or the field is on another device.
+    /// If `name` is not an identifier or C++ reserves it, or the field is on another device.
     pub fn function(&self, field: &Field, name: &str) -> Result<CudaFunction> {
         let function = field.function(&self.device, name)?;
         Ok(CudaFunction { source: hashfield_cuda_kernels::function(&function)?, parameters: function.parameters })

@@ -87,13 +87,11 @@ fn pack(checkpoint: &Checkpoint, layout: &Layout) -> Result<(Vec<u32>, Vec<Packe
     let (mut words, mut tables) = (bytemuck::pod_collect_to_vec::<f16, u32>(&halves), Vec::new());
     for tensor in tensors() {
         let grid = tensor.grid.as_deref().expect("a table has a grid");
-        let counts = grid.levels.iter().map(|level| level.entries * grid.features);
-        let runs = checkpoint.runs(&tensor.name).filter(|runs| runs.iter().map(|run| run.count).eq(counts));
-        let runs = runs.ok_or_else(|| checkpoint.error(format!("{} is not packed level by level", tensor.name)))?;
-        let (mut rest, mut levels) = (&values[tensor.range()], Vec::new());
-        for &run in runs {
+        let refusal = || checkpoint.error(format!("{} is not packed level by level", tensor.name));
+        let ((_, runs), mut levels) = (checkpoint.codes(tensor)?.ok_or_else(refusal)?, Vec::new());
+        for (run, codes) in runs {
             levels.push((words.len() as u32, run));
-            words.extend(run.pack(rest.split_off(..run.count as usize).unwrap_or_default()));
+            words.extend(codes);
         }
         tables.push(PackedTable { offset: tensor.offset, length: grid.parameters(), levels });
     }

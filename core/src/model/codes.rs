@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Constants, Layout, Weights};
+use super::{Constants, Layout, Tensor, Weights};
 use crate::Result;
 use crate::checkpoint::{Checkpoint, Coding, Run};
 use crate::grid::{GridLayout, Interpolation};
@@ -28,14 +28,9 @@ impl Layout {
     /// If the checkpoint lacks a tensor, or has it in another shape.
     pub(super) fn packed_as_in(&self, checkpoint: &Checkpoint) -> Result<Self> {
         let mut packed = self.clone();
-        for (index, tensor) in self.tensors.iter().enumerate() {
-            let suits = |(coding, runs): &(Coding, Vec<(Run, _)>)| match (coding, &tensor.grid) {
-                (Coding::Runs(_), Some(grid)) => {
-                    runs.iter().map(|it| it.0.count).eq(grid.levels.iter().map(|level| level.entries * grid.features))
-                }
-                (coding, _) => matches!(coding, Coding::Choices) && self.choices.contains(&tensor.name),
-            };
-            let Some((coding, runs)) = checkpoint.codes(&tensor.name, &tensor.shape)?.filter(suits) else { continue };
+        let can_be_codes = |tensor: &Tensor| tensor.grid.is_some() || self.choices.contains(&tensor.name);
+        for (index, tensor) in self.tensors.iter().enumerate().filter(|(_, tensor)| can_be_codes(tensor)) {
+            let Some((coding, runs)) = checkpoint.codes(tensor)? else { continue };
             let add = |(run, codes): (Run, Vec<u32>)| {
                 let words = [&[run.low, run.step], bytemuck::cast_slice(&codes)].concat();
                 Ok((run, packed.constants(&tensor.name, &words)?))

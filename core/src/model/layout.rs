@@ -164,23 +164,16 @@ impl Layout {
     /// # Errors
     /// If the buffer would reach 2³¹ words.
     pub fn in_flat_order(&self) -> Result<Self> {
-        let mut flat = Self { words: 0, ..self.clone() };
+        let mut flat = self.clone();
         let mut tensors: Vec<_> = flat.tensors.iter_mut().collect();
         tensors.sort_by_key(|tensor| tensor.role);
-        for tensor in tensors {
-            tensor.offset = flat.words;
-            flat.words = end_of(&tensor.name, (tensor.range().end + tensor.surplus) as u64)?;
-        }
+        flat.words = lay_out(tensors, |tensor| tensor.surplus)?;
         Ok(flat)
     }
 
     /// The same tensors, without gaps where codes have taken their place.
     pub(super) fn closed_up(mut self) -> Result<Self> {
-        self.words = 0;
-        for tensor in &mut self.tensors {
-            tensor.offset = self.words;
-            self.words = end_of(&tensor.name, tensor.range().end as u64)?;
-        }
+        self.words = lay_out(&mut self.tensors, |_| 0)?;
         Ok(self)
     }
 
@@ -227,6 +220,14 @@ impl Layout {
         self.words = end;
         Ok(self.tensors.len() - 1)
     }
+}
+
+/// Puts `tensors` one after another, each with so many words to `spare` behind it, and gives the buffer's length.
+fn lay_out<'a>(tensors: impl IntoIterator<Item = &'a mut Tensor>, spare: fn(&Tensor) -> usize) -> Result<u32> {
+    tensors.into_iter().try_fold(0, |start, tensor| {
+        tensor.offset = start;
+        end_of(&tensor.name, (tensor.range().end + spare(tensor)) as u64)
+    })
 }
 
 /// Where the next tensor may start, if the one called `name` ends at `end`.

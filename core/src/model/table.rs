@@ -12,8 +12,8 @@ use crate::grid::GridLayout;
 use crate::kernel::{Int, Real, Row, RowTable};
 use crate::spec::{MAX_WIDTH, require, within};
 
-/// What multiplies logits, which are stepped at the rate of features. On lego, a codebook gains 0.3 dB from 3 to 4 over 1, and
-/// less from 10.
+/// What multiplies logits, which are stepped at the rate of features. On lego, on the CPU, 3 gains a codebook 0.3 dB
+/// over 1, and 10 half of that.
 const SHARPNESS: f32 = 4.0;
 
 /// Trainable rows in a [`Layout`]: a code for each photo, say, or the features of an encoding of your own.

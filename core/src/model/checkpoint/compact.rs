@@ -8,7 +8,7 @@ use safetensors::Dtype;
 use super::packing::{Runs, chosen, one_hot};
 use super::{Checkpoint, Coding, Run, Stored};
 use crate::grid::GridLayout;
-use crate::model::{BITS, CHOICES, GRIDS};
+use crate::model::{BITS, CHOICES, GRIDS, Tensor};
 use crate::optimize::quantize;
 use crate::{Error, Result};
 
@@ -88,10 +88,16 @@ impl Checkpoint {
         Self { is_kept_packed: true, ..self }
     }
 
-    /// The coding and the codes of the tensor called `name`, which has this shape, if the file is compact.
-    pub(crate) fn codes(&self, name: &str, shape: &[usize]) -> Result<Option<(Coding, Runs)>> {
+    /// The coding and the codes of `tensor`, if the file has it as choices, or as a run for each level of its grid.
+    pub(crate) fn codes(&self, Tensor { name, shape, grid, .. }: &Tensor) -> Result<Option<(Coding, Runs)>> {
+        let suits = |coding: &&Coding| match (coding, grid) {
+            (Coding::Runs(runs), Some(grid)) => {
+                runs.iter().map(|run| run.count).eq(grid.levels.iter().map(|level| level.entries * grid.features))
+            }
+            _ => matches!(coding, Coding::Choices) && grid.is_none(),
+        };
         let codes = |coding: &Coding| Ok((coding.clone(), coding.pack(shape, &self.tensor(name, shape)?)));
-        self.codings.get(name).map(codes).transpose()
+        self.codings.get(name).filter(suits).map(codes).transpose()
     }
 
     /// Undoes [`codes`](Self::codes), from all the runs' words.
