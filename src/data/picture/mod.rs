@@ -152,7 +152,8 @@ pub(crate) fn nearest_pixels(size: [u32; 2], other: [u32; 2]) -> impl Iterator<I
         let (own, other) = (size[axis] as usize, other[axis] as usize);
         (0..own).map(move |at| (2 * at + 1) * other / (2 * own))
     };
-    along(1).flat_map(move |y| along(0).map(move |x| y * other[0] as usize + x))
+    let columns: Vec<_> = along(0).collect();
+    along(1).flat_map(move |y| columns.clone().into_iter().map(move |x| y * other[0] as usize + x))
 }
 
 pub(crate) fn check_size([width, height]: [u32; 2]) -> Result<(), String> {

@@ -15,10 +15,14 @@ const MIDDLE_GREY: f32 = 0.18;
 /// The median of the brightest channel, over the pixels that are not black.
 pub(super) fn typical_light(frames: &[Frame]) -> Result<f32> {
     let pictures: Vec<_> = frames.par_iter().map(|frame| frame.photo.light()).collect::<Result<_>>()?;
+    Ok(median_light(&pictures))
+}
+
+fn median_light(pictures: &[Vec<[f32; 3]>]) -> f32 {
     let pixels = pictures.iter().flat_map(|pixels| pixels.iter().step_by(1 + pixels.len() / 10_000));
     let levels = pixels.map(|&color| f64::from(glam::Vec3::from(color).max_element()));
     let levels: Vec<_> = levels.filter(|level| (1e-9..1e9).contains(level)).collect();
-    Ok(if levels.is_empty() { 1.0 } else { quantile(levels, 0.5) as f32 })
+    if levels.is_empty() { 1.0 } else { quantile(levels, 0.5) as f32 }
 }
 
 /// What light is multiplied by before it is clipped to be judged, unless it can stay as it is.
@@ -35,7 +39,14 @@ impl Frame {
 
     /// The same with the [`gain`] that suits this frame alone.
     pub(super) fn load_exposed(&self) -> Result<Picture> {
-        let typical = self.is_hdr().then(|| typical_light(std::slice::from_ref(self))).transpose()?;
-        self.load_with(typical.and_then(gain))
+        let picture = self.load()?;
+        if !self.is_hdr() {
+            return Ok(picture);
+        }
+        let light = self.photo.light()?;
+        Ok(match gain(median_light(std::slice::from_ref(&light))) {
+            Some(gain) => picture.relit(&light, gain),
+            None => picture,
+        })
     }
 }
