@@ -214,6 +214,8 @@ def train_rank(rank, folder):
     assert expected.any()
     assert error(model[0].params.grad, expected) <= 1e-6
     torch.distributed.destroy_process_group()
+    # gloo's threads outlive that, and may abort the interpreter as it shuts down, with any model.
+    os._exit(0)
 
 
 def test_distributed_data_parallel(tmp_path, monkeypatch):
