@@ -67,13 +67,19 @@ extern "C" __global__ void composite(u32 capacity, const u32 *live, const u32 *_
 }
 
 extern "C" __global__ void composite_backward(u32 capacity, const u32 *live, const u32 *__restrict__ spans, const u32 *__restrict__ values,
-                                              u32 value_rows, u32 compacts, const u32 *__restrict__ kept, const u32 *__restrict__ blends,
+                                              u32 value_rows, const u32 *end, const u32 *__restrict__ kept, const u32 *__restrict__ blends,
                                               const u32 *__restrict__ d_blends, float *__restrict__ d_values, u32 d_value_rows) {
+    const bool compacts = !end;
+    const auto clear = [&](u32 row) { store_row(d_values + u64(row) * WIDTH, Row{}); };
+    if (!compacts) {
+        const u32 first = min(*end, d_value_rows) + blockIdx.x * blockDim.x + threadIdx.x;
+        for (u32 row = first; row < d_value_rows; row += gridDim.x * blockDim.x) clear(row);
+    }
     for_each_by_warp(live_rows(capacity, live), [&](u32 ray) {
         const Span span = load_span(spans, ray, value_rows);
         Span destination = load_span(compacts ? kept : spans, ray, d_value_rows);
-        if (!compacts) destination.count = min(destination.count, kept[ray]);
-        const u32 count = min(span.count, destination.count);
+        const u32 rows = min(span.count, destination.count), count = compacts ? rows : min(rows, kept[ray]);
+        for (u32 i = count + lane(); i < rows; i += WARP) clear(destination.start + i);
         if (count == 0) return;
         const Row blend = load_row(blends, ray), gradient = load_row(d_blends, ray);
         // Σ w·s over the samples still to come: the whole blend's, less those passed.

@@ -194,6 +194,7 @@ impl<'k> Assembly<'k> {
             let (constness, name) = (if slot.written { "" } else { "const " }, &slot.name);
             parameters += &format!(", {constness}u32 *__restrict__ s_{name}, u32 s_{name}_rows");
         }
+        parameters.extend((0..kernel.uniforms).map(|index| format!(", u32 uniform{index}")));
         parameters += match role {
             Role::Main { .. } if self.frame == Frame::Render => {
                 ", SAMPLING_PARAMETERS, float cutoff, float *__restrict__ blends"

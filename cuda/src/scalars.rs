@@ -84,6 +84,7 @@ impl<'k> Scalars<'k> {
                 if binding.ty == Type::Real { format!("from_bits({word})") } else { word }
             }
             Expr::Argument(index) => format!("arguments[{index}]"),
+            Expr::Uniform(index) => format!("uniform{index}"),
             _ => "row".into(),
         });
         emit!(code, "{statement}");

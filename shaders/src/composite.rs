@@ -12,6 +12,9 @@ const THREADS: u32 = 128;
 /// The most lanes on one ray. Rays have tens of samples, so more would mostly idle.
 const MAX_LANES: u32 = 16;
 
+/// The rows past the last span are cleared as if they were rays of so many hidden samples.
+const CLEARED_ROWS: u32 = 64;
+
 pub(crate) fn forward(op: &Composite, capabilities: &Capabilities) -> Vec<Launch> {
     let finish = |launch: Launch| {
         launch.real("cutoff", op.cutoff).write("blends", Real, &op.blends).write("kept", Words(1), &op.kept).write(
@@ -25,13 +28,20 @@ pub(crate) fn forward(op: &Composite, capabilities: &Capabilities) -> Vec<Launch
 
 pub(crate) fn backward(op: &CompositeBackward, capabilities: &Capabilities) -> Vec<Launch> {
     let finish = |launch: Launch| {
+        let launch = match &op.end {
+            Some(end) => {
+                let items = op.samples.count.capacity.max((op.d_values.words() / op.stride()).div_ceil(CLEARED_ROWS));
+                launch.read("last_end", Words(1), end).groups(groups(items, capabilities), 1)
+            }
+            None => launch,
+        };
         launch
-            .read("kept", Words(1 + u32::from(op.compacts)), &op.kept)
+            .read("kept", Words(1 + u32::from(op.compacts())), &op.kept)
             .read("blends", Real, &op.blends)
             .read("d_blends", Real, &op.d_blends)
-            .write("d_values", Words(if has_vectors(&op.samples) && !op.compacts { 4 } else { 1 }), &op.d_values)
+            .write("d_values", Words(if has_vectors(&op.samples) && !op.compacts() { 4 } else { 1 }), &op.d_values)
     };
-    launch(&op.samples, [true, op.compacts], capabilities).map(finish).into_iter().collect()
+    launch(&op.samples, [true, op.compacts()], capabilities).map(finish).into_iter().collect()
 }
 
 /// Whether rows are moved four words at a time.
@@ -42,13 +52,15 @@ fn has_vectors(samples: &Samples) -> bool {
 fn launch(samples: &Samples, [backward, compacts]: [bool; 2], capabilities: &Capabilities) -> Option<Launch> {
     let Samples { count, spans, values, channels } = samples;
     let file = wgsl!("composite").flag("BACKWARD", backward).flag("COMPACTS", compacts).number("WIDTH", 1 + channels);
-    let vectors = has_vectors(samples);
+    let (vectors, clears) = (has_vectors(samples), backward && !compacts);
     let file = file
         .flag("VECTORS", vectors)
         .flag("VECTOR_GRADIENTS", vectors && !compacts)
+        .flag("CLEARS", clears)
+        .number("CLEARED_ROWS", CLEARED_ROWS)
         .number("PARTS", (1 + channels) / 4);
     let label = if backward { "composite_backward" } else { "composite" };
-    (count.capacity > 0).then(|| {
+    (count.capacity > 0 || clears).then(|| {
         by_lane_groups(Launch::new(label, count, 0..count.capacity, 1024), count.capacity, capabilities)
             .file(opacity())
             .file(file)
@@ -61,7 +73,15 @@ fn launch(samples: &Samples, [backward, compacts]: [bool; 2], capabilities: &Cap
 pub(crate) fn by_lane_groups(launch: Launch, items: u32, capabilities: &Capabilities) -> Launch {
     let (lanes, lane_group) = lane_group(MAX_LANES, capabilities);
     let lane_groups = wgsl!("lane_groups").flag("SUBGROUPS", lanes > 1).number("THREADS", THREADS);
-    launch.file(lane_group).file(lane_groups).groups(items.div_ceil(THREADS / lanes).min(MAX_GROUPS), 1)
+    launch.file(lane_group).file(lane_groups).groups(groups(items, capabilities), 1)
+}
+
+fn groups(items: u32, capabilities: &Capabilities) -> u32 {
+    items.div_ceil(THREADS / lanes(MAX_LANES, capabilities)).min(MAX_GROUPS)
+}
+
+fn lanes(most: u32, capabilities: &Capabilities) -> u32 {
+    capabilities.subgroups.map_or(1, |lanes| lanes.min.min(most))
 }
 
 pub(crate) fn opacity() -> Template {
@@ -70,6 +90,6 @@ pub(crate) fn opacity() -> Template {
 
 /// The size of a lane group that has at most `most` lanes, and its `lane_group.wgsl`.
 pub(crate) fn lane_group(most: u32, capabilities: &Capabilities) -> (u32, Template) {
-    let lanes = capabilities.subgroups.map_or(1, |lanes| lanes.min.min(most));
+    let lanes = lanes(most, capabilities);
     (lanes, wgsl!("lane_group").number("LANES", lanes).flag("SUBGROUPS", capabilities.subgroups.is_some()))
 }

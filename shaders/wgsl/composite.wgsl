@@ -25,12 +25,29 @@ fn load_sample(span: vec2u, index: u32) -> array<f32, WIDTH> {
 }
 
 #if BACKWARD
+#if COMPACTS
+    const STRIDE = WIDTH + 1u;
+#else
+    const STRIDE = WIDTH;
+#endif
+
+fn store_gradient(index: u32, row: array<u32, WIDTH>) {
+    #if VECTOR_GRADIENTS
+        let at = params.d_values_at + index * $PARTS;
+        #repeat part $PARTS
+            d_values[at + part] = vec4u(row[4u * part], row[4u * part + 1u], row[4u * part + 2u], row[4u * part + 3u]);
+        #end
+    #else
+        #repeat column $WIDTH
+            d_values[params.d_values_at + index * STRIDE + column] = row[column];
+        #end
+    #endif
+}
+
 fn composite(ray: u32, is_live: bool, whole: vec2u) {
     #if COMPACTS
-        const STRIDE = WIDTH + 1u;
         let wanted = kept[params.kept_at + ray];
     #else
-        const STRIDE = WIDTH;
         let wanted = vec2u(whole.x, kept[params.kept_at + ray]);
     #endif
     let destination = cut_span(wanted, params.d_values_words / STRIDE);
@@ -62,24 +79,17 @@ fn composite(ray: u32, is_live: bool, whole: vec2u) {
             #repeat column $WIDTH
                 row[column] = to_bits(select(weight * gradient[column], own, column == 0u));
             #end
-            #if VECTOR_GRADIENTS
-                let at = params.d_values_at + (destination.x + index) * $PARTS;
-                #repeat part $PARTS
-                    d_values[at + part] = vec4u(row[4u * part], row[4u * part + 1u], row[4u * part + 2u], row[4u * part + 3u]);
-                #end
-            #else
-                let at = params.d_values_at + (destination.x + index) * STRIDE;
-                #repeat column $WIDTH
-                    d_values[at + column] = row[column];
-                #end
-            #endif
+            store_gradient(destination.x + index, row);
             #if COMPACTS
-                d_values[at + WIDTH] = span.x + index;
+                d_values[params.d_values_at + (destination.x + index) * STRIDE + WIDTH] = span.x + index;
             #endif
         }
         depth += depths.total;
         behind -= shades.total;
     }
+    #if CLEARS
+        clear(vec2u(whole.x + span.y, whole.y - span.y));
+    #endif
 }
 #else
 fn composite(ray: u32, is_live: bool, span: vec2u) {
@@ -122,6 +132,31 @@ fn composite(ray: u32, is_live: bool, span: vec2u) {
 }
 #endif
 
+#if CLEARS
+fn clear(rows: vec2u) {
+    let span = cut_span(rows, params.d_values_words / WIDTH);
+    for (var first = 0u; any_lane_group(first < span.y); first += LANES) {
+        if first + member < span.y {
+            store_gradient(span.x + first + member, array<u32, WIDTH>());
+        }
+    }
+}
+
+// After the rays come the rows past the last span, in runs.
+fn items() -> u32 {
+    let rest = cut_span(vec2u(last_end[params.last_end_at], 0xffffffffu), params.d_values_words / WIDTH);
+    return live_rows() + (rest.y + $CLEARED_ROWS - 1u) / $CLEARED_ROWS;
+}
+
+fn visit(item: u32, is_live: bool) {
+    let is_ray = item < live_rows();
+    let ray = select(0u, item, is_ray);
+    let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
+    composite(ray, is_live, select(vec2u(), span, is_live && is_ray));
+    let run = vec2u(last_end[params.last_end_at] + (item - live_rows()) * $CLEARED_ROWS, $CLEARED_ROWS);
+    clear(select(vec2u(), run, is_live && !is_ray));
+}
+#else
 fn items() -> u32 {
     return live_rows();
 }
@@ -130,3 +165,4 @@ fn visit(ray: u32, is_live: bool) {
     let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
     composite(ray, is_live, select(vec2u(), span, is_live));
 }
+#endif

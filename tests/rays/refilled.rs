@@ -4,10 +4,11 @@ use hashfield::rays::Opacity;
 use hashfield::{Array, Device};
 
 use crate::batch::Batch;
-use crate::support::{Outcome, Suite, ensure, identical};
+use crate::support::{Outcome, Suite, ensure, equal, identical};
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("refilled/blend_and_weights", blend_and_weights);
+    suite.on_every_device("refilled/recycled_memory", recycled_memory);
 }
 
 /// The values are a slice of a longer array. It is refilled, and the results are written through views.
@@ -29,4 +30,21 @@ fn blend_and_weights(device: &Device) -> Outcome {
     blend.sums().slice_columns(1..2)?.write(&vec![7.0; rays])?;
     weights.transmittance().slice_rows(0..rows)?.write(&vec![7.0; rows])?;
     identical("the results", &results()?.concat(), &expected.concat())
+}
+
+/// A gradient is not cleared before it is written, and its memory has held other arrays.
+fn recycled_memory(device: &Device) -> Outcome {
+    let mut batch = Batch::new(device)?;
+    let samples = batch.samples.retain(&Array::new(device, 1, &batch.rng.uniforms(batch.len(), -1.0, 1.0))?)?;
+    let (rows, rays, listing) = (samples.capacity(), samples.rays().len(), samples.list()?);
+    let (values, d_sums) = (Array::new(device, 2, &vec![1.0; 2 * rows])?, Array::new(device, 2, &vec![1.0; 2 * rays])?);
+    for [rows, columns] in [[rows, 2], [rays, 2], [rays, 1]].repeat(4) {
+        Array::new(device, columns, &vec![f32::NAN; rows * columns])?;
+    }
+    // Only each ray's first sample is visible.
+    let gradient = samples.composite(&values, 0.5)?.backward(&d_sums)?.to_vec()?;
+    let written: Vec<_> = (0..rows).filter(|&row| gradient[2 * row..][..2] != [0.0; 2]).collect();
+    let firsts: Vec<_> = listing.spans.iter().filter_map(|span| span.clone().next()).collect();
+    ensure(firsts.len() < listing.rays.len() && listing.rays.len() < rows, || "no row is hidden or spare".into())?;
+    equal("the rows with a gradient", &written, &firsts)
 }

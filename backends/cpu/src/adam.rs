@@ -29,12 +29,13 @@ struct Rule {
 }
 
 impl Rule {
-    fn of_row(Call { kernel, views }: &Call, adam: &PlainAdam, row: u32) -> Self {
+    fn of_row(Call { kernel, views, uniforms }: &Call, adam: &PlainAdam, row: u32) -> Self {
         let mut values = vec![0; kernel.values as usize];
         for step in &kernel.steps {
             let Step::Let(binding) = step else { continue };
             values[binding.value.0 as usize] = match binding.expr {
                 Expr::Row => row,
+                Expr::Uniform(index) => uniforms[index as usize],
                 Expr::Load(slot, Index::First, column) => memory::read(&views[slot.0 as usize])[column as usize],
                 Expr::Load(..) => 0,
                 ref expr => evaluate(expr, &values),

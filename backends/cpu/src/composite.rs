@@ -45,7 +45,7 @@ impl Light {
 }
 
 /// The rows of `values` that are in a span.
-fn samples(values: &[f32], width: usize, [start, count]: [u32; 2]) -> impl Iterator<Item = &[f32]> {
+fn samples(values: &[f32], width: usize, [start, count]: [u32; 2]) -> impl Iterator<Item = &[f32]> + Clone {
     let rest = values.get((start as usize).saturating_mul(width)..).unwrap_or_default();
     rest.chunks_exact(width).take(count as usize)
 }
@@ -85,18 +85,23 @@ pub fn backward(op: &CompositeBackward) {
     let (spans, stride) = (spans.as_chunks::<2>().0, op.stride() as usize);
     let [values, blends, d_blends] = [values, blends, d_blends].map(cast_slice::<u32, f32>);
     let mut d_values = memory::write(&op.d_values);
+    if let Some(end) = &op.end {
+        let end = (memory::read(end)[0] as usize).saturating_mul(stride);
+        let rows = d_values.get_mut(end..).unwrap_or_default();
+        rows.chunks_exact_mut(stride).for_each(|row| row.fill(0));
+    }
     // Nothing keeps the spans from overlapping.
     let d_values = memory::share(&mut d_values);
     let dot = |a: &[f32], b: &[f32]| -> f64 { a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum() };
     let differentiate = |ray: usize| {
         let g = &d_blends[ray * width..][..width];
-        let destination = if op.compacts { kept.as_chunks().0[ray] } else { [spans[ray][0], kept[ray]] };
+        let destination = if op.compacts() { kept.as_chunks().0[ray] } else { [spans[ray][0], kept[ray]] };
         let [start, kept] = destination.map(|word| word as usize);
         let outputs = d_values.get(start.saturating_mul(stride)..).unwrap_or_default();
-        let outputs = outputs.chunks_exact(stride).take(kept);
+        let rows = samples(values, width, spans[ray]).zip(outputs.chunks_exact(stride));
         let mut behind = dot(g, &blends[ray * width..]);
         let mut light = Light::FULL;
-        for (index, (sample, output)) in samples(values, width, spans[ray]).zip(outputs).enumerate() {
+        for (index, (sample, output)) in rows.clone().take(kept).enumerate() {
             let weight = light.pass(sample[0]);
             let s = f64::from(g[0]) + dot(&g[1..], &sample[1..]);
             behind -= f64::from(weight) * s;
@@ -104,6 +109,9 @@ pub fn backward(op: &CompositeBackward) {
             output[0].store(d_thickness.to_bits(), Relaxed);
             (1..width).for_each(|c| output[c].store((weight * g[c]).to_bits(), Relaxed));
             output[width..].iter().for_each(|pick| pick.store(spans[ray][0] + index as u32, Relaxed));
+        }
+        if !op.compacts() {
+            rows.skip(kept).flat_map(|(_, output)| output).for_each(|word| word.store(0, Relaxed));
         }
     };
     let share = pool::share(rays, GRAIN);

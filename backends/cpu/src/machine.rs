@@ -1,6 +1,7 @@
 //! The interpreter: runs a plan on one batch after another.
 
-use hashfield_core::kernel::{Expr, Kernel, Reduction, Type, Value};
+use hashfield_core::kernel::{Expr, Reduction, Type, Value};
+use hashfield_core::op::Call;
 
 use crate::batch::{self, Batch};
 use crate::grid::{CACHE_WORDS, Corners};
@@ -17,7 +18,7 @@ pub fn evaluate(expr: &Expr, values: &[u32]) -> u32 {
         Expr::Unary(op, a) => op.apply(bits(a)),
         Expr::Binary(op, a, b) => op.apply(bits(a), bits(b)),
         Expr::Select(flag, a, b) => bits(if bits(flag) != 0 { a } else { b }),
-        Expr::Load(..) | Expr::Row | Expr::Argument(_) => unreachable!("these read more"),
+        Expr::Load(..) | Expr::Row | Expr::Argument(_) | Expr::Uniform(_) => unreachable!("these read more"),
     }
 }
 
@@ -35,11 +36,12 @@ impl<'a> Constants<'a> {
         plan.layers.iter().map(|layer| layer.packed_words()).sum::<usize>().next_multiple_of(16)
     }
 
-    pub fn new(kernel: &Kernel, plan: &'a Plan, slots: &[&[u32]], mut scratch: &'a mut [u32]) -> Self {
-        let mut values = vec![0; kernel.values as usize];
+    pub fn new(call: &Call, plan: &'a Plan, slots: &[&[u32]], mut scratch: &'a mut [u32]) -> Self {
+        let mut values = vec![0; call.kernel.values as usize];
         for binding in &plan.prologue {
             values[binding.value.0 as usize] = match binding.expr {
                 Expr::Load(slot, _, column) => slots[slot.0 as usize][column as usize],
+                Expr::Uniform(index) => call.uniforms[index as usize],
                 ref expr => evaluate(expr, &values),
             };
         }

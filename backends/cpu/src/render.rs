@@ -37,7 +37,7 @@ pub fn run<I: Isa>(isa: I, op: &Render, plan: &Plan, growth: &[f32], scratch: &m
     let (count, width) = (memory::live(&op.sampling.count), plan.results.len());
     let slots: Vec<_> = op.field.views.iter().map(memory::read).collect();
     let slots: Vec<_> = slots.iter().map(|words| &**words).collect();
-    let constants = Constants::new(&op.field.kernel, plan, &slots, packed);
+    let constants = Constants::new(&op.field, plan, &slots, packed);
     let (rays, bits) = (memory::read(&op.sampling.rays), memory::read(&op.sampling.occupancy.bits));
     let space = Space::new(&op.sampling, growth, &bits);
     let mut blends = memory::write(&op.blends);

@@ -194,7 +194,7 @@ impl<I: Isa> Run<'_, I> {
 pub fn run<I: Isa>(
     isa: I,
     count: &Count,
-    Call { kernel, views }: &Call,
+    call @ Call { kernel, views, .. }: &Call,
     plan: &Plan,
     scratch: &mut Words,
     stopwatch: &mut Stopwatch,
@@ -213,7 +213,7 @@ pub fn run<I: Isa>(
     let live = memory::live(count);
     let slots: Vec<_> = views.iter().zip(&kernel.slots).map(|(view, slot)| Slot::lock(view, slot.written)).collect();
     let words: Vec<_> = slots.iter().map(Slot::words).collect();
-    let constants = Constants::new(kernel, plan, &words, packed);
+    let constants = Constants::new(call, plan, &words, packed);
     let gradients = kernel.gradients.map(|gradients| {
         let Cell { slot, column } = gradients.factor;
         (gradients, f32::from_bits(words[slot.0 as usize][column as usize]))

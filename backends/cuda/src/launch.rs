@@ -177,13 +177,11 @@ impl Plan {
             }
             Op::CompositeBackward(op) => {
                 let room = op.d_values.words() / op.stride();
-                let rest = arguments![u32::from(op.compacts), &op.kept, &op.blends, &op.d_blends, &op.d_values, room];
-                self.fixed(
-                    module,
-                    "composite_backward",
-                    warps(&op.samples.count),
-                    [samples(&op.samples), rest].concat(),
-                );
+                let end = op.end.as_ref().map_or(Argument::Bits(0), Argument::from);
+                let rest = arguments![end, &op.kept, &op.blends, &op.d_blends, &op.d_values, room];
+                // A few rays may leave many rows to clear.
+                let threads = warps(&op.samples.count).max(if op.compacts() { 0 } else { room.div_ceil(WARP).into() });
+                self.fixed(module, "composite_backward", threads, [samples(&op.samples), rest].concat());
             }
             Op::Render(render) => {
                 let rest = [sampling(&render.sampling), arguments![render.cutoff, &render.blends]].concat();
@@ -218,7 +216,9 @@ impl Plan {
             .iter()
             .zip(&call.views)
             .flat_map(|(slot, view)| arguments![view, view.words() / slot.stride]);
-        let common: Vec<_> = rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).collect();
+        let uniforms = call.uniforms[..call.kernel.uniforms as usize].iter().map(|&word| word.into());
+        let common: Vec<_> =
+            rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).chain(uniforms).collect();
         let row_words = u64::from(layout.fixed) + u64::from(layout.per_row) * capacity.next_multiple_of(128);
         let (mut owned_levels, mut binned) = (0, 0..0);
         // Bins follow the direct scatter, which must know their levels first.

@@ -164,6 +164,10 @@ impl Backend for Cuda {
         Ok(Box::new(memory))
     }
 
+    fn allocate_uncleared(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
+        Ok(Box::new(Memory::new(&self.queue, label, words.into())?))
+    }
+
     fn write(&self, view: &View, words: &[u32]) -> Result<()> {
         view.storage::<Memory>().write(view.offset(), words)
     }

@@ -69,6 +69,23 @@ impl WgpuBackend {
         }
     }
 
+    /// A buffer from the pool, which `renew` gets first, or else a new one.
+    fn provide(
+        &self,
+        label: &str,
+        words: u32,
+        renew: impl FnMut(&wgpu::Buffer) -> Result<()>,
+    ) -> Result<Box<dyn Any + Send + Sync>> {
+        let Some(pool) = &self.pool else {
+            let buffer = self.gpu.storage(label, words.into())?;
+            lock(&self.queue).recording().into_iter().for_each(|recording| recording.unused = Some(buffer.clone()));
+            return Ok(Box::new(Storage::unpooled(buffer)));
+        };
+        let used = lock(pool).take(4 * padded(words.into()));
+        used.iter().try_for_each(renew)?;
+        Ok(Box::new(Storage::pooled(used.map_or_else(|| self.storage(label, words.into()), Ok)?, pool)))
+    }
+
     /// A new buffer, for which the pool gives way.
     fn storage(&self, label: &str, words: u64) -> Result<wgpu::Buffer> {
         match self.gpu.storage(label, words) {
@@ -182,14 +199,11 @@ impl Backend for WgpuBackend {
     }
 
     fn allocate(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
-        let Some(pool) = &self.pool else {
-            let buffer = self.gpu.storage(label, words.into())?;
-            lock(&self.queue).recording().into_iter().for_each(|recording| recording.unused = Some(buffer.clone()));
-            return Ok(Box::new(Storage::unpooled(buffer)));
-        };
-        let used = lock(pool).take(4 * padded(words.into()));
-        used.iter().try_for_each(|buffer| lock(&self.queue).clear(buffer))?;
-        Ok(Box::new(Storage::pooled(used.map_or_else(|| self.storage(label, words.into()), Ok)?, pool)))
+        self.provide(label, words, |used| lock(&self.queue).clear(used))
+    }
+
+    fn allocate_uncleared(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
+        self.provide(label, words, |_| Ok(()))
     }
 
     fn write(&self, view: &View, words: &[u32]) -> Result<()> {

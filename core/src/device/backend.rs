@@ -20,6 +20,11 @@ pub trait Backend: Send + Sync {
     /// while queued work uses it must be safe.
     fn allocate(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>>;
 
+    /// As [`allocate`](Self::allocate), but it may hold what an earlier buffer of this device did.
+    fn allocate_uncleared(&self, label: &str, words: u32) -> Result<Box<dyn Any + Send + Sync>> {
+        self.allocate(label, words)
+    }
+
     /// Queues a write of `words`, which are as many as `view` holds and at least one.
     fn write(&self, view: &View, words: &[u32]) -> Result<()>;
 

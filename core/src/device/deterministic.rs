@@ -67,8 +67,7 @@ impl Orderer {
         let room = u64::from(count.capacity.max(FAN)).next_power_of_two();
         let terms = self.terms(device, rows_start + room * tree.as_ref().map_or(0, |tree| u64::from(tree.width)))?;
 
-        let own = call.kernel.slots.iter().map(|slot| slot.name.as_str()).zip(&call.views);
-        let mut ops = vec![Op::rows(twin, count.clone(), &own.chain([(TERMS, &terms)]).collect::<Vec<_>>())?];
+        let mut ops = vec![Op::Rows(count.clone(), call.derived(twin, &[(TERMS, &terms)])?)];
         let names: Vec<_> = (0..call.views.len()).map(target).collect();
         let finish = |kernel, rows, terms: &View| {
             let targets = names.iter().map(String::as_str).zip(&call.views);

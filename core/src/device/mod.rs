@@ -97,6 +97,18 @@ impl Device {
 
     /// A buffer of `words` zeros. `label` names it in errors.
     pub fn zeros(&self, label: &str, words: u64) -> Result<View> {
+        let words = self.admit(label, words)?;
+        Ok(View::whole(self.backend.allocate(label, words)?, words, false, self.ledger.clone()))
+    }
+
+    /// A buffer that holds anything, for an op that writes all of it.
+    pub(crate) fn uncleared(&self, label: &str, words: u64) -> Result<View> {
+        let words = self.admit(label, words)?;
+        Ok(View::whole(self.backend.allocate_uncleared(label, words)?, words, false, self.ledger.clone()))
+    }
+
+    /// Fails unless the device can have one more buffer of so many `words`.
+    fn admit(&self, label: &str, words: u64) -> Result<u32> {
         let limit = u64::from(self.info().max_allocation_words);
         if words > limit {
             return Err(Error::invalid(format!(
@@ -106,8 +118,7 @@ impl Device {
                 4 * limit
             )));
         }
-        self.check_room(label, 4 * words)?;
-        Ok(View::whole(self.backend.allocate(label, words as u32)?, words as u32, false, self.ledger.clone()))
+        self.check_room(label, 4 * words).map(|()| words as u32)
     }
 
     /// The application's own buffer of `words` words, as `storage` of the type that the backend allocates. Views reach

@@ -20,10 +20,9 @@ impl Device {
             while let (Op::Rows(count, call), false) = (&op, fits(&op)) {
                 let Packed { first, second, slot, width } = Packed::new(&call.kernel, limit)?;
                 let packed = self.zeros("a kernel's packed inputs", u64::from(count.capacity) * u64::from(width))?;
-                let own = call.kernel.slots.iter().map(|slot| slot.name.as_str()).zip(&call.views);
-                let views: Vec<_> = own.chain([(slot.as_str(), &packed)]).collect();
-                fitted.push(Op::rows(&first, count.clone(), &views)?);
-                op = Op::rows(&second, count.clone(), &views)?;
+                let part = |kernel| call.derived(kernel, &[(&slot, &packed)]).map(|call| Op::Rows(count.clone(), call));
+                fitted.push(part(&first)?);
+                op = part(&second)?;
             }
             fitted.push(op);
         }

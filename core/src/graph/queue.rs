@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use super::reverse::Node;
-use super::{Array, KernelBuilder, Pass};
+use super::{Array, Element, KernelBuilder, Pass};
 use crate::model::Version;
 use crate::op::{Count, Op};
 use crate::optimize::Run;
@@ -90,6 +90,15 @@ impl Queue {
     pub fn array(&self, count: &Count, columns: usize) -> Result<Array> {
         let array = Array::zeros(&self.device, count.capacity as usize, columns)?.with_count(self, count);
         self.admit(&array).map(|()| array)
+    }
+
+    /// For an eager op that writes every row, an array that is not cleared first. Else as [`array`](Self::array).
+    pub fn overwritten(&self, count: &Count, columns: usize) -> Result<Array> {
+        if self.is_recording() {
+            return self.array(count, columns);
+        }
+        let view = self.device.uncleared("an array", u64::from(count.capacity) * columns as u64)?;
+        Array::from_view(&self.device, &view, 0, Element::F32, [count.capacity as usize, columns])
     }
 
     /// The rows that are live both in `count` and in all `arrays`, which have as many rows as it has room for.

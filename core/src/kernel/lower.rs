@@ -35,6 +35,7 @@ pub(super) fn lower(recording: &Recording, label: &'static str) -> Result<Kernel
         exact: false,
         settled: None,
         adam: None,
+        uniforms: 0,
         has_arguments: false,
         fingerprint: 0,
     };
@@ -47,6 +48,11 @@ pub(super) fn seal(mut kernel: Kernel, declared: &[(String, u32)]) -> Result<Ker
     slots::assign(&mut kernel, declared).and_then(|()| check(&kernel)).map_err(|cause| refusal(label, &cause))?;
     kernel.has_arguments =
         kernel.steps.iter().any(|step| matches!(step, Step::Let(Let { expr: Expr::Argument(_), .. })));
+    let uniforms = kernel.steps.iter().map(|step| match step {
+        Step::Let(Let { expr: Expr::Uniform(index), .. }) => index.saturating_add(1),
+        _ => 0,
+    });
+    kernel.uniforms = uniforms.max().unwrap_or(0);
     let mut hasher = DefaultHasher::new();
     (label, &kernel.slots, &kernel.steps, &kernel.results, &kernel.tiles, kernel.half).hash(&mut hasher);
     kernel.fingerprint = hasher.finish();

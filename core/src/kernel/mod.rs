@@ -155,6 +155,8 @@ pub enum Expr {
     /// In a [`Formula`], an element of one of its inputs. Elsewhere, a real that [`Op::Render`](crate::op::Op::Render)
     /// supplies.
     Argument(u32),
+    /// One of the [uniforms](crate::op::Call::uniforms), as an integer.
+    Uniform(u32),
     /// A word of a view. It has the value from before the kernel, unless another row writes it.
     Load(Slot, Index, u32),
     /// See [`Unary`].
@@ -298,6 +300,8 @@ pub struct Kernel {
     pub settled: Option<Gradients>,
     /// Present if it is an optimizer that this describes.
     pub adam: Option<PlainAdam>,
+    /// How many [uniforms](crate::op::Call::uniforms) it needs.
+    pub uniforms: u32,
     /// Whether a step reads an [`Expr::Argument`]. Every launch asks.
     pub(crate) has_arguments: bool,
     fingerprint: u64,
@@ -336,7 +340,7 @@ impl Expr {
             Self::Load(_, Index::At(a), _) | Self::Unary(_, a) => vec![a],
             Self::Binary(_, a, b) => vec![a, b],
             Self::Select(a, b, c) => vec![a, b, c],
-            Self::Constant(_) | Self::Row | Self::Argument(_) | Self::Load(..) => Vec::new(),
+            Self::Constant(_) | Self::Row | Self::Argument(_) | Self::Uniform(_) | Self::Load(..) => Vec::new(),
         }
     }
 }

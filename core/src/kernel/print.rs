@@ -49,12 +49,12 @@ impl Dialect {
         }
     }
 
-    /// The statement that defines a value. `leaf` spells [`Expr::Row`], [`Expr::Argument`] and [`Expr::Load`].
+    /// The statement that defines a value. `leaf` spells what comes from outside: the row, arguments, uniforms and loads.
     pub fn statement(self, binding: &Let, leaf: impl FnOnce(&Let) -> String) -> String {
         let Let { value, ty, ref expr } = *binding;
         let right = match *expr {
             Expr::Constant(bits) => self.literal(ty, bits),
-            Expr::Row | Expr::Argument(_) | Expr::Load(..) => leaf(binding),
+            Expr::Row | Expr::Argument(_) | Expr::Uniform(_) | Expr::Load(..) => leaf(binding),
             Expr::Unary(op, a) => unary(op, a),
             Expr::Binary(op, a, b) => binary(op, a, b),
             Expr::Select(flag, a, b) if self == Self::Wgsl => format!("select({b}, {a}, {flag})"),

@@ -202,6 +202,11 @@ impl Tape {
         Real { tape: self, value: self.expr(Type::Real, Expr::Argument(index)) }
     }
 
+    /// One of the call's [uniforms](crate::op::Call::uniforms).
+    pub fn uniform(&self, index: u32) -> Int<'_> {
+        Int { tape: self, value: self.expr(Type::Int, Expr::Uniform(index)) }
+    }
+
     /// Hands `results` to [`Op::Render`](crate::op::Op::Render).
     pub fn set_results(&self, results: &[Real<'_>]) {
         self.0.borrow_mut().results = results.iter().map(|real| real.value).collect();

@@ -37,13 +37,19 @@ impl Samples {
     pub fn composite(&self, values: &Array, cutoff: f32) -> Result<Blend> {
         self.expect("values", values, None)?;
         let (queue, rays) = (&self.rays.queue, self.ray_count());
-        let (values, sums) = (values.dense(queue)?, self.rays.results(&rays, values.columns())?);
+        let values = values.dense(queue)?;
+        // A clear between two dispatches costs wgpu more than its bytes do.
+        let result = |columns| match rays.live {
+            None => queue.overwritten(&rays, columns),
+            Some(_) => self.rays.results(&rays, columns),
+        };
+        let sums = result(values.columns())?;
         let blend = Blend {
             samples: self.clone(),
             values: Snapshot::within(queue, &values)?,
             saved_sums: Snapshot::within(queue, &sums)?,
             sums,
-            kept: queue.rows("the rays' visible counts", rays.capacity, 1)?,
+            kept: result(1)?.view().clone(),
             reserved: Arc::default(),
         };
         queue.push(Op::Composite(Composite {
@@ -72,11 +78,9 @@ impl Blend {
     pub fn backward(&self, d_sums: &Array) -> Result<Array> {
         let (rays, columns) = (&self.samples.rays, self.sums.columns());
         rays.expect("gradients of the sums", d_sums, Some(columns))?;
-        let d_values = rays.results(&self.samples.sample_count(), columns)?;
-        if rays.queue.is_recording() {
-            rays.queue.push(Op::Clear(d_values.view().clone()))?;
-        }
-        self.differentiate(&self.kept, false, d_sums, &d_values).map(|()| d_values)
+        let count = self.samples.sample_count();
+        let d_values = rays.queue.overwritten(&count, columns)?;
+        self.differentiate(&self.kept, count.live, d_sums, &d_values).map(|()| d_values)
     }
 
     /// As [`backward`](Self::backward), for only the samples before the cutoff, so that a field's backward pass can skip
@@ -143,14 +147,14 @@ impl Blend {
             visible = visible.reporting(Fault::VisibleRoom)?;
         }
         let d_values = visible.picks.clone().expect("visible samples are picked");
-        self.differentiate(&visible.spans, true, d_sums, &d_values).map(|()| (visible, d_values))
+        self.differentiate(&visible.spans, None, d_sums, &d_values).map(|()| (visible, d_values))
     }
 
-    fn differentiate(&self, kept: &View, compacts: bool, d_sums: &Array, d_values: &Array) -> Result<()> {
+    fn differentiate(&self, kept: &View, end: Option<View>, d_sums: &Array, d_values: &Array) -> Result<()> {
         let queue = &self.samples.rays.queue;
         queue.push(Op::CompositeBackward(CompositeBackward {
             samples: self.input(),
-            compacts,
+            end,
             kept: kept.clone(),
             blends: self.saved_sums.array().view().clone(),
             d_blends: d_sums.dense(queue)?.view().clone(),

@@ -49,9 +49,7 @@ impl Layout<'_> {
     pub(super) fn gather_ahead(&self, count: &Count, call: &Call, rows: &Range<u32>, longest: u32) -> Vec<Launch> {
         let launch = |ahead: &Ahead| {
             let Step::Gather(lookup) = &self.steps[ahead.step] else { unreachable!("not a gather") };
-            let named = |name: &str| self.kernel.slots.iter().zip(&call.views).find(|(slot, _)| slot.name == name);
-            let views = ahead.position.slots.iter().filter_map(|slot| Some(named(&slot.name)?.1.clone())).collect();
-            let position = Call { kernel: ahead.position.clone(), views };
+            let position = call.derived(&ahead.position, &[]).expect("its slots are among the kernel's");
 
             let words = entry_words(&lookup.table);
             let load = format!("table[params.table_at + word / {words}u]");

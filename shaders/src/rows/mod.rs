@@ -75,6 +75,9 @@ impl Layout<'_> {
                 launch = launch.bind(buffer.clone(), view.into()).within(reach);
             }
         }
+        for (index, &word) in call.uniforms[..call.kernel.uniforms as usize].iter().enumerate() {
+            launch = launch.word(format!("uniform_{index}"), word);
+        }
         if self.weights.words > 0 && !self.weights_in_scratch {
             let element = if self.uses_matrices() { Element::MatrixHalves } else { Element::Words(4) };
             launch = launch.read("weights", element, self.weights_memory(rows));

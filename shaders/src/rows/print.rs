@@ -152,6 +152,7 @@ impl Printer<'_> {
                 return self.line(format_args!("let {value} = {a} * from_bits(INFINITY_BITS);"));
             }
             Expr::Argument(index) => format!("arguments[{index}]"),
+            Expr::Uniform(index) => format!("params.uniform_{index}"),
             _ => "row".into(),
         };
         self.line(Wgsl.statement(binding, |_| leaf));

@@ -77,7 +77,7 @@ fn copy(device: &Device) -> Outcome {
 
 fn rows(device: &Device) -> Outcome {
     let tape = Tape::new();
-    let x = tape.row_at(tape.slot("table", 2), tape.row_number()).reals::<2>(0);
+    let x = tape.row_at(tape.slot("table", 2), tape.row_number() + tape.uniform(1)).reals::<2>(0);
     let matrix = Matrix { slot: tape.slot("weights", 1), offset: 1, rows: 3, columns: 2, bias: Some(7) };
     tape.row(tape.slot("out", 4)).set_reals(0, &tape.vector(&x).dense(matrix).columns());
     let [table, weights, out, live] =
@@ -85,7 +85,9 @@ fn rows(device: &Device) -> Outcome {
     let kernel = tape.finish("layer")?;
     refused(Call::new(&kernel, &[("table", &table)]), "no buffer was given for weights")?;
     let call = Call::new(&kernel, &[("table", &table), ("weights", &weights), ("out", &out)])?;
-    let mistakes: [Mistake<(Count, Call)>; 10] = [
+    let call = Call { uniforms: vec![0; 2], ..call };
+    let mistakes: [Mistake<(Count, Call)>; 11] = [
+        ("1 uniforms for a kernel that needs 2", |(_, call)| call.uniforms.truncate(1)),
         ("layer: out has 42 words and needs 44", |(count, _)| count.capacity += 1),
         ("not below 2^31", |(count, _)| count.capacity = 1 << 31),
         ("out has 42 words and needs 4294967296", |(count, _)| count.capacity = 1 << 30),
@@ -205,7 +207,7 @@ fn composite(device: &Device) -> Outcome {
         ("d_blends has 39", |op| shorten(&mut op.d_blends)),
         ("d_values and values share", |op| op.d_values = op.samples.values.clone()),
     ];
-    let backward = CompositeBackward { samples, compacts: true, kept, blends: forward.blends, d_blends, d_values };
+    let backward = CompositeBackward { samples, end: None, kept, blends: forward.blends, d_blends, d_values };
     check(device, &backward, Op::CompositeBackward, &mistakes)
 }
 
@@ -215,7 +217,7 @@ fn field(more: impl FnOnce(&Tape)) -> Outcome<Call> {
     tape.set_results(&[tape.argument(7), tape.argument(0)]);
     more(&tape);
     let kernel = tape.finish("field")?;
-    Ok(Call { views: vec![zeros(Target::Cpu.device()?, RAYS)?; kernel.slots.len()], kernel })
+    Ok(Call { views: vec![zeros(Target::Cpu.device()?, RAYS)?; kernel.slots.len()], kernel, uniforms: Vec::new() })
 }
 
 fn render(device: &Device) -> Outcome {

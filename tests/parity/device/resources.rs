@@ -58,7 +58,7 @@ fn every_op(device: &Device, turn: u32) -> Outcome<Vec<Op>> {
         Op::Scan(Scan { count, counts: kept, room, spans: kept_spans.clone(), totals: view(3)? }),
         Op::CompositeBackward(CompositeBackward {
             samples,
-            compacts: true,
+            end: None,
             kept: kept_spans,
             blends: blends.clone(),
             d_blends,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hashfield_core::kernel::{Kernel, Matrix, Tape};
-use hashfield_core::op::Op;
+use hashfield_core::op::{Call, Count, Op};
 
 use super::run;
 use crate::harness::{Bench, Cases, POISON, Rows, Word};
@@ -15,6 +15,7 @@ pub fn add(cases: &mut Cases) {
     }
     cases.add("rows/some-columns", some_columns);
     cases.add("rows/one-buffer-read-twice", one_buffer_read_twice);
+    cases.add("rows/uniforms", uniforms);
     cases.add("rows/guards", guards);
     cases.add("rows/reductions", |bench| reductions(bench, &Rows::all(), false));
     cases.add("rows/reductions-beside-tiles", |bench| reductions(bench, &Rows::all(), true));
@@ -106,10 +107,26 @@ fn one_buffer_read_twice(bench: &Bench) -> Outcome {
     let (source, sums) = (bench.buffer("source", 1, &words)?, bench.output("sums", 1, 100)?);
     let windows = [0, 1, 2, 3, 4, 5, 6].map(|start| source.view.slice(start, 100));
     let views: Vec<_> = names.into_iter().zip(&windows).chain([sums.named()]).collect();
-    let count = hashfield_core::op::Count::live(&source.view, 0, 100);
+    let count = Count::live(&source.view, 0, 100);
     bench.run(&[Op::rows(&tape.finish("windows")?, count, &views)?])?;
     let sum = |window: &[u32]| window.iter().fold(0u32, |sum, &word| sum.wrapping_mul(3).wrapping_add(word));
     bench.expect(&sums, words.windows(7).take(90).map(sum).map(Word::Bits))
+}
+
+/// One kernel with other uniforms in each op. It skips one, and is given one more than it needs.
+fn uniforms(bench: &Bench) -> Outcome {
+    let tape = Tape::new();
+    tape.row(tape.slot("results", 1)).set_int(0, tape.uniform(0) * tape.row_number() + (tape.uniform(2) >> 1));
+    let (kernel, results) = (tape.finish("uniforms")?, bench.output("results", 1, 200)?);
+    let uniforms = [random(5, 4), random(6, 4)];
+    let op = |half: usize| -> Outcome<_> {
+        let call = Call::new(&kernel, &[("results", &results.view.slice(100 * half as u32, 100))])?;
+        Ok(Op::Rows(Count::fixed(100), Call { uniforms: uniforms[half].clone(), ..call }))
+    };
+    bench.run(&[op(0)?, op(1)?])?;
+    let expected =
+        uniforms.iter().flat_map(|words| (0..100).map(|row| words[0].wrapping_mul(row).wrapping_add(words[2] >> 1)));
+    bench.expect(&results, expected.map(Word::Bits))
 }
 
 /// A store and a reduction before, between and after two guards.

@@ -1,5 +1,6 @@
 //! Compositing and its gradient, chained through a scan as in training.
 
+use std::iter::{repeat, repeat_n};
 use std::sync::LazyLock;
 
 use hashfield_core::op::{Composite, CompositeBackward, Op, Samples, Scan};
@@ -15,6 +16,9 @@ const CUTOFF_MARGIN: f64 = 2e-4;
 
 /// Either side of each subgroup width and its multiples.
 const LENGTHS: [usize; 17] = [5, 0, 1, 2, 7, 8, 9, 0, 16, 17, 31, 32, 33, 63, 64, 65, 129];
+
+/// Rows of gradients past the last sample.
+const SPARE_ROWS: usize = 150;
 
 type Thickness = fn(&mut Rng) -> f32;
 const HAZE: Thickness = |rng| rng.uniform(0.0, 0.5).powi(2);
@@ -159,7 +163,7 @@ impl Pool {
         let kept_spans =
             bench.buffer("kept_spans", 2, &given.map_or(rows.poison(2), |spans| rows.cycle(2, spans)))?.view;
         let d_values = bench.output("d_values", width + 1, room)?;
-        let in_place = bench.output("d_values", width, batch.values.len() / width)?;
+        let in_place = bench.output("d_values", width, batch.values.len() / width + SPARE_ROWS)?;
         let met_nan = bench.buffer("met_nan", 1, &[0u32])?;
         let forward = Composite {
             samples: samples.clone(),
@@ -178,7 +182,7 @@ impl Pool {
         let d_blends = bench.buffer("d_blends", width, &batch.d_blends)?.view;
         let backward = CompositeBackward {
             samples,
-            compacts: true,
+            end: None,
             kept: kept_spans,
             blends: blends.view.clone(),
             d_blends,
@@ -187,7 +191,8 @@ impl Pool {
         let mut ops = vec![Op::Composite(forward), Op::CompositeBackward(backward.clone())];
         if given.is_none() {
             let (kept, d_values) = (kept.view.clone(), in_place.view.clone());
-            ops.push(Op::CompositeBackward(CompositeBackward { compacts: false, kept, d_values, ..backward }));
+            let end = Some(bench.buffer("end", 1, &[(batch.values.len() / width) as u32])?.view);
+            ops.push(Op::CompositeBackward(CompositeBackward { end, kept, d_values, ..backward }));
             ops.insert(1, Op::Scan(scan));
         }
         bench.run(&ops)?;
@@ -202,8 +207,12 @@ impl Pool {
         bench.expect_bits(&written.kept, &kept)?;
         bench.expect(&written.blends, rays().flat_map(Ray::blend_words))?;
         bench.expect_bits(&written.met_nan, &[0])?;
-        let in_place = |(ray, span): (&Ray, &[u32; 2])| (self.width * span[0] as usize..).zip(ray.d_values.concat());
-        bench.expect_at(&written.in_place, rays().zip(&batch.spans).flat_map(in_place))?;
+        let in_place = |(ray, span): (&Ray, &[u32; 2])| {
+            let words = ray.d_values.concat().into_iter().chain(repeat(Word::Bits(0))).take(ray.values.len());
+            (self.width * span[0] as usize..).zip(words)
+        };
+        let spare = (batch.values.len()..).zip(repeat_n(Word::Bits(0), SPARE_ROWS * self.width));
+        bench.expect_at(&written.in_place, rays().zip(&batch.spans).flat_map(in_place).chain(spare))?;
         let spans = batch.spans.iter().zip(allocate(&kept, room as u32).spans);
         bench.expect(
             &written.d_values,

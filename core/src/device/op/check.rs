@@ -80,7 +80,8 @@ impl<'a> Needs<'a> {
             }
             Op::CompositeBackward(op) => {
                 let (rays, width) = self.samples(&op.samples);
-                self.rows("kept", &op.kept, Read, rays, if op.compacts { SPAN_WORDS } else { 1 });
+                self.rows("kept", &op.kept, Read, rays, if op.compacts() { SPAN_WORDS } else { 1 });
+                op.end.iter().for_each(|end| self.rows("end", end, Read, 1, 1));
                 self.rows("blends", &op.blends, Read, rays, width);
                 self.rows("d_blends", &op.d_blends, Read, rays, width);
                 self.rows("d_values", &op.d_values, Write, 0, op.stride());
@@ -118,7 +119,10 @@ impl<'a> Needs<'a> {
         self.rows("blends", &render.blends, Write, rays, kernel.results.len() as u32);
     }
 
-    fn call(&mut self, Call { kernel, views }: &'a Call, rows: u32) {
+    fn call(&mut self, Call { kernel, views, uniforms }: &'a Call, rows: u32) {
+        self.require(uniforms.len() >= kernel.uniforms as usize, || {
+            format!("{} uniforms for a kernel that needs {}", uniforms.len(), kernel.uniforms)
+        });
         self.require(views.len() == kernel.slots.len(), || {
             format!("{} buffers for {} slots", views.len(), kernel.slots.len())
         });

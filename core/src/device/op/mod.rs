@@ -76,6 +76,8 @@ pub struct Call {
     pub kernel: Arc<Kernel>,
     /// In the order of the kernel's slots.
     pub views: Vec<View>,
+    /// Words that travel with the launch, so that an op which runs once needs no upload. A prepared op keeps them.
+    pub uniforms: Vec<u32>,
 }
 
 impl Call {
@@ -86,7 +88,14 @@ impl Call {
             None => Err(Error::invalid(format!("{}: no buffer was given for {name}", kernel.label))),
         };
         let views = kernel.slots.iter().map(|slot| view(&slot.name)).collect::<Result<_>>()?;
-        Ok(Self { kernel: kernel.clone(), views })
+        Ok(Self { kernel: kernel.clone(), views, uniforms: Vec::new() })
+    }
+
+    /// The call of a `kernel` that was derived from this one's, and has `more` slots or fewer.
+    pub fn derived(&self, kernel: &Arc<Kernel>, more: &[(&str, &View)]) -> Result<Self> {
+        let own = self.kernel.slots.iter().map(|slot| slot.name.as_str()).zip(&self.views);
+        let call = Self::new(kernel, &own.chain(more.iter().copied()).collect::<Vec<_>>())?;
+        Ok(Self { uniforms: self.uniforms.clone(), ..call })
     }
 }
 
@@ -278,8 +287,9 @@ pub struct Composite {
 pub struct CompositeBackward {
     /// In: as in the forward op.
     pub samples: Samples,
-    /// Whether the gradients are listed without gaps, or else each in its sample's row.
-    pub compacts: bool,
+    /// In: a word, the row at which the last span ends. With it, each gradient goes in its sample's row, and the spans'
+    /// other rows and all from there on become zero. Without it, the op compacts: it lists the gradients without gaps.
+    pub end: Option<View>,
     /// In: the forward op's `kept` or, to compact, the spans of a [`Scan`] of it. A ray's first so many samples get a
     /// gradient, written from the span's start on. It is cut short to the ray's samples, and at the end of `d_values`.
     pub kept: View,
@@ -292,9 +302,14 @@ pub struct CompositeBackward {
 }
 
 impl CompositeBackward {
+    /// Whether it has no [`end`](Self::end).
+    pub fn compacts(&self) -> bool {
+        self.end.is_none()
+    }
+
     /// The words in a row of `d_values`.
     pub fn stride(&self) -> u32 {
-        self.samples.channels.saturating_add(1 + u32::from(self.compacts))
+        self.samples.channels.saturating_add(1 + u32::from(self.compacts()))
     }
 }
 

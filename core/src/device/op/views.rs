@@ -32,8 +32,8 @@ impl Op {
             Self::Composite(Composite { samples, cutoff: _, blends, kept, met_nan }) => {
                 samples.with(vec![blends, kept, met_nan])
             }
-            Self::CompositeBackward(CompositeBackward { samples, compacts: _, kept, blends, d_blends, d_values }) => {
-                samples.with(vec![kept, blends, d_blends, d_values])
+            Self::CompositeBackward(CompositeBackward { samples, end, kept, blends, d_blends, d_values }) => {
+                samples.with([kept, blends, d_blends, d_values].into_iter().chain(end).collect())
             }
             Self::Render(Render { sampling, field, cutoff: _, blends }) => {
                 sampling.with(field.views.iter_mut().chain([blends]).collect())
