@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
 from typing import Any, Callable, TypeVar, cast
@@ -25,7 +24,7 @@ class _Runners(dict[torch.device, Runner]):
 def _open(device: torch.device) -> Runner:
     if is_cuda(device):
         stream = functools.partial(torch._C._cuda_getCurrentRawStream, device.index)
-        allocate = functools.partial(torch.empty, dtype=torch.int32, device=device)
+        allocate = torch.empty(0, dtype=torch.int32, device=device).new_empty
         return Runner.cuda(device, device.index, stream, allocate)
     backend = os.environ.get("HASHFIELD_CPU_TENSORS", "cpu")
     if backend not in ("cpu", "wgpu"):
@@ -61,27 +60,19 @@ def opaque(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
-def settings(device: torch.device, *numbers: float) -> Tensor:
-    """Ints as u32 and floats as f32, in a tensor that must not be written."""
-    if device.type != "cuda":
-        return _kept_settings(device, 0, *numbers)
-    if torch._C._cuda_isCurrentStreamCapturing():
-        # A graph would outlive the cache, and cannot copy from the host.
-        return torch.cat([torch.full((1,), word, dtype=torch.int32, device=device) for word in _words(numbers)])
-    return _kept_settings(device, torch._C._cuda_getCurrentRawStream(device.index), *numbers)
+def either(value: Tensor | float, device: torch.device) -> tuple[Tensor | None, float]:
+    """A value that a kernel takes as a tensor or else as a setting."""
+    return (value.to(device, torch.float32), 0.0) if isinstance(value, Tensor) else (None, float(value))
 
 
-@functools.lru_cache(maxsize=256, typed=True)
-def _kept_settings(device: torch.device, stream: int, *numbers: float) -> Tensor:
-    """Each stream has its own, since memory is freed in the order of one."""
-    words = torch.tensor(_words(numbers), dtype=torch.int32, device="cpu", pin_memory=device.type == "cuda")
-    return words.to(device, non_blocking=device.type == "cuda")
-
-
-def _words(numbers: tuple[float, ...]) -> list[int]:
-    # Unlike `struct`, these round what is too large for an f32 to infinity.
-    words = b"".join(bytes(ctypes.c_uint32(n) if isinstance(n, int) else ctypes.c_float(n)) for n in numbers)
-    return memoryview(words).cast("i").tolist()
+def draw_seed(device: torch.device) -> tuple[Tensor | None, int]:
+    """32 bits from the device's generator, as `either` gives a value. On CUDA they need no launch, except in a graph."""
+    if device.type != "cuda" or torch._C._cuda_isCurrentStreamCapturing():
+        return torch.randint(-(1 << 31), 1 << 31, (1,), dtype=torch.int32, device=device), 0
+    generator = torch.cuda.default_generators[device.index]
+    offset = generator.get_offset()
+    generator.set_offset(offset + 4)  # Philox counts in fours.
+    return None, hash((generator.initial_seed(), offset)) & 0xFFFFFFFF
 
 
 class _Undifferentiable(torch.autograd.Function):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from . import _native
-from ._torch import kernel, opaque, runners, settings
+from ._torch import either, kernel, opaque, runners
 
 
 class Adam(torch.optim.Optimizer):
@@ -71,20 +71,15 @@ class Adam(torch.optim.Optimizer):
             state.update(step=0, exp_avg=torch.zeros_like(parameter), exp_avg_sq=torch.zeros_like(parameter))
         state["step"] = torch.as_tensor(state["step"], dtype=torch.float32, device=device)
 
-        def word(value: Tensor | float | None, default: float) -> Tensor:
-            if isinstance(value, Tensor):
-                return value.to(device, torch.float32)
-            return settings(device, default if value is None else float(value))
-
+        given = group["lr"], getattr(self, "grad_scale", None), getattr(self, "found_inf", None)
+        tensors, numbers = zip(*(either(d if v is None else v, device) for v, d in zip(given, (0.0, 1.0, 0.0))))
         run, factors, betas = runners[device].run, parameter.new_empty(8), [float(beta) for beta in group["betas"]]
-        numbers = *(1 - beta for beta in betas), float(group["eps"]), float(group["weight_decay"])
+        rule = *(1 - beta for beta in betas), float(group["eps"]), float(group["weight_decay"])
         run(
-            kernel(_native.adam_factors),
+            kernel(_native.adam_factors, tuple(tensor is not None for tensor in tensors)),
             1,
-            settings=settings(device, *numbers, *(math.log(max(beta, 1e-30)) for beta in betas)),
-            rate=word(group["lr"], 0.0),
-            grad_scale=word(getattr(self, "grad_scale", None), 1.0),
-            found_inf=word(getattr(self, "found_inf", None), 0.0),
+            settings=(*rule, *(math.log(max(beta, 1e-30)) for beta in betas), *numbers),
+            **dict(zip(("rate", "grad_scale", "found_inf"), tensors)),
             step=state["step"],
             factors=factors,
         )

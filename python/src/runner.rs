@@ -8,8 +8,9 @@ use hashfield::{Backend, Device, Error};
 use hashfield_core::View;
 use hashfield_core::op::{Call, Count, Op, Scan, SegmentedScan};
 use hashfield_cuda::ForeignCuda;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyFloat, PyString, PyTuple};
 
 use crate::error::Result;
 use crate::kernels::Kernel;
@@ -74,19 +75,29 @@ impl Runner {
         (counters.compilations, counters.cached_kernels)
     }
 
-    /// Runs `kernel` on `rows` rows. Each of its slots gets the tensor of its name; other tensors are ignored.
-    #[pyo3(signature = (kernel, rows, /, **tensors))]
-    fn run(&self, py: Python, kernel: &Kernel, rows: usize, tensors: Option<&Bound<PyDict>>) -> Result<()> {
+    /// `run(kernel, rows, /, **arguments)`. Each of the kernel's slots gets the tensor of its name, and its uniforms the
+    /// tuple `settings`: ints as u32 and floats as f32. Other arguments are ignored.
+    // With any other signature, PyO3 decodes each keyword and copies the dictionary.
+    #[pyo3(signature = (*positional, **arguments), text_signature = "($self, kernel, rows, /, **arguments)")]
+    fn run<'py>(&self, positional: &Bound<'py, PyTuple>, arguments: Option<&Bound<'py, PyDict>>) -> Result<()> {
+        let (py, (kernel, rows)) = (positional.py(), positional.extract::<(Bound<Kernel>, usize)>()?);
+        let kernel = kernel.get();
         let (label, slots) = (kernel.kernel.label, &kernel.kernel.slots);
         if rows == 0 || slots.is_empty() {
             return Ok(());
         }
+        let given = |name: &Bound<'py, PyString>| -> Result<_> {
+            let given = arguments.map(|arguments| arguments.get_item(name)).transpose()?.flatten();
+            Ok(given.ok_or_else(|| Error::invalid(format!("{label}: nothing was given for {name}")))?)
+        };
         let mut bound = Vec::with_capacity(slots.len());
         for (slot, name) in slots.iter().zip(&kernel.names) {
-            let given = tensors.map(|tensors| tensors.get_item(name)).transpose()?.flatten();
-            let given = given.ok_or_else(|| Error::invalid(format!("{label}: no tensor was given for {name}")))?;
-            bound.push(self.tensor(given, &slot.name, slot.alignment, slot.written)?);
+            bound.push(self.tensor(given(name.bind(py))?, &slot.name, slot.alignment, slot.written)?);
         }
+        let uniforms = match kernel.kernel.uniforms {
+            0 => Vec::new(),
+            _ => words(&given(intern!(py, "settings"))?)?,
+        };
         let batch = match self.engine {
             _ if !kernel.is_divisible => rows,
             Engine::Cuda { .. } => CUDA_BATCH.min(kernel.most_rows),
@@ -105,7 +116,8 @@ impl Runner {
             });
             let arguments: Vec<_> = arguments.collect();
             let count = fixed(count)?;
-            self.launch(py, &arguments, |views| Op::Rows(count, Call { kernel: kernel.kernel.clone(), views }))?;
+            let (kernel, uniforms) = (kernel.kernel.clone(), uniforms.clone());
+            self.launch(py, &arguments, |views| Op::Rows(count, Call { kernel, views, uniforms }))?;
         }
         Ok(())
     }
@@ -209,8 +221,8 @@ impl Runner {
                 let scratch = |words: u64| {
                     Python::attach(|py| {
                         let tensor = lent.insert(allocate.call1(py, (words,))).as_ref().ok();
-                        let address =
-                            tensor.and_then(|tensor| tensor.call_method0(py, "data_ptr").ok()?.extract(py).ok());
+                        let address = tensor
+                            .and_then(|tensor| tensor.call_method0(py, intern!(py, "data_ptr")).ok()?.extract(py).ok());
                         address.ok_or_else(|| Error::out_of_memory("intermediate values", 4 * words))
                     })
                 };
@@ -268,6 +280,15 @@ fn check_disjoint(arguments: &[Argument]) -> Result<()> {
         return Err(Error::invalid("a tensor that is written shares memory with another argument").into());
     }
     Ok(())
+}
+
+/// The bits of a tuple of numbers.
+fn words(numbers: &Bound<PyAny>) -> PyResult<Vec<u32>> {
+    let word = |number: Bound<PyAny>| match number.cast::<PyFloat>() {
+        Ok(real) => Ok((real.value() as f32).to_bits()),
+        Err(_) => number.extract(),
+    };
+    numbers.cast::<PyTuple>()?.iter().map(word).collect()
 }
 
 fn fixed(rows: usize) -> Result<Count> {

@@ -169,6 +169,34 @@ def test_packed_importance_sampling_is_the_batched_one(device):
     assert ((packed.vals[left] <= samples.vals) & (samples.vals < packed.vals[right]) & (right == left + 1)).all()
 
 
+def test_stratified_samples_follow_the_generator(device):
+    edges = torch.linspace(0, 1, 3, device=device).repeat(4000, 1)
+
+    def draw():
+        return nerfacc.importance_sampling(nerfacc.RayIntervals(edges), edges, 4, stratified=True)[1].vals
+
+    torch.manual_seed(3)
+    first, second = draw(), draw()
+    torch.manual_seed(3)
+    assert torch.equal(draw(), first)
+    torch.manual_seed(4)
+    phases = 4 * torch.stack([first[:, 0], first[:, 0].roll(1), second[:, 0], draw()[:, 0]])
+    assert error(first.diff(), torch.full_like(first.diff(), 0.25)) <= 1e-5
+    assert (phases.sort().values - torch.linspace(0, 1, 4000, device=device)).abs().max() < 0.035
+    assert (phases.corrcoef() - torch.eye(4, device=device)).abs().max() < 0.07
+
+
+def test_a_captured_graph_draws_new_samples(cuda):
+    edges, graph = torch.linspace(0, 1, 3, device=cuda).repeat(100, 1), torch.cuda.CUDAGraph()
+    nerfacc.importance_sampling(nerfacc.RayIntervals(edges), edges, 4, stratified=True)
+    with torch.cuda.graph(graph):
+        samples = nerfacc.importance_sampling(nerfacc.RayIntervals(edges), edges, 4, stratified=True)[1].vals
+    graph.replay()
+    first = samples.clone()
+    graph.replay()
+    assert (samples != first).float().mean() > 0.99
+
+
 def ball(points):
     return (points.norm(dim=-1, keepdim=True) < 0.5).float()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._torch import kernel, opaque, runners, settings
+from .._torch import either, kernel, opaque, runners
 from ._packing import Packing, allocate, expect, search_steps
 from ._shading import visibility
 from .contraction import ContractionType
@@ -58,7 +58,7 @@ class Grids:
             count,
             points=points.float(),
             boxes=self.boxes.to(device, torch.float32),
-            settings=settings(device, *self.binaries.shape[1:]),
+            settings=self.binaries.shape[1:],
             cells=cells,
             inside=inside,
         )
@@ -88,17 +88,19 @@ class Grids:
         device, n_rays, has_cone = origins.device, origins.shape[0], cone > 0
         run, boxes = runners[device].run, self.boxes.to(device, torch.float32)
         structure = boxes.shape[0], self.contraction.value, has_cone
-        numbers = settings(device, *self.binaries.shape[1:], step, cone, math.log1p(cone))
+        near_planes, near = _planes("near", nears, n_rays, device)
+        far_planes, far = _planes("far", fars, n_rays, device)
+        numbers = *self.binaries.shape[1:], step, cone, math.log1p(cone), near, far
 
         rays = torch.empty((n_rays, _RAY_WORDS), dtype=torch.float32, device=device)
         counts = torch.empty(n_rays, dtype=torch.int32, device=device)
         run(
-            kernel(_native.plan_rays, *structure),
+            kernel(_native.plan_rays, *structure, (near_planes is not None, far_planes is not None)),
             n_rays,
             origins=origins.float(),
             directions=directions.float(),
-            nears=_planes("near", nears, n_rays, device),
-            fars=_planes("far", fars, n_rays, device),
+            nears=near_planes,
+            fars=far_planes,
             boxes=boxes,
             settings=numbers,
             rays=rays,
@@ -121,7 +123,7 @@ class Grids:
             run(mark, rows, **planned, occupied=occupied, blocks=blocks, counts=counts)
         spans, total = allocate(counts, "samples")
         if limit is not None:
-            cut, most = kernel(_native.limit_blocks), settings(device, min(limit, total))
+            cut, most = kernel(_native.limit_blocks), (int(min(limit, total)),)
             run(cut, n_blocks, settings=most, blocks=blocks, ray_spans=ray_spans, block_spans=spans, counts=counts)
             spans, total = allocate(counts, "samples")
 
@@ -162,12 +164,10 @@ class Grids:
         return cells if cells.numel() % 4 == 0 else torch.cat([cells.flatten(), cells.new_zeros(3)])
 
 
-def _planes(name: str, planes: Tensor | float, n_rays: int, device: torch.device) -> Tensor:
-    if not isinstance(planes, Tensor):
-        return settings(device, float(planes))
-    if planes.numel() not in (1, n_rays):
+def _planes(name: str, planes: Tensor | float, n_rays: int, device: torch.device) -> tuple[Tensor | None, float]:
+    if isinstance(planes, Tensor) and planes.numel() not in (1, n_rays):
         raise ValueError(f"there must be one {name} plane or one for each of {n_rays} rays, not {planes.numel()}")
-    return planes.to(device, torch.float32)
+    return either(planes, device)
 
 
 def jitter(nears: Tensor | float, step: float, origins: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._torch import kernel, runners, settings
+from .._torch import kernel, runners
 
 
 def expect(name: str, tensor: Tensor, *shape: int | None) -> None:
@@ -83,9 +83,9 @@ class Packing:
         else:
             if samples.ndim == 0:
                 raise ValueError("batched samples must have a dimension along their rays")
-            n_rays, each = samples.shape[:-1].numel(), settings(device, samples.shape[-1])
+            n_rays, each = samples.shape[:-1].numel(), samples.shape[-1]
             self.spans = torch.empty((n_rays, 2), dtype=torch.int32, device=device)
-            runners[device].run(kernel(_native.regular_spans), n_rays, settings=each, spans=self.spans)
+            runners[device].run(kernel(_native.regular_spans), n_rays, settings=(each,), spans=self.spans)
 
     def indices(self) -> Tensor:
         """Each sample's ray, unless they came with `packed_info`."""

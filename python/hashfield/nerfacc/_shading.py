@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._torch import final, kernel, runners, settings
+from .._torch import either, final, kernel, runners
 from ._packing import Packing
 
 
@@ -42,13 +42,14 @@ def visibility(
     device = values.device
     saved, trans = _transmit(values, starts, ends, packing)
     visible = torch.empty(values.shape, dtype=torch.int32, device=device)
+    alpha_tensor, alpha_number = either(least_alpha, device)
     runners[device].run(
-        kernel(_native.visibility, starts is not None),
+        kernel(_native.visibility, starts is not None, alpha_tensor is not None),
         values.numel(),
         saved=saved,
         transmittance=trans,
-        settings=settings(device, float(least_transmittance)),
-        least_alpha=least_alpha.float() if isinstance(least_alpha, Tensor) else settings(device, float(least_alpha)),
+        settings=(float(least_transmittance), alpha_number),
+        least_alpha=alpha_tensor,
         visible=visible,
     )
     return visible

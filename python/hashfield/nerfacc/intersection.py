@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._torch import kernel, opaque, runners, settings
+from .._torch import kernel, opaque, runners
 from ._packing import expect
 
 # Version 0.3's distance for a miss, and for no far plane.
@@ -55,7 +55,7 @@ def _distances(rays_o: Tensor, rays_d: Tensor, boxes: Tensor) -> tuple[Tensor, T
         origins=rays_o.float(),
         directions=rays_d.float(),
         boxes=boxes.to(device, torch.float32),
-        settings=settings(device, len(boxes)),
+        settings=(len(boxes),),
         enters=enters,
         leaves=leaves,
     )

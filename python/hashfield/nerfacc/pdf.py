@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._torch import kernel, opaque, runners, settings
+from .._torch import draw_seed, kernel, opaque, runners
 from ._packing import Packing, expect, search_steps
 from .data_specs import RayIntervals, RaySamples
 from .pack import info_of_counts, unpack_info
@@ -37,7 +37,7 @@ def searchsorted(
         spans=keys.spans,
         queries=queries.float(),
         indices=None if indices is None else indices.long(),
-        settings=settings(queries.device, keys.each, each),
+        settings=(keys.each, each),
         left=left,
         right=right,
     )
@@ -64,8 +64,8 @@ def importance_sampling(
     tensor([[1.2500, 1.7500]])
     """
     old, device = _Sorted(intervals), cdfs.device
-    if cdfs.shape != old.vals.shape:
-        raise ValueError(f"`cdfs` must have the shape of the edges, {list(old.vals.shape)}, not {list(cdfs.shape)}")
+    if cdfs.shape != old.shape:
+        raise ValueError(f"`cdfs` must have the shape of the edges, {list(old.shape)}, not {list(cdfs.shape)}")
     if isinstance(n_intervals_per_ray, Tensor) and n_intervals_per_ray.ndim:
         expect("n_intervals_per_ray", n_intervals_per_ray, old.n_rays)
         edges, samples, places = _unfilled(n_intervals_per_ray.to(device, torch.int64).clamp(min=0), old.vals)
@@ -74,18 +74,20 @@ def importance_sampling(
         each, places = int(n_intervals_per_ray), None
         if each < 1:
             raise ValueError(f"`n_intervals_per_ray` is {each}, but must be positive")
-        edges = RayIntervals(old.vals.new_empty((*old.batch, each + 1)))
-        samples = RaySamples(old.vals.new_empty((*old.batch, each)))
+        edges = RayIntervals(old.vals.new_empty(*old.batch, each + 1))
+        samples = RaySamples(old.vals.new_empty(*old.batch, each))
+    seed_tensor, seed = draw_seed(device) if stratified else (None, 0)
+    structure = old.steps, old.spans is not None, places is not None, bool(stratified), seed_tensor is not None
     runners[device].run(
-        kernel(_native.invert_cdf, old.steps, old.spans is not None, places is not None),
+        kernel(_native.invert_cdf, *structure),
         samples.vals.numel(),
         edges=old.vals,
         cdfs=cdfs.float(),
         spans=old.spans,
         indices=samples.ray_indices,
         places=places,
-        phases=torch.rand(old.n_rays, dtype=torch.float32, device=device) if stratified else settings(device, 0.5),
-        settings=settings(device, old.each, each),
+        seed=seed_tensor,
+        settings=(old.each, each, seed),
         samples=samples.vals,
         new_edges=edges.vals,
     )
@@ -97,15 +99,19 @@ class _Sorted:
 
     def __init__(self, sequence: RayIntervals | RaySamples) -> None:
         self.vals = vals = sequence.vals.float()
+        self.shape = shape = vals.shape
         self.spans = None
         if sequence.packed_info is None and sequence.ray_indices is None:
-            self.batch, self.each = vals.shape[:-1], vals.shape[-1]
+            self.batch, self.each = shape[:-1], shape[-1]
             self.steps = self.each.bit_length()
         else:
             self.spans = Packing(vals, sequence.packed_info, sequence.ray_indices, None).spans.clone()
             self.spans[:, 1].clamp_(max=len(vals) - self.spans[:, 0])
             self.batch, self.each, self.steps = self.spans.shape[:1], 0, search_steps(len(vals))
-        self.n_rays = self.batch.numel()
+
+    @property
+    def n_rays(self) -> int:
+        return self.batch.numel()
 
 
 def _unfilled(counts: Tensor, like: Tensor) -> tuple[RayIntervals, RaySamples, Tensor]:

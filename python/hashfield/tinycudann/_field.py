@@ -57,7 +57,7 @@ class Field:
 
     def forward(self, x: Tensor, params: Tensor, tables: Tensor | None) -> Tensor:
         rows, device = x.shape[0], x.device
-        y = torch.empty((rows, self.outputs), dtype=self._stored, device=device)
+        y = x.new_empty(rows, self.outputs, dtype=self._stored)
         forward, constants = self._forward(self.half, self._packed), self._constants(device)
         runners[device].run(forward, rows, inputs=x, outputs=y, parameters=params, tables=tables, constants=constants)
         return y if self._stored == self.dtype else y.to(self.dtype)
@@ -69,7 +69,7 @@ class Field:
         rows, device, twice = x.shape[0], x.device, ddx is not None
         run = runners[device].run
         inputs = x if ddx is None else torch.cat([x.detach(), ddx.detach()], dim=1)
-        dy = dy.detach().to(self._stored).contiguous()
+        dy = (dy if dy.dtype == self._stored else dy.detach().to(self._stored)).contiguous()
         state = torch.zeros(2, dtype=torch.int32, device=device)
         run(self._measure(self._packed, twice), rows, inputs=inputs, d_outputs=dy, state=state)
 

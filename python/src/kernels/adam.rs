@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use super::{Kernel, Tensors, reals};
 use crate::error::Result;
 
-/// The words of `factors`. The first four are those of `settings`, which goes on with the logarithms of the betas.
+/// The words of `factors`. The first four are those of `settings`, which goes on with the logarithms of the betas, and
+/// then with the rate, the gradients' scale and whether they overflowed.
 const FIRST_SHARE: u32 = 0;
 const SECOND_SHARE: u32 = 1;
 const EPSILON: u32 = 2;
@@ -16,24 +17,26 @@ const SECOND_CORRECTION: u32 = 5;
 const UNSCALE: u32 = 6;
 const PROCEED: u32 = 7;
 
-/// On one row: `settings`, `rate`, and `GradScaler`'s `grad_scale` and `found_inf` → `factors`. Counts `step` up, unless
-/// it is to be skipped.
+/// On one row: `settings` → `factors`. Counts `step` up, unless it is to be skipped. `are_tensors` says which of `rate`
+/// and of `GradScaler`'s `grad_scale` and `found_inf` stand in for their settings.
 #[pyfunction]
-pub fn adam_factors() -> Result<Kernel> {
+pub fn adam_factors(are_tensors: [bool; 3]) -> Result<Kernel> {
     Kernel::trace("adam_factors", |tape| {
-        let proceed = tape.scalar("found_inf").le(0.0);
+        let [rate, scale, overflow] = [(0, "rate"), (1, "grad_scale"), (2, "found_inf")]
+            .map(|(index, name)| tape.either(are_tensors[index], name, tape.int(0), 6 + index as u32));
+        let proceed = overflow.le(0.0);
         let step = tape.scalar("step") + proceed.select(1.0, 0.0);
         tape.this("step", 1).set_real(0, step);
         // 1 − βᵗ, in a form that does not cancel for a β near 1.
-        let [first, second] = tape.settings().reals(RATE).map(|log_beta| {
-            let half = (-0.5 * step * log_beta).tanh();
+        let [first, second] = [4, 5].map(|word| {
+            let half = (-0.5 * step * tape.settings().real(word)).tanh();
             2.0 * half / (1.0 + half)
         });
         let factors = tape.this("factors", 8);
-        factors.set_reals(0, &reals(tape.settings(), RATE));
-        factors.set_real(RATE, tape.scalar("rate") / first);
+        (0..RATE).for_each(|word| factors.set_real(word, tape.settings().real(word)));
+        factors.set_real(RATE, rate / first);
         factors.set_real(SECOND_CORRECTION, 1.0 / second.sqrt());
-        factors.set_real(UNSCALE, 1.0 / tape.scalar("grad_scale"));
+        factors.set_real(UNSCALE, 1.0 / scale);
         factors.set_int(PROCEED, proceed.to_int());
     })
 }

@@ -30,6 +30,7 @@ const FARTHEST: f32 = 1e30;
 const STEP: u32 = 3;
 const CONE: u32 = 4;
 const LOG_GROWTH: u32 = 5;
+const PLANES: u32 = 6;
 
 /// The words of a row of `rays`: the origin and the direction, then these.
 const NEAR: u32 = 6;
@@ -73,13 +74,16 @@ impl<'t> Schedule<'t> {
     }
 }
 
-/// For each ray: `origins`, `directions`, `boxes`, and `nears` and `fars`, which have a row for each ray or one for all →
-/// `rays`, and `counts` of blocks. A ray with too many intervals gets a count that no prefix sum has room for.
+/// For each ray: `origins`, `directions`, `boxes` → `rays`, and `counts` of blocks. A ray with too many intervals gets a
+/// count that no prefix sum has room for.
+///
+/// `has_planes` says which of `nears` and `fars`, with a row for each ray or one for all, stand in for their settings.
 #[pyfunction]
-pub fn plan_rays(levels: u32, contraction: u32, has_cone: bool) -> Result<Kernel> {
+pub fn plan_rays(levels: u32, contraction: u32, has_cone: bool, has_planes: [bool; 2]) -> Result<Kernel> {
     Kernel::trace("plan_rays", |tape| {
         let [origin, direction] = ["origins", "directions"].map(|name| tape.this(name, 3).reals::<3>(0));
-        let [near, far] = ["nears", "fars"].map(|name| tape.at(name, 1, tape.row_number()).real(0));
+        let [near, far] = [(0, "nears"), (1, "fars")]
+            .map(|(end, name)| tape.either(has_planes[end], name, tape.row_number(), PLANES + end as u32));
         let boxes = (0..levels).map(|level| Ray::within(origin, direction, near, corners(tape, level)));
         let [enter, leave] = match Contraction::numbered(contraction) {
             Contraction::None => boxes.fold([f32::MAX, f32::MIN].map(|x| tape.real(x)), |[enter, leave], inside| {

@@ -1,6 +1,6 @@
 //! The kernels of the PyTorch modules. Each function traces one, for Python to keep; its arguments are structure.
 //!
-//! A slot is bound to the tensor of its name. Numbers that change at run time come in a small tensor, `settings`.
+//! A slot is bound to the tensor of its name. Numbers that change at run time are its uniforms, `settings`.
 
 pub mod adam;
 pub mod blend;
@@ -59,7 +59,12 @@ trait Tensors {
     fn at<'t>(&'t self, name: &str, columns: u32, row: Int<'t>) -> Row<'t>;
 
     /// The words that all rows share.
-    fn settings(&self) -> Row<'_>;
+    fn settings(&self) -> Settings<'_>;
+
+    /// A real that may be given as a tensor, of which this is the `row`, and else is this `word` of the settings.
+    fn either<'t>(&'t self, is_tensor: bool, name: &str, row: Int<'t>, word: u32) -> Real<'t> {
+        if is_tensor { self.at(name, 1, row).real(0) } else { self.settings().real(word) }
+    }
 
     /// This row of a tensor of single reals.
     fn scalar(&self, name: &str) -> Real<'_> {
@@ -79,12 +84,25 @@ impl Tensors for Tape {
         self.row_at(self.slot(name, columns), row)
     }
 
-    fn settings(&self) -> Row<'_> {
-        self.first(self.slot("settings", 1))
+    fn settings(&self) -> Settings<'_> {
+        Settings(self)
     }
 
     fn scalar_if(&self, given: bool, name: &str) -> Real<'_> {
         if given { self.scalar(name) } else { self.real(0.0) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Settings<'t>(&'t Tape);
+
+impl<'t> Settings<'t> {
+    fn int(self, word: u32) -> Int<'t> {
+        self.0.uniform(word)
+    }
+
+    fn real(self, word: u32) -> Real<'t> {
+        self.int(word).as_real_bits()
     }
 }
 

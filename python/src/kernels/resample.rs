@@ -3,7 +3,7 @@
 //! Values are packed, with `spans`, or else equally many on each ray. Results are packed, with int64 `indices`, or else
 //! equally many. `settings` holds the two regular counts. A search takes `steps` steps.
 
-use hashfield_core::kernel::{Int, Real, Tape};
+use hashfield_core::kernel::{Int, Random, Real, Tape};
 use pyo3::prelude::*;
 
 use super::{Kernel, Tensors, set_long};
@@ -71,17 +71,26 @@ pub fn search_sorted(steps: u32, packed_values: bool, packed_results: bool) -> R
 
 /// For each new sample: `edges`, `cdfs` → `samples`, and the `new_edges` halfway between them.
 ///
-/// Sample `i` of `n` is at the quantile `(i + phase) / n`. `phases` has one for each ray, or one for all. Packed results
-/// need `places`: for each ray its first sample, their number, and its first new edge.
+/// Sample `i` of `n` is at the quantile `(i + phase) / n`. The phase is a half or, if `stratified`, drawn for each ray
+/// from a seed: the tensor `seed` if it `has_seed`, or else the third setting. Packed results need `places`: for each ray
+/// its first sample, their number, and its first new edge.
 #[pyfunction]
-pub fn invert_cdf(steps: u32, packed_values: bool, packed_results: bool) -> Result<Kernel> {
+pub fn invert_cdf(
+    steps: u32,
+    packed_values: bool,
+    packed_results: bool,
+    stratified: bool,
+    has_seed: bool,
+) -> Result<Kernel> {
     Kernel::trace("invert_cdf", |tape| {
         let old = Sorted::new(tape, steps, packed_values, packed_results);
         let [first, count, first_edge] = match tape.settings().int(1) {
             _ if packed_results => [0, 1, 2].map(|word| tape.at("places", 3, old.ray).int(word)),
             count => [old.ray * count, count, old.ray * (count + 1)],
         };
-        let (index, phase) = (tape.row_number() - first, tape.at("phases", 1, old.ray).real(0));
+        let seed = if has_seed { tape.first(tape.slot("seed", 1)).int(0) } else { tape.settings().int(2) };
+        let phase = if stratified { Random::new(seed, &[old.ray]).uniform() } else { tape.real(0.5) };
+        let index = tape.row_number() - first;
         let (is_first, is_alone) = (index.equals(0), count.equals(1));
         let neighbour = is_first.select_int(1, index - 1);
         let [own, other] = [index, neighbour].map(|index| old.invert((index.to_real() + phase) / count.to_real()));

@@ -42,12 +42,13 @@ pub fn weights(density: bool) -> Result<Kernel> {
     })
 }
 
-/// `saved`, `transmittance` → `visible`: 1 unless the transmittance is below `settings` or the alpha below `least_alpha`.
+/// `saved`, `transmittance` → `visible`: 1 unless the transmittance or the alpha is below its least, in `settings`. If
+/// `has_least_alpha`, that tensor stands in for the latter.
 #[pyfunction]
-pub fn visibility(density: bool) -> Result<Kernel> {
+pub fn visibility(density: bool, has_least_alpha: bool) -> Result<Kernel> {
     Kernel::trace("visibility", |tape| {
         let ([alpha, _], reaching) = (split(density, saved(tape)), tape.scalar("transmittance"));
-        let least_alpha = tape.first(tape.slot("least_alpha", 1)).real(0);
+        let least_alpha = tape.either(has_least_alpha, "least_alpha", tape.int(0), 1);
         let visible = (alpha + reaching).is_finite() & reaching.ge(tape.settings().real(0)) & alpha.ge(least_alpha);
         tape.this("visible", 1).set_int(0, visible.to_int());
     })
