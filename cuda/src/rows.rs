@@ -6,7 +6,7 @@ use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 use crate::listing::Listing;
 use crate::scalars::{Scalars, pointer};
 use crate::template::{GENERATED, blank};
-use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix, tables};
+use crate::{Pass, Role, Scratch, Source, Target, dense, grid, kernels, matrix, tables};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -111,7 +111,12 @@ impl<'k> Assembly<'k> {
 
     /// Its passes, after the `files` that they call.
     fn finish(self, files: &[&str]) -> Source {
-        let Self { kernel, declarations, mut source, .. } = self;
+        let Self { kernel, frame, declarations, mut source, .. } = self;
+        if frame == Frame::Rows && matches!(source.scratch, Scratch { fixed: COUNTER_WORDS, per_row: 0, per_block: 0 })
+        {
+            // Nothing follows the counter, and asking a framework for memory costs its host as much as a launch.
+            source.scratch.fixed = 0;
+        }
         let exact = if kernel.exact { exact_sums() } else { String::new() };
         let columns = format!("constexpr u32 ROW_SCRATCH_COLUMNS = {};\n", source.scratch.per_row);
         source.text =

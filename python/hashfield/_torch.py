@@ -60,6 +60,11 @@ def opaque(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
+def f32(tensor: Tensor) -> Tensor:
+    """`tensor.float()`, in half the time if there is nothing to convert."""
+    return tensor if tensor.dtype is torch.float32 else tensor.float()
+
+
 def either(value: Tensor | float, device: torch.device) -> tuple[Tensor | None, float]:
     """A value that a kernel takes as a tensor or else as a setting."""
     return (value.to(device, torch.float32), 0.0) if isinstance(value, Tensor) else (None, float(value))

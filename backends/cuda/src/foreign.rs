@@ -84,16 +84,21 @@ struct Current(sys::CUcontext);
 
 impl Current {
     fn save() -> Result<Self> {
-        let mut context = ptr::null_mut();
-        // SAFETY: the driver has been initialised, and writes one handle.
-        unsafe { sys::cuCtxGetCurrent(&mut context) }.during("selecting the device")?;
-        Ok(Self(context))
+        current_context().map(Self)
     }
 }
 
 impl Drop for Current {
     fn drop(&mut self) {
-        // SAFETY: the context was current a moment ago. Null unbinds the thread.
-        _ = unsafe { sys::cuCtxSetCurrent(self.0) };
+        if current_context().is_ok_and(|context| context != self.0) {
+            // SAFETY: the context was current a moment ago. Null unbinds the thread.
+            _ = unsafe { sys::cuCtxSetCurrent(self.0) };
+        }
     }
+}
+
+fn current_context() -> Result<sys::CUcontext> {
+    let mut context = ptr::null_mut();
+    // SAFETY: the driver has been initialised, and writes one handle.
+    unsafe { sys::cuCtxGetCurrent(&mut context) }.during("selecting the device").map(|()| context)
 }

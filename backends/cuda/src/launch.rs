@@ -215,7 +215,7 @@ impl Plan {
             .slots
             .iter()
             .zip(&call.views)
-            .flat_map(|(slot, view)| arguments![view, view.words() / slot.stride]);
+            .flat_map(|(slot, view)| [view.into(), (view.words() / slot.stride).into()]);
         let uniforms = call.uniforms[..call.kernel.uniforms as usize].iter().map(|&word| word.into());
         let common: Vec<_> =
             rows(count).into_iter().chain([Argument::Scratch(0)]).chain(slots).chain(uniforms).collect();

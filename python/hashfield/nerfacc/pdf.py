@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from math import prod
+
 import torch
 from torch import Tensor
 
 from .. import _native
-from .._torch import draw_seed, kernel, opaque, runners
+from .._torch import draw_seed, f32, kernel, opaque, runners
 from ._packing import Packing, expect, search_steps
 from .data_specs import RayIntervals, RaySamples
 from .pack import info_of_counts, unpack_info
@@ -21,23 +23,23 @@ def searchsorted(
     The right one is the first above the value, and the left one that before it; both are clamped to the ray. They are
     int64, and count from the ray's start if `values` is batched, and from the whole sequence's if it is packed.
     """
-    keys, queries = _Sorted(sorted_sequence), values.vals
-    indices, each = values.ray_indices, 0
+    keys, spans, batch, keys_each, steps = _sorted(sorted_sequence)
+    queries, indices, each = values.vals, values.ray_indices, 0
     if values.packed_info is None and indices is None:
         each = queries.shape[-1]
-        if queries.shape[:-1].numel() != keys.n_rays:
-            raise ValueError(f"`values` has {queries.shape[:-1].numel()} rays, and `sorted_sequence` {keys.n_rays}")
+        if queries.shape[:-1].numel() != prod(batch):
+            raise ValueError(f"`values` has {queries.shape[:-1].numel()} rays, and `sorted_sequence` {prod(batch)}")
     elif values.packed_info is not None and indices is None:
         indices = unpack_info(values.packed_info, len(queries))
     left, right = (torch.zeros(queries.shape, dtype=torch.int64, device=queries.device) for _ in range(2))
     runners[queries.device].run(
-        kernel(_native.search_sorted, keys.steps, keys.spans is not None, indices is not None),
-        queries.numel() if keys.vals.numel() else 0,
-        keys=keys.vals,
-        spans=keys.spans,
+        kernel(_native.search_sorted, steps, spans is not None, indices is not None),
+        queries.numel() if keys.numel() else 0,
+        keys=keys,
+        spans=spans,
         queries=queries.float(),
         indices=None if indices is None else indices.long(),
-        settings=(keys.each, each),
+        settings=(keys_each, each),
         left=left,
         right=right,
     )
@@ -63,55 +65,46 @@ def importance_sampling(
     >>> importance_sampling(edges, torch.tensor([[0.0, 0.0, 1.0]]), 2)[1].vals
     tensor([[1.2500, 1.7500]])
     """
-    old, device = _Sorted(intervals), cdfs.device
+    # Up to some 10,000 rays, the host's work here takes longer than the kernel does.
+    old, spans, batch, old_each, steps = _sorted(intervals)
     if cdfs.shape != old.shape:
         raise ValueError(f"`cdfs` must have the shape of the edges, {list(old.shape)}, not {list(cdfs.shape)}")
-    if isinstance(n_intervals_per_ray, Tensor) and n_intervals_per_ray.ndim:
-        expect("n_intervals_per_ray", n_intervals_per_ray, old.n_rays)
-        edges, samples, places = _unfilled(n_intervals_per_ray.to(device, torch.int64).clamp(min=0), old.vals)
-        each = 0
-    else:
+    device = cdfs.device
+    if isinstance(n_intervals_per_ray, int) or not getattr(n_intervals_per_ray, "ndim", 0):
         each, places = int(n_intervals_per_ray), None
         if each < 1:
             raise ValueError(f"`n_intervals_per_ray` is {each}, but must be positive")
-        edges = RayIntervals(old.vals.new_empty(*old.batch, each + 1))
-        samples = RaySamples(old.vals.new_empty(*old.batch, each))
-    seed_tensor, seed = draw_seed(device) if stratified else (None, 0)
-    structure = old.steps, old.spans is not None, places is not None, bool(stratified), seed_tensor is not None
+        edges, samples = RayIntervals(old.new_empty(*batch, each + 1)), RaySamples(old.new_empty(*batch, each))
+    else:
+        expect("n_intervals_per_ray", n_intervals_per_ray, prod(batch))
+        edges, samples, places = _unfilled(n_intervals_per_ray.to(device, torch.int64).clamp(min=0), old)
+        each = 0
+    seeds, seed = draw_seed(device) if stratified else (None, 0)
     runners[device].run(
-        kernel(_native.invert_cdf, *structure),
+        kernel(_native.invert_cdf, steps, spans is not None, places is not None, bool(stratified), seeds is not None),
         samples.vals.numel(),
-        edges=old.vals,
-        cdfs=cdfs.float(),
-        spans=old.spans,
+        edges=old,
+        cdfs=f32(cdfs),
+        spans=spans,
         indices=samples.ray_indices,
         places=places,
-        seed=seed_tensor,
-        settings=(old.each, each, seed),
+        seed=seeds,
+        settings=(old_each, each, seed),
         samples=samples.vals,
         new_edges=edges.vals,
     )
     return edges, samples
 
 
-class _Sorted:
-    """Values along rays as kernels take them: with `spans`, or `each` to a ray."""
-
-    def __init__(self, sequence: RayIntervals | RaySamples) -> None:
-        self.vals = vals = sequence.vals.float()
-        self.shape = shape = vals.shape
-        self.spans = None
-        if sequence.packed_info is None and sequence.ray_indices is None:
-            self.batch, self.each = shape[:-1], shape[-1]
-            self.steps = self.each.bit_length()
-        else:
-            self.spans = Packing(vals, sequence.packed_info, sequence.ray_indices, None).spans.clone()
-            self.spans[:, 1].clamp_(max=len(vals) - self.spans[:, 0])
-            self.batch, self.each, self.steps = self.spans.shape[:1], 0, search_steps(len(vals))
-
-    @property
-    def n_rays(self) -> int:
-        return self.batch.numel()
+def _sorted(sequence: RayIntervals | RaySamples) -> tuple[Tensor, Tensor | None, list[int], int, int]:
+    """Values along rays for a kernel; any spans; the rays' shape; else the values on each; and a search's steps."""
+    vals = f32(sequence.vals)
+    if sequence.packed_info is None and sequence.ray_indices is None:
+        *batch, each = vals.shape
+        return vals, None, batch, each, each.bit_length()
+    spans = Packing(vals, sequence.packed_info, sequence.ray_indices, None).spans.clone()
+    spans[:, 1].clamp_(max=len(vals) - spans[:, 0])
+    return vals, spans, [len(spans)], 0, search_steps(len(vals))
 
 
 def _unfilled(counts: Tensor, like: Tensor) -> tuple[RayIntervals, RaySamples, Tensor]:

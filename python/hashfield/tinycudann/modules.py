@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._torch import f32
 from . import _C
 from ._autograd import evaluate, field_operator, gradients
 from ._C import Config, Precision, rtc_set_cache_dir, supports_jit_fusion
@@ -76,7 +77,7 @@ class Module(torch.nn.Module):
             x = x.to(device)
         if torch.compiler.is_compiling() or torch.jit.is_tracing():
             return field_operator(x.float(), params.float(), *native.key(device))
-        return evaluate(native.on(device), x.float(), params.float())
+        return evaluate(native.on(device), f32(x), f32(params))
 
     def extra_repr(self) -> str:
         native = self.native_tcnn_module
