@@ -5,7 +5,7 @@ use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Pose, Scene};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
-use crate::support::Outcome;
+use crate::support::{Outcome, Rng};
 
 trials!(
     depth_maps_are_read_in_each_dialect,
@@ -17,6 +17,7 @@ trials!(
     a_flat_wall_keeps_its_unit_unless_that_is_millimetres_for_metres,
     a_renderers_depth_pass_is_read,
     maps_that_fit_no_units_are_dropped,
+    noise_changes_no_verdict,
     missing_and_misshapen_maps_are_named,
     a_rolling_shutter_gives_each_row_its_pose,
     maps_and_shutters_are_saved,
@@ -242,6 +243,28 @@ fn maps_that_fit_no_units_are_dropped() -> Outcome {
     for scene in [open(&disparities), open(&each_its_own)] {
         assert_noted(&scene, "contradict each other");
         assert!(scene.train().iter().all(|frame| frame.depth_camera().is_none()));
+    }
+    Ok(())
+}
+
+/// Of 5% in each pixel of a small map, or in each block of four by four of a large one.
+fn noise_changes_no_verdict() -> Outcome {
+    for (size, block) in [([96, 64], 1), ([384, 256], 4)] {
+        let noisy = |stored: fn(f64) -> f64| {
+            let (folder, mut rng) = (nerfstudios(|_, depth| depth), Rng::new(7));
+            for (i, camera) in cameras().iter().enumerate() {
+                let errors: Vec<_> = (0..96 * 64).map(|_| 0.05 * f64::from(rng.normal())).collect();
+                let error = |at: u32| errors[(at / size[0] / block * 96 + at % size[0] / block) as usize];
+                let values = (0..).zip(depths(&camera.resized(size))).map(|(at, it)| stored(it) * (1.0 + error(at)));
+                write_map(&folder, &format!("depths/{i}.png"), size, values);
+            }
+            open(&folder)
+        };
+        let right = noisy(|depth| 1000.0 * depth);
+        assert!(!right.report().notes.iter().any(|note| note.contains("depth")), "{:?}", right.report().notes);
+        assert!(right.train().iter().all(|frame| frame.depth_camera().is_some()));
+        assert_noted(&noisy(|depth| 100.0 * depth), "by 10.00,");
+        assert_noted(&noisy(|depth| if depth > 0.0 { 16_000.0 / depth } else { 0.0 }), "contradict each other");
     }
     Ok(())
 }

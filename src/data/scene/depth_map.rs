@@ -8,6 +8,7 @@ use std::sync::Arc;
 use glam::DVec3;
 use hashfield_core::Result;
 
+use super::quantile;
 use crate::data::picture::nearest_pixels;
 use crate::{Camera, ColorSpace, FloatPicture, Picture};
 
@@ -19,6 +20,12 @@ pub(crate) const LEAST_COSINE: f32 = 0.1;
 
 /// A photo and its depth map may differ in shape by this much, as ScanNet's do.
 const MOST_STRETCH: f64 = 1.03;
+
+/// Noise is judged and removed among so many pixels along a map's longer side, at most: a sensor's adjacent ones err alike.
+const DENOISED_SIDE: u32 = 96;
+
+/// The median second difference, as a share of the depth, of a map with 1.2% of noise.
+const NOISY_BEND: f64 = 0.02;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DepthMap {
@@ -103,6 +110,33 @@ impl Measured {
         Self { camera, depths: (0..camera.size[0] * camera.size[1]).map(depth).collect() }
     }
 
+    /// A noisy map, shrunk, with the median around each depth in its place. Any other as it is.
+    pub(super) fn denoised(self) -> Self {
+        let side = self.camera.size[0].max(self.camera.size[1]).div_ceil(DENOISED_SIDE);
+        let beside = |[x, y]: [f64; 2], [right, down]: [i32; 2]| {
+            self.at([x + f64::from(right) * f64::from(side), y + f64::from(down) * f64::from(side)])
+        };
+        // Of the reciprocals, which change evenly along a plane.
+        let bend = |pixel| {
+            let [left, own, right] = [-1, 0, 1].map(|step| beside(pixel, [step, 0]));
+            Some((own? / left? + own? / right? - 2.0).abs())
+        };
+        let median = |middle| {
+            let window = (0..25).filter_map(|at| beside(middle, [at % 5 - 2, at / 5 - 2]));
+            self.at(middle).map(|_| quantile(window, 0.5))
+        };
+        let is_noisy = quantile(self.lattice(32).filter_map(bend), 0.5) > NOISY_BEND;
+        is_noisy.then(|| self.in_blocks(side, median)).flatten().unwrap_or(self)
+    }
+
+    /// A map with a `depth` for the middle of each block of this `side`, unless that leaves none.
+    fn in_blocks(&self, side: u32, depth: impl Fn([f64; 2]) -> Option<f64>) -> Option<Self> {
+        let camera = self.camera.downscaled(side).ok()?;
+        let [width, height] = camera.size;
+        let middle = |at: u32| [at % width, at / width].map(|at| (f64::from(at) + 0.5) * f64::from(side));
+        Some(Self { camera, depths: (0..width * height).map(|at| depth(middle(at)).unwrap_or(0.0) as f32).collect() })
+    }
+
     /// The depth at a pixel position, unless that is in a hole or outside.
     pub(super) fn at(&self, pixel: [f64; 2]) -> Option<f64> {
         let is_inside = (0..2).all(|axis| (0.0..f64::from(self.camera.size[axis])).contains(&pixel[axis]));
@@ -110,11 +144,17 @@ impl Measured {
         Some(f64::from(self.depths[index])).filter(|&depth| depth > 0.0)
     }
 
-    /// From the camera to what it sees at a lattice of `n` × `n` pixels.
-    pub(super) fn offsets(&self, n: u32) -> impl Iterator<Item = DVec3> {
-        (0..n * n).filter_map(move |index| {
+    /// The middles of `n` × `n` pixels, spread evenly.
+    pub(super) fn lattice(&self, n: u32) -> impl Iterator<Item = [f64; 2]> {
+        (0..n * n).map(move |index| {
             let cell = [index % n, index / n];
-            let pixel = [0, 1].map(|axis| f64::from((2 * cell[axis] + 1) * self.camera.size[axis] / (2 * n)) + 0.5);
+            [0, 1].map(|axis| f64::from((2 * cell[axis] + 1) * self.camera.size[axis] / (2 * n)) + 0.5)
+        })
+    }
+
+    /// From the camera to what it sees at such a [lattice](Self::lattice).
+    pub(super) fn offsets(&self, n: u32) -> impl Iterator<Item = DVec3> {
+        self.lattice(n).filter_map(move |pixel| {
             let ray = self.camera.local_ray(pixel).filter(|ray| ray.z > LEAST_COSINE.into())?;
             Some(self.camera.pose.rotation() * ray * (self.at(pixel)? / ray.z))
         })

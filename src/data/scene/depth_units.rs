@@ -32,8 +32,9 @@ const LEAST_FACTOR: f64 = 1.15;
 /// What both must be for maps that disagree in part even if they are right: sparse ones, and those of a scene that moves.
 const LEAST_IF_ROUGH: f64 = 3.0;
 
-/// A factor must also beat those that are so many times smaller and larger. Flat or similar maps agree at any large one.
-const PEAK_WIDTH: f64 = 2.0;
+/// A factor must also beat those that are so many steps away: its half and its double. Flat or similar maps agree at any
+/// large one.
+const PEAK_WIDTH: i32 = 24;
 
 /// In a metre.
 const MILLIMETRES: f64 = 1000.0;
@@ -49,7 +50,7 @@ pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Vec<String> {
     if !maps.is_empty() && maps.iter().all(is_blank) {
         return dropped(frames, "the depth maps hold no positive depth, and are not used");
     }
-    let (loaded, pairs) = neighbours(&maps);
+    let (loaded, pairs) = neighbours(&maps, REFERENCES, |map| map.without_farthest().denoised());
     let is_rough = super::span(frames.iter().map(|frame| frame.camera())).is_some()
         || loaded.values().any(|map| map.sparse_share().is_some());
     let along_axis = Overlaps::of(&loaded, &pairs, Measured::pooled);
@@ -70,8 +71,8 @@ pub(crate) fn reconcile(frames: &mut [&mut Frame]) -> Vec<String> {
         if before >= MOST_STRAYS * on + CHANCE {
             return dropped(
                 frames,
-                "the depth maps contradict each other in any units, and are not used. They must hold depths along the \
-                 camera's axis, and not disparities or each picture's own scale",
+                "the depth maps contradict each other however they are scaled, and are not used. Do they hold \
+                 disparities, or each picture's own scale, or little but noise? Or are the poses wrong?",
             );
         }
     }
@@ -89,10 +90,14 @@ fn dropped(frames: &mut [&mut Frame], note: &str) -> Vec<String> {
     vec![note.into()]
 }
 
-/// Some of `all` by their indices, and the pairs of those to compare. A map that cannot be read says nothing here:
-/// training reports it.
-fn neighbours(all: &[&DepthMap]) -> (HashMap<usize, Measured>, Vec<[usize; 2]>) {
-    let (stride, mut pairs) = (all.len().div_ceil(REFERENCES).max(1), Vec::new());
+/// Some of `all` by their indices, each `read` in some way, and the pairs of those in which to compare so many
+/// `references`. A map that cannot be loaded says nothing here: training reports it.
+pub(super) fn neighbours(
+    all: &[&DepthMap],
+    references: usize,
+    read: fn(Measured) -> Measured,
+) -> (HashMap<usize, Measured>, Vec<[usize; 2]>) {
+    let (stride, mut pairs) = (all.len().div_ceil(references).max(1), Vec::new());
     for own in (stride / 2..all.len()).step_by(stride) {
         let (pose, of) = (all[own].camera.pose, |index: &usize| all[*index].camera.pose);
         let mut others: Vec<_> =
@@ -101,7 +106,7 @@ fn neighbours(all: &[&DepthMap]) -> (HashMap<usize, Measured>, Vec<[usize; 2]>) 
         pairs.extend(NEIGHBOURS.iter().filter_map(|&rank| Some([own, *others.get(rank)?])));
     }
     let indices: BTreeSet<_> = pairs.iter().flatten().copied().collect();
-    (indices.into_par_iter().filter_map(|it| Some((it, all[it].load().ok()?.without_farthest()))).collect(), pairs)
+    (indices.into_par_iter().filter_map(|it| Some((it, read(all[it].load().ok()?)))).collect(), pairs)
 }
 
 /// Points of some maps, and the maps to look for them in.
@@ -145,15 +150,16 @@ impl Overlaps {
     /// The factor whose fit stands out most, if it beats 1 by this `gain`, and is at least so far from it.
     fn best_factor(&self, [gain, least]: [f64; 2]) -> Option<f64> {
         let step = |steps: f64| 10f64.powf(steps / f64::from(STEPS));
-        let flanks = |factor: f64| [factor / PEAK_WIDTH, factor * PEAK_WIDTH].map(|factor| self.score(factor));
-        let prominence =
-            |factor: f64| self.score(factor).fit() - flanks(factor).map(Score::fit).into_iter().fold(0.0, f64::max);
-        let coarse = greatest((-DECADES * STEPS..=DECADES * STEPS).map(|steps| step(steps.into())), prominence)?;
-        let fine = (-16..=16).map(|fine| coarse * step(f64::from(fine) / 16.0));
-        let factor = greatest(fine, |factor| self.score(factor).fit())?;
-        let (best, round) = (self.score(factor), 10f64.powf(factor.log10().round()));
+        let scored = |factor: f64| (factor, self.score(factor));
+        let (reach, width) = (DECADES * STEPS + PEAK_WIDTH, PEAK_WIDTH as usize);
+        let coarse: Vec<_> = (-reach..=reach).into_par_iter().map(|steps| scored(step(steps.into()))).collect();
+        let prominence = |peak: &[(f64, Score)]| peak[width].1.fit() - peak[0].1.fit().max(peak[2 * width].1.fit());
+        let peak = coarse.windows(2 * width + 1).max_by(|a, b| prominence(a).total_cmp(&prominence(b)))?;
+        let fine = (-16..=16).into_par_iter().map(|fine| scored(peak[width].0 * step(f64::from(fine) / 16.0)));
+        let (factor, best) = fine.max_by(|a, b| a.1.fit().total_cmp(&b.1.fit()))?;
+        let round = 10f64.powf(factor.log10().round());
         let is_better = best.beats(self.score(1.0), gain)
-            && flanks(factor).into_iter().all(|flank| best.beats(flank, LEAST_GAIN))
+            && [0, 2 * width].into_iter().all(|flank| best.beats(peak[flank].1, LEAST_GAIN))
             && factor.max(factor.recip()) >= least;
         is_better.then_some(if (factor / round - 1.0).abs() <= TOLERANCE { round } else { factor })
     }
@@ -179,9 +185,4 @@ impl Overlaps {
         }
         score
     }
-}
-
-fn greatest(factors: impl Iterator<Item = f64>, measure: impl Fn(f64) -> f64 + Sync) -> Option<f64> {
-    let measured: Vec<_> = Vec::from_iter(factors).into_par_iter().map(|factor| (factor, measure(factor))).collect();
-    measured.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(factor, _)| factor)
 }
