@@ -1,12 +1,12 @@
 //! Captures with depth maps.
 
-use glam::DVec3;
+use glam::{DVec3, dvec3};
 use hashfield::nerf::{Budget, Nerf, NerfOptions};
-use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Scene};
+use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Lens, Scene};
 
 use crate::ball;
 use crate::ordinary::{at_least, at_most, brief, configured, train_with};
-use crate::support::{Outcome, Suite, Target, ensure, refused};
+use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
 use crate::world::*;
 
 pub fn add(suite: &mut Suite) {
@@ -17,6 +17,8 @@ pub fn add(suite: &mut Suite) {
     on_cpu("the_score_is_along_the_axis", the_score_is_along_the_axis);
     on_cpu("maps_of_another_shape_are_refused", maps_of_another_shape_are_refused);
     on_cpu("without_a_weight_maps_change_nothing", without_a_weight_maps_change_nothing);
+    on_cpu("right_intrinsics_are_left_alone", right_intrinsics_are_left_alone);
+    on_cpu("wrong_ones_are_refined", wrong_ones_are_refined);
     suite.on_targets(&Target::ALL[1..], "depth/like_the_cpu", like_the_cpu);
 }
 
@@ -83,6 +85,48 @@ fn the_score_is_along_the_axis() -> Outcome {
     at_most("its error against maps that are too deep", (excess - 0.5).abs(), PIXEL)?;
     let bare = model.evaluate(&mislabelled(scene.test(), |_, camera| camera)?)?;
     ensure(bare.depth_error.is_none(), || format!("{bare:?}"))
+}
+
+/// Cameras side by side that all look one way, and so say little of their lens.
+fn rig() -> Vec<Camera> {
+    let eye = |i: u32| dvec3(3.0, 0.15 * f64::from(i % 6) - 0.4, 2.4 + 0.15 * f64::from(i / 6));
+    (0..24).map(|i| look(eye(i), eye(i) - dvec3(3.0, 0.0, 2.6), 0.85)).collect()
+}
+
+/// The still life with its maps, if the `true_` cameras are misstated.
+fn misstated(true_: &[Camera], misstate: impl Fn(&mut Camera)) -> Outcome<Scene> {
+    let world = World::still_life();
+    let frame = |(index, camera): (usize, &Camera)| {
+        let mut stated = *camera;
+        misstate(&mut stated);
+        Ok(Frame::new(format!("{index}"), stated, world.picture(camera)?)?.with_depth(map(&world, camera, 0.0)?)?)
+    };
+    scene(&true_.iter().enumerate().map(frame).collect::<Outcome<Vec<_>>>()?)
+}
+
+fn right_intrinsics_are_left_alone() -> Outcome {
+    for cameras in [rig(), walk()] {
+        let scene = misstated(&cameras, |_| ())?;
+        let psnr = |options: NerfOptions| -> Outcome<_> {
+            Ok([train_with(options.budget(Budget::Steps(40)), &scene)?.evaluate(scene.test())?.psnr])
+        };
+        equal("the PSNR", &psnr(brief())?, &psnr(configured(r#"{ "refine": { "intrinsics": false } }"#)?)?)?;
+    }
+    Ok(())
+}
+
+fn wrong_ones_are_refined() -> Outcome {
+    let faults: [(_, fn(&mut Camera)); 3] = [
+        ("focal length", |camera| camera.focal = camera.focal.map(|it| 1.05 * it)),
+        ("centre", |camera| camera.principal[0] += 1.5),
+        ("lens", |camera| camera.lens = Lens::OpenCv { k: [-0.25, 0.0, 0.0, 0.0], p: [0.0; 2] }),
+    ];
+    for (what, fault) in faults {
+        let config = train_with(brief().budget(Budget::Steps(1)), &misstated(&walk(), fault)?)?.summary()?.config;
+        ensure(config["refine"]["intrinsics"] == true, || format!("a wrong {what} is not refined"))?;
+    }
+    let focal = train_with(brief(), &misstated(&walk(), faults[0].1)?)?.summary()?.refined[0].camera.focal;
+    at_most("the error in the focal length", (focal[0] / walk()[0].focal[0] - 1.0).abs(), 0.015)
 }
 
 fn without_a_weight_maps_change_nothing() -> Outcome {

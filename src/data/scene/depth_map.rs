@@ -24,6 +24,9 @@ const MOST_STRETCH: f64 = 1.03;
 /// Noise is judged and removed among so many pixels along a map's longer side, at most: a sensor's adjacent ones err alike.
 const DENOISED_SIDE: u32 = 96;
 
+/// About the longer side of a thinned map.
+const THINNED_SIDE: u32 = 256;
+
 /// The median second difference, as a share of the depth, of a map with 1.2% of noise.
 const NOISY_BEND: f64 = 0.02;
 
@@ -127,6 +130,12 @@ impl Measured {
         };
         let is_noisy = quantile(self.lattice(32).filter_map(bend), 0.5) > NOISY_BEND;
         is_noisy.then(|| self.in_blocks(side, median)).flatten().unwrap_or(self)
+    }
+
+    /// A large map with only the middle pixel of each block.
+    pub(super) fn thinned(self) -> Self {
+        let side = (self.camera.size[0].max(self.camera.size[1]) / THINNED_SIDE) | 1;
+        self.in_blocks(side, |middle| self.at(middle)).unwrap_or(self)
     }
 
     /// A map with a `depth` for the middle of each block of this `side`, unless that leaves none.

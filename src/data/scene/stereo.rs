@@ -81,6 +81,14 @@ impl Thumbnail {
         self.corners.iter().filter_map(|&corner| Some((corner, self.upright_patch(corner)?)))
     }
 
+    /// The colour around a pixel position of the photo, unless that is masked or outside.
+    pub fn color(&self, pixel: [f64; 2]) -> Option<Vec3A> {
+        let position = DVec2::from(pixel).as_vec2() / self.factor as f32 - 1.0;
+        let is_inside = (0..2).all(|axis| (0.0..self.size[axis] as f32 - 2.001).contains(&position[axis]));
+        let taps = [Vec2::ZERO, Vec2::X, Vec2::Y, Vec2::ONE].into_iter().map(|offset| self.sample(position + offset));
+        is_inside.then(|| taps.sum::<Vec3A>() / 4.0).filter(|color| color.is_finite())
+    }
+
     pub fn upright_patch(&self, middle: DVec2) -> Option<Patch> {
         self.patch([middle, middle + SPACING * DVec2::X, middle + SPACING * DVec2::Y])
     }

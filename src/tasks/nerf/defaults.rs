@@ -10,7 +10,7 @@ use super::radiance::Architecture;
 use super::refine;
 use super::settings::{MAX_STEPS, Settings};
 use super::views::Views;
-use crate::data::scene::{CAMERA_DISTANCE, quantile, span};
+use crate::data::scene::{CAMERA_DISTANCE, contradict_their_intrinsics, quantile, span};
 use crate::rays::{Cells, Steps};
 use crate::tasks::neus;
 use crate::{Bounds, Camera};
@@ -90,8 +90,8 @@ pub(super) struct Situation {
     has_points: bool,
     /// Whether most have dense depth maps.
     has_depth: bool,
-    /// Whether one physical camera took them all.
-    has_one_camera: bool,
+    /// Whether photos with surroundings and such maps contradict the intrinsics of the one camera that took them.
+    is_miscalibrated: bool,
     /// Whether a camera moved while a pixel was exposed.
     is_blurred: bool,
     /// If they are of high dynamic range, how bright most of it is.
@@ -119,7 +119,7 @@ impl Situation {
             are_photographs: false,
             has_points: false,
             has_depth: false,
-            has_one_camera: false,
+            is_miscalibrated: false,
             is_blurred: false,
             typical_light: None,
             is_inside: false,
@@ -168,7 +168,10 @@ impl Situation {
             // Points say nothing of what moves in front of them.
             has_points: !moves && views.frames.iter().any(|frame| !frame.points().is_empty()),
             has_depth: views.has_dense_depth,
-            has_one_camera: views.cameras.iter().all(|camera| camera.is_calibrated_as(&views.cameras[0])),
+            is_miscalibrated: views.has_surroundings
+                && views.has_dense_depth
+                && views.cameras.iter().all(|camera| camera.is_calibrated_as(&views.cameras[0]))
+                && contradict_their_intrinsics(&views.frames),
             is_blurred: views.cameras.iter().filter_map(|camera| camera.shutter).any(|it| it.exposure != 0.0),
             typical_light: views.typical_light,
             moves,
@@ -324,7 +327,7 @@ impl Situation {
         let varies = self.are_photographs && !settings.hdr;
         // A field can bend to suit a wrong lens, but not once depth maps hold it. A surface is slow to leave its first
         // shape, and a right lens would bend to suit that.
-        let intrinsics = self.has_surroundings && self.has_depth && self.has_one_camera && !self.is_neus;
+        let intrinsics = self.is_miscalibrated && !self.is_neus;
         let refine =
             refine::Settings { intrinsics, exposure: varies, appearance: varies, blend: varies, ..Default::default() };
         Recipe { architecture, loss: Loss::HUBER, optimizer, settings, neus: None, refine }
