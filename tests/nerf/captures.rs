@@ -6,7 +6,9 @@ use hashfield::{Frame, Mesh, MeshOptions, Picture, Pose, Scene};
 use hashfield_core::Device;
 
 use crate::ball::{Ball, LEARNT, SIDE, VIEWS, finish, learnt, options, train};
+use crate::ordinary::brief;
 use crate::support::{Outcome, Suite, Target, ensure, equal, refused};
+use crate::world::{World, opengl, reopened, ring};
 
 pub fn add(suite: &mut Suite) {
     suite.on_every_device("captures/poses_and_exposures_are_recovered", poses_and_exposures_are_recovered);
@@ -19,6 +21,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu(suite, "white_balance_is_recovered", white_balance_is_recovered);
     on_cpu(suite, "views_are_aligned_with_a_model", views_are_aligned_with_a_model);
     on_cpu(suite, "corrections_are_saved_and_resumed", corrections_are_saved_and_resumed);
+    on_cpu(suite, "colours_are_resumed_from_saved_poses", colours_are_resumed_from_saved_poses);
 }
 
 /// Large and far from the origin, so that nothing passes in the model's own frame.
@@ -140,9 +143,38 @@ fn corrections_are_saved_and_resumed(device: &Device) -> Outcome {
     let mut resumed = steps(5)?.resume(device, &changed, &path)?;
     let views = resumed.model().summary()?.refined;
     equal("the resumed", &views[1..], &saved[1..VIEWS as usize - 1].iter().rev().cloned().collect::<Vec<_>>())?;
-    equal("the moved one's", &[(views[0].camera, views[0].exposure)], &[(*changed.train()[0].camera(), 0.0)])?;
+    equal(
+        "the moved one's",
+        &[(views[0].camera, views[0].exposure)],
+        &[(*changed.train()[0].camera(), saved[VIEWS as usize - 1].exposure)],
+    )?;
     finish(&mut resumed)?;
     ensure(resumed.model().summary()?.refined[3] != views[3], || "resuming stopped the refinement".into())
+}
+
+/// The file is in another folder, so the photos have other names too.
+fn colours_are_resumed_from_saved_poses(device: &Device) -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let [path, poses] = ["model", "elsewhere/refined.json"].map(|name| folder.path().join(name));
+    let scene = reopened(folder.path(), &World::still_life().frames(&ring(8, 4.0, 0.85))?, opengl)?;
+    let model = train(device, &scene, brief().budget(Budget::Steps(20)).refine(Refine::Poses))?;
+    model.save(&path)?;
+    std::fs::create_dir(folder.path().join("elsewhere"))?;
+    model.refined_scene(&scene)?.save_poses(&poses, &[])?;
+    let colors = |model: &Nerf| -> Outcome<Vec<_>> {
+        Ok(model.summary()?.refined.iter().map(|view| (view.exposure, view.appearance)).collect())
+    };
+    let learnt = colors(&model)?;
+    ensure(learnt.iter().all(|(exposure, _)| *exposure != 0.0), || format!("{learnt:?}"))?;
+
+    // A photo of another view is a stranger, whatever its name.
+    let mut frames = Scene::options().holdout(0).open(&poses)?.train().to_vec();
+    frames.push(frames[0].clone().with_pose(frames[4].camera().pose)?);
+    let resumed = brief().resume(device, &Scene::new(frames.clone(), Vec::new())?, &path)?;
+    let found = colors(resumed.model())?;
+    equal("the colours", &found[..8], &learnt)?;
+    equal("a stranger's exposure", &[found[8].0], &[0.0])?;
+    equal("a camera", &[resumed.model().summary()?.refined[3].camera], &[*frames[3].camera()])
 }
 
 /// The ball's photos with each pixel repeated, so that they take 21 MB.

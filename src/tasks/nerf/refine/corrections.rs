@@ -1,6 +1,10 @@
 //! The numbers that are learnt for each photo and depth map: on the device, on the host and in a checkpoint.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::Path;
+
+use glam::DVec3;
 
 use crate::Checkpoint;
 use crate::{Array, Device, Result};
@@ -38,6 +42,9 @@ const IMAGES: &str = "refined";
 const DEPTH_MAPS: &str = "refined.depth_maps";
 const STATES: &str = "refined.states";
 const CALIBRATIONS: &str = "refined.calibrations";
+
+/// The greatest [`gap`] that refinement opens between two poses of one photo.
+const REFINED: f64 = 0.1;
 
 /// An image as it was given. A depth map follows its photo.
 #[derive(Clone)]
@@ -115,10 +122,24 @@ impl Learnt {
         self.states.iter().any(|[values, ..]| values[CALIBRATION..] != [0.0; CALIBRATION_VALUES])
     }
 
-    /// The corrections for `images`.
-    pub fn taken_over_by(&self, images: &[Image]) -> Self {
+    /// The corrections for `images`. A photo keeps those of its colours even if its camera has been corrected, or its
+    /// path leads from another folder, as in a file of saved poses.
+    pub fn taken_over_by(&self, images: &[Image], bounds: &Bounds) -> Self {
         let given = |it: &Image| Given { name: it.frame.name().to_owned(), camera: it.given, is_depth: it.is_depth };
-        self.of(images.iter().map(given).collect())
+        let (mut taken, mut namesakes) = (self.of(images.iter().map(given).collect()), HashMap::<_, Vec<_>>::new());
+        for (photo, state) in self.images.iter().zip(&self.states).filter(|(image, _)| !image.is_depth) {
+            namesakes.entry(stem(&photo.name)).or_default().push((bounds.camera_to_grid(&photo.camera).pose, state));
+        }
+        let is_new = |state: &State| state.iter().all(|part| part[..CALIBRATION] == [0.0; CALIBRATION]);
+        for (photo, state) in images.iter().zip(&mut taken.states).filter(|(it, state)| !it.is_depth && is_new(state)) {
+            let earlier = namesakes.get(&stem(photo.frame.name())).into_iter().flatten();
+            let near = earlier.map(|(pose, state)| (gap(photo.camera.pose, *pose), state)).filter(|it| it.0 <= REFINED);
+            let Some((_, earlier)) = near.min_by_key(|it| it.0.to_bits()) else { continue };
+            for (part, earlier) in state.iter_mut().zip(*earlier) {
+                part[EXPOSURE..CALIBRATION].copy_from_slice(&earlier[EXPOSURE..CALIBRATION]);
+            }
+        }
+        taken
     }
 
     /// The corrections for `images`. One that was not among these, or has been given another pose, starts afresh but
@@ -200,6 +221,16 @@ impl Corrections {
     pub fn blended_colors(&self) -> Vec<(Pose, Vec<f32>)> {
         self.blend.photos()
     }
+}
+
+fn stem(name: &str) -> Option<&OsStr> {
+    Path::new(name).file_stem()
+}
+
+/// Between two poses in grid space: in radians, or in shares of the distance from the subject.
+fn gap(own: Pose, other: Pose) -> f64 {
+    let reach = own.eye().distance(DVec3::splat(0.5)).max(1.0);
+    (own.eye().distance(other.eye()) / reach).max(own.forward().distance(other.forward()))
 }
 
 fn states(rows: &[f32]) -> impl Iterator<Item = State> {

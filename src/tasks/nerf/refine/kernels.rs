@@ -61,7 +61,7 @@ impl Refiner {
         if !settings.is_on() && model.corrections.is_none() {
             return Ok(None);
         }
-        let learnt = model.learnt()?.taken_over_by(images);
+        let learnt = model.learnt()?.taken_over_by(images, &model.bounds);
         let recalibrates = settings.intrinsics || learnt.recalibrates();
         let corrections = learnt.upload(device, &model.bounds)?.expect("there are images");
         let pulls = if settings.anchor { pulls(images, settings.intrinsics) } else { [0.0; MODES] };
