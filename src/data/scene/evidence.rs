@@ -52,9 +52,14 @@ impl Evidence {
         let (strays, mut frames): (Vec<_>, Vec<_>) = frames.iter().cloned().partition(|it| is_stray(&it.camera));
 
         let sample: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PICTURES)).cloned().collect();
-        let typical_light = frames.iter().any(Frame::is_hdr).then(|| typical_light(&sample)).transpose()?;
+        let (pictures, typical_light) = if frames.iter().any(Frame::is_hdr) {
+            let photos: Vec<_> = sample.par_iter().map(Frame::load_lit).collect::<Result<_>>()?;
+            let typical = typical_light(&photos);
+            (photos.into_par_iter().map(|photo| photo.exposed(gain(typical))).collect(), Some(typical))
+        } else {
+            (Frame::load_all(&sample)?, None)
+        };
         let gain = typical_light.and_then(gain);
-        let pictures: Vec<_> = sample.par_iter().map(|frame| frame.load_with(gain)).collect::<Result<_>>()?;
         // A backdrop is kept in sRGB, where white may stand for any bright light, and only black suits every unit.
         let surroundings = Surroundings::of(&pictures, |backdrop| match gain {
             Some(_) => backdrop == [0; 3],

@@ -9,6 +9,7 @@ use glam::DVec3;
 use hashfield_core::{Error, Result};
 use rayon::prelude::*;
 
+use super::Lit;
 use super::depth_map::{DepthMap, registered};
 use crate::{Camera, ColorSpace, FloatPicture, Picture, Pose};
 
@@ -40,9 +41,9 @@ pub(crate) trait Photo: Any + Debug + Send + Sync + RefUnwindSafe {
         false
     }
 
-    /// Its colours as linear light, in three channels that alpha does not multiply.
-    fn light(&self) -> Result<Vec<[f32; 3]>> {
-        Ok(self.load()?.light())
+    /// The picture and its light, from one decoding.
+    fn load_lit(&self) -> Result<Lit> {
+        self.load().map(Lit::of)
     }
 }
 
@@ -55,8 +56,8 @@ impl Photo for FloatPicture {
         true
     }
 
-    fn light(&self) -> Result<Vec<[f32; 3]>> {
-        Ok(self.downscaled_light(1))
+    fn load_lit(&self) -> Result<Lit> {
+        Ok(Lit { picture: self.to_picture(), light: self.downscaled_light(1) })
     }
 }
 
@@ -164,7 +165,16 @@ impl Frame {
     /// # Errors
     /// If a file is unreadable or malformed, or has changed size since the scene was opened.
     pub fn load(&self) -> Result<Picture> {
-        let picture = self.photo.load()?;
+        self.shown(self.photo.load()?)
+    }
+
+    /// The same with its light.
+    pub(crate) fn load_lit(&self) -> Result<Lit> {
+        let Lit { picture, light } = self.photo.load_lit()?;
+        Ok(Lit { picture: self.shown(picture)?, light })
+    }
+
+    fn shown(&self, picture: Picture) -> Result<Picture> {
         if self.is_cut_out { outlined(picture) } else { Ok(picture) }
     }
 

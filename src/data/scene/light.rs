@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use hashfield_core::Result;
-use rayon::prelude::*;
 
 use super::{Frame, quantile};
 use crate::Picture;
@@ -12,14 +11,27 @@ use crate::Picture;
 const DISPLAYABLE: Range<f32> = 0.02..2.0;
 const MIDDLE_GREY: f32 = 0.18;
 
-/// The median of the brightest channel, over the pixels that are not black.
-pub(super) fn typical_light(frames: &[Frame]) -> Result<f32> {
-    let pictures: Vec<_> = frames.par_iter().map(|frame| frame.photo.light()).collect::<Result<_>>()?;
-    Ok(median_light(&pictures))
+/// A picture, and its colours as linear light, in three channels that alpha does not multiply.
+pub(crate) struct Lit {
+    pub picture: Picture,
+    pub light: Vec<[f32; 3]>,
 }
 
-fn median_light(pictures: &[Vec<[f32; 3]>]) -> f32 {
-    let pixels = pictures.iter().flat_map(|pixels| pixels.iter().step_by(1 + pixels.len() / 10_000));
+impl Lit {
+    /// For a picture that has no more range than its own.
+    pub fn of(picture: Picture) -> Self {
+        Self { light: picture.light(), picture }
+    }
+
+    /// The picture, with the light multiplied by any `gain`.
+    pub fn exposed(self, gain: Option<f32>) -> Picture {
+        gain.into_iter().fold(self.picture, |picture, gain| picture.relit(&self.light, gain))
+    }
+}
+
+/// The median of the brightest channel, over the pixels that are not black.
+pub(super) fn typical_light(photos: &[Lit]) -> f32 {
+    let pixels = photos.iter().flat_map(|Lit { light, .. }| light.iter().step_by(1 + light.len() / 10_000));
     let levels = pixels.map(|&color| f64::from(glam::Vec3::from(color).max_element()));
     let levels: Vec<_> = levels.filter(|level| (1e-9..1e9).contains(level)).collect();
     if levels.is_empty() { 1.0 } else { quantile(levels, 0.5) as f32 }
@@ -33,20 +45,16 @@ pub(crate) fn gain(typical_light: f32) -> Option<f32> {
 impl Frame {
     /// As [`load`](Self::load), with the light multiplied by any `gain`.
     pub(crate) fn load_with(&self, gain: Option<f32>) -> Result<Picture> {
-        let picture = self.load()?;
-        Ok(if let Some(gain) = gain { picture.relit(&self.photo.light()?, gain) } else { picture })
+        if gain.is_some() { Ok(self.load_lit()?.exposed(gain)) } else { self.load() }
     }
 
     /// The same with the [`gain`] that suits this frame alone.
     pub(super) fn load_exposed(&self) -> Result<Picture> {
-        let picture = self.load()?;
         if !self.is_hdr() {
-            return Ok(picture);
+            return self.load();
         }
-        let light = self.photo.light()?;
-        Ok(match gain(median_light(std::slice::from_ref(&light))) {
-            Some(gain) => picture.relit(&light, gain),
-            None => picture,
-        })
+        let photo = self.load_lit()?;
+        let gain = gain(typical_light(std::slice::from_ref(&photo)));
+        Ok(photo.exposed(gain))
     }
 }

@@ -34,7 +34,7 @@ pub(crate) use depths::{Depths, clearance};
 pub(crate) use evidence::Evidence;
 pub use frame::Frame;
 pub(crate) use frame::{Photo, cut_out};
-pub(crate) use light::gain;
+pub(crate) use light::{Lit, gain};
 pub use orbit::Orbit;
 pub(crate) use reprojection::contradict_their_intrinsics;
 pub(crate) use rig::quantile;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hashfield_core::{Error, Result};
 
 use super::border::Border;
-use crate::data::scene::{Photo, cut_out};
+use crate::data::scene::{Lit, Photo, cut_out};
 use crate::formats::picture::Stored;
 use crate::formats::{Mask, MaskKind, has_extension};
 use crate::{Frame, Picture};
@@ -30,9 +30,10 @@ pub(super) struct ImageFile {
 
 impl Photo for ImageFile {
     fn load(&self) -> Result<Picture> {
-        let picture = self.decode()?.downscaled(self.downscale)?;
-        // Light is averaged before it is clipped.
-        Ok(if self.is_linear && self.downscale > 1 { picture.relit(&self.light()?, 1.0) } else { picture })
+        match self.is_linear && self.downscale > 1 {
+            true => Ok(self.load_lit()?.picture),
+            false => self.decode()?.downscaled(self.downscale),
+        }
     }
 
     fn is_hdr(&self) -> bool {
@@ -43,13 +44,16 @@ impl Photo for ImageFile {
         has_extension(&self.path, &["jpg", "jpeg", "jfif"])
     }
 
-    fn light(&self) -> Result<Vec<[f32; 3]>> {
+    fn load_lit(&self) -> Result<Lit> {
         if !self.is_linear {
-            return Ok(self.load()?.light());
+            return self.load().map(Lit::of);
         }
-        let picture = Stored::read(&self.path, self.upright)?.into_float();
-        let picture = picture.framed();
-        self.check_size(picture.size()).map(|()| picture.downscaled_light(self.downscale))
+        let stored = Stored::read(&self.path, self.upright)?.into_float();
+        let stored = stored.framed();
+        let picture = self.masked(stored.to_picture())?.downscaled(self.downscale)?;
+        let light = stored.downscaled_light(self.downscale);
+        // Light is averaged before it is clipped.
+        Ok(Lit { picture: if self.downscale > 1 { picture.relit(&light, 1.0) } else { picture }, light })
     }
 }
 
@@ -61,8 +65,14 @@ impl ImageFile {
 
     /// The picture before it is downscaled.
     pub fn decode(&self) -> Result<Picture> {
-        let mut picture = Stored::read(&self.path, self.upright)?.into_picture();
-        self.check_size(picture.size())?;
+        self.masked(Stored::read(&self.path, self.upright)?.into_picture())
+    }
+
+    /// The file's `picture` with its key colours, its mask and its border.
+    fn masked(&self, mut picture: Picture) -> Result<Picture> {
+        if picture.size() != self.size {
+            return Err(Error::file(&self.path, "its size has changed since the scene was opened"));
+        }
         self.key_colors.iter().for_each(|&color| picture.key_out(color));
         if let Some(mask) = &self.mask {
             let is_white = mask.read(self.size, self.upright)?;
@@ -76,11 +86,6 @@ impl ImageFile {
             Some(border) => border.hide(picture),
             None => Ok(picture),
         }
-    }
-
-    fn check_size(&self, size: [u32; 2]) -> Result<()> {
-        let changed = || Error::file(&self.path, "its size has changed since the scene was opened");
-        (size == self.size).then_some(()).ok_or_else(changed)
     }
 }
 

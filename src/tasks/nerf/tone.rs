@@ -107,7 +107,10 @@ impl Tone {
 
     /// Decodes a frame's photo, and gives the words of the pixel with an index.
     pub fn pack(self, frame: &Frame) -> Result<impl Fn(usize) -> [u32; 2] + use<>> {
-        let (picture, light) = (frame.load()?, (self != Self::Srgb).then(|| frame.photo.light()).transpose()?);
+        let (picture, light) = match self {
+            Self::Srgb => (frame.load()?, None),
+            _ => frame.load_lit().map(|photo| (photo.picture, Some(photo.light)))?,
+        };
         let pair =
             |values: [f32; 2]| bytemuck::cast(values.map(|it| bf16::from_f32(if it > 1e-30 { it } else { 0.0 })));
         Ok(move |index: usize| match (picture.pixels()[index], light.as_ref().map(|light| light[index])) {
@@ -133,5 +136,36 @@ impl Tone {
 
     fn is_linear(self) -> bool {
         matches!(self, Self::Linear(_))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::data::scene::Photo;
+    use crate::{Camera, Picture};
+
+    #[derive(Debug)]
+    struct Counted(Arc<AtomicUsize>);
+
+    impl Photo for Counted {
+        fn load(&self) -> Result<Picture> {
+            self.0.fetch_add(1, Relaxed);
+            Picture::new([1, 1], vec![[255; 4]])
+        }
+    }
+
+    #[test]
+    fn light_takes_one_decoding() -> Result<()> {
+        let count = Arc::default();
+        let frame = Frame::of(String::new(), Camera::pinhole([1, 1], 1.0), Counted(Arc::clone(&count)), &[]);
+        _ = Tone::Linear(1.0).pack(&frame)?;
+        assert_eq!(count.swap(0, Relaxed), 1, "to train on it");
+        frame.load_with(Some(2.0))?;
+        assert_eq!(count.load(Relaxed), 1, "to score it");
+        Ok(())
     }
 }
