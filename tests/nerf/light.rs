@@ -2,7 +2,7 @@
 
 use glam::{DVec3, Vec3};
 use hashfield::nerf::{Budget, Nerf};
-use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Picture, Scene};
+use hashfield::{Camera, ColorSpace, FloatPicture, Frame, Picture, RenderOptions, Scene};
 use tempfile::TempDir;
 
 use crate::ordinary::{at_least, at_most, brief, train_with};
@@ -15,6 +15,8 @@ pub fn add(suite: &mut Suite) {
     suite.add("cpu/light/haze_does_not_glow", haze_does_not_glow);
     suite.add("cpu/light/is_averaged_before_it_is_clipped", is_averaged_before_it_is_clipped);
     suite.add("cpu/light/scores_alike_in_any_unit", scores_alike_in_any_unit);
+    suite.add("cpu/light/a_backdrop_may_be_of_any_brightness", a_backdrop_may_be_of_any_brightness);
+    suite.add("cpu/light/bright_surroundings_are_no_backdrop", bright_surroundings_are_no_backdrop);
 }
 
 /// The light of each of the world's balls, and of its ground.
@@ -124,4 +126,39 @@ fn scores_alike_in_any_unit() -> Outcome {
         Ok(model.evaluate(scene.test())?.psnr)
     };
     at_most("the difference in PSNR", (psnr(1024.0)? - psnr(1.0 / 1024.0)?).abs(), 1.0)
+}
+
+/// The object in some `unit` of light, with what is `behind` each row.
+fn staged(unit: f32, behind: impl Fn(u32) -> Vec3) -> Outcome<Scene> {
+    let frame = |frame: &Frame| {
+        let cut_out = frame.load()?.to_float().to_space(ColorSpace::Linear);
+        let pixel = |(at, own): (u32, &[f32])| (Vec3::from_slice(own) + (1.0 - own[3]) * behind(at / SIZE[0])) * unit;
+        let values = (0..).zip(cut_out.values().chunks(4)).flat_map(|it| pixel(it).to_array()).collect();
+        Ok(Frame::hdr(frame.name(), *frame.camera(), &FloatPicture::new(SIZE, 3, ColorSpace::Linear, values)?)?)
+    };
+    scene(&World::object().frames(&walk())?.iter().map(frame).collect::<Outcome<Vec<_>>>()?)
+}
+
+/// By a model that was saved.
+fn a_backdrop_may_be_of_any_brightness() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    for (unit, light) in [(1.0, Vec3::ONE), (1.0, Vec3::new(20.0, 12.0, 5.0)), (1000.0, Vec3::splat(0.7))] {
+        let (scene, path) = (staged(unit, |_| light)?, folder.path().join("model"));
+        train_with(brief(), &scene)?.save(&path)?;
+        let (model, camera) = (Nerf::load(Target::Cpu.device()?, &path)?, scene.test()[0].camera());
+        equal("the backdrop", &[model.backdrop()], &[Some([255; 3])])?;
+        let corner = Vec3::from_slice(model.render(camera)?.color.values());
+        at_most("the relative error in a corner", (corner / (unit * light) - 1.0).abs().max_element().into(), 0.01)?;
+        let (view, truth) =
+            (model.render_with(camera, &RenderOptions::new().transparent())?, World::object().picture(camera)?);
+        let errors =
+            view.opacity.values().iter().zip(truth.pixels()).map(|(own, it)| (own - f32::from(it[3]) / 255.0).abs());
+        at_most("the mean error in opacity", f64::from(errors.sum::<f32>()) / f64::from(SIZE[0] * SIZE[1]), 0.02)?;
+    }
+    Ok(())
+}
+
+fn bright_surroundings_are_no_backdrop() -> Outcome {
+    let scene = staged(1.0, |row| Vec3::splat(1.1 + 0.02 * row as f32))?;
+    equal("the backdrop", &[train_with(brief().budget(Budget::Steps(1)), &scene)?.backdrop()], &[None])
 }

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use super::agreement::Trial;
 use super::depths::LEAST_POINTS;
 use super::doubts::{self, LEAST_AGREEMENT};
-use super::light::{gain, typical_light};
+use super::light::Lighting;
 use super::rig::{self, Layout, Rig, quantile};
 use super::stereo::Matches;
-use super::surroundings::{Framing, Surroundings};
+use super::surroundings::{BackdropColor, Framing, Surroundings};
 use super::{DepthMap, Depths, Frame, Hints};
 use crate::Lens;
 
@@ -39,6 +39,7 @@ pub(crate) struct Evidence {
     /// Whether most have a depth map, which measures more than scattered pixels.
     pub has_dense_depth: bool,
     pub(super) surroundings: Surroundings,
+    backdrop: Option<BackdropColor>,
     pub(super) depths: Option<Depths>,
     pub(super) rig: Rig,
     /// What the frames' own cameras match in a [`Trial`].
@@ -52,19 +53,13 @@ impl Evidence {
         let (strays, mut frames): (Vec<_>, Vec<_>) = frames.iter().cloned().partition(|it| is_stray(&it.camera));
 
         let sample: Vec<_> = frames.iter().step_by(frames.len().div_ceil(SAMPLED_PICTURES)).cloned().collect();
-        let (pictures, typical_light) = if frames.iter().any(Frame::is_hdr) {
-            let photos: Vec<_> = sample.par_iter().map(Frame::load_lit).collect::<Result<_>>()?;
-            let typical = typical_light(&photos);
-            (photos.into_par_iter().map(|photo| photo.exposed(gain(typical))).collect(), Some(typical))
+        let (surroundings, typical_light, backdrop) = if frames.iter().any(Frame::is_hdr) {
+            let lighting = Lighting::of(sample.par_iter().map(Frame::load_lit).collect::<Result<_>>()?);
+            (lighting.surroundings, Some(lighting.typical), lighting.backdrop.map(BackdropColor::Light))
         } else {
-            (Frame::load_all(&sample)?, None)
+            let surroundings = Surroundings::of(&Frame::load_all(&sample)?);
+            (surroundings, None, surroundings.backdrop.map(BackdropColor::Srgb))
         };
-        let gain = typical_light.and_then(gain);
-        // A backdrop is kept in sRGB, where white may stand for any bright light, and only black suits every unit.
-        let surroundings = Surroundings::of(&pictures, |backdrop| match gain {
-            Some(_) => backdrop == [0; 3],
-            None => typical_light.is_none() || !backdrop.contains(&u8::MAX),
-        });
         let has_dense_depth = has_dense_depth(&frames)?;
         frames.iter_mut().for_each(|frame| frame.is_cut_out = surroundings.has_silhouettes);
         let are_photographs = surroundings.framing == Framing::Open
@@ -79,12 +74,23 @@ impl Evidence {
 
         let depths = Depths::from_distances(frames.iter().filter_map(distances).collect()).or(hints.depths);
         let rig = Rig::of(&frames.iter().map(|frame| frame.camera).collect::<Vec<_>>(), depths);
-        Ok(Self { frames, strays, typical_light, are_photographs, has_dense_depth, surroundings, depths, rig, stated })
+        Ok(Self {
+            frames,
+            strays,
+            typical_light,
+            are_photographs,
+            has_dense_depth,
+            surroundings,
+            backdrop,
+            depths,
+            rig,
+            stated,
+        })
     }
 
-    /// The plain sRGB colour behind the subject, if it has one.
-    pub fn backdrop(&self) -> Option<[u8; 3]> {
-        self.surroundings.backdrop
+    /// The plain colour behind the subject, if it has one.
+    pub fn backdrop(&self) -> Option<BackdropColor> {
+        self.backdrop
     }
 
     /// Whether the subject stands among the rest of the world.

@@ -38,7 +38,7 @@ pub(crate) use light::{Lit, gain};
 pub use orbit::Orbit;
 pub(crate) use reprojection::contradict_their_intrinsics;
 pub(crate) use rig::quantile;
-pub(crate) use surroundings::BACKDROP_TOLERANCE;
+pub(crate) use surroundings::{BACKDROP_TOLERANCE, BackdropColor};
 pub(crate) use survey::{CAMERA_DISTANCE, Hints, USUAL_SCALE};
 pub(crate) use times::{check_times, span};
 

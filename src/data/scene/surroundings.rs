@@ -1,6 +1,7 @@
 //! What is around the subject in a scene's pictures: nothing, a plain colour, a mask, or the rest of the world.
 
 use glam::{DVec2, UVec2};
+use serde::{Deserialize, Serialize};
 
 use crate::Picture;
 
@@ -9,6 +10,14 @@ pub(crate) const BACKDROP_TOLERANCE: u8 = 3;
 
 /// The share of each picture's edge that a backdrop fills, at least.
 const BACKDROP_SHARE: f64 = 0.7;
+
+/// The plain colour behind a subject. A model's file has whole numbers for one kind, and reals for the other.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum BackdropColor {
+    Srgb([u8; 3]),
+    Light([f32; 3]),
+}
 
 /// How the subject lies in the pictures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +42,8 @@ pub(super) struct Surroundings {
 }
 
 impl Surroundings {
-    /// Judged by a few of the scene's `pictures`. A colour that fills their edges counts if it `can_be_backdrop`.
-    pub fn of(pictures: &[Picture], can_be_backdrop: impl Fn([u8; 3]) -> bool) -> Self {
+    /// Judged by a few of the scene's `pictures`.
+    pub fn of(pictures: &[Picture]) -> Self {
         let framing = |is_empty: &dyn Fn(&Picture, usize) -> bool| {
             let framings = pictures.iter().map(|picture| Framing::of(picture, |index| is_empty(picture, index)));
             // A cut-out may have failed on one picture.
@@ -54,7 +63,7 @@ impl Surroundings {
             let framing = framing(&|picture, index| picture.is_shown(index) && has_color(picture, index, color))?;
             Some(Self { framing, backdrop: Some(color), ..open })
         };
-        edge_color(pictures).filter(|&color| can_be_backdrop(color)).and_then(before).unwrap_or(open)
+        edge_color(pictures).and_then(before).unwrap_or(open)
     }
 }
 
@@ -102,7 +111,7 @@ fn edge_color(pictures: &[Picture]) -> Option<[u8; 3]> {
     pictures.iter().all(is_plain).then_some(color)
 }
 
-fn has_color(picture: &Picture, index: usize, color: [u8; 3]) -> bool {
+pub(super) fn has_color(picture: &Picture, index: usize, color: [u8; 3]) -> bool {
     let pixel = picture.pixels()[index];
     pixel[3] == 255 && (0..3).all(|channel| pixel[channel].abs_diff(color[channel]) <= BACKDROP_TOLERANCE)
 }
@@ -112,7 +121,7 @@ fn is_clear(picture: &Picture, index: usize) -> bool {
 }
 
 /// The indices of a picture's outermost pixels.
-fn edge(picture: &Picture) -> impl Iterator<Item = usize> {
+pub(super) fn edge(picture: &Picture) -> impl Iterator<Item = usize> {
     let [width, height] = picture.size().map(|side| side as usize);
     let rows = (0..width).flat_map(move |x| [x, (height - 1) * width + x]);
     rows.chain((0..height).flat_map(move |y| [y * width, y * width + width - 1]))

@@ -134,7 +134,7 @@ impl Nerf {
 
     /// The sRGB colour behind the subject, if its photos had a plain one.
     pub fn backdrop(&self) -> Option<[u8; 3]> {
-        self.backdrop.map(|Backdrop(color)| color)
+        self.backdrop.map(Backdrop::bytes)
     }
 
     /// The least distance between the samples that it was trained on, in the input's units.

@@ -141,7 +141,8 @@ impl Nerf {
             let (Rendering { mut color, .. }, time) = self.render_timed(frame.camera(), options).await?;
             let gain = self.recipe.settings.tone().gain().filter(|_| frame.is_hdr());
             gain.into_iter().for_each(|gain| color.map_colors(|light, _| gain * light));
-            let staged = self.backdrop_color().map(|behind| color.on_background(behind));
+            let staged =
+                self.backdrop_color().map(|behind| color.on_background(behind.map(|it| gain.unwrap_or(1.0) * it)));
             let scores = metrics::compare(staged.as_ref().unwrap_or(&color), &frame.load_with(gain)?)?;
             means.psnr += scores.psnr / count;
             means.ssim += scores.ssim / count;

@@ -86,6 +86,15 @@ impl Tone {
         if self.is_linear() { srgb_to_linear(value) } else { value }
     }
 
+    /// The colour of this linear light.
+    pub fn of_light(self, light: f32) -> f32 {
+        match self {
+            Self::Srgb => linear_to_srgb(light).min(1.0),
+            Self::Unclipped => linear_to_srgb(light),
+            Self::Linear(_) => light,
+        }
+    }
+
     /// The sRGB value of a `color`. Both are multiplied by an `opacity`.
     pub fn to_srgb<'t>(self, color: Real<'t>, opacity: Real<'t>) -> Real<'t> {
         if !self.is_linear() {
@@ -120,7 +129,7 @@ impl Tone {
             // A renderer's stray NaN or infinity says nothing.
             (_, Some(light)) if !light.iter().all(|channel| channel.abs() < 1e30) => [IGNORED, 0],
             ([.., alpha], Some(light)) => {
-                let [red, green, blue] = if self.is_linear() { light } else { light.map(linear_to_srgb) };
+                let [red, green, blue] = light.map(|light| self.of_light(light));
                 [pair([red, green]), pair([blue, f32::from(alpha) / 255.0])]
             }
         })
