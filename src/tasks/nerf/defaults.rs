@@ -36,6 +36,11 @@ const OPEN_TABLE_L2: f32 = 1e-8;
 /// The weight decay for an object, which is seen from all sides. On lego it gains 0.2 dB in 15 s.
 const OBJECT_DECAY: f32 = 0.02;
 
+/// The pull on the networks' weights. The customary 10⁻⁶ outweighs their gradients: it costs lego 0.5 dB in 1.5 s and 0.2
+/// in 15. An open scene has few views of each point, and with an object's figure, fox's get worse after 5 s.
+const OBJECT_NETWORK_L2: f32 = 1e-8;
+const OPEN_NETWORK_L2: f32 = 3e-7;
+
 /// Cameras that stand around a subject are at least this far from its middle.
 const NEAREST_USUAL: f64 = 0.75;
 
@@ -334,12 +339,12 @@ impl Situation {
     }
 
     fn adam(&self) -> Adam {
-        let adam = Adam::new(2e-2).beta2(0.99).epsilon(1e-15).l2_reg(1e-6);
+        let adam = |rate, network_l2| Adam::new(rate).beta2(0.99).epsilon(1e-15).l2_reg(network_l2);
         match self {
             // The CPU's small tables do not overfit, and a surface has its eikonal loss.
-            Self { is_gpu: false, .. } | Self { is_neus: true, .. } => adam,
-            Self { aabb_scale: 1, .. } => adam.relative_decay(OBJECT_DECAY),
-            _ => adam.non_matrix_l2_reg(OPEN_TABLE_L2),
+            Self { is_gpu: false, .. } | Self { is_neus: true, .. } => adam(2e-2, 1e-6),
+            Self { aabb_scale: 1, .. } => adam(2e-2, OBJECT_NETWORK_L2).relative_decay(OBJECT_DECAY),
+            _ => adam(1e-2, OPEN_NETWORK_L2).non_matrix_l2_reg(OPEN_TABLE_L2),
         }
     }
 
