@@ -152,8 +152,8 @@ pub struct Source {
     pub text: String,
     /// Its functions: for a per-row kernel, its launches in order.
     ///
-    /// Each of those takes the capacity, the live count's address or null, the scratch memory, and then each slot's
-    /// address and number of rows. Some take more, as their [`Role`] says.
+    /// Each of those takes the capacity, the live count's address or null, the scratch memory, each slot's address
+    /// and number of rows, and then the uniforms. Some take more, as their [`Role`] says.
     pub passes: Vec<Pass>,
     /// The memory in which the passes keep intermediate values.
     pub scratch: Scratch,
@@ -180,7 +180,7 @@ impl Source {
 /// The layout of a per-row kernel's scratch memory, in words and in this order.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scratch {
-    /// A fixed part. It starts with a render's ray counter, which must be cleared.
+    /// A fixed part. A render's starts with its ray counter, which must be cleared.
     pub fixed: u32,
     /// So many for each row of the capacity, rounded up to 128 rows.
     pub per_row: u32,

@@ -71,7 +71,7 @@ def either(value: Tensor | float, device: torch.device) -> tuple[Tensor | None, 
 
 
 def draw_seed(device: torch.device) -> tuple[Tensor | None, int]:
-    """32 bits from the device's generator, as `either` gives a value. On CUDA they need no launch, except in a graph."""
+    """32 bits from the device's generator, as `either` gives a value. CUDA needs no launch, except in a graph."""
     if device.type != "cuda" or torch._C._cuda_isCurrentStreamCapturing():
         return torch.randint(-(1 << 31), 1 << 31, (1,), dtype=torch.int32, device=device), 0
     generator = torch.cuda.default_generators[device.index]

@@ -187,7 +187,7 @@ def test_stratified_samples_follow_the_generator(device):
 
 
 def test_a_captured_graph_draws_new_samples(cuda):
-    edges, graph = torch.linspace(0, 1, 3, device=cuda).repeat(100, 1), torch.cuda.CUDAGraph()
+    edges, graph = torch.linspace(0, 1, 3, device=cuda).repeat(1000, 1), torch.cuda.CUDAGraph()
     nerfacc.importance_sampling(nerfacc.RayIntervals(edges), edges, 4, stratified=True)
     with torch.cuda.graph(graph):
         samples = nerfacc.importance_sampling(nerfacc.RayIntervals(edges), edges, 4, stratified=True)[1].vals

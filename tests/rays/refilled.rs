@@ -38,9 +38,7 @@ fn recycled_memory(device: &Device) -> Outcome {
     let samples = batch.samples.retain(&Array::new(device, 1, &batch.rng.uniforms(batch.len(), -1.0, 1.0))?)?;
     let (rows, rays, listing) = (samples.capacity(), samples.rays().len(), samples.list()?);
     let (values, d_sums) = (Array::new(device, 2, &vec![1.0; 2 * rows])?, Array::new(device, 2, &vec![1.0; 2 * rays])?);
-    for [rows, columns] in [[rows, 2], [rays, 2], [rays, 1]].repeat(4) {
-        Array::new(device, columns, &vec![f32::NAN; rows * columns])?;
-    }
+    drop([(); 4].map(|()| Array::new(device, 2, &vec![f32::NAN; 2 * rows]).expect("it is small")));
     // Only each ray's first sample is visible.
     let gradient = samples.composite(&values, 0.5)?.backward(&d_sums)?.to_vec()?;
     let written: Vec<_> = (0..rows).filter(|&row| gradient[2 * row..][..2] != [0.0; 2]).collect();

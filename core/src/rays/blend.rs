@@ -37,19 +37,13 @@ impl Samples {
     pub fn composite(&self, values: &Array, cutoff: f32) -> Result<Blend> {
         self.expect("values", values, None)?;
         let (queue, rays) = (&self.rays.queue, self.ray_count());
-        let values = values.dense(queue)?;
-        // A clear between two dispatches costs wgpu more than its bytes do.
-        let result = |columns| match rays.live {
-            None => queue.overwritten(&rays, columns),
-            Some(_) => self.rays.results(&rays, columns),
-        };
-        let sums = result(values.columns())?;
+        let (values, sums) = (values.dense(queue)?, self.rays.results(&rays, values.columns())?);
         let blend = Blend {
             samples: self.clone(),
             values: Snapshot::within(queue, &values)?,
             saved_sums: Snapshot::within(queue, &sums)?,
             sums,
-            kept: result(1)?.view().clone(),
+            kept: queue.rows("the rays' visible counts", rays.capacity, 1)?,
             reserved: Arc::default(),
         };
         queue.push(Op::Composite(Composite {

@@ -70,7 +70,7 @@ def importance_sampling(
     if cdfs.shape != old.shape:
         raise ValueError(f"`cdfs` must have the shape of the edges, {list(old.shape)}, not {list(cdfs.shape)}")
     device = cdfs.device
-    if isinstance(n_intervals_per_ray, int) or not getattr(n_intervals_per_ray, "ndim", 0):
+    if not isinstance(n_intervals_per_ray, Tensor) or not n_intervals_per_ray.ndim:
         each, places = int(n_intervals_per_ray), None
         if each < 1:
             raise ValueError(f"`n_intervals_per_ray` is {each}, but must be positive")

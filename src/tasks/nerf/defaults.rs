@@ -173,15 +173,19 @@ impl Situation {
             // Points say nothing of what moves in front of them.
             has_points: !moves && views.frames.iter().any(|frame| !frame.points().is_empty()),
             has_depth: views.has_dense_depth,
-            is_miscalibrated: views.has_surroundings
-                && views.has_dense_depth
-                && views.cameras.iter().all(|camera| camera.is_calibrated_as(&views.cameras[0]))
-                && contradict_their_intrinsics(&views.frames),
+            is_miscalibrated: false,
             is_blurred: views.cameras.iter().filter_map(|camera| camera.shutter).any(|it| it.exposure != 0.0),
             typical_light: views.typical_light,
             moves,
             is_inside: from_middle < INSIDE,
         }
+    }
+
+    /// Compares the photos with their intrinsics, which only a new radiance field needs.
+    pub fn checking_intrinsics(self, views: &Views) -> Self {
+        let has_one_camera = views.cameras.iter().all(|camera| camera.is_calibrated_as(&views.cameras[0]));
+        let can_tell = self.has_surroundings && self.has_depth && has_one_camera;
+        Self { is_miscalibrated: can_tell && contradict_their_intrinsics(&views.frames), ..self }
     }
 
     pub fn neus(&self) -> neus::Settings {

@@ -65,6 +65,7 @@ impl NerfOptions {
         let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
         let situation = Situation::new(device.info(), &bounds, &views, plan.horizon);
+        let situation = if self.own.is_neus { situation } else { situation.checking_intrinsics(&views) };
         let mut recipe = self.recipe(&situation, None)?;
         if let Some(bytes) = self.size {
             recipe.architecture.encoding = recipe.sized_encoding(device.info(), scene, &bounds, bytes)?;
