@@ -296,6 +296,9 @@ impl Situation {
             depth_weight: DEPTH_WEIGHT,
             sparsity: if self.has_depth && !is_open { SPARSITY } else { 0.0 },
             depth_prior: if self.has_points && !self.has_depth { DEPTH_PRIOR } else { 0.0 },
+            // Some points are wrong, and a GPU resolves enough to tell which: fox gains up to 0.2 dB. On the CPU, captures
+            // of few photos would lose as much.
+            final_prior: if self.is_gpu && !self.is_neus { 0.1 } else { 0.3 },
             spread: match (is_open, self.has_points) {
                 (true, true) => SPREAD_WITH_DEPTHS,
                 (true, false) => SPREAD,

@@ -6,10 +6,6 @@ use crate::rays::Round;
 /// The share of what depth maps weigh that remains at the horizon. By then the photos know better.
 const FINAL_DEPTH: f32 = 0.3;
 
-/// The same for sparse points, some of which are simply wrong. From 0.3 to 0.02, fox gains 0.2 dB on a GPU and fern
-/// 0.7, but captures of few photos lose up to 0.4.
-const FINAL_PRIOR: f32 = 0.1;
-
 impl Settings {
     /// What multiplies the learning rate at `step`, a `fraction` of the way to the horizon.
     pub fn rate_at(&self, step: u64, fraction: f32) -> f32 {
@@ -27,7 +23,7 @@ impl Settings {
     /// horizon.
     pub fn penalties_at(&self, step: u64, fraction: f32) -> [f32; 3] {
         let warm = ((step + 1) as f32 / self.spread_warmup.max(1) as f32).min(1.0);
-        let [prior, depth] = [FINAL_PRIOR, FINAL_DEPTH].map(|share| share.powf(fraction));
+        let [prior, depth] = [self.final_prior, FINAL_DEPTH].map(|share| share.powf(fraction));
         [self.depth_prior * prior, self.spread * warm, self.depth_weight * depth]
     }
 

@@ -94,6 +94,8 @@ settings! {
     sparsity: f32 = 0.0..=10.0,
     /// The weight of the penalty on a ray's colour coming from outside the range that the sparse points leave it.
     depth_prior: f32 = 0.0..=10.0,
+    /// The share of that which remains at the horizon.
+    final_prior: f32 = 1e-3..=1.0,
     /// The weight of the penalty on a ray's colour coming from several depths.
     spread: f32 = 0.0..=10.0,
     /// The steps over which it rises from zero.
