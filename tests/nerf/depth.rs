@@ -19,6 +19,7 @@ pub fn add(suite: &mut Suite) {
     on_cpu("without_a_weight_maps_change_nothing", without_a_weight_maps_change_nothing);
     on_cpu("right_intrinsics_are_left_alone", right_intrinsics_are_left_alone);
     on_cpu("wrong_ones_are_refined", wrong_ones_are_refined);
+    on_cpu("intrinsics_alone_keep_all_levels", intrinsics_alone_keep_all_levels);
     suite.on_targets(&Target::ALL[1..], "depth/like_the_cpu", like_the_cpu);
 }
 
@@ -127,6 +128,16 @@ fn wrong_ones_are_refined() -> Outcome {
     }
     let focal = train_with(brief(), &misstated(&walk(), faults[0].1)?)?.summary()?.refined[0].camera.focal;
     at_most("the error in the focal length", (focal[0] / walk()[0].focal[0] - 1.0).abs(), 0.015)
+}
+
+/// Coarse levels say nothing of depth to cameras that all look one way.
+fn intrinsics_alone_keep_all_levels() -> Outcome {
+    let scene = misstated(&rig(), |_| ())?;
+    let psnr = |config| -> Outcome<_> {
+        Ok([train_with(configured(config)?.budget(Budget::Steps(40)), &scene)?.evaluate(scene.test())?.psnr])
+    };
+    let unramped = psnr(r#"{ "refine": { "intrinsics": true, "level_ramp": 0 } }"#)?;
+    equal("the PSNR", &psnr(r#"{ "refine": { "intrinsics": true } }"#)?, &unramped)
 }
 
 fn without_a_weight_maps_change_nothing() -> Outcome {

@@ -289,14 +289,14 @@ impl Task for NerfTask {
 }
 
 impl Nerf {
-    /// Brings the levels in, for a surface, motion or cameras, as far as a `fraction` of the way to the horizon calls
+    /// Brings the levels in, for a surface, motion or poses, as far as a `fraction` of the way to the horizon calls
     /// for.
     fn follow_levels(&mut self, fraction: f32) -> Result<()> {
         let is_new = self.spent.steps == 0 || self.parameters.active_levels().is_some();
-        let for_cameras =
-            Some(self.recipe.refine.level_ramp).filter(|&ramp| self.recipe.refine.moves_rays() && ramp > 0.0 && is_new);
+        let for_poses =
+            Some(self.recipe.refine.level_ramp).filter(|&ramp| self.recipe.refine.poses && ramp > 0.0 && is_new);
         let for_motion = self.recipe.architecture.motion.as_ref().map(|motion| motion.settings.ramp);
-        let ramp = for_motion.or(self.recipe.neus.map(|neus| neus.level_ramp)).or(for_cameras);
+        let ramp = for_motion.or(self.recipe.neus.map(|neus| neus.level_ramp)).or(for_poses);
         ramp.map_or(Ok(()), |ramp| ramp_levels(&mut self.parameters, ramp, fraction))
     }
 }

@@ -62,7 +62,8 @@ settings! {
     warmup: f32 = 0.0..=1.0,
     /// The rates fall geometrically, to this share at the horizon.
     final_rate: f32 = 1e-6..=1.0,
-    /// While cameras are learnt, the share of the horizon over which the grid's levels come in, coarse to fine.
+    /// While poses are learnt, the share of the horizon over which the grid's levels come in, coarse to fine. Intrinsics
+    /// alone are found without that, and it would cost a brief forward-facing run 3 dB.
     level_ramp: f32 = 0.0..=1.0,
     /// Whether the corrections are kept at a mean of nothing, so that the model keeps the input's frame and colours.
     anchor: bool = false..=true,
