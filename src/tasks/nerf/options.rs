@@ -65,7 +65,8 @@ impl NerfOptions {
         let bounds = if self.config.is_contracted() { bounds.widest() } else { bounds };
         let views = Views::of(scene, &bounds)?;
         let situation = Situation::new(device.info(), &bounds, &views, plan.horizon);
-        let situation = if self.own.is_neus { situation } else { situation.checking_intrinsics(&views) };
+        let is_decided = self.own.is_neus || self.own.refined.contains(&Refine::Intrinsics);
+        let situation = if is_decided { situation } else { situation.checking_intrinsics(&views) };
         let mut recipe = self.recipe(&situation, None)?;
         if let Some(bytes) = self.size {
             recipe.architecture.encoding = recipe.sized_encoding(device.info(), scene, &bounds, bytes)?;
