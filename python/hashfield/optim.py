@@ -71,15 +71,22 @@ class Adam(torch.optim.Optimizer):
             state.update(step=0, exp_avg=torch.zeros_like(parameter), exp_avg_sq=torch.zeros_like(parameter))
         state["step"] = torch.as_tensor(state["step"], dtype=torch.float32, device=device)
 
-        given = group["lr"], getattr(self, "grad_scale", None), getattr(self, "found_inf", None)
-        tensors, numbers = zip(*(either(d if v is None else v, device) for v, d in zip(given, (0.0, 1.0, 0.0))))
+        def of_scaler(name: str, default: float) -> tuple[Tensor | None, float]:
+            value = getattr(self, name, None)
+            return either(default if value is None else value, device)
+
+        rate_tensor, rate = either(group["lr"], device)
+        scale_tensor, scale = of_scaler("grad_scale", 1.0)
+        found_tensor, found = of_scaler("found_inf", 0.0)
         run, factors, betas = runners[device].run, parameter.new_empty(8), [float(beta) for beta in group["betas"]]
         rule = *(1 - beta for beta in betas), float(group["eps"]), float(group["weight_decay"])
         run(
-            kernel(_native.adam_factors, tuple(tensor is not None for tensor in tensors)),
+            kernel(_native.adam_factors, (rate_tensor is not None, scale_tensor is not None, found_tensor is not None)),
             1,
-            settings=(*rule, *(math.log(max(beta, 1e-30)) for beta in betas), *numbers),
-            **dict(zip(("rate", "grad_scale", "found_inf"), tensors)),
+            settings=(*rule, *(math.log(max(beta, 1e-30)) for beta in betas), rate, scale, found),
+            rate=rate_tensor,
+            grad_scale=scale_tensor,
+            found_inf=found_tensor,
             step=state["step"],
             factors=factors,
         )
