@@ -1107,7 +1107,7 @@ static constexpr bool PERIODIC = false, HALF = true;
 
 extern "C" __global__ void __launch_bounds__(1024, 1) train_gather1(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows) {
 const u32 count = live_rows(capacity, live);
-u32 *const spilled = scratch + 32;
+u32 *const spilled = scratch + 0;
 Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
 gather_ahead<Grid1, Alone<Grid1>, true, true>(s_tables + /*=*/0, LEVELS1[blockIdx.y], {0x0u}, count, scratch_at(spilled, 0 + blockIdx.y * 1), [&](u32 row) {
 const auto words0 = load<2>(s_array + row * 2 + 0);
@@ -1119,7 +1119,7 @@ return Alone<Grid1>{{v1, v2}};
 
 extern "C" __global__ void __launch_bounds__(128, 2) train_main(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows) {
 const u32 count = live_rows(capacity, live);
-u32 *const spilled = scratch + 32;
+u32 *const spilled = scratch + 0;
 Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
 if (blockIdx.x * 128 >= count) return;
 make_resident<16, 16, 128>(dynamic_shared + 0, s_parameters, Matrix{/*=*/2560, 16, 16, false, /*=*/0});
@@ -1222,7 +1222,7 @@ reduce_sum(s_state + /*=*/2, total1);
 
 extern "C" __global__ void __launch_bounds__(1024, 1) train_scatter_privatised2(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows) {
 const u32 count = live_rows(capacity, live);
-u32 *const spilled = scratch + 32;
+u32 *const spilled = scratch + 0;
 Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
 const Scatter<Grid2, 1> scatter = {scratch_at(spilled, 2), capacity, count, /*=*/0, {0x0u}, gradients};
 scatter_privatised(scatter, LEVELS2);
@@ -1230,7 +1230,7 @@ scatter_privatised(scatter, LEVELS2);
 
 extern "C" __global__ void __launch_bounds__(256, 1) train_scatter2(u32 capacity, const u32 *live, u32 *__restrict__ scratch, const u32 *__restrict__ s_array, u32 s_array_rows, const u32 *__restrict__ s_array1, u32 s_array1_rows, const u32 *__restrict__ s_tables, u32 s_tables_rows, const u32 *__restrict__ s_parameters, u32 s_parameters_rows, u32 *__restrict__ s_state, u32 s_state_rows, u32 *__restrict__ s_gradients, u32 s_gradients_rows, u32 first_binned, u32 binned_levels) {
 const u32 count = live_rows(capacity, live);
-u32 *const spilled = scratch + 32;
+u32 *const spilled = scratch + 0;
 Gradients gradients = {s_gradients, from_bits(s_state[18]), s_state + 0, false};
 const Scatter<Grid2, 1> scatter = {scratch_at(spilled, 2), capacity, count, /*=*/0, {0x0u}, gradients};
 const u32 level = 2 - 1 - binned_levels - blockIdx.y;

@@ -10,7 +10,7 @@ use std::ops::Range;
 use hashfield_core::kernel::{Formula, Kernel, Matrix, Rectifier, Step, Tile};
 
 use crate::arena::Arena;
-use crate::rows::{COUNTER_WORDS, Frame, Tiles, finisher, list, matrix_literal};
+use crate::rows::{Frame, Tiles, finisher, list, matrix_literal};
 use crate::scalars::pointer;
 use crate::{Target, kernels};
 
@@ -55,7 +55,7 @@ pub fn print(kernel: &Kernel, frame: Frame, target: Target) -> Option<Tiles> {
         && kernel.tiles.iter().all(|&width| width <= MAX_WARPGROUP_WIDTH);
     let attempt = |warps: u32, blocks, resident, parked: &[Tile], spilled: &[Tile]| {
         let warpgroups = has_warpgroups && resident && warps.is_multiple_of(WARPGROUP);
-        let printer = Printer::new(kernel, warps, resident, warpgroups, parked, spilled);
+        let printer = Printer::new(kernel, frame, warps, resident, warpgroups, parked, spilled);
         let sums: u32 = printer.divisions.iter().map(|division| division.registers()).sum();
         let tiles = Tiles { blocks, ..printer.print() };
         let fits = blocks * (tiles.shared_bytes + RESERVED_BYTES) <= target.shared_bytes;
@@ -157,6 +157,7 @@ impl Division {
 
 struct Printer<'k> {
     kernel: &'k Kernel,
+    frame: Frame,
     warps: u32,
     resident: bool,
     /// Whether products are warpgroup.cu's.
@@ -190,6 +191,7 @@ struct Printer<'k> {
 impl<'k> Printer<'k> {
     fn new(
         kernel: &'k Kernel,
+        frame: Frame,
         warps: u32,
         resident: bool,
         warpgroups: bool,
@@ -207,6 +209,7 @@ impl<'k> Printer<'k> {
         }
         Self {
             kernel,
+            frame,
             warps,
             resident,
             warpgroups,
@@ -396,7 +399,7 @@ impl<'k> Printer<'k> {
         let at = if self.resident {
             format!("dynamic_shared + {offset}")
         } else {
-            format!("scratch + {}", COUNTER_WORDS + offset)
+            format!("scratch + {}", self.frame.scratch_words() + offset)
         };
         if known.is_none() {
             let fragments = units(rows) * units(columns);

@@ -6,7 +6,7 @@ use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 use crate::listing::Listing;
 use crate::scalars::{Scalars, pointer};
 use crate::template::{GENERATED, blank};
-use crate::{Pass, Role, Scratch, Source, Target, dense, grid, kernels, matrix, tables};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix, tables};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,8 +15,15 @@ pub enum Frame {
     Render,
 }
 
-/// The words at the start of the scratch memory that are kept for a render's ray counter.
-pub const COUNTER_WORDS: u32 = 32;
+impl Frame {
+    /// The words that it keeps at the start of the scratch memory: a cache line for a render's ray counter.
+    pub fn scratch_words(self) -> u32 {
+        match self {
+            Self::Rows => 0,
+            Self::Render => 32,
+        }
+    }
+}
 
 /// What each generated pass starts with.
 pub const PASS: &str = "\nextern \"C\" __global__ void __launch_bounds__";
@@ -69,7 +76,7 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
         matrix::print(kernel, frame, target).unwrap_or_else(|| dense::print(kernel))
     };
     let mut assembly = Assembly::new(kernel, frame, target);
-    assembly.source.scratch.fixed = COUNTER_WORDS + tiles.fixed_scratch;
+    assembly.source.scratch.fixed = frame.scratch_words() + tiles.fixed_scratch;
     assembly.source.scratch.per_row = tiles.row_scratch;
     assembly.source.scratch.per_block = tiles.block_scratch;
     if let Some((body, matrices)) = &tiles.weights_pass {
@@ -111,12 +118,7 @@ impl<'k> Assembly<'k> {
 
     /// Its passes, after the `files` that they call.
     fn finish(self, files: &[&str]) -> Source {
-        let Self { kernel, frame, declarations, mut source, .. } = self;
-        if frame == Frame::Rows && matches!(source.scratch, Scratch { fixed: COUNTER_WORDS, per_row: 0, per_block: 0 })
-        {
-            // Nothing follows the counter, and asking a framework for memory costs its host as much as a launch.
-            source.scratch.fixed = 0;
-        }
+        let Self { kernel, declarations, mut source, .. } = self;
         let exact = if kernel.exact { exact_sums() } else { String::new() };
         let columns = format!("constexpr u32 ROW_SCRATCH_COLUMNS = {};\n", source.scratch.per_row);
         source.text =

@@ -141,11 +141,16 @@ fn clear(rows: vec2u) {
         }
     }
 }
+#endif
 
-// After the rays come the rows past the last span, in runs.
+// The rays. After them come any rows to clear past the last span, in runs.
 fn items() -> u32 {
-    let rest = cut_span(vec2u(last_end[params.last_end_at], 0xffffffffu), params.d_values_words / WIDTH);
-    return live_rows() + (rest.y + $CLEARED_ROWS - 1u) / $CLEARED_ROWS;
+    var count = live_rows();
+    #if CLEARS
+        let rest = cut_span(vec2u(last_end[params.last_end_at], 0xffffffffu), params.d_values_words / WIDTH);
+        count += (rest.y + $CLEARED_ROWS - 1u) / $CLEARED_ROWS;
+    #endif
+    return count;
 }
 
 fn visit(item: u32, is_live: bool) {
@@ -153,16 +158,8 @@ fn visit(item: u32, is_live: bool) {
     let ray = select(0u, item, is_ray);
     let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
     composite(ray, is_live, select(vec2u(), span, is_live && is_ray));
-    let run = vec2u(last_end[params.last_end_at] + (item - live_rows()) * $CLEARED_ROWS, $CLEARED_ROWS);
-    clear(select(vec2u(), run, is_live && !is_ray));
+    #if CLEARS
+        let run = vec2u(last_end[params.last_end_at] + (item - live_rows()) * $CLEARED_ROWS, $CLEARED_ROWS);
+        clear(select(vec2u(), run, is_live && !is_ray));
+    #endif
 }
-#else
-fn items() -> u32 {
-    return live_rows();
-}
-
-fn visit(ray: u32, is_live: bool) {
-    let span = cut_span(spans[params.spans_at + ray], params.values_words / WIDTH);
-    composite(ray, is_live, select(vec2u(), span, is_live));
-}
-#endif
