@@ -2,10 +2,10 @@
 //!
 //! It is loaded here and not through cudarc, which knows one major version's file names and cannot be told a folder.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fs, ptr};
+use std::{env, fs, panic, ptr, thread};
 
 use hashfield_core::disk::dump;
 use hashfield_core::{Error, Result};
@@ -33,6 +33,10 @@ pub const OPTIONS: [&str; 5] = [
     "--prec-sqrt=false",
     "--diag-suppress=177,550", // A kernel uses few of the functions that it is assembled with.
 ];
+
+/// NVRTC recurses along chains of values, and a network of 768 outputs overflows a thread's usual 2 MiB. Only the pages
+/// that it reaches take memory.
+const STACK_BYTES: usize = 256 << 20;
 
 type Program = *mut c_void;
 type Status = c_int;
@@ -138,11 +142,39 @@ impl Nvrtc {
         let text = |text: &str| CString::new(text).map_err(|error| Error::device(label, error));
         let (source, name) = (text(source)?, text(&format!("{label}.cu"))?);
         let options = OPTIONS.into_iter().chain([&*target]).chain(option).map(text).collect::<Result<Vec<_>>>()?;
-        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let (status, log, image) = thread::scope(|scope| {
+            let work = || self.run(label, &name, &source, &options, output);
+            let compiler = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+            compiler.map_err(|error| Error::device(label, error))?.join().unwrap_or_else(|it| panic::resume_unwind(it))
+        })?;
+        // The assembler's remarks on speed are no warnings.
+        let log = log
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with("ptxas info"))
+            .collect::<Vec<_>>()
+            .join("\n");
+        let (name, source) = (format!("{label}-{architecture}"), source.to_string_lossy());
+        dump(&name, &source, "cu", source.as_bytes())?;
+        dump(&name, &source, if architecture.starts_with("sm_") { "cubin" } else { "ptx" }, &image)?;
+        match status {
+            0 => Ok(Compiled { image, log }),
+            _ => Err(Error::device(label, format!("NVRTC failed (status {status}): {log}"))),
+        }
+    }
 
+    /// NVRTC's status, its log and the `output`.
+    fn run(
+        &self,
+        label: &str,
+        name: &CStr,
+        source: &CStr,
+        options: &[CString],
+        output: Output,
+    ) -> Result<(Status, String, Vec<u8>)> {
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         // SAFETY: the strings outlive the calls, the program is used only between its creation and its destruction,
         // and each output buffer has the size that NVRTC asked for.
-        let (status, log, image) = unsafe {
+        unsafe {
             let mut program = ptr::null_mut();
             let status = (self.create)(&mut program, source.as_ptr(), name.as_ptr(), 0, ptr::null(), ptr::null());
             if status != 0 {
@@ -159,20 +191,7 @@ impl Nvrtc {
                 bytes
             });
             (self.destroy)(&mut program);
-            (status, String::from_utf8_lossy(&log).replace('\0', ""), image)
-        };
-        // The assembler's remarks on speed are no warnings.
-        let log = log
-            .lines()
-            .filter(|line| !line.is_empty() && !line.starts_with("ptxas info"))
-            .collect::<Vec<_>>()
-            .join("\n");
-        let (name, source) = (format!("{label}-{architecture}"), source.to_string_lossy());
-        dump(&name, &source, "cu", source.as_bytes())?;
-        dump(&name, &source, if architecture.starts_with("sm_") { "cubin" } else { "ptx" }, &image)?;
-        match status {
-            0 => Ok(Compiled { image, log }),
-            _ => Err(Error::device(label, format!("NVRTC failed (status {status}): {log}"))),
+            Ok((status, String::from_utf8_lossy(&log).replace('\0', ""), image))
         }
     }
 }
