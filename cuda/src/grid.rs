@@ -9,6 +9,10 @@ use crate::scalars::{Scalars, pointer};
 use crate::template::blank;
 use crate::{Role, bins};
 
+/// The most results of a lookup that is inlined. More would spill from the registers anyway, and the compiler takes
+/// minutes over the third derivatives of 16 levels.
+const MOST_INLINED_RESULTS: u32 = 128;
+
 /// Prints the `Gather` that is lookup number `index`, or has it made ahead and returns the loads of its results.
 pub fn gather(assembly: &mut Assembly, code: &mut String, index: usize, lookup: &Lookup) -> Vec<Transfer> {
     declare(assembly, index, lookup);
@@ -49,7 +53,7 @@ fn gather_ahead(assembly: &mut Assembly, index: usize, lookup: &Lookup, position
     let (first_spilled, staged) = (assembly.scratch_columns(levels * level_words), is_staged(assembly, lookup));
     let place = if staged { format!("Alone<Grid{index}>") } else { place_type(assembly, index, lookup) };
     let mut body = format!(
-        "gather_ahead<Grid{index}, {place}, {staged}, {is_rounded}>({}, LEVELS{index}[blockIdx.y], {}, count, scratch_at(spilled, {first_spilled} + blockIdx.y * {level_words}), [&](u32 row) {{\n",
+        "gather_ahead<Grid{index}, {place}, {staged}, {is_rounded}>({}, LEVELS{index}[blockIdx.y], {{{}}}, count, scratch_at(spilled, {first_spilled} + blockIdx.y * {level_words}), [&](u32 row) {{\n",
         table_start(assembly, lookup),
         derivatives(lookup),
     );
@@ -90,7 +94,11 @@ fn gather_level(assembly: &Assembly, code: &mut String, index: usize, lookup: &L
     let (table, name) = (&lookup.table, format!("level{index}_{level}"));
     let start = table_start(assembly, lookup);
     let literal = level_literal(&table.layout.levels[level]);
-    emit!(code, "const auto {name} = place{index}.gather({start}, Level{literal}, {});", derivatives(lookup));
+    let call = match table.layout.columns() * lookup.features.len() as u32 <= MOST_INLINED_RESULTS {
+        true => format!("place{index}.gather({start}, Level{literal}, {{{}}})", derivatives(lookup)),
+        false => format!("gather_outlined<{}>(place{index}, {start}, Level{literal})", derivatives(lookup)),
+    };
+    emit!(code, "const auto {name} = {call};");
     for (derivative, columns) in level_columns(lookup, level).enumerate() {
         for (feature, value) in columns.iter().enumerate() {
             value.iter().for_each(|value| emit!(code, "const float {value} = {name}.at[{derivative}][{feature}];"));
@@ -121,7 +129,7 @@ pub fn scatter(assembly: &mut Assembly, index: usize, lookup: &Lookup, first_spi
     declare(assembly, index, lookup);
     let layout = &lookup.table.layout;
     let terms = format!(
-        "const Scatter<Grid{index}, {}> scatter = {{scratch_at(spilled, {first_spilled}), capacity, count, {}, {}, gradients}};\n",
+        "const Scatter<Grid{index}, {}> scatter = {{scratch_at(spilled, {first_spilled}), capacity, count, {}, {{{}}}, gradients}};\n",
         lookup.features.len(),
         blank(lookup.table.offset),
         derivatives(lookup)
@@ -183,7 +191,7 @@ fn level_columns(lookup: &Lookup, level: usize) -> impl Iterator<Item = &[Option
 fn derivatives(lookup: &Lookup) -> String {
     let words: Vec<_> =
         lookup.features.iter().map(|each| format!("{:#x}u", u32::from_le_bytes(each.derivative))).collect();
-    format!("{{{}}}", words.join(", "))
+    words.join(", ")
 }
 
 pub fn level_literal(level: &Level) -> String {

@@ -62,6 +62,9 @@ pub fn add(cases: &mut Cases) {
         "1d-f1-smooth-second",
         Spec::new(lone(smooth(Grid { kind: Kind::Hash(4), ..shaped(1, 1, 6) })), Second).points(Outside),
     );
+    // On CUDA, a lookup of this many derivatives is a call.
+    add("3d-f8-smooth-second", Spec::new(lone(smooth(shaped(3, 8, 4))), Second).sizes(Sizes::UpTo(257), 67));
+    add("3d-f8-nearest-many", Spec::new(lone(Grid { blend: Nearest, growth: 1.2, ..shaped(3, 8, 17) }), Infer));
     add("4d-f2-probe", Spec::new(lone(Grid { first_prime: 1_958_374_283, ..shaped(4, 2, 3) }), Probe));
     add("4d-f1-dense", Spec::new(lone(Grid { kind: Kind::Dense, base: 3, ..shaped(4, 1, 2) }), Train).points(Outside));
     add("2d-f4-dense", Spec::new(lone(Grid { kind: Kind::Dense, ..shaped(2, 4, 3) }), Both).points(Outside));
