@@ -398,6 +398,14 @@ template <class G> struct Paired {
     }
 };
 
+// A level's lookup as a call, which all levels share.
+template <u32... DERIVATIVES, template <class> class Place, class G>
+__device__ __noinline__ auto gather_outlined(Place<G> place, const u32 *table, Level level) {
+    Features<G, sizeof...(DERIVATIVES)> sums;
+    specialise(level, [&](const Level &level) { sums = place.gather(table, level, {DERIVATIVES...}); });
+    return sums;
+}
+
 // Looks up one level ahead of the row kernel, for the block's share of the rows. If STAGED, the level is first copied
 // to shared memory, where random reads cost a quarter of what they do in the cache. `place(row)` gives an `Alone`,
 // which is looked up as a `Place`. `features` gets the scratch columns of each derivative in turn, as halves if ROUNDED.

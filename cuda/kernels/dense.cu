@@ -1,4 +1,4 @@
-// Dense layers of any width, in f32. matrix.cu is the fast path for f16 and narrow layers.
+// Dense layers of any width, in f32. Those in f16 are in matrix.cu and wide.cu.
 //
 // A block of BATCH threads owns as many rows, a thread to a row. Its tiles lie in its own piece of global memory,
 // column after column, so a warp's accesses are contiguous. All lanes take part in `dense`, and all threads of the

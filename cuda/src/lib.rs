@@ -18,10 +18,13 @@ mod function;
 mod grid;
 mod listing;
 mod matrix;
+mod outer;
 mod rows;
 mod scalars;
 mod tables;
 mod template;
+mod weights;
+mod wide;
 
 use std::sync::Arc;
 
@@ -143,6 +146,7 @@ mod kernels {
     pub const SCAN: &str = include_str!("../kernels/scan.cu");
     pub const SCATTER: &str = include_str!("../kernels/scatter.cu");
     pub const WARPGROUP: &str = include_str!("../kernels/warpgroup.cu");
+    pub const WIDE: &str = include_str!("../kernels/wide.cu");
 }
 
 /// An assembled module.

@@ -7,17 +7,20 @@
 
 use std::ops::Range;
 
-use hashfield_core::kernel::{Formula, Kernel, Matrix, Rectifier, Step, Tile};
+use hashfield_core::kernel::{Formula, Kernel, Matrix, Rectifier, Step, Tile, Value};
 
 use crate::arena::Arena;
+use crate::outer::{self, Spilled};
 use crate::rows::{Frame, Tiles, finisher, list, matrix_literal};
-use crate::scalars::pointer;
+use crate::weights::Weights;
 use crate::{Target, kernels};
 
-/// A tile takes half its width in registers, and a layer needs two tiles.
+/// A tile takes half its width in registers.
 const MAX_WIDTH: u32 = 256;
-const FRAGMENT_WORDS: u32 = 128;
-const UNIT_WORDS: u32 = 256;
+/// The inputs and outputs, together, from which on a layer trains faster through wide.cu.
+const WIDE_LAYER: u32 = 384;
+pub const FRAGMENT_WORDS: u32 = 128;
+pub const UNIT_WORDS: u32 = 256;
 /// The most registers that a thread spends on keeping gradients of weights from one batch to the next.
 const SUM_REGISTERS: u32 = 96;
 /// The most columns that wait in registers for the backward pass at one time.
@@ -29,26 +32,47 @@ const WARPGROUP_UNITS: u32 = 4;
 const MAX_WARPGROUP_WIDTH: u32 = 128;
 /// A wider layer is a loop.
 const UNROLLED_UNITS: u32 = 4;
-/// The side of outer.cu's pieces, in units.
-const PIECE_UNITS: usize = 8;
 /// Shared memory that the driver and the reductions take from each block.
 const RESERVED_BYTES: u32 = 2048;
 
-fn units(width: u32) -> u32 {
+pub fn units(width: u32) -> u32 {
     width.div_ceil(16)
 }
 
-/// `None` if the kernel is f32 or too wide for tensor cores.
+pub fn is_unpacked(kernel: &Kernel, tile: Tile) -> bool {
+    kernel.steps.iter().any(|step| matches!(*step, Step::Unpack(unpacked, _) if unpacked == tile))
+}
+
+/// Names the `columns` of a tile's unrounded row.
+pub fn print_unpack(code: &mut String, Tile(tile): Tile, columns: &[Option<Value>]) {
+    for (column, value) in columns.iter().enumerate() {
+        value.iter().for_each(|value| emit!(code, "const float {value} = row{tile}[{column}];"));
+    }
+}
+
+/// As [`finisher`], but a product's ReLU works on halves, unless its result is wanted unrounded.
+pub fn half_finisher<'f>(
+    kernel: &Kernel,
+    formula: Option<&'f Formula>,
+    output: Tile,
+    is_product: bool,
+) -> (String, &'f [Tile]) {
+    let (then, others) = finisher(formula, output);
+    match formula.and_then(Formula::rectifier).filter(|_| is_product && !is_unpacked(kernel, output)) {
+        Some(Rectifier::Forward) => ("Relu{}".into(), others),
+        Some(Rectifier::Backward) => ("ReluBackward{}".into(), others),
+        None => (then, others),
+    }
+}
+
+/// `None` if the tiles are too wide for the registers.
 pub fn print(kernel: &Kernel, frame: Frame, target: Target) -> Option<Tiles> {
-    if !kernel.half || kernel.tiles.iter().any(|&width| width > MAX_WIDTH) {
+    let is_wide =
+        |step: &Step| matches!(step, Step::Dense { matrix, .. } if matrix.rows + matrix.columns >= WIDE_LAYER);
+    if kernel.tiles.iter().any(|&width| width > MAX_WIDTH) || kernel.steps.iter().any(is_wide) {
         return None;
     }
-    let saved: Vec<Tile> = (0..kernel.tiles.len() as u32)
-        .map(Tile)
-        .filter(|tile| {
-            kernel.steps.iter().any(|step| matches!(step, Step::Outer { .. }) && step.tiles_read().contains(tile))
-        })
-        .collect();
+    let saved = outer::operands(kernel);
     // The warps of a render go their own ways.
     let has_warpgroups = target.has_warpgroups()
         && frame == Frame::Rows
@@ -157,19 +181,15 @@ impl Division {
 
 struct Printer<'k> {
     kernel: &'k Kernel,
-    frame: Frame,
     warps: u32,
-    resident: bool,
     /// Whether products are warpgroup.cu's.
     warpgroups: bool,
     /// The tiles that stay in the arena from their definition to their last use.
     parked: &'k [Tile],
-    /// The tiles that go to global memory, in the order of their scratch columns.
-    spilled: &'k [Tile],
+    spilled: Spilled<'k>,
     /// One for each matrix whose gradient is summed in this launch.
     divisions: Vec<Division>,
-    /// outer.cu's `Piece`s of the others.
-    pieces: Vec<String>,
+    weights: Weights<'k>,
 
     arena: Arena,
     places: Vec<Option<Range<u32>>>,
@@ -180,9 +200,6 @@ struct Printer<'k> {
     lent: Vec<Range<u32>>,
     /// Whether this warp has written to its arena since the last barrier.
     wrote: bool,
-    /// Each matrix and direction that has been laid out, and where.
-    weights: Vec<((Matrix, bool), u32)>,
-    weight_words: u32,
     names: u32,
     code: String,
     tiles: Tiles,
@@ -209,21 +226,17 @@ impl<'k> Printer<'k> {
         }
         Self {
             kernel,
-            frame,
             warps,
-            resident,
             warpgroups,
             parked,
-            spilled,
-            pieces: Vec::new(),
+            spilled: Spilled { kernel, tiles: spilled },
             divisions,
+            weights: Weights::new(kernel, frame, resident),
             arena: Arena::default(),
             places: vec![None; kernel.tiles.len()],
             in_registers: vec![false; kernel.tiles.len()],
             lent: Vec::new(),
             wrote: false,
-            weights: Vec::new(),
-            weight_words: 0,
             names: 0,
             code: String::new(),
             tiles: Tiles {
@@ -245,7 +258,7 @@ impl<'k> Printer<'k> {
             self.tiles.steps.push(std::mem::take(&mut self.code));
         }
 
-        self.tiles.row_scratch = self.spilled.iter().map(|&tile| self.scratch_columns(tile)).sum();
+        self.spilled.add_to(&mut self.tiles);
         let barrier = self.barrier_call();
         let Self { mut tiles, warps, .. } = self;
         tiles.batch = 32
@@ -256,17 +269,8 @@ impl<'k> Printer<'k> {
             } else {
                 1
             };
-        if !self.pieces.is_empty() {
-            let has_bias = |step: &Step| matches!(step, Step::Outer { matrix, .. } if matrix.bias.is_some());
-            emit!(tiles.library, "constexpr bool PIECES_HAVE_BIAS = {};", self.kernel.steps.iter().any(has_bias));
-            emit!(tiles.library, "{}__constant__ Piece PIECES[] = {{{}}};", kernels::OUTER, self.pieces.join(", "));
-            let body = "outer_piece(gradients, PIECES[blockIdx.y], spilled, count);\n";
-            tiles.outer_pass = Some((body.into(), self.pieces.len() as u32));
-        }
-        let arena = self.arena.peak() * UNIT_WORDS;
-        let (resident_words, streamed_words) =
-            if self.resident { (self.weight_words, 0) } else { (0, self.weight_words) };
-        (tiles.shared_bytes, tiles.fixed_scratch) = (4 * (resident_words + warps * arena), streamed_words);
+        let (arena, resident_words) = (self.arena.peak() * UNIT_WORDS, self.weights.resident_words());
+        tiles.shared_bytes = 4 * (resident_words + warps * arena);
         emit!(tiles.before_loop, "constexpr u32 ARENA = {arena};");
         emit!(
             tiles.before_loop,
@@ -286,20 +290,14 @@ impl<'k> Printer<'k> {
     fn step(&mut self, step: &Step) {
         match *step {
             Step::Pack(tile, ref columns) => self.pack(tile, &list(columns)),
-            Step::Unpack(Tile(tile), ref columns) => {
-                for (column, value) in columns.iter().enumerate() {
-                    value.iter().for_each(|value| emit!(self.code, "const float {value} = row{tile}[{column}];"));
-                }
-            }
+            Step::Unpack(tile, ref columns) => print_unpack(&mut self.code, tile, columns),
             Step::Dense { output, matrix, transposed, input, ref then } => {
-                let (weights, input) = (self.weights(matrix, transposed), self.read(input));
-                let operands =
-                    format!("{weights}, {}, {}, {input}, ", pointer(self.kernel, matrix.slot), matrix_literal(matrix));
+                let layer = self.weights.layer(&mut self.tiles, matrix, transposed);
+                let operands = format!("{layer}, {}, ", self.read(input));
                 self.make(output, if self.warpgroups { "warpgroup_dense" } else { "dense" }, &operands, then.as_ref());
             }
             Step::Map(output, ref formula) => self.make(output, "map", "", Some(formula)),
-            Step::Outer { matrix, left, right } if self.spilled.is_empty() => self.outer(matrix, [left, right]),
-            Step::Outer { matrix, left, right } => self.add_pieces(matrix, [left, right]),
+            Step::Outer { matrix, left, right } if self.spilled.tiles.is_empty() => self.outer(matrix, [left, right]),
             _ => {}
         }
     }
@@ -310,7 +308,7 @@ impl<'k> Printer<'k> {
             (if self.kernel.gradients.is_some() { "alive" } else { "true" }, if is_parked { all } else { all.min(2) });
         let place = self.claim(units);
         let arguments = format!("<{units}>(arena + {} * UNIT_WORDS, {row}, {alive})", place.start);
-        if self.is_unpacked(tile) {
+        if is_unpacked(self.kernel, tile) {
             emit!(self.code, "const float row{}[] = {row};", tile.0);
         }
         if is_parked {
@@ -325,25 +323,19 @@ impl<'k> Printer<'k> {
 
     fn make(&mut self, output: Tile, function: &str, operands: &str, formula: Option<&Formula>) {
         let (Tile(tile), width) = (output, self.width(output));
-        let (then, others) = finisher(formula, output);
-        let then = match formula.and_then(Formula::rectifier).filter(|_| function != "map" && !self.is_unpacked(output))
-        {
-            Some(Rectifier::Forward) => "Relu{}".into(),
-            Some(Rectifier::Backward) => "ReluBackward{}".into(),
-            None => then,
-        };
+        let (then, others) = half_finisher(self.kernel, formula, output, function != "map");
         let others: String = others.iter().map(|&other| format!(", {}", self.read(other))).collect();
         let steps = match function {
             // An instruction takes these. Tiles that wait in registers leave too few for the wider ones.
             "warpgroup_dense" if self.has_waiting_tiles() => &[2, 1][..],
             "warpgroup_dense" => &[8, 4, 3, 2, 1],
             // Unpacking indexes registers by the unit.
-            _ if units(width) <= UNROLLED_UNITS || self.is_unpacked(output) => &[units(width)],
+            _ if units(width) <= UNROLLED_UNITS || is_unpacked(self.kernel, output) => &[units(width)],
             _ => &[2, 1],
         };
         let step = steps.iter().find(|&&step| units(width).is_multiple_of(step)).expect("the last one divides it");
         let mut also = String::new();
-        if self.is_unpacked(output) {
+        if is_unpacked(self.kernel, output) {
             let stage = self.claim(2);
             self.arena.release(&stage);
             emit!(self.code, "float row{tile}[{width}];");
@@ -359,23 +351,14 @@ impl<'k> Printer<'k> {
         self.in_registers[tile.0 as usize] = true;
         if self.parked.contains(&tile) {
             self.park(tile);
-        } else if self.spilled.contains(&tile) {
-            emit!(self.code, "spill({}, t{});", self.spill_address(tile), tile.0);
+        } else if self.spilled.contains(tile) {
+            emit!(self.code, "spill({}, t{});", self.spilled.address(tile), tile.0);
         }
     }
 
     fn has_waiting_tiles(&self) -> bool {
-        let waits = |tile: &Tile| !self.parked.contains(tile) && !self.spilled.contains(tile);
+        let waits = |tile: &Tile| !self.parked.contains(tile) && !self.spilled.contains(*tile);
         self.kernel.steps.iter().any(|step| matches!(step, Step::Outer { right, .. } if waits(right)))
-    }
-
-    fn add_pieces(&mut self, matrix: Matrix, operands: [Tile; 2]) {
-        let ([left, right], literal) = (operands.map(|tile| self.first_spilled(tile)), matrix_literal(matrix));
-        for top in (0..units(matrix.rows)).step_by(PIECE_UNITS) {
-            for edge in (0..units(matrix.columns)).step_by(PIECE_UNITS) {
-                self.pieces.push(format!("{{{literal}, {left}, {right}, {top}, {edge}}}"));
-            }
-        }
     }
 
     fn outer(&mut self, matrix: Matrix, operands: [Tile; 2]) {
@@ -390,65 +373,21 @@ impl<'k> Printer<'k> {
         operands.into_iter().filter(|tile| !self.parked.contains(tile)).for_each(|tile| self.release(tile));
     }
 
-    /// An expression for a matrix's fragments, which are laid out on first use.
-    fn weights(&mut self, matrix: Matrix, transposed: bool) -> String {
-        let Matrix { rows, columns, .. } = matrix;
-        let key = (Matrix { bias: None, ..matrix }, transposed && !self.resident);
-        let known = self.weights.iter().find(|(other, _)| *other == key).map(|&(_, offset)| offset);
-        let offset = known.unwrap_or(self.weight_words);
-        let at = if self.resident {
-            format!("dynamic_shared + {offset}")
-        } else {
-            format!("scratch + {}", self.frame.scratch_words() + offset)
-        };
-        if known.is_none() {
-            let fragments = units(rows) * units(columns);
-            self.weights.push((key, offset));
-            self.weight_words += fragments * FRAGMENT_WORDS;
-            let from = format!("{}, {}", pointer(self.kernel, matrix.slot), matrix_literal(matrix));
-            if self.resident {
-                emit!(self.tiles.before_loop, "make_resident<{rows}, {columns}, {}>({at}, {from});", 32 * self.warps);
-            } else {
-                let (pass, matrices) = self.tiles.weights_pass.get_or_insert_default();
-                emit!(pass, "if (blockIdx.y == {matrices}) make_streamed({at}, {from}, {transposed});");
-                *matrices += 1;
-            }
-        }
-        if self.resident {
-            format!("Resident<{rows}, {transposed}>{{{{{at}}}}}")
-        } else {
-            format!("Streamed<{}>{{{at}}}", if transposed { rows } else { columns })
-        }
-    }
-
     /// The name of a variable that holds `tile` now.
     fn read(&mut self, tile: Tile) -> String {
         let index = tile.0 as usize;
         if self.in_registers[index] {
-            self.in_registers[index] = !self.parked.contains(&tile) && !self.spilled.contains(&tile);
+            self.in_registers[index] = !self.parked.contains(&tile) && !self.spilled.contains(tile);
             return format!("t{index}");
         }
         let width = self.width(tile);
         let fetch = match &self.places[index] {
             Some(place) => format!("fetch<{width}>(arena + {} * UNIT_WORDS)", place.start),
-            None => format!("unspill<{width}>({})", self.spill_address(tile)),
+            None => format!("unspill<{width}>({})", self.spilled.address(tile)),
         };
         self.names += 1;
         emit!(self.code, "const auto fetched{} = {fetch};", self.names);
         format!("fetched{}", self.names)
-    }
-
-    /// Where this warp's rows of a spilled tile are.
-    fn spill_address(&self, tile: Tile) -> String {
-        format!("scratch_at(spilled, {}, warp_row, {})", self.first_spilled(tile), self.scratch_columns(tile))
-    }
-
-    fn first_spilled(&self, tile: Tile) -> u32 {
-        self.spilled.iter().take_while(|&&other| other != tile).map(|&other| self.scratch_columns(other)).sum()
-    }
-
-    fn scratch_columns(&self, tile: Tile) -> u32 {
-        units(self.width(tile)) * UNIT_WORDS / 32
     }
 
     fn park(&mut self, tile: Tile) -> Range<u32> {
@@ -486,9 +425,5 @@ impl<'k> Printer<'k> {
 
     fn width(&self, tile: Tile) -> u32 {
         self.kernel.tiles[tile.0 as usize]
-    }
-
-    fn is_unpacked(&self, tile: Tile) -> bool {
-        self.kernel.steps.iter().any(|step| matches!(*step, Step::Unpack(unpacked, _) if unpacked == tile))
     }
 }

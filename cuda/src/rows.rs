@@ -6,7 +6,7 @@ use hashfield_core::kernel::{Formula, Kernel, Matrix, Step, Tile, Value, exact};
 use crate::listing::Listing;
 use crate::scalars::{Scalars, pointer};
 use crate::template::{GENERATED, blank};
-use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix, tables};
+use crate::{Pass, Role, Source, Target, dense, grid, kernels, matrix, tables, wide};
 
 /// What calls a kernel's steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ impl Frame {
 /// What each generated pass starts with.
 pub const PASS: &str = "\nextern \"C\" __global__ void __launch_bounds__";
 
-/// A kernel's steps on tiles, printed by one of the two engines.
+/// A kernel's steps on tiles, printed by one of the three engines.
 #[derive(Default)]
 pub struct Tiles {
     /// The engine's `.cu` file.
@@ -72,8 +72,10 @@ pub fn assemble(kernel: &Kernel, frame: Frame, target: Target) -> Source {
             blocks: if kernel.has_primitives() { 2 } else { 4 },
             ..Tiles::default()
         }
+    } else if kernel.half {
+        matrix::print(kernel, frame, target).unwrap_or_else(|| wide::print(kernel, frame))
     } else {
-        matrix::print(kernel, frame, target).unwrap_or_else(|| dense::print(kernel))
+        dense::print(kernel)
     };
     let mut assembly = Assembly::new(kernel, frame, target);
     assembly.source.scratch.fixed = frame.scratch_words() + tiles.fixed_scratch;

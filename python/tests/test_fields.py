@@ -43,6 +43,18 @@ def test_a_fused_network_has_the_derivatives_of_its_parts(device, dtype, outputs
         assert error(ours, expected) <= (1e-4 if dtype == torch.float32 else HALF)
 
 
+def test_a_network_with_hundreds_of_outputs(device):
+    network = {"otype": "CutlassMLP", "n_neurons": 256, "n_hidden_layers": 2, "activation": "Tanh"}
+    model, x = tcnn.Network(192, 768, network).to(device), torch.rand(257, 192, device=device)
+
+    def in_layers(x):
+        first, second, last = model.params.split([256 * 192, 256 * 256, 768 * 256])
+        return ((x @ first.view(256, 192).T).tanh() @ second.view(256, 256).T).tanh() @ last.view(768, 256).T
+
+    for ours, expected in zip(derivatives(model, model.params, x), derivatives(in_layers, model.params, x)):
+        assert error(ours, expected) <= HALF
+
+
 def test_the_half_kernels_read_the_half_tables(device):
     model, x = small_model(device, dtype=torch.float32), torch.rand(100, 3, device=device)
     half = _field.field(model.native_tcnn_module.key(device)[0], True, torch.float16)

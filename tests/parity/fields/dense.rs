@@ -40,6 +40,16 @@ pub fn skips() -> Model {
         .biased()
 }
 
+/// Layers and outputs too wide for registers, whose units of 16 columns fall into no equal groups.
+fn wide() -> Model {
+    Model::new(Some(HASH), 7)
+        .dense_on(&[FEATURES, SIDE], 300, Relu)
+        .biased()
+        .dense(24, Tanh)
+        .dense_on(&[layer(1), SIDE], 261, Sigmoid)
+        .biased()
+}
+
 /// A distance field: the position enters beside its features.
 pub fn distance(blend: Blend, activation: Activation) -> Model {
     Model::new(Some(Grid { blend, levels: 4, ..HASH }), 3)
@@ -70,7 +80,16 @@ pub fn add(cases: &mut Cases) {
     add("skips", Spec::new(skips(), Both));
     add("skips-half", Spec::new(skips().half(), Both));
     add("256-half", Spec::new(mlp(9, &[256, 256], Tanh, 4).half(), Both).sizes(Sizes::UpTo(129), 11));
+    // On CUDA, its tiles fit the registers, and its weights do not fit shared memory.
+    let streamed = mlp(9, &[256, 112, 256, 112, 256], Tanh, 4).half();
+    add("256-112-half", Spec::new(streamed, Train).sizes(Sizes::UpTo(65), 5));
     add("1024", Spec::new(mlp(6, &[1024, 20], Sigmoid, 2), Both).sizes(Sizes::UpTo(129), 11));
+
+    add("1024-half", Spec::new(mlp(6, &[1024, 20], Sigmoid, 2).half(), Both).sizes(Sizes::UpTo(129), 11));
+    add("wide-half", Spec::new(wide().half(), Both).sizes(Sizes::UpTo(257), 11));
+    add("wide-half-second", Spec::new(mlp(3, &[272, 20], Softplus, 1).half(), Second).sizes(Sizes::UpTo(65), 11));
+    let exact = Model::new(None, 16).dense(272, Relu).biased().dense(4, Linear).half();
+    add("wide-half-exact-large", Spec::new(exact, Train).points(Exact).factor(0.5).sizes(Sizes::Large, 67));
 
     let exact = Model::new(None, 16).dense(64, Relu).biased().dense(64, Relu).dense(4, Linear);
     for (name, model) in [("64-exact", exact.clone()), ("64-half-exact", exact.half())] {

@@ -42,6 +42,7 @@ pub fn add(cases: &mut Cases) {
     add("render/nothing-there", small(), || Scene::new(EVEN, Cells::new(8, 1, |_| false), 5, any_ray), 0.1, some);
     add("render/nerf", nerf(4), plain, 0.1, some);
     add("render/nerf-half", nerf(4).half(), cascaded, 0.1, some);
+    add("render/wide-half", Model::new(Some(HASH), 0).dense(272, Tanh).dense(4, Tanh).half(), plain, 0.1, some);
     add("render/grid-alone", Model::new(Some(HASH), 0).half_table(), cascaded, 0.1, some);
     add("render/no-primitives", Model::new(None, 7), cascaded, 0.1, some);
     add("render/opacity-alone", Model::new(None, 1), plain, 0.1, some);
