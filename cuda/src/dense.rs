@@ -4,7 +4,7 @@ use hashfield_core::kernel::{Kernel, Step, Tile};
 
 use crate::arena::Arena;
 use crate::kernels;
-use crate::rows::{Tiles, finisher, list, matrix_literal};
+use crate::rows::{Tiles, define_columns, finisher, list, matrix_literal};
 use crate::scalars::pointer;
 
 /// Rows in a block: dense.cu's `BATCH`.
@@ -53,11 +53,7 @@ fn print_step(code: &mut String, kernel: &Kernel, step: &Step) {
         Step::Pack(Tile(tile), ref columns) => {
             emit!(code, "pack(t{tile}, {}, alive);", list(columns))
         }
-        Step::Unpack(Tile(tile), ref columns) => {
-            for (column, value) in columns.iter().enumerate() {
-                value.iter().for_each(|value| emit!(code, "const float {value} = t{tile}.own({column});"));
-            }
-        }
+        Step::Unpack(Tile(tile), ref columns) => define_columns(code, columns, |at| format!("t{tile}.own({at})")),
         Step::Dense { output, matrix, transposed, input: Tile(input), then: ref formula } => {
             let (parameters, matrix) = (pointer(kernel, matrix.slot), matrix_literal(matrix));
             let then = then(formula.as_ref(), output);

@@ -2,10 +2,10 @@
 
 use hashfield_core::field::{Function, PackedFunction};
 use hashfield_core::kernel::print::Dialect::Cuda;
-use hashfield_core::kernel::{Expr, Formula, Index, Kernel, Let, Lookup, Matrix, Step, Tile, Type, Value};
+use hashfield_core::kernel::{Expr, Formula, Index, Kernel, Let, Lookup, Matrix, Step, Tile, Type};
 use hashfield_core::{Error, Result};
 
-use crate::rows::list;
+use crate::rows::{define_columns, list};
 use crate::{grid, kernels};
 
 /// The names that C++ keeps for itself.
@@ -68,7 +68,7 @@ impl Printer<'_> {
             Step::Let(binding) => emit!(self.body, "{}", Cuda.statement(binding, |binding| leaf(binding, self.packed))),
             Step::Gather(lookup) => self.gather(index, lookup),
             Step::Pack(Tile(tile), columns) => emit!(self.body, "const float t{tile}[] = {};", list(columns)),
-            Step::Unpack(Tile(tile), columns) => self.unpack(&format!("t{tile}"), columns),
+            Step::Unpack(Tile(tile), columns) => define_columns(&mut self.body, columns, |at| format!("t{tile}[{at}]")),
             Step::Dense { output, matrix: Matrix { offset, bias, .. }, transposed: false, input, then } => {
                 self.declare(*output);
                 let [weights, bias] = [Some(*offset), *bias].map(|offset| reals(offset, self.packed));
@@ -100,7 +100,7 @@ impl Printer<'_> {
                 ),
             };
             emit!(self.body, "const auto {name} = {features};");
-            self.unpack(&format!("{name}.at[0]"), columns);
+            define_columns(&mut self.body, columns, |at| format!("{name}.at[0][{at}]"));
         }
     }
 
@@ -115,12 +115,6 @@ impl Printer<'_> {
         let arguments: Vec<_> = formula.inputs.iter().map(|Tile(input)| format!("t{input}[i]")).collect();
         let (arguments, width) = (arguments.join(", "), self.widths[tile as usize]);
         emit!(self.body, "for (int i = 0; i < {width}; i++) t{tile}[i] = formula{index}({arguments});");
-    }
-
-    fn unpack(&mut self, array: &str, columns: &[Option<Value>]) {
-        for (column, value) in columns.iter().enumerate() {
-            value.iter().for_each(|value| emit!(self.body, "const float {value} = {array}[{column}];"));
-        }
     }
 }
 

@@ -4,7 +4,7 @@ use hashfield_core::grid::{Interpolation, Level};
 use hashfield_core::kernel::{Lookup, Step, Value};
 
 use crate::listing::Transfer;
-use crate::rows::{Assembly, Frame, list};
+use crate::rows::{Assembly, Frame, define_columns, list};
 use crate::scalars::{Scalars, pointer};
 use crate::template::blank;
 use crate::{Role, bins};
@@ -67,13 +67,10 @@ fn gather_ahead(assembly: &mut Assembly, index: usize, lookup: &Lookup, position
         let (name, scratch_column) = (format!("features{index}_{number}"), first_spilled + number * words);
         let mut code =
             format!("const auto {name} = load<{words}>(scratch_at(spilled, {scratch_column}, row, {words}));\n");
-        for (feature, value) in columns.iter().enumerate() {
-            let (convert, word) = match is_rounded {
-                true => (["from_half", "from_high_half"][feature % 2], feature / 2),
-                false => ("from_bits", feature),
-            };
-            value.iter().for_each(|value| emit!(code, "const float {value} = {convert}({name}.at[{word}]);"));
-        }
+        define_columns(&mut code, columns, |at| match is_rounded {
+            true => format!("{}({name}.at[{}])", ["from_half", "from_high_half"][at % 2], at / 2),
+            false => format!("from_bits({name}.at[{at}])"),
+        });
         Transfer { values: columns.iter().flatten().copied().collect(), code }
     };
     (0..).zip((0..layout.levels.len()).flat_map(|level| level_columns(lookup, level))).map(fetch).collect()
@@ -100,9 +97,7 @@ fn gather_level(assembly: &Assembly, code: &mut String, index: usize, lookup: &L
     };
     emit!(code, "const auto {name} = {call};");
     for (derivative, columns) in level_columns(lookup, level).enumerate() {
-        for (feature, value) in columns.iter().enumerate() {
-            value.iter().for_each(|value| emit!(code, "const float {value} = {name}.at[{derivative}][{feature}];"));
-        }
+        define_columns(code, columns, |at| format!("{name}.at[{derivative}][{at}]"));
     }
 }
 

@@ -7,11 +7,11 @@
 
 use std::ops::Range;
 
-use hashfield_core::kernel::{Formula, Kernel, Matrix, Rectifier, Step, Tile, Value};
+use hashfield_core::kernel::{Formula, Kernel, Matrix, Rectifier, Step, Tile};
 
 use crate::arena::Arena;
 use crate::outer::{self, Spilled};
-use crate::rows::{Frame, Tiles, finisher, list, matrix_literal};
+use crate::rows::{Frame, Tiles, define_columns, finisher, list, matrix_literal};
 use crate::weights::Weights;
 use crate::{Target, kernels};
 
@@ -43,13 +43,6 @@ pub fn is_unpacked(kernel: &Kernel, tile: Tile) -> bool {
     kernel.steps.iter().any(|step| matches!(*step, Step::Unpack(unpacked, _) if unpacked == tile))
 }
 
-/// Names the `columns` of a tile's unrounded row.
-pub fn print_unpack(code: &mut String, Tile(tile): Tile, columns: &[Option<Value>]) {
-    for (column, value) in columns.iter().enumerate() {
-        value.iter().for_each(|value| emit!(code, "const float {value} = row{tile}[{column}];"));
-    }
-}
-
 /// As [`finisher`], but a product's ReLU works on halves, unless its result is wanted unrounded.
 pub fn half_finisher<'f>(
     kernel: &Kernel,
@@ -65,7 +58,7 @@ pub fn half_finisher<'f>(
     }
 }
 
-/// `None` if the tiles are too wide for the registers.
+/// `None` if the tiles are too wide for the registers, or for shared memory.
 pub fn print(kernel: &Kernel, frame: Frame, target: Target) -> Option<Tiles> {
     let is_wide =
         |step: &Step| matches!(step, Step::Dense { matrix, .. } if matrix.rows + matrix.columns >= WIDE_LAYER);
@@ -290,7 +283,9 @@ impl<'k> Printer<'k> {
     fn step(&mut self, step: &Step) {
         match *step {
             Step::Pack(tile, ref columns) => self.pack(tile, &list(columns)),
-            Step::Unpack(tile, ref columns) => print_unpack(&mut self.code, tile, columns),
+            Step::Unpack(Tile(tile), ref columns) => {
+                define_columns(&mut self.code, columns, |at| format!("row{tile}[{at}]"))
+            }
             Step::Dense { output, matrix, transposed, input, ref then } => {
                 let layer = self.weights.layer(&mut self.tiles, matrix, transposed);
                 let operands = format!("{layer}, {}, ", self.read(input));

@@ -238,6 +238,13 @@ pub fn list(values: &[Value]) -> String {
     format!("{{{}}}", values.iter().map(Value::to_string).collect::<Vec<_>>().join(", "))
 }
 
+/// Defines each value among `columns` as the `element` of its index.
+pub fn define_columns(code: &mut String, columns: &[Option<Value>], element: impl Fn(usize) -> String) {
+    for (column, value) in columns.iter().enumerate() {
+        value.iter().for_each(|value| emit!(code, "const float {value} = {};", element(column)));
+    }
+}
+
 /// `matrix` as a `Matrix` of rows.cu.
 pub fn matrix_literal(matrix: Matrix) -> String {
     let Matrix { offset, rows, columns, bias, .. } = matrix;

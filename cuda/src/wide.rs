@@ -9,9 +9,9 @@ use hashfield_core::kernel::{Formula, Kernel, Step, Tile};
 
 use crate::arena::Arena;
 use crate::kernels;
-use crate::matrix::{FRAGMENT_WORDS, UNIT_WORDS, half_finisher, is_unpacked, print_unpack, units};
+use crate::matrix::{FRAGMENT_WORDS, UNIT_WORDS, half_finisher, is_unpacked, units};
 use crate::outer::{self, Spilled};
-use crate::rows::{Frame, Tiles, list};
+use crate::rows::{Frame, Tiles, define_columns, list};
 use crate::weights::Weights;
 
 /// A block's rows are then one piece of the scratch columns.
@@ -100,7 +100,9 @@ impl Printer<'_> {
                 }
                 emit!(self.code, "pack_stored(t{}, row_stage, {row}, alive);", tile.0);
             }
-            Step::Unpack(tile, ref columns) => print_unpack(&mut self.code, tile, columns),
+            Step::Unpack(Tile(tile), ref columns) => {
+                define_columns(&mut self.code, columns, |at| format!("row{tile}[{at}]"))
+            }
             Step::Dense { output, matrix, transposed, input: Tile(input), ref then } => {
                 let layer = self.weights.layer(&mut self.tiles, matrix, transposed);
                 self.make(output, Some(format!("weight_stage, {layer}, t{input}, ")), then.as_ref());
